@@ -1,0 +1,1 @@
+"""A simulator of collective lifelong learning over real networks."""

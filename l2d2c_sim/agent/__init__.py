@@ -1,0 +1,1 @@
+"""The agent as a node, and the evaluator that watches it."""

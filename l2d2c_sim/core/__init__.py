@@ -1,0 +1,1 @@
+"""Time, random streams, mask handles, records and the node interface."""

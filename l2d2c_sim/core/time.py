@@ -1,0 +1,12 @@
+"""The clock counts whole nanoseconds, so that sums are exact and ties are real ties."""
+
+MICROSECOND = 1_000
+MILLISECOND = 1_000_000
+SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+
+def seconds(nanoseconds: float) -> float:
+    return nanoseconds / SECOND

@@ -1,0 +1,1 @@
+"""Graphs, routes, bandwidth and faults, without a clock."""

@@ -1,0 +1,1 @@
+"""The scenario schema, its units and its loading."""

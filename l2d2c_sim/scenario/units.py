@@ -1,0 +1,116 @@
+"""Durations, rates, sizes and probabilities as people write them.
+
+Parsers raise ValueError with a message that says what would be right. Formatters round-trip exactly.
+"""
+
+import re
+from decimal import Decimal
+
+from l2d2c_sim.core.time import DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
+
+MAX_DURATION = 3650 * DAY
+MAX_RATE = 10**18
+
+_QUANTITY = re.compile(r"([-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d{1,3})?)\s*(\D*)")
+_DURATION_NAMES = {
+    DAY: "d day days",
+    HOUR: "h hr hrs hour hours",
+    MINUTE: "min mins minute minutes",
+    SECOND: "s sec secs second seconds",
+    MILLISECOND: "ms msec millisecond milliseconds",
+    MICROSECOND: "us µs μs usec microsecond microseconds",
+    1: "ns nanosecond nanoseconds",
+}
+_DURATIONS = {name: scale for scale, names in _DURATION_NAMES.items() for name in names.split()}
+_PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_PREFIXES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_DATA_UNIT = re.compile(r"((?:[kmgt]i?)?)(bits?|bytes?|b)(ps|/s|/sec)?", re.IGNORECASE)
+
+
+def parse_duration(value: object) -> int:
+    """Nanoseconds in '200 ms' or '5min'. Only zero needs no unit."""
+    number, unit = _split(value, "a duration such as '200 ms' or '5 min'")
+    if not unit and number:
+        raise ValueError(f"'{value}' has no unit. Write '{value} s', '{value} ms' or '{value} min'.")
+    if unit and unit.lower() not in _DURATIONS:
+        raise ValueError(f"'{unit}' is no unit of time. Use ns, us, ms, s, min, h or d.")
+    nanoseconds = round(number * _DURATIONS.get(unit.lower(), 1))
+    if nanoseconds > MAX_DURATION:
+        raise ValueError(f"'{value}' is longer than the limit of {format_duration(MAX_DURATION)}.")
+    return nanoseconds
+
+
+def parse_rate(value: object) -> int:
+    """Bits a second in '100 Mbit/s', '12 MB/s', '10Mbps' or Shadow's '1 Gbit'."""
+    number, unit = _split(value, "a rate such as '100 Mbit/s'")
+    if not unit:
+        raise ValueError(f"'{value}' has no unit. Write '{value} Mbit/s' or '{value} MB/s'.")
+    rate = round(number * _bits_in(unit, "bit/s, kbit/s, Mbit/s, Gbit/s or kB/s, MB/s, GB/s"))
+    if not 1 <= rate <= MAX_RATE:
+        raise ValueError(f"a rate must be from 1 bit/s to 1e18 bit/s, such as '100 Mbit/s', not '{value}'.")
+    return rate
+
+
+def parse_size(value: object) -> int:
+    """Bytes in '40 B' or '1.5 kB'. Only zero needs no unit."""
+    number, unit = _split(value, "a size such as '40 B'")
+    if not unit and number:
+        raise ValueError(f"'{value}' has no unit. Write '{value} B'.")
+    if unit.lower().endswith(("ps", "/s", "/sec")):
+        raise ValueError(f"'{value}' is a rate. Write a size such as '40 B'.")
+    return round(number * _bits_in(unit or "B", "B, kB or MB") / 8)
+
+
+def parse_probability(value: object) -> float:
+    """The fraction in 0.95 or '95%'."""
+    number, unit = _split(value, "a probability such as 0.95 or 95%")
+    if unit not in ("", "%"):
+        raise ValueError(f"'{value}' is not a probability such as 0.95 or 95%.")
+    if not unit and 1 < number <= 100:
+        raise ValueError(f"a probability is at most 1. Write {number / 100} or {number}%.")
+    fraction = number / 100 if unit else number
+    if fraction > 1:
+        raise ValueError(f"a probability is from 0 to 1, or 0% to 100%, not {value}.")
+    return float(fraction)
+
+
+def format_duration(nanoseconds: int) -> str:
+    for scale, names in _DURATION_NAMES.items():
+        if nanoseconds and nanoseconds % scale == 0:
+            return f"{nanoseconds // scale} {names.split()[0]}"
+    return "0 s"
+
+
+def format_rate(rate: int) -> str:
+    prefix = next(name for name in ("T", "G", "M", "k", "") if rate % _PREFIXES[name.lower()] == 0)
+    return f"{rate // _PREFIXES[prefix.lower()]} {prefix}bit/s"
+
+
+def format_size(size: int) -> str:
+    return f"{size} B"
+
+
+def _split(value: object, expected: str) -> tuple[Decimal, str]:
+    text = str(value).strip()
+    match = _QUANTITY.fullmatch(text) if len(text) <= 60 else None
+    if match is None or len(re.findall("[.,]", match[1])) > 1:
+        raise ValueError(f"'{text[:60]}' is not {expected}.")
+    digits = match[1]
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
+        whole, decimal = digits.replace(",", ""), digits.replace(",", ".")
+        raise ValueError(f"'{digits}' could mean {whole} or {decimal}. Write one of those.")
+    number = Decimal(digits.replace(",", "."))
+    if number < 0:
+        raise ValueError(f"'{text}' is negative. Write {expected}.")
+    return number, match[2].strip()
+
+
+def _bits_in(unit: str, choices: str) -> int:
+    match = _DATA_UNIT.fullmatch(unit.replace(" ", ""))
+    if match is None:
+        raise ValueError(f"'{unit}' is not a known unit. Use {choices}.")
+    prefix, name, per = match[1], match[2], match[3] or ""
+    # With the case lost, nothing tells bits from bytes; only 'bps' is bits by custom.
+    if (name == "b" and prefix.startswith(("m", "g", "t")) and per != "ps") or (name == "B" and per == "PS"):
+        raise ValueError(f"'{unit}' could mean bits or bytes. Use {choices}.")
+    return _PREFIXES[prefix.lower()] * (8 if name == "B" or name.lower().startswith("byte") else 1)

@@ -1,0 +1,45 @@
+"""Named randomness: every draw is a hash of the seed, a purpose and some counters.
+
+Nothing has a position in a stream, so one part of a run cannot shift the draws of another, and any machine
+gives the same numbers.
+"""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+
+_WORD = 2**64 - 1
+_GOLDEN = 0x9E3779B97F4A7C15
+
+
+class Draws:
+    """The draws for one purpose."""
+
+    __slots__ = ("_key",)
+
+    def __init__(self, seed: int, purpose: str) -> None:
+        self._key = int.from_bytes(blake2b(f"{seed}/{purpose}".encode(), digest_size=8).digest(), "big")
+
+    def bits(self, *counters: int) -> int:
+        """64 random bits: SplitMix64's finaliser, once for each counter."""
+        word = self._key
+        for counter in counters:
+            word = (word + (counter + 1) * _GOLDEN) & _WORD
+            word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & _WORD
+            word = (word ^ word >> 27) * 0x94D049BB133111EB & _WORD
+            word ^= word >> 31
+        return word
+
+    def uniform(self, *counters: int) -> float:
+        """A number in [0, 1)."""
+        return (self.bits(*counters) >> 11) / 2**53
+
+    def below(self, limit: int, *counters: int) -> int:
+        return self.bits(*counters) * limit >> 64
+
+    def shuffled(self, count: int, *counters: int) -> Iterator[int]:
+        """range(count) in random order. Taking k of them costs k steps, whatever the count."""
+        moved: dict[int, int] = {}
+        for position in range(count):
+            pick = position + self.below(count - position, *counters, position)
+            yield moved.get(pick, pick)
+            moved[pick] = moved.pop(position, position)

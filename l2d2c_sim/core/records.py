@@ -1,0 +1,43 @@
+"""What nodes and drivers tell observers. Tables, metrics and evaluators see nothing else."""
+
+from msgspec import Struct
+
+from l2d2c_sim.core.masks import Mask
+
+
+class Trained(Struct, frozen=True, gc=False):
+    """An iteration has ended, and the agent now holds its result."""
+
+    slot: int
+    iteration: int
+    task: int
+    mask: Mask
+    statistics: tuple[float, ...]
+
+
+class Adopted(Struct, frozen=True, gc=False):
+    """The agent now holds a peer's mask."""
+
+    task: int
+    provider: int
+    mask: Mask
+    previous: float  # what the agent claimed until now
+
+
+class Note(Struct, frozen=True, gc=False):
+    """Any other row of the events table. docs/outputs.md lists the kinds."""
+
+    kind: str
+    task: int | None = None
+    peer: int | None = None
+    detail: str | None = None
+
+
+class Measured(Struct, frozen=True, gc=False):
+    """Too frequent for the events table, so only the summary shows it."""
+
+    name: str
+    value: int = 1
+
+
+Record = Trained | Adopted | Note | Measured

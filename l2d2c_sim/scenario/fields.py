@@ -1,0 +1,69 @@
+"""The kinds of value that settings have."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+from l2d2c_sim.scenario import units
+
+MAX_AGENTS = 100_000
+MAX_TASKS = 65_536
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True
+    )
+
+
+def _no_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"write a number, not {str(value).lower()}.")
+    return value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return units.parse_probability(value)
+    return _no_truth_value(value)
+
+
+def _above_zero(nanoseconds: int) -> int:
+    if not nanoseconds:
+        raise ValueError("this cannot be zero. Write a duration such as '5 s'.")
+    return nanoseconds
+
+
+def lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, int | str) else value
+
+
+def _unit_of_time(value: Any) -> int:
+    return _above_zero(units.parse_duration(f"1 {value}" if str(value)[:1].isalpha() else value))
+
+
+def _unit_of_rate(value: Any) -> int:
+    return units.parse_rate(f"1 {value}" if str(value)[:1].isalpha() else value)
+
+
+AnyCase = BeforeValidator(lower_case)
+OneOrMany = BeforeValidator(_listed)
+
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_no_truth_value)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_no_truth_value)]
+Number = Annotated[float, Field(ge=0), BeforeValidator(_number)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+Ids = Annotated[list[Whole], Field(min_length=1), OneOrMany]
+Probability = Annotated[float, BeforeValidator(units.parse_probability)]
+
+# Nanoseconds, bits a second and bytes.
+Duration = Annotated[int, BeforeValidator(units.parse_duration), PlainSerializer(units.format_duration)]
+Period = Annotated[Duration, AfterValidator(_above_zero)]
+Rate = Annotated[int, BeforeValidator(units.parse_rate), PlainSerializer(units.format_rate)]
+Size = Annotated[int, BeforeValidator(units.parse_size), PlainSerializer(units.format_size)]
+TimeUnit = Annotated[int, BeforeValidator(_unit_of_time), PlainSerializer(units.format_duration)]
+RateUnit = Annotated[int, BeforeValidator(_unit_of_rate), PlainSerializer(units.format_rate)]

@@ -1,0 +1,1 @@
+"""Readers of the topology files and churn traces that users bring."""

@@ -1,0 +1,80 @@
+"""What every reader shares: the records that a file lists, the limits, and the way to refuse."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from l2d2c_sim.core.errors import BadInput
+
+MAX_BYTES = 64_000_000
+MAX_NODES = 100_000
+MAX_RECORDS = 1_000_000
+MAX_DEPTH = 50
+
+Place = int | str | None  # a line number, or words where the format has no lines
+
+
+class Unreadable(Exception):
+    """A fault in a file. `reading` adds the file's name."""
+
+    def __init__(self, place: Place, problem: str) -> None:
+        super().__init__(problem)
+        self.place = f"line {place}" if isinstance(place, int) else place
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise BadInput(f"{path}{f', {error.place}' if error.place else ''}: {error}") from None
+
+
+class Node(NamedTuple):
+    name: str
+    attributes: dict[str, object]
+    place: Place
+
+
+class Link(NamedTuple):
+    source: str
+    target: str
+    attributes: dict[str, object]
+    place: Place
+
+
+@dataclass
+class Listing:
+    """A topology as its file states it: nothing is merged or converted yet."""
+
+    format: str
+    nodes: list[Node] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    caption: str = ""  # titles and comments above a table, which may mention a unit
+    directed: bool = False
+    multigraph: bool = False  # if undirected too, b-a is parallel to a-b, and not its way back
+
+
+def check_count(count: int, limit: int, things: str) -> None:
+    if count > limit:
+        raise Unreadable(
+            None, f"the file has {count:,} {things}, and the limit is {limit:,}. Use a part of it."
+        )
+
+
+def check_depth(depth: int, place: Place) -> None:
+    if depth > MAX_DEPTH:
+        raise Unreadable(place, f"the nesting is deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+
+
+def quote(value: object) -> str:
+    """A piece of a file, short enough for a message."""
+    text = " ".join(str(value)[:200].split())
+    return f"'{text[:57]}...'" if len(text) > 60 else f"'{text}'"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

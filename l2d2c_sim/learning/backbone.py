@@ -1,0 +1,67 @@
+"""The frozen network that all agents share, and how a flat mask lies over its layers."""
+
+from collections.abc import Mapping, Sequence
+from math import sqrt
+
+import numpy as np
+
+from l2d2c_sim.learning.sizes import Shape, score_count
+from l2d2c_sim.tasks.table import frozen
+
+
+def layer_names(hidden_layers: int) -> list[str]:
+    return [*(f"hidden_{index}" for index in range(hidden_layers)), "policy", "value"]
+
+
+def weight_magnitude(inputs: int) -> np.float32:
+    return np.float32(sqrt(2 / inputs))
+
+
+class Backbone:
+    """Flat arrays hold the layers one after another, each row by row as (outputs, inputs)."""
+
+    def __init__(self, shapes: Sequence[Shape], seed: int) -> None:
+        self.shapes = list(shapes)
+        self.names = layer_names(len(shapes) - 2)
+        self.size = score_count(shapes)
+        # RandomState's numbers never change between NumPy releases, so saved masks stay usable.
+        heads = np.random.RandomState(seed).randint(0, 2, self.size, dtype=np.int32)
+        self.signs = frozen((2 * heads - 1).astype(np.int8))
+        self.initial_range = frozen(self._per_score([1 / sqrt(inputs) for _, inputs in shapes]))
+
+    def weights(self) -> np.ndarray:
+        return self.signs * self._per_score([float(weight_magnitude(inputs)) for _, inputs in self.shapes])
+
+    def new_mask(self, seed: int) -> np.ndarray:
+        uniform = np.random.default_rng(seed).random(self.size, np.float32)
+        return frozen((2 * uniform - 1) * self.initial_range)
+
+    def layers(self, flat: np.ndarray) -> dict[str, np.ndarray]:
+        """Views of a flat array, by layer name."""
+        ends = np.cumsum([outputs * inputs for outputs, inputs in self.shapes])
+        parts = zip(self.names, np.split(flat, ends[:-1]), self.shapes, strict=True)
+        return {name: part.reshape(shape) for name, part, shape in parts}
+
+    def _per_score(self, per_layer: list[float]) -> np.ndarray:
+        counts = [outputs * inputs for outputs, inputs in self.shapes]
+        return np.repeat(np.array(per_layer, np.float32), counts)
+
+
+def action_probabilities(
+    tensors: Mapping[str, np.ndarray], observations: np.ndarray, backbone_seed: int
+) -> np.ndarray:
+    """The policy of a saved mask: one row of probabilities for each observation.
+
+    `tensors` are one mask's scores by layer name. `observations` is one observation or a stack of them.
+    """
+    names = layer_names(max(1, len(tensors) - 2))
+    if set(tensors) != set(names):
+        raise ValueError(f"Expected one mask's layers ({', '.join(names)}), not: {', '.join(tensors)}.")
+    backbone = Backbone([(len(tensors[name]), tensors[name].shape[1]) for name in names], backbone_seed)
+    weights = backbone.layers(backbone.weights())
+    signal = np.asarray(observations, np.float64).reshape(-1, backbone.shapes[0][1])
+    for name in names[:-2]:
+        signal = np.maximum(signal @ (weights[name] * (tensors[name] > 0)).T, 0)
+    logits = signal @ (weights["policy"] * (tensors["policy"] > 0)).T
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)

@@ -1,0 +1,33 @@
+"""How this package's functions are compiled: without the GIL, and once for each version of the source."""
+
+from collections.abc import Callable
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, TypeVar
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_HERE = Path(__file__).parent
+# Everything that a kernel calls, or whose constants and field order it compiles in.
+_SOURCES = [*sorted(_HERE.glob("fused/*.py")), _HERE / "engine.py", _HERE.parent / "tasks" / "table.py"]
+_VERSION = blake2b(b"".join(path.read_bytes() for path in [*_SOURCES, Path(__file__)]), digest_size=6)
+
+# NumPy's error model leaves out the test for zero before each division.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls. Its machine code is kept on disk."""
+    # Numba only notices edits to the function's own file. The name is part of the cache's key.
+    function.__qualname__ += f"_{_VERSION.hexdigest()}"
+    try:
+        return njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # there is no writable folder for the cache
+        return njit(**_OPTIONS)(function)
+
+
+def routine(function: Function) -> Function:
+    """A compiled function that only kernels call, and that is cached as part of them."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)

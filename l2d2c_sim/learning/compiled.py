@@ -5,9 +5,21 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeVar
 
+from llvmlite.binding import get_host_cpu_features
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _lanes() -> int:
+    try:
+        return 16 if get_host_cpu_features().get("avx512f") else 8
+    except RuntimeError:  # LLVM cannot tell on every system
+        return 8
+
+
+# Floats in a vector. Any width is right on any processor, but one that is too wide runs out of registers.
+LANES = _lanes()
 
 _HERE = Path(__file__).parent
 # Everything that a kernel calls, or whose constants and field order it compiles in.
@@ -21,7 +33,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 def kernel(function: Function) -> Function:
     """A compiled function that Python calls. Its machine code is kept on disk."""
     # Numba only notices edits to the function's own file. The name is part of the cache's key.
-    function.__qualname__ += f"_{_VERSION.hexdigest()}"
+    function.__qualname__ += f"_{LANES}_{_VERSION.hexdigest()}"
     try:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # there is no writable folder for the cache

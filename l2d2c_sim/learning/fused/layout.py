@@ -1,11 +1,11 @@
 """Where the fused engine keeps its numbers.
 
-Anything with one entry a weight is *tiled*: [block of 16 outputs][input][16], so that a pass over a block
-reads memory in order. A *row* is the weights of one input. The two heads are one layer here, with the value
-as its last output.
+Anything with one entry a weight is *tiled*: [block of LANES outputs][input][lane], so that a pass over a
+block reads memory in order. A *row* is the weights of one input. The two heads are one layer here, with the
+value as its last output.
 
 Anything with one entry a unit numbers the units of all levels together (the observation, each hidden layer,
-the heads), with each level padded to whole blocks. Signals and errors lie as [block][member of group][16].
+the heads), with each level padded to whole blocks. Signals and errors lie as [block][member of group][lane].
 """
 
 from typing import NamedTuple
@@ -109,7 +109,7 @@ def _blocks(units: int) -> int:
 
 @routine
 def place(unit: int) -> int:
-    """Where the first member's signal or error for a unit lies. The next member's is 16 further on."""
+    """Where the first member's signal or error for a unit lies. The next member's is LANES further on."""
     return (unit & -LANES) * GROUP + (unit & (LANES - 1))
 
 

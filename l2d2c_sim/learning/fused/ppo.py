@@ -28,6 +28,7 @@ def update(
     batch: Batch,
     orders: np.ndarray,
     spilled: np.ndarray,
+    scratch: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Changes the scores and the optimiser, and adds each minibatch's diagnostics to `totals`."""
@@ -36,7 +37,6 @@ def update(
     latest = np.full(len(batch.observations), _NONE, np.int64)
     earlier, distinct = np.empty(len(batch.shown), np.int64), np.empty(length, np.int64)
     log_policy = np.empty(work.layers[-1].outputs - 1, np.float32)
-    scratch = np.empty(rmsprop.SCRATCH, np.float32)
     touched = np.full(len(work.rows), False, np.bool_)
     has_spilled = False
 
@@ -75,7 +75,8 @@ def update(
             norm = sqrt(rmsprop.squared_norm(work, scratch))
         totals[_GRADIENT_NORM] += norm
         scale = min(1.0, rules.gradient_clip / (norm + 1e-6))  # as torch's clip_grad_norm_
-        rmsprop.step(work, optimiser, scale, rules.learning_rate, spilled[: len(spilled) if spills else 0])
+        pending = spilled[: len(spilled) if spills else 0]
+        rmsprop.step(work, optimiser, scale, rules.learning_rate, pending, scratch)
 
 
 @routine

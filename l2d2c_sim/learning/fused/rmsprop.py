@@ -1,7 +1,7 @@
 """From a group's signals and errors to new scores.
 
 A score's gradient is its weight times the sum, over the group, of its input's signal times its output's
-error. With one group in a minibatch that sum is never stored: it is formed, used and dropped in registers.
+error. With one group in a minibatch those sums are formed and used one block at a time, and never all kept.
 A minibatch with several groups *spills* their sums to a tiled array first.
 """
 
@@ -17,7 +17,11 @@ from l2d2c_sim.learning.fused.vectors import GROUP, LANES
 
 # Denormal numbers are slow. The root of this floor vanishes in rounding when epsilon is added to it.
 _FLOOR = 1e-32
-SCRATCH = 2 * GROUP * LANES
+
+
+def scratch_size(units: int) -> int:
+    """Room for two Gram matrices, or for one block's sums."""
+    return max(2 * GROUP, units) * LANES
 
 
 @routine
@@ -87,7 +91,9 @@ def close_spill(work: Work, spilled: np.ndarray, touched: np.ndarray, scratch: n
 
 
 @routine
-def step(work: Work, optimiser: Optimiser, scale: float, rate: float, spilled: np.ndarray) -> None:
+def step(
+    work: Work, optimiser: Optimiser, scale: float, rate: float, spilled: np.ndarray, scratch: np.ndarray
+) -> None:
     """One RMSprop step on the gradient times `scale`. It uses `spilled` and clears it, unless it is empty."""
     mean_squares, owed = optimiser
     scores, signs, masked = work.scores, work.signs, work.masked
@@ -99,20 +105,27 @@ def step(work: Work, optimiser: Optimiser, scale: float, rate: float, spilled: n
         inputs, decay = work.signals[layer.first_input * GROUP :], owed[layer.first_input :]
         for block in range(layer.blocks):
             tile = layer.tiled + block * layer.inputs * LANES
-            errors = v.load_group(
-                work.errors, place(layer.first_output + block * LANES), layer.magnitude * scale
-            )
-            for row in live:
-                at = tile + row * LANES
-                if len(spilled):
+            # Two loops over a block that stays in the first cache. As one, each row's chain of dependent
+            # instructions is too long for the processor to overlap it with the next row's.
+            if len(spilled):
+                for row in live:
+                    at = tile + row * LANES
                     sums = v.load(spilled, at) * v.splat(scale)
                     v.store(spilled, at, v.splat(0.0))
-                else:
-                    sums = v.weighted_sum(errors, inputs, place(row))
-                mean_square = _mean_square(v.load(mean_squares, at), decay[np.uint64(row)], sums)
-                change = sums * v.load_signs(signs, at) / (v.root(mean_square) + v.splat(RMS_EPSILON))
+                    v.store(mean_squares, at, _mixed(v.load(mean_squares, at), decay[np.uint64(row)], sums))
+                    v.store(scratch, row * LANES, sums)
+            else:
+                first = place(layer.first_output + block * LANES)
+                errors = v.load_group(work.errors, first, layer.magnitude * scale)
+                for row in live:
+                    at, sums = tile + row * LANES, v.weighted_sum(errors, inputs, place(row))
+                    v.store(mean_squares, at, _mixed(v.load(mean_squares, at), decay[np.uint64(row)], sums))
+                    v.store(scratch, row * LANES, sums)
+            for row in live:
+                at = tile + row * LANES
+                gradient = v.load(scratch, row * LANES) * v.load_signs(signs, at)
+                change = gradient / (v.root(v.load(mean_squares, at)) + v.splat(RMS_EPSILON))
                 score = v.multiply_add(change, downhill, v.load(scores, at))
-                v.store(mean_squares, at, mean_square)
                 v.store(scores, at, score)
                 v.store_mask(masked, signs, at, score)
         for row in live:
@@ -120,6 +133,6 @@ def step(work: Work, optimiser: Optimiser, scale: float, rate: float, spilled: n
 
 
 @routine
-def _mean_square(earlier: Any, decay: float, gradient: Any) -> Any:
-    mixed = v.multiply_add(gradient * v.splat(1 - RMS_DECAY), gradient, earlier * v.splat(decay))
+def _mixed(mean_square: Any, decay: float, gradient: Any) -> Any:
+    mixed = v.multiply_add(gradient * v.splat(1 - RMS_DECAY), gradient, mean_square * v.splat(decay))
     return v.at_least(mixed, v.splat(_FLOOR))

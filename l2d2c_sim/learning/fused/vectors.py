@@ -1,4 +1,4 @@
-"""Sixteen floats at a time, as explicit LLVM vectors.
+"""`LANES` floats at a time (16 with AVX-512, otherwise 8), as explicit LLVM vectors.
 
 Left to itself LLVM prefers 256-bit registers, and its loops lose much on rows as short as ours. It splits
 these vectors to fit any processor, so nothing here is specific to one. A *group* is a tuple of eight vectors,
@@ -16,7 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+from l2d2c_sim.learning.compiled import LANES
+
 GROUP = 8
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -27,7 +28,7 @@ _ZERO = ir.Constant(_FLOATS, None)
 
 class _Vector(types.Type):
     def __init__(self) -> None:
-        super().__init__("float32x16")
+        super().__init__(f"float32x{LANES}")
 
 
 @register_model(_Vector)
@@ -125,7 +126,7 @@ def store(b: Any, array: Any, at: Any, vector: Any) -> None:
 
 @_operation(_VECTOR)
 def load_signs(b: Any, array: Any, at: Any) -> Any:
-    """Sixteen int8 as floats."""
+    """A vector's worth of int8, as floats."""
     return b.sitofp(_load(b, b.gep(array, [at]), _BYTES), _FLOATS)
 
 

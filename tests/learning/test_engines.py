@@ -1,0 +1,152 @@
+"""The fused engine against autograd.
+
+The observations are continuous: on CT-graph images some ReLU inputs cancel to exactly 0, and rounding then
+decides whether a gradient passes.
+"""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from l2d2c_sim.learning import compiled
+from l2d2c_sim.learning.backbone import Backbone
+from l2d2c_sim.learning.engine import Batch, Rules
+from l2d2c_sim.learning.fused.engine import FusedEngine
+from l2d2c_sim.learning.torch_engine import TorchEngine
+
+PAPER = [(200, 144), (200, 200), (200, 200), (3, 200), (1, 200)]
+ODD = [(37, 21), (5, 37), (4, 5), (1, 5)]
+MANY_ACTIONS = [(16, 32), (32, 16), (1, 16)]
+NARROW = [(1, 3), (2, 1), (1, 1)]
+RULES = Rules(minibatches=1, learning_rate=1e-3, entropy=0.05, clip=0.1, value_weight=0.5, gradient_clip=1e3)
+
+
+class Case:
+    """Both engines, with the same mask, optimiser state and batch."""
+
+    def __init__(self, shapes, steps, distinct, rules=RULES, sparse=False):
+        self.random = random = np.random.default_rng(steps + distinct)
+        self.backbone = Backbone(shapes, seed=1)
+        self.scores = self.backbone.new_mask(2)
+        self.fused, self.torch = FusedEngine(self.backbone, rules), TorchEngine(self.backbone, rules, "cpu")
+        self.mean_squares = (10 ** random.uniform(-7, -3, self.backbone.size)).astype(np.float32)
+
+        observations = random.normal(size=(distinct, shapes[0][1])).astype(np.float32)
+        if sparse:  # only some inputs: with few left, units would be alike and cancel in the next layer
+            observations[:, :6] *= random.random((distinct, 6)) < 0.1
+        shown = random.permutation(np.arange(steps) % distinct)
+        actions = random.integers(shapes[-2][0], size=steps)
+        log_policies, _ = self.torch.network(self.scores).predict(observations)
+        noise, advantages, returns = random.normal(size=(3, steps)).astype(np.float32)
+        before = log_policies[shown, actions] + 0.15 * noise
+        self.batch = Batch(observations, shown, actions, before, advantages, returns)
+
+    def orders(self, epochs):
+        return np.array([self.random.permutation(len(self.batch.shown)) for _ in range(epochs)])
+
+    def compare(self, epochs=1, updates=1):
+        fused_state = self.fused.optimiser()
+        fused_state.mean_squares[:] = self.fused.layout.tile(self.mean_squares)
+        torch_state = [torch.tensor(layer) for layer in self.backbone.layers(self.mean_squares).values()]
+        fused, autograd = self.fused.network(self.scores), self.torch.network(self.scores)
+        for _ in range(updates):
+            orders = self.orders(epochs)
+            expected = autograd.update(self.batch, orders, torch_state)
+            assert fused.update(self.batch, orders, fused_state) == pytest.approx(expected, 2e-5, 1e-6)
+        moved = np.abs(autograd.scores() - self.scores).max()
+        assert moved > 0
+        # The last term is the rounding of a score itself.
+        np.testing.assert_allclose(fused.scores(), autograd.scores(), rtol=0, atol=1e-4 * moved + 6e-8)
+        return expected
+
+
+@pytest.mark.parametrize("shapes", [PAPER, ODD, MANY_ACTIONS, NARROW])
+def test_predictions_agree(shapes):
+    case = Case(shapes, steps=19, distinct=19)
+    fused = case.fused.network(case.scores).predict(case.batch.observations)
+    autograd = case.torch.network(case.scores).predict(case.batch.observations)
+    for ours, theirs in zip(fused, autograd, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=3e-6)
+
+
+@pytest.mark.parametrize("gradient_clip", [1e3, 0.02])
+@pytest.mark.parametrize(("steps", "distinct"), [(20, 1), (20, 6), (20, 8), (20, 9), (20, 20), (300, 70)])
+@pytest.mark.parametrize("shapes", [PAPER, ODD, MANY_ACTIONS])
+def test_one_minibatch_agrees(shapes, steps, distinct, gradient_clip):
+    measured = Case(shapes, steps, distinct, RULES._replace(gradient_clip=gradient_clip)).compare()
+    assert 0 < measured.clip_fraction < 1
+    assert 0.02 < measured.gradient_norm < 1e3
+
+
+@pytest.mark.parametrize(("steps", "distinct", "minibatches"), [(50, 30, 23), (83, 14, 7), (90, 90, 4)])
+@pytest.mark.parametrize("shapes", [ODD, MANY_ACTIONS])
+def test_many_steps_agree(shapes, steps, distinct, minibatches):
+    """Rows sit out some steps, minibatches are uneven, and only some of them spill."""
+    rules = RULES._replace(minibatches=minibatches, gradient_clip=0.5)
+    Case(shapes, steps, distinct, rules, sparse=True).compare(epochs=2, updates=2)
+
+
+def test_the_other_vector_width_agrees_too():
+    program = (
+        "import runpy, sys; from l2d2c_sim.learning import compiled; compiled.LANES = int(sys.argv[2]);"
+        "t = runpy.run_path(sys.argv[1]);"
+        "[t['Case'](t[s], 20, n).compare() for s in ('PAPER', 'ODD', 'MANY_ACTIONS') for n in (6, 20)];"
+        "t['test_many_steps_agree'](t['ODD'], 83, 14, 7)"
+    )
+    subprocess.run([sys.executable, "-c", program, __file__, str(24 - compiled.LANES)], check=True)
+
+
+def test_the_definitions_step_is_pytorchs_rmsprop():
+    case = Case(ODD, steps=20, distinct=20)
+    network, state = case.torch.network(case.scores), case.torch.optimiser()
+    copies = [layer.detach().clone() for layer in network._scores]
+    reference = torch.optim.RMSprop(copies, lr=RULES.learning_rate, alpha=0.99, eps=1e-8)
+    for size in (1e-8, 1.0, 0.1):
+        for layer, copy in zip(network._scores, copies, strict=True):
+            layer.grad = torch.tensor(case.random.normal(0, size, layer.shape), dtype=torch.float32)
+            copy.grad = layer.grad.clone()
+        with torch.no_grad():
+            network._step(state)
+        reference.step()
+    assert all(map(torch.equal, network._scores, copies))
+
+
+@pytest.mark.parametrize("engine", ["fused", "torch"])
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "loss", "learns"),
+    [
+        (1.05, 2, -2.1, True),
+        (1.5, 2, -2.2, False),
+        (1.5, -2, 3, True),
+        (0.5, 2, -1, True),
+        (0.5, -2, 1.8, False),
+    ],
+)
+def test_clipping_has_known_answers(engine, ratio, advantage, loss, learns):
+    case = Case(MANY_ACTIONS, steps=1, distinct=1, rules=RULES._replace(entropy=0.0, value_weight=0.0))
+    chosen = getattr(case, engine)
+    network = chosen.network(case.scores)
+    log_policies, values = network.predict(case.batch.observations)
+    batch = case.batch._replace(
+        log_probabilities=log_policies[0, case.batch.actions] - np.float32(np.log(ratio)),
+        advantages=np.array([advantage], np.float32),
+        returns=values + 3,
+    )
+    measured = network.update(batch, case.orders(1), chosen.optimiser())
+    assert (measured.policy_loss, measured.value_loss) == pytest.approx((loss, 9), rel=1e-5)
+    assert measured.approx_kl == pytest.approx(ratio - 1 - np.log(ratio), abs=1e-6)
+    assert measured.clip_fraction == (ratio != 1.05)
+    # From a state of zero, RMSprop's first step is the learning rate over sqrt(1 - 0.99).
+    moved = np.abs(network.scores() - case.scores).max()
+    assert moved == pytest.approx(10 * RULES.learning_rate * learns, rel=1e-3)
+
+
+def test_the_fused_engine_refuses_arrays_that_do_not_fit():
+    case = Case(ODD, steps=2, distinct=2)
+    with pytest.raises(ValueError, match="float32 scores"):
+        case.fused.network(case.scores[1:])
+    with pytest.raises(ValueError, match="rows of 21"):
+        case.fused.network(case.scores).predict(np.zeros((2, 20), np.float32))

@@ -40,6 +40,13 @@ def kernel(function: Function) -> Function:
         return njit(**_OPTIONS)(function)
 
 
-def routine(function: Function) -> Function:
-    """A compiled function that only kernels call, and that is cached as part of them."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+def routine(function: Function, inline: bool = False) -> Function:
+    """A compiled function that only kernels call, and that is cached as part of them.
+
+    It counts no references, which would cost more than some routines' work, and so it cannot allocate.
+    """
+    return njit(no_cpython_wrapper=True, _nrt=False, forceinline=inline, **_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    return routine(function, inline=True)

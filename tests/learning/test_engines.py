@@ -13,7 +13,7 @@ import torch
 
 from l2d2c_sim.learning import compiled
 from l2d2c_sim.learning.backbone import Backbone
-from l2d2c_sim.learning.engine import Batch, Rules
+from l2d2c_sim.learning.engine import RMS_DECAY, Batch, Rules
 from l2d2c_sim.learning.fused.engine import FusedEngine
 from l2d2c_sim.learning.torch_engine import TorchEngine
 
@@ -49,7 +49,7 @@ class Case:
 
     def compare(self, epochs=1, updates=1):
         fused_state = self.fused.optimiser()
-        fused_state.mean_squares[:] = self.fused.layout.tile(self.mean_squares)
+        fused_state.squares[:] = self.fused.layout.by_row(self.mean_squares / (1 - RMS_DECAY))
         torch_state = [torch.tensor(layer) for layer in self.backbone.layers(self.mean_squares).values()]
         fused, autograd = self.fused.network(self.scores), self.torch.network(self.scores)
         for _ in range(updates):
@@ -73,7 +73,9 @@ def test_predictions_agree(shapes):
 
 
 @pytest.mark.parametrize("gradient_clip", [1e3, 0.02])
-@pytest.mark.parametrize(("steps", "distinct"), [(20, 1), (20, 6), (20, 8), (20, 9), (20, 20), (300, 70)])
+@pytest.mark.parametrize(
+    ("steps", "distinct"), [*((20, n) for n in (1, 4, 5, 6, 7, 8, 9, 13, 15, 20)), (300, 70)]
+)
 @pytest.mark.parametrize("shapes", [PAPER, ODD, MANY_ACTIONS])
 def test_one_minibatch_agrees(shapes, steps, distinct, gradient_clip):
     measured = Case(shapes, steps, distinct, RULES._replace(gradient_clip=gradient_clip)).compare()
@@ -87,6 +89,16 @@ def test_many_steps_agree(shapes, steps, distinct, minibatches):
     """Rows sit out some steps, minibatches are uneven, and only some of them spill."""
     rules = RULES._replace(minibatches=minibatches, gradient_clip=0.5)
     Case(shapes, steps, distinct, rules, sparse=True).compare(epochs=2, updates=2)
+
+
+def test_a_blank_observation_teaches_nothing():
+    case = Case(ODD, steps=4, distinct=2)
+    network = case.fused.network(case.scores)
+    network.predict(case.batch.observations)
+    blank = case.batch._replace(observations=np.zeros_like(case.batch.observations))
+    measured = network.update(blank, case.orders(1), case.fused.optimiser())
+    assert (measured.gradient_norm, measured.entropy) == pytest.approx((0, np.log(4)))
+    assert np.array_equal(network.scores(), case.scores)
 
 
 def test_the_other_vector_width_agrees_too():

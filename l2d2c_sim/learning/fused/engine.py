@@ -4,7 +4,7 @@ import numpy as np
 
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.engine import Batch, Diagnostics, Rules
-from l2d2c_sim.learning.fused import passes, ppo, rmsprop
+from l2d2c_sim.learning.fused import passes, ppo
 from l2d2c_sim.learning.fused.layout import Layout, Optimiser, aligned
 from l2d2c_sim.tasks.table import frozen
 
@@ -38,9 +38,8 @@ class FusedNetwork:
     def update(self, batch: Batch, orders: np.ndarray, optimiser: Optimiser) -> Diagnostics:
         batch = batch._replace(observations=self._checked(batch.observations))
         totals = np.zeros(len(Diagnostics._fields))
-        spilled = aligned(self._layout.tiled_size, np.float32)
-        scratch = aligned(rmsprop.scratch_size(self._layout.units), np.float32)
-        ppo.update(self._work, optimiser, self._rules, batch, orders, spilled, scratch, totals)
+        spilled = aligned(self._layout.size, np.float32)
+        ppo.update(self._work, optimiser, self._rules, batch, orders, spilled, totals)
         return Diagnostics(*(totals / (len(orders) * self._rules.minibatches)).tolist())
 
     def scores(self) -> np.ndarray:

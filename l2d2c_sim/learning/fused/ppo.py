@@ -28,7 +28,6 @@ def update(
     batch: Batch,
     orders: np.ndarray,
     spilled: np.ndarray,
-    scratch: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Changes the scores and the optimiser, and adds each minibatch's diagnostics to `totals`."""
@@ -38,7 +37,6 @@ def update(
     earlier, distinct = np.empty(len(batch.shown), np.int64), np.empty(length, np.int64)
     log_policy = np.empty(work.layers[-1].outputs - 1, np.float32)
     touched = np.full(len(work.rows), False, np.bool_)
-    has_spilled = False
 
     for minibatch in range(len(orders) * rules.minibatches):
         epoch, index = minibatch // rules.minibatches, minibatch % rules.minibatches
@@ -53,10 +51,6 @@ def update(
             earlier[step], latest[shown] = latest[shown], step
 
         spills = count > GROUP
-        if spills and not has_spilled:  # most updates never touch this memory
-            for at in range(len(spilled)):
-                spilled[at] = 0
-            has_spilled = True
         for start in range(0, count, GROUP):
             group = distinct[start : min(start + GROUP, count)]
             forward(work, batch.observations, group)
@@ -65,18 +59,20 @@ def update(
             for member, shown in enumerate(group):
                 _loss(work, member, rules, batch, latest[shown], earlier, last - first, log_policy, totals)
                 latest[shown] = _NONE
-            backward(work)
+            backward(len(group), work)
             if spills:
-                rmsprop.spill(work, spilled, touched)
+                rmsprop.spill(len(group), work, spilled, touched)
 
         if spills:
-            norm = sqrt(rmsprop.close_spill(work, spilled, touched, scratch))
+            norm = sqrt(rmsprop.spilled_squared_norm(work, spilled, touched))
         else:
-            norm = sqrt(rmsprop.squared_norm(work, scratch))
+            norm = sqrt(rmsprop.squared_norm(work))
         totals[_GRADIENT_NORM] += norm
         scale = min(1.0, rules.gradient_clip / (norm + 1e-6))  # as torch's clip_grad_norm_
-        pending = spilled[: len(spilled) if spills else 0]
-        rmsprop.step(work, optimiser, scale, rules.learning_rate, pending, scratch)
+        if spills:
+            rmsprop.spilled_step(work, optimiser, scale, rules.learning_rate, spilled, touched)
+        else:
+            rmsprop.step(count, work, optimiser, scale, rules.learning_rate)
 
 
 @routine

@@ -4,21 +4,24 @@ Left to itself LLVM prefers 256-bit registers, and its loops lose much on rows a
 these vectors to fit any processor, so nothing here is specific to one. A *group* is a tuple of eight vectors,
 one for each observation in flight, which stays in registers. In memory they lie one after another.
 
+An operation that takes `members` works on only so many of a group's vectors, from the first.
+
 Arrays are flat and contiguous, and no index is checked.
 """
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from l2d2c_sim.learning.compiled import LANES
+from l2d2c_sim.learning.compiled import LANES, Function, inlined, routine
 
 GROUP = 8
+STRIP = 32  # scores thresholded at once: their signs fill a register
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _BYTES = ir.VectorType(ir.IntType(8), LANES)
@@ -39,6 +42,29 @@ class _VectorModel(models.PrimitiveModel):
 
 _VECTOR = _Vector()
 _GROUP = types.UniTuple(_VECTOR, GROUP)
+
+
+def for_each_size(function: Function) -> Function:
+    """A routine whose first argument, `members`, is a constant in each of several compiled copies.
+
+    Each copy loses the instructions for the spare members. It may be given more members than were asked for.
+    """
+    body = inlined(function)
+
+    def choose(members: int, *arguments: Any) -> None:
+        if members <= 4:
+            body(4, *arguments)
+        elif members == 5:
+            body(5, *arguments)
+        elif members == 6:
+            body(6, *arguments)
+        elif members == 7:
+            body(7, *arguments)
+        else:
+            body(GROUP, *arguments)
+
+    choose.__qualname__ = f"{function.__name__}_by_size"
+    return cast(Function, routine(choose))
 
 
 def _operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -101,6 +127,11 @@ def _members(b: Any, array: Any, at: Any) -> list[Any]:
     return [b.gep(b.gep(array, [at]), [_INDEX(member * LANES)]) for member in range(GROUP)]
 
 
+def _add_product(b: Any, member: int, members: Any, left: Any, right: Any, old: Any) -> Any:
+    wanted = b.icmp_signed("<", members.type(member), members)
+    return b.select(wanted, _call(b, "fmuladd", left, right, old), old)
+
+
 def _load(b: Any, pointer: Any, kind: Any = _FLOATS) -> Any:
     return b.load(b.bitcast(pointer, kind.as_pointer()), align=1)
 
@@ -131,10 +162,11 @@ def load_signs(b: Any, array: Any, at: Any) -> Any:
 
 
 @_operation(types.void)
-def store_mask(b: Any, masked: Any, signs: Any, at: Any, scores: Any) -> None:
-    """Copies the int8 signs whose scores are above 0, and writes 0 for the others."""
-    on = b.fcmp_ordered(">", scores, _ZERO)
-    kept = b.select(on, _load(b, b.gep(signs, [at]), _BYTES), ir.Constant(_BYTES, None))
+def store_mask(b: Any, masked: Any, signs: Any, scores: Any, at: Any) -> None:
+    """For a strip: copies the int8 signs whose scores are above 0, and writes 0 for the others."""
+    floats, int8s = ir.VectorType(ir.FloatType(), STRIP), ir.VectorType(ir.IntType(8), STRIP)
+    on = b.fcmp_ordered(">", _load(b, b.gep(scores, [at]), floats), ir.Constant(floats, None))
+    kept = b.select(on, _load(b, b.gep(signs, [at]), int8s), ir.Constant(int8s, None))
     _store(b, b.gep(masked, [at]), kept)
 
 
@@ -149,8 +181,8 @@ def root(b: Any, vector: Any) -> Any:
 
 
 @_operation(_VECTOR)
-def at_least(b: Any, vector: Any, floor: Any) -> Any:
-    return b.select(b.fcmp_ordered(">", floor, vector), floor, vector)
+def magnitude(b: Any, vector: Any) -> Any:
+    return _call(b, "fabs", vector)
 
 
 @_operation(_VECTOR)
@@ -164,8 +196,9 @@ def splat_group(b: Any, number: Any) -> Any:
 
 
 @_operation(_GROUP)
-def load_group(b: Any, array: Any, at: Any, factor: Any) -> Any:
-    return [b.fmul(_load(b, pointer), _splat(b, factor)) for pointer in _members(b, array, at)]
+def splat_members(b: Any, array: Any, at: Any, factor: Any) -> Any:
+    """Each member's one number at `at`, times the factor, in every lane."""
+    return [_splat(b, b.fmul(b.load(pointer), factor)) for pointer in _members(b, array, at)]
 
 
 @_operation(types.void)
@@ -178,27 +211,27 @@ def store_group(b: Any, array: Any, at: Any, group: Any, factor: Any, floor: Any
 
 
 @_operation(_GROUP)
-def add_scaled(b: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
+def add_scaled(b: Any, members: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
     """To each member's sum, adds the vector times that member's one number at `at`."""
-    pairs = zip(_members(b, array, at), sums, strict=True)
-    return [_call(b, "fmuladd", vector, _splat(b, b.load(pointer)), old) for pointer, old in pairs]
+    numbers = [_splat(b, b.load(pointer)) for pointer in _members(b, array, at)]
+    return [_add_product(b, each, members, vector, numbers[each], sums[each]) for each in range(GROUP)]
 
 
 @_operation(_GROUP)
-def add_products(b: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
+def add_products(b: Any, members: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
     """To each member's sum, adds the vector times that member's vector at `at`."""
-    pairs = zip(_members(b, array, at), sums, strict=True)
-    return [_call(b, "fmuladd", vector, _load(b, pointer), old) for pointer, old in pairs]
+    others = [_load(b, pointer) for pointer in _members(b, array, at)]
+    return [_add_product(b, each, members, vector, others[each], sums[each]) for each in range(GROUP)]
 
 
 @_operation(_VECTOR)
-def weighted_sum(b: Any, group: Any, array: Any, at: Any) -> Any:
-    """The sum of the group's vectors, each times its member's one number at `at`."""
-    weights = [_splat(b, b.load(pointer)) for pointer in _members(b, array, at)]
+def sum_products(b: Any, members: Any, group: Any, array: Any, at: Any) -> Any:
+    """The sum, over at least two members, of its vector in the group times its vector at `at`."""
+    others = [_load(b, pointer) for pointer in _members(b, array, at)]
     # Two chains of additions, so that each waits half as long for the one before.
-    chains = [b.fmul(group[member], weights[member]) for member in (0, 1)]
-    for member in range(2, GROUP):
-        chains[member % 2] = _call(b, "fmuladd", group[member], weights[member], chains[member % 2])
+    chains = [b.fmul(group[each], others[each]) for each in (0, 1)]
+    for each in range(2, GROUP):
+        chains[each % 2] = _add_product(b, each, members, group[each], others[each], chains[each % 2])
     return b.fadd(*chains)
 
 

@@ -1,1 +1,22 @@
 """A simulator of collective lifelong learning over real networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from l2d2c_sim.results.run import Run, load
+    from l2d2c_sim.runner.api import run
+
+__all__ = ["BadInput", "Run", "__version__", "load", "run"]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {"run": "runner.api", "load": "results.run", "Run": "results.run"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'l2d2c_sim' has no attribute '{name}'")
+    return getattr(import_module(f"l2d2c_sim.{_HOMES[name]}"), name)

@@ -29,6 +29,12 @@ class Draws:
             word ^= word >> 31
         return word
 
+    def under(self, *counters: int) -> "Draws":
+        """The draws whose counters begin with these, which then need not be hashed again for each."""
+        draws = object.__new__(Draws)
+        draws._key = self.bits(*counters)
+        return draws
+
     def uniform(self, *counters: int) -> float:
         """A number in [0, 1)."""
         return (self.bits(*counters) >> 11) / 2**53
@@ -39,7 +45,8 @@ class Draws:
     def shuffled(self, count: int, *counters: int) -> Iterator[int]:
         """range(count) in random order. Taking k of them costs k steps, whatever the count."""
         moved: dict[int, int] = {}
+        draws = self.under(*counters)
         for position in range(count):
-            pick = position + self.below(count - position, *counters, position)
+            pick = position + draws.below(count - position, position)
             yield moved.get(pick, pick)
             moved[pick] = moved.pop(position, position)

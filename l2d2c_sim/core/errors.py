@@ -1,4 +1,4 @@
-"""The one error that means "the user's input is wrong"."""
+"""The errors that users see as a message, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -20,10 +20,15 @@ class BadSetting(BadInput):
         return f"{self.key}: {self.problem}"
 
 
+class RunFailed(RuntimeError):
+    """The input was fine, and the run could not be brought to its end."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest choice, or else lists them."""
     names = sorted(choices)
-    close = get_close_matches(word.lower(), names, n=1)
+    by_lower_case = {name.lower(): name for name in names}
+    close = get_close_matches(word.lower(), by_lower_case, n=1)
     if close:
-        return f"Did you mean '{close[0]}'?"
+        return f"Did you mean '{by_lower_case[close[0]]}'?"
     return f"Choose from: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."

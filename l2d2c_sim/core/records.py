@@ -1,5 +1,7 @@
 """What nodes and drivers tell observers. Tables, metrics and evaluators see nothing else."""
 
+from typing import Protocol
+
 from msgspec import Struct
 
 from l2d2c_sim.core.masks import Mask
@@ -31,6 +33,7 @@ class Note(Struct, frozen=True, gc=False):
     task: int | None = None
     peer: int | None = None
     detail: str | None = None
+    fault: int | None = None  # the index among the scenario's faults of the one that caused it; -1 for churn
 
 
 class Measured(Struct, frozen=True, gc=False):
@@ -41,3 +44,12 @@ class Measured(Struct, frozen=True, gc=False):
 
 
 Record = Trained | Adopted | Note | Measured
+
+# Kinds of note after which an agent is down, or up.
+GOES_DOWN = ("crash", "leave")
+GOES_UP = ("restart", "join")
+
+
+class Observer(Protocol):
+    def record(self, now: int, agent: int | None, record: Record) -> None:
+        """Records come in order of time. Those of the whole network have no agent."""

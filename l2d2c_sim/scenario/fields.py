@@ -2,8 +2,17 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
 
+from l2d2c_sim.core.errors import BadSetting, suggest
 from l2d2c_sim.scenario import units
 
 MAX_AGENTS = 100_000
@@ -12,8 +21,24 @@ MAX_TASKS = 65_536
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        coerce_numbers_to_str=True,
+        serialize_by_alias=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    nested = str(key).partition(".")[0] in known
+                    hint = "Nest the keys instead of joining them." if nested else suggest(str(key), known)
+                    raise BadSetting(str(key), f"unknown key. {hint}")
+        return given
 
 
 def _no_truth_value(value: Any) -> Any:

@@ -17,6 +17,7 @@ from l2d2c_sim.scenario.fields import (
     Section,
     Whole,
 )
+from l2d2c_sim.scenario.kinds import Kinds
 
 IMAGE_SIDE = 12
 Seed32 = Annotated[Whole, Field(lt=2**32)]
@@ -104,9 +105,6 @@ class ScriptedSettings(LearnerShape):
     script: dict[Whole, dict[Whole, Annotated[list[float], Field(min_length=1)]]] = {}
 
 
-LEARNERS: dict[str, type[Section]] = {
-    "mask_ppo": MaskPPOSettings,
-    "surrogate": SurrogateSettings,
-    "scripted": ScriptedSettings,
-}
-SUITES: dict[str, type[Section]] = {"ctgraph": CTGraphTasks}
+LearnerSettings = MaskPPOSettings | SurrogateSettings | ScriptedSettings
+LEARNERS = Kinds("kind", MaskPPOSettings, SurrogateSettings, ScriptedSettings)
+SUITES = Kinds("suite", CTGraphTasks)

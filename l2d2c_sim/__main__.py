@@ -1,0 +1,4 @@
+from l2d2c_sim.cli.main import main
+
+if __name__ == "__main__":
+    main()

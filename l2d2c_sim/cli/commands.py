@@ -1,0 +1,99 @@
+"""The commands that work on one scenario or run."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from l2d2c_sim.cli.options import Device, Quiet, ScenarioName, Seed, Settings, Workers, read_scenario
+from l2d2c_sim.core.errors import BadInput
+
+commands = Typer()
+
+
+@commands.command("run")
+def run(
+    scenario: ScenarioName,
+    settings: Settings = None,
+    seed: Seed = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default, a new folder under runs/.")] = None,
+    workers: Workers = None,
+    device: Device = "auto",
+    quiet: Quiet = False,
+    force: Annotated[bool, Option("--force", help="Replace the run that --out holds.")] = False,
+) -> None:
+    """Run a scenario, and write its tables and report."""
+    from l2d2c_sim.plan.plan import make_plan
+    from l2d2c_sim.results.folder import check_free, new_folder
+
+    plan = make_plan(read_scenario(scenario, settings, seed))
+    if out is not None:
+        check_free(out, force)
+
+    from l2d2c_sim.cli.display import progress_bar, show_run, warn
+    from l2d2c_sim.runner.single import Runner
+
+    name = Path(scenario).stem
+    runner = Runner(plan, name, workers, device.lower())
+    warn(runner.warnings)
+    folder = out or new_folder(name)
+    with progress_bar(f"{name} ({plan.scenario.learner.kind})", quiet) as progress:
+        result = runner.run(folder, force, progress=progress)
+    warn(result.summary["warnings"][len(runner.warnings) :])
+    show_run(result.summary, folder)
+
+
+@commands.command("check")
+def check(scenario: ScenarioName, settings: Settings = None, seed: Seed = None) -> None:
+    """Validate a scenario, and print it resolved, with its size. Runs nothing."""
+    from l2d2c_sim.cli.listings import describe
+    from l2d2c_sim.plan.plan import make_plan
+
+    print(describe(make_plan(read_scenario(scenario, settings, seed))))
+
+
+@commands.command("list")
+def list_bundled() -> None:
+    """List the bundled scenarios, studies and topologies."""
+    from l2d2c_sim.cli.listings import catalogue
+
+    print(catalogue())
+
+
+@commands.command("report")
+def report(folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run.")]) -> None:
+    """Rebuild report.html from the recorded tables."""
+    from l2d2c_sim.report.run_report import write_run_report
+    from l2d2c_sim.results.run import load
+
+    write_run_report(load(folder), folder / "report.html")
+    print(folder / "report.html")
+
+
+@commands.command("fit")
+def fit(
+    scenario: ScenarioName,
+    settings: Settings = None,
+    seed: Seed = None,
+    runs: Annotated[int, Option(metavar="N", min=1, max=1000, help="Real runs, on consecutive seeds.")] = 3,
+    out: Annotated[Path | None, Option(metavar="FILE", help="By default, SCENARIO-fit.json.")] = None,
+    workers: Workers = None,
+    device: Device = "auto",
+    quiet: Quiet = False,
+    force: Annotated[bool, Option("--force", help="Replace the file.")] = False,
+) -> None:
+    """Fit a surrogate learner to real learning runs of a scenario."""
+    from l2d2c_sim.cli.display import progress_bar
+    from l2d2c_sim.fitting.transitions import fit_surrogate, write_fit
+
+    name, layers = Path(scenario).stem, read_scenario(scenario, settings, seed)
+    out = out or Path(f"{name}-fit.json")
+    if out.is_dir() or not out.parent.is_dir():
+        raise BadInput(f"{out}: give --out a file in a folder that exists.")
+    if out.exists() and not force:
+        raise BadInput(f"{out}: the file exists. Use another --out, or --force to replace it.")
+    with progress_bar(f"fitting to {name} (mask_ppo)", quiet) as progress:
+        fitted = fit_surrogate(layers, name, runs, workers, device.lower(), progress)
+    write_fit(fitted, out)
+    print(f"Fitted to {fitted.fitted_on['iterations']:,} iterations of mask_ppo. To use it:")
+    print(f"  --set learner.kind=surrogate learner.fit={out}")

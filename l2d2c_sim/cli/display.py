@@ -1,0 +1,89 @@
+"""Progress and warnings on standard error, results on standard output."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from l2d2c_sim.core.wording import learner_label, readable_bytes, readable_seconds
+
+# Without a terminal, as in a batch job's log, a line this often.
+_LOG_INTERVAL_S = 30
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(title: str, quiet: bool) -> Iterator[Callable[[float], None] | None]:
+    if quiet or not sys.stderr.isatty():
+        yield None if quiet else _progress_lines(title)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    label = TextColumn("{task.description}", markup=False)
+    columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(compact=True), "left"
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, transient=True, refresh_per_second=4, speed_estimate_period=600
+    ) as bar:
+        task = bar.add_task(title, total=1.0)
+        yield lambda part: bar.update(task, completed=part)
+
+
+def _progress_lines(title: str) -> Callable[[float], None]:
+    began = shown = time.monotonic()
+
+    def show(part: float) -> None:
+        nonlocal shown
+        now = time.monotonic()
+        if part and now - shown >= _LOG_INTERVAL_S:
+            shown = now
+            left = readable_seconds((now - began) * (1 - part) / part)
+            print(f"{title}: {part:.0%}, {left} left", file=sys.stderr, flush=True)
+
+    return show
+
+
+def show_run(summary: Mapping[str, Any], folder: Path) -> None:
+    watched = {"collective": "collective", "each": "mean of the agents"}
+    rows = {"Learner": learner_label(summary)}
+    rows["Run"] = (
+        f"{summary['agents']:,} agents, {summary['iterations']:,} iterations, seed {summary['seed']}"
+    )
+    rows["Time"] = (
+        f"{readable_seconds(summary['sim_time_s'])} simulated in {readable_seconds(summary['wall_time_s'])}"
+    )
+    for watch, icr in summary["icr"].items():
+        rows[f"Final ICR, {watched.get(watch, f'agent {watch}')}"] = f"{icr:.2f} of {summary['tasks']}"
+    if summary["iterations"]:
+        rows["Mean training return"] = f"{summary['mean_training_return']:.3f}"
+    if summary["iterations"] and (summary["faults"] or summary["churn"]):
+        rows["Return per agent-time"] = f"{summary['return_per_agent_time']:.3f}"
+    if summary["unfinished_agents"]:
+        rows["Unfinished agents"] = f"{summary['unfinished_agents']:,}"
+    if (waits := summary["query_to_mask_s"])["count"]:
+        rows["Query to mask"] = (
+            f"median {readable_seconds(waits['median'])}, p95 {readable_seconds(waits['p95'])}"
+        )
+    masks, control = readable_bytes(summary["bytes_masks"]), readable_bytes(summary["bytes_control"])
+    rows["Bytes"] = f"{masks} of masks, {control} of control"
+    rows["Fingerprint"] = summary["fingerprint"]
+    rows["Report"] = str(folder / "report.html")
+    counts = [["Message", "sent", "lost", "cancelled"]] + [
+        [kind, *(f"{total[outcome]:,}" for outcome in ("sent", "lost", "cancelled"))]
+        for kind, total in summary["messages"].items()
+        if total["sent"] or total["cancelled"]
+    ]
+    if len(counts) > 1:
+        print(
+            "\n".join(f"{kind:<10}" + "".join(f"{cell:>12}" for cell in cells) for kind, *cells in counts),
+            end="\n\n",
+        )
+    width = max(map(len, rows))
+    print("\n".join(f"{label:<{width}}  {value}" for label, value in rows.items()))

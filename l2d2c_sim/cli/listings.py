@@ -1,0 +1,44 @@
+"""What `check` and `list` print."""
+
+from pathlib import Path
+
+from l2d2c_sim.core.time import seconds
+from l2d2c_sim.core.wording import learner_label, readable_bytes, readable_seconds
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.warnings import find_warnings, late_faults
+from l2d2c_sim.scenario.bundled import bundled
+from l2d2c_sim.scenario.documents import to_yaml
+from l2d2c_sim.scenario.loading import settings_of
+
+_HEADINGS = {"scenario": "Scenarios", "study": "Studies", "topology": "Topologies"}
+
+
+def describe(plan: Plan) -> str:
+    """The resolved scenario, and under it as comments its size, so that the whole is a scenario file."""
+    scenario, layout = plan.scenario, plan.layout
+    remarks = [
+        f"Learner: {learner_label({'learner': scenario.learner.kind})}.",
+        f"{scenario.agents.count:,} agents and {scenario.tasks.total:,} tasks, on {layout.nodes:,} nodes "
+        f"and {layout.link_count:,} links.",
+        f"{plan.iterations:,} iterations and about {plan.queries:,} IDQs in "
+        f"{readable_seconds(seconds(plan.duration))} of simulated time.",
+        f"A mask has {readable_bytes(plan.mask_bytes)}.",
+        *plan.notes,
+        *late_faults(plan),
+        *(f"Warning: {warning}" for warning in find_warnings(plan)),
+    ]
+    lines = [f"# {line}" for remark in remarks for line in remark.splitlines()]
+    return "\n".join([to_yaml(settings_of(scenario)), *lines])
+
+
+def catalogue() -> str:
+    sections = []
+    for kind, heading in _HEADINGS.items():
+        if files := bundled(kind):
+            lines = (f"  {name:<16} {_first_comment(path)}" for name, path in files.items())
+            sections.append("\n".join([f"{heading}:", *lines]))
+    return "\n\n".join(sections)
+
+
+def _first_comment(path: Path) -> str:
+    return path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")

@@ -1,0 +1,5 @@
+"""The command for studies."""
+
+from typer import Typer
+
+commands = Typer()

@@ -1,0 +1,45 @@
+"""Users' code, named as `module:name` or `path/to/file.py:name`. Importing it runs it."""
+
+import sys
+from hashlib import blake2b
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from l2d2c_sim.core.errors import BadInput, suggest
+
+
+def import_named(reference: str) -> Any:
+    where, _, name = reference.rpartition(":")
+    module = import_code(where)
+    if not hasattr(module, name):
+        offered = (known for known, thing in vars(module).items() if callable(thing) and known[0] != "_")
+        raise BadInput(f"{where} defines no '{name}'. {suggest(name, offered)}")
+    return getattr(module, name)
+
+
+def import_code(where: str) -> ModuleType:
+    try:
+        return _import_file(Path(where)) if where.endswith(".py") else import_module(where)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{where}.".startswith(f"{error.name}."):
+            raise BadInput(f"there is no module '{where}'. Install it, or put it beside this file.") from None
+        raise BadInput(f"importing {where} failed with {type(error).__name__}: {error}") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Named by its content, so that an edit is seen and a copy is the same module."""
+    source = path.read_bytes()
+    name = f"l2d2c_plugin_{blake2b(source, digest_size=8).hexdigest()}"
+    if name not in sys.modules:
+        spec = spec_from_file_location(name, path)
+        assert spec is not None
+        module = sys.modules[name] = module_from_spec(spec)
+        try:
+            exec(compile(source, path, "exec"), vars(module))  # cached bytecode can miss a quick edit
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,31 @@
+"""Figures in words, the same on the terminal and in reports."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_STAND_INS = {
+    "surrogate": "surrogate (drawn from a fit: not real learning)",
+    "scripted": "scripted (follows a script: not real learning)",
+}
+
+
+def learner_label(summary: Mapping[str, Any]) -> str:
+    kind = summary["learner"]
+    on = f" ({summary['engine']} engine, {summary['device']})" if summary.get("engine") else ""
+    return _STAND_INS.get(kind, f"{kind}{on}")
+
+
+def readable_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if abs(count) < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.2f} TB"
+
+
+def readable_seconds(span: float) -> str:
+    if 0 < span < 0.9995:
+        return f"{span * 1000:.3g} ms"
+    if span < 120:
+        return f"{span:.3g} s"
+    return f"{span / 60:.3g} min" if span < 7200 else f"{span / 3600:,.1f} h"

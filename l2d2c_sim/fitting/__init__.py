@@ -1,0 +1,1 @@
+"""Fitting the surrogate learner to real runs."""

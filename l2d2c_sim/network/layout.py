@@ -1,0 +1,87 @@
+"""The network as planned: its nodes and links, and where the agents sit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from l2d2c_sim.core.errors import suggest
+
+
+class LinkSpec(NamedTuple):
+    """One direction of a link."""
+
+    latency: int
+    bandwidth: int
+    loss: float
+
+
+@dataclass(frozen=True)
+class Layout:
+    nodes: int
+    links: Sequence[Mapping[int, LinkSpec]] | None  # by source, then target; None for a full mesh
+    default_link: LinkSpec
+    homes: Sequence[int]  # the node of each agent
+    routers: bool = False  # nodes are machines of their own, which outlive the agents on them
+    hubs: Sequence[int] = ()
+    leaves: frozenset[int] = frozenset()  # on no shortest path between others, while all links are up
+    names: Sequence[str] = ()  # a file's ids
+    labels: Mapping[int, str] = field(default_factory=dict)
+    positions: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    uplinks: Mapping[int, int] = field(default_factory=dict)  # a file's limits for the agents on a node
+    downlinks: Mapping[int, int] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def link_count(self) -> int:
+        if self.links is None:
+            return self.nodes * (self.nodes - 1) // 2
+        return sum(target > source for source, targets in enumerate(self.links) for target in targets)
+
+    @cached_property
+    def residents(self) -> Mapping[int, Sequence[int]]:
+        residents: dict[int, list[int]] = {}
+        for agent, node in enumerate(self.homes):
+            residents.setdefault(node, []).append(agent)
+        return residents
+
+    def spec(self, source: int, target: int) -> LinkSpec:
+        """Agents on one node talk over its self-loop, or else over a default link."""
+        return self.default_link if self.links is None else self.links[source].get(target, self.default_link)
+
+    def has_link(self, source: int, target: int) -> bool:
+        return source != target and (self.links is None or target in self.links[source])
+
+    def neighbours(self, agent: int) -> list[int] | None:
+        """The agents on the same node or the next. None on a mesh."""
+        if self.links is None:
+            return None
+        home = self.homes[agent]
+        near = (other for node in {home, *self.links[home]} for other in self.residents.get(node, ()))
+        return sorted(other for other in near if other != agent)
+
+    def name(self, node: int) -> str:
+        return self.names[node] if self.names else str(node)
+
+    def node_named(self, name: str) -> int:
+        """By id, or else by label. Raises ValueError with the reason."""
+        found = self._by_name.get(name) or self._by_label.get(name.casefold(), [])
+        if len(found) > 1:
+            ids = ", ".join(self.name(node) for node in found[:10])
+            raise ValueError(f"several nodes are labelled '{name}'. Write one of their ids: {ids}.")
+        if not found:
+            choices = [*self.labels.values(), *self.names]
+            hint = suggest(name, choices) if choices else f"The nodes are 0 to {self.nodes - 1}."
+            raise ValueError(f"there is no node '{name}'. {hint}")
+        return found[0]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        return {self.name(node): [node] for node in range(self.nodes)}
+
+    @cached_property
+    def _by_label(self) -> dict[str, list[int]]:
+        nodes: dict[str, list[int]] = {}
+        for node in range(self.nodes):
+            nodes.setdefault(self.labels.get(node, self.name(node)).casefold(), []).append(node)
+        return nodes

@@ -1,0 +1,55 @@
+"""The load that a run put on each link and node, as columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from l2d2c_sim.core.time import seconds
+from l2d2c_sim.network.channels import Link
+from l2d2c_sim.network.fabric import Fabric
+
+
+def link_load(fabric: Fabric) -> dict[str, list[Any]]:
+    """A row for each direction of each link. A mesh's unused links are left out."""
+    layout, links = fabric.layout, dict(fabric.links)
+    for source, targets in enumerate(layout.links or ()):
+        for target, spec in targets.items():
+            if source * layout.nodes + target not in links:
+                links[source * layout.nodes + target] = Link(source, target, spec)
+    ordered = [links[key] for key in sorted(links)]
+    return {
+        "source": [link.source for link in ordered],
+        "target": [link.target for link in ordered],
+        "latency_s": [seconds(link.latency) for link in ordered],
+        "bandwidth_bit_s": [link.bandwidth for link in ordered],
+        "messages": [link.messages for link in ordered],
+        "bytes": [link.control_bytes + link.mask_bytes for link in ordered],
+        "control_bytes": [link.control_bytes for link in ordered],
+        "mask_bytes": [link.mask_bytes for link in ordered],
+    }
+
+
+def node_load(fabric: Fabric, hubs: Sequence[int]) -> dict[str, list[Any]]:
+    """A message counts once at each node that sent, forwarded or received it."""
+    layout = fabric.layout
+    nodes = range(layout.nodes)
+    control, masks = [0] * layout.nodes, [0] * layout.nodes
+    for agent, home in enumerate(layout.homes):
+        control[home] += fabric.control_sent[agent]
+        masks[home] += fabric.masks_sent[agent]
+    for link in fabric.links.values():
+        if link.source != link.target:
+            control[link.target] += link.control_bytes - link.lost_control_bytes
+            masks[link.target] += link.mask_bytes - link.lost_mask_bytes
+    hub_homes = {layout.homes[hub] for hub in hubs}
+    positions = [layout.positions.get(node, (None, None)) for node in nodes]
+    return {
+        "node": list(nodes),
+        "name": [layout.labels.get(node) or layout.name(node) for node in nodes],
+        "agents": [layout.residents.get(node, []) for node in nodes],
+        "hub": [node in hub_homes for node in nodes],
+        "longitude": [position[0] for position in positions],
+        "latitude": [position[1] for position in positions],
+        "bytes": [sum(pair) for pair in zip(control, masks, strict=True)],
+        "control_bytes": control,
+        "mask_bytes": masks,
+    }

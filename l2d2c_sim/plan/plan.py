@@ -1,0 +1,169 @@
+"""A scenario resolved into its graph, timetable, hubs and fault schedule. Nothing here runs or learns."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from l2d2c_sim.core.errors import BadSetting, suggest
+from l2d2c_sim.learning.fit_file import Fit, read_fit
+from l2d2c_sim.learning.sizes import encoded_size
+from l2d2c_sim.network.layout import Layout, LinkSpec
+from l2d2c_sim.network.replay import replay_trace
+from l2d2c_sim.network.schedule import build_schedule
+from l2d2c_sim.plan.timetable import Timetable
+from l2d2c_sim.protocol.membership import Membership, Roster
+from l2d2c_sim.protocol.messages import KINDS
+from l2d2c_sim.protocol.standing import Place
+from l2d2c_sim.scenario.consistency import check_agents
+from l2d2c_sim.scenario.layers import Layers
+from l2d2c_sim.scenario.learning import SurrogateSettings
+from l2d2c_sim.scenario.loading import resolve
+from l2d2c_sim.scenario.network import Mesh, TopologyFile
+from l2d2c_sim.scenario.schema import Scenario
+
+MAX_PERIODS = 2_000_000
+MAX_WEIGHTS = 50_000_000
+
+
+class Plan:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.timetable = Timetable(scenario)
+        self.mask_bytes = encoded_size(
+            scenario.tasks, scenario.learner.hidden, scenario.protocol.mask_encoding
+        )
+        self.message_kinds = KINDS
+        self.plugin_sources: list[Path] = []  # users' code that is installed, rather than saved with the run
+        self.fit: Fit | None = None
+        if isinstance(scenario.learner, SurrogateSettings):
+            self.fit = read_fit(scenario.learner.fit)
+            self.fit.check_bound(scenario)
+        self.layout = _layout(scenario)
+        self.hubs = _hubs(scenario, self.layout)
+        self._hub_set = frozenset(self.hubs)
+        self._turns: dict[int, Sequence[int]] = {}  # shared, or n agents would hold n lists of √n hubs
+        trace, trace_notes = replay_trace(scenario)
+        self.schedule = build_schedule(scenario, self.layout, self.hubs, trace)
+        self.notes = [*self.layout.notes, *trace_notes]
+        agents = range(scenario.agents.count)
+        self.founders = Roster(agent for agent in agents if agent not in self.schedule.joins)
+        self._check_drops()
+        self._check_limits()
+
+    def start(self, agent: int) -> int:
+        """When the agent is meant to begin training."""
+        return max(self.timetable.start(agent), self.schedule.joins.get(agent, 0))
+
+    @cached_property
+    def duration(self) -> int:
+        """About how long the run lasts, if no agent is ever down."""
+        timetable, agents = self.timetable, range(self.scenario.agents.count)
+        end = max(
+            self.start(agent) + timetable.iterations * timetable.iteration_time(agent) for agent in agents
+        )
+        return min(end, self.scenario.until or end)
+
+    @cached_property
+    def iterations(self) -> int:
+        """About how many iterations all agents train, if none is ever down."""
+        timetable, agents = self.timetable, range(self.scenario.agents.count)
+        fitting = ((self.duration - self.start(agent)) // timetable.iteration_time(agent) for agent in agents)
+        return sum(max(0, min(timetable.iterations, count)) for count in fitting)
+
+    @cached_property
+    def queries(self) -> int:
+        """About how many IDQs they send or cancel."""
+        protocol, agents = self.scenario.protocol, self.scenario.agents.count
+        reached: float = {"gossip": protocol.fanout, "hub": 1}.get(protocol.discovery, agents)
+        if protocol.discovery == "neighbours" and self.layout.links is not None:
+            reached = sum(len(self.layout.neighbours(agent) or ()) for agent in range(agents)) / agents
+        rounds = self.iterations * protocol.queries_per_slot / self.timetable.per_slot
+        return round(rounds * min(reached, agents - 1))
+
+    def place(self, agent: int) -> Place:
+        scenario = self.scenario
+        neighbours = self.layout.neighbours(agent) if scenario.protocol.discovery == "neighbours" else None
+        own_hubs = self._own_hubs(agent) if scenario.protocol.discovery == "hub" else ()
+        lowest = scenario.tasks.lowest_return
+        return Place(agent, scenario.seed, scenario.protocol, lowest, neighbours, self.hubs, own_hubs)
+
+    def membership(self, agent: int, via: Sequence[int] = ()) -> Membership:
+        """What the agent knows when it first comes up. A newcomer knows only `via`."""
+        bootstrap = via or self.scenario.protocol.bootstrap
+        if bootstrap or agent in self.schedule.joins:
+            return Membership(agent, Roster(), [peer for peer in bootstrap or () if peer != agent])
+        return Membership(agent, self.founders)
+
+    def _own_hubs(self, agent: int) -> Sequence[int]:
+        if agent in self._hub_set:
+            return (agent,)
+        if self.layout.links is not None and self.hubs is self.layout.hubs:
+            return tuple(self.layout.links[agent])  # a leaf reaches the others only through its own
+        turn = agent % len(self.hubs)
+        if turn not in self._turns:
+            self._turns[turn] = (*self.hubs[turn:], *self.hubs[:turn])
+        in_turn = self._turns[turn]
+        adjacent = self._hub_set.intersection(self.layout.neighbours(agent) or ())
+        return sorted(in_turn, key=lambda hub: hub not in adjacent) if adjacent else in_turn
+
+    def _check_drops(self) -> None:
+        kinds = [kind.__name__ for kind in self.message_kinds]
+        for index, fault in enumerate(self.scenario.faults):
+            if drop := fault.drop:
+                ends = [agent for agent in (drop.sender, drop.receiver) if agent is not None]
+                check_agents(f"faults.{index}.drop", ends, self.scenario)
+                if drop.kind and drop.kind.upper() not in kinds:
+                    problem = f"no message is called '{drop.kind}'. {suggest(drop.kind, kinds)}"
+                    raise BadSetting(f"faults.{index}.drop.kind", problem)
+
+    def _check_limits(self) -> None:
+        scenario, protocol, churn = self.scenario, self.scenario.protocol, self.scenario.churn
+        periods = {"evaluation.every": scenario.checkpoint_interval}
+        if protocol.discovery == "hub":
+            periods["protocol.report_interval"] = protocol.report_interval
+        if scenario.faults or churn or protocol.bootstrap:
+            periods["protocol.probe_interval"] = protocol.probe_interval
+            periods["protocol.connect_timeout"] = protocol.connect_timeout
+        for key, period in periods.items():
+            if (count := self.duration // period) > MAX_PERIODS:
+                raise BadSetting(key, f"the run has {count:,} of these, past the limit of {MAX_PERIODS:,}.")
+        slowest = max(map(self.timetable.iteration_time, range(scenario.agents.count)))
+        if churn and churn.up and 5 * churn.up < slowest and scenario.until is None:
+            problem = "agents would hardly ever stay up for a whole iteration. Raise it, or set `until`."
+            raise BadSetting("churn.up", problem)
+        if encoded_size(scenario.tasks, scenario.learner.hidden, "scores") > 4 * MAX_WEIGHTS:
+            raise BadSetting("learner.hidden", f"the network is past the limit of {MAX_WEIGHTS:,} weights.")
+
+
+def make_plan(layers: Layers) -> Plan:
+    scenario = resolve(layers)
+    try:
+        return Plan(scenario)
+    except BadSetting as error:
+        raise layers.locate(error) from None
+
+
+def _layout(scenario: Scenario) -> Layout:
+    network, agents = scenario.network, scenario.agents.count
+    link = LinkSpec(network.latency, network.bandwidth, network.loss)
+    # NetworkX is imported only where it is needed, to keep `check` quick.
+    if isinstance(network.topology, TopologyFile):
+        from l2d2c_sim.network.placement import place
+
+        return place(network.topology, network.placement, agents, link, scenario.seed)
+    if network.placement != "auto":
+        raise BadSetting("network.placement", "this is for a topology file. Here each agent is a node.")
+    if isinstance(network.topology, Mesh):
+        return Layout(agents, None, link, range(agents))
+    from l2d2c_sim.network.generators import generate
+
+    return generate(network.topology, agents, link, scenario.seed)
+
+
+def _hubs(scenario: Scenario, layout: Layout) -> Sequence[int]:
+    named = scenario.protocol.hubs
+    hubs = range(named) if isinstance(named, int) else named
+    if layout.hubs and (hubs is None or list(hubs) == list(layout.hubs)):
+        return layout.hubs
+    return hubs or range(math.ceil(math.sqrt(scenario.agents.count)))

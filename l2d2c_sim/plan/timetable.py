@@ -1,0 +1,49 @@
+"""When each agent trains, and on what. The network has no say in it, so a study's arms are paired."""
+
+from functools import lru_cache
+
+from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.scenario.schema import Scenario
+
+
+class Timetable:
+    def __init__(self, scenario: Scenario) -> None:
+        self.per_slot = scenario.iterations_per_slot
+        self.iterations = scenario.iterations_per_agent
+        queries = scenario.protocol.queries_per_slot
+        self.query_positions = frozenset(k * self.per_slot // queries for k in range(queries))
+        self._agents, self._curriculum = scenario.agents, scenario.curriculum
+        self._tasks = scenario.tasks.total
+        self._orders = Draws(scenario.seed, "curriculum")
+        self._starts = Draws(scenario.seed, "start")
+        self._jitters = Draws(scenario.seed, "jitter")
+        self._shuffled = lru_cache(maxsize=self._agents.count)(self._shuffle)
+
+    def task(self, agent: int, slot: int) -> int:
+        order = self._curriculum.per_agent.get(agent, self._curriculum.order)
+        if isinstance(order, list):
+            return order[slot % len(order)]
+        if order == "random":
+            return self._orders.below(self._tasks, agent, slot)
+        lap, position = divmod(slot, self._tasks)
+        return position if order == "sequential" else self._shuffled(agent, lap)[position]
+
+    def start(self, agent: int) -> int:
+        own = self._agents.per_agent.get(agent)
+        if own is not None and own.start is not None:
+            return own.start
+        return self._starts.below(self._agents.iteration_time, agent)
+
+    def iteration_time(self, agent: int) -> int:
+        own = self._agents.per_agent.get(agent)
+        return (own.iteration_time if own else None) or self._agents.iteration_time
+
+    def duration(self, agent: int, iteration: int) -> int:
+        swing = self._agents.jitter * (2 * self._jitters.uniform(agent, iteration) - 1)
+        nominal = self.iteration_time(agent)
+        return max(1, nominal + round(nominal * swing))
+
+    def _shuffle(self, agent: int, lap: int) -> list[int]:
+        needed = min(self._tasks, self._curriculum.slots - lap * self._tasks)
+        order = self._orders.shuffled(self._tasks, agent, lap)
+        return [next(order) for _ in range(needed)]

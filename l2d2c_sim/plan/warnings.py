@@ -1,0 +1,121 @@
+"""What is allowed, and would silently stop sharing or mean less than it seems to."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.core.time import SECOND, seconds
+from l2d2c_sim.network.channels import Route
+from l2d2c_sim.network.fabric import Fabric
+from l2d2c_sim.network.schedule import CHURN
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.network import Network
+from l2d2c_sim.scenario.schema import ProtocolSettings
+
+# Routes are tried between all agents up to this many, and between a seeded sample of more.
+SAMPLED_AGENTS = 32
+
+_READ_ONLY_BY = {"fanout": ("gossip", "hub"), "report_interval": ("hub",), "hubs": ("hub",)}
+
+
+def find_warnings(plan: Plan) -> list[str]:
+    return [*_reach(plan), *_timing(plan), *_idle_settings(plan), *_stretched_fit(plan)]
+
+
+def late_faults(plan: Plan) -> list[str]:
+    """For `check`. A run's summary knows which faults never fired."""
+    end = f"the run's end at about {seconds(plan.duration):,.0f} s"
+    late = [index for index, fault in enumerate(plan.scenario.faults) if (fault.at or 0) > plan.duration]
+    sentences = [f"Fault {index} comes after {end}." for index in late]
+    if rows := sum(change.cause == CHURN and change.time > plan.duration for change in plan.schedule.changes):
+        sentences.append(f"{rows:,} of the trace's rows come after {end}.")
+    return sentences
+
+
+def _reach(plan: Plan) -> Iterator[str]:
+    layout = plan.layout
+    if layout.routers and layout.links is not None:
+        reached = [layout.homes[0]]
+        seen = set(reached)
+        for node in reached:  # grows as it is walked
+            fresh = [other for other in layout.links[node] if other not in seen]
+            reached += fresh
+            seen.update(fresh)
+        if apart := [agent for agent, home in enumerate(layout.homes) if home not in seen]:
+            yield f"Not all agents can reach each other: {_some(apart)} cannot reach agent 0."
+        agents = range(len(layout.homes))
+        asks_neighbours = plan.scenario.protocol.discovery == "neighbours" and len(agents) > 1
+        if asks_neighbours and (alone := [agent for agent in agents if not layout.neighbours(agent)]):
+            yield f"No other agent is one link away from {_some(alone)}, whose queries reach nobody."
+
+
+def _timing(plan: Plan) -> Iterator[str]:
+    scenario, protocol = plan.scenario, plan.scenario.protocol
+    if not protocol.queries_per_slot:
+        return
+    fabric = Fabric(plan.layout, scenario.network, scenario.seed)
+    drawn = islice(Draws(scenario.seed, "warnings").shuffled(scenario.agents.count), SAMPLED_AGENTS)
+    sample = sorted({*drawn, *islice(scenario.network.per_node, SAMPLED_AGENTS)})
+    slowest_reply = slowest_mask = (0.0, 0, 0)
+    for agent in sample:
+        place = plan.place(agent)
+        providers = sample if place.neighbours is None else place.neighbours[:SAMPLED_AGENTS]
+        asked = place.own_hubs[:1] or providers
+        for peer in {*asked, *providers} - {agent}:
+            there, back = fabric.route(agent, peer), fabric.route(peer, agent)
+            if there and back:
+                round_trip = there.latency + back.latency
+                transfer = round_trip + _sending(back, plan.mask_bytes + scenario.network.overhead)
+                slowest_mask = max(slowest_mask, (transfer, agent, peer))
+                slowest_reply = max(slowest_reply, (round_trip * (peer in asked), agent, peer))
+    time, agent, peer = slowest_reply
+    if time >= protocol.reply_window:
+        yield (
+            f"A round trip from agent {agent} to agent {peer} takes {seconds(time):.3g} s, and "
+            f"reply_window is {seconds(protocol.reply_window):g} s. Such replies are late, and count only if "
+            "no other came."
+        )
+    time, agent, peer = slowest_mask
+    if time > protocol.transfer_timeout:
+        yield (
+            f"A mask from agent {peer} to agent {agent} takes {seconds(time):,.1f} s even alone, and "
+            f"transfer_timeout is {seconds(protocol.transfer_timeout):g} s. Requests expire first."
+        )
+
+
+def _sending(route: Route, size: int) -> float:
+    return 8 * size * SECOND / min(channel.bandwidth for channel in route.channels)
+
+
+def _idle_settings(plan: Plan) -> Iterator[str]:
+    scenario, layout = plan.scenario, plan.layout
+    protocol = scenario.protocol
+    for name, readers in _READ_ONLY_BY.items():
+        changed = getattr(protocol, name) != ProtocolSettings.model_fields[name].default
+        if changed and protocol.discovery not in readers and not (name == "hubs" and scenario.faults):
+            yield f"protocol.{name} changes nothing under {protocol.discovery} discovery."
+    for name, default in layout.default_link._asdict().items():
+        if layout.routers and layout.link_count and default != Network.model_fields[name].default:
+            specs = (spec for targets in layout.links or () for spec in targets.values())
+            if all(getattr(spec, name) != default for spec in specs):
+                yield f"network.{name} applies to no link between nodes, because the file gives each its own."
+
+
+def _stretched_fit(plan: Plan) -> Iterator[str]:
+    if plan.fit is None:
+        return
+    if plan.timetable.per_slot > plan.fit.iterations_per_slot:
+        yield (
+            f"The surrogate was fitted on slots of {plan.fit.iterations_per_slot} iterations, and these have "
+            f"{plan.timetable.per_slot}. Later iterations are drawn as the last fitted one."
+        )
+    if plan.scenario.protocol.mask_encoding != plan.fit.mask_encoding:
+        yield (
+            f"The surrogate was fitted with `{plan.fit.mask_encoding}` masks. Another encoding changes the "
+            "bytes here, and not the learning."
+        )
+
+
+def _some(agents: Sequence[int]) -> str:
+    listed = ", ".join(map(str, agents[:8])) + (f" and {len(agents) - 8:,} more" if len(agents) > 8 else "")
+    return f"agent{'s' * (len(agents) > 1)} {listed}"

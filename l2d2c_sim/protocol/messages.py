@@ -1,0 +1,109 @@
+"""What agents say to each other. The receiver knows the sender from the connection."""
+
+from msgspec import Struct
+
+from l2d2c_sim.core.masks import Mask
+
+
+class Message(Struct, frozen=True, array_like=True, gc=False):
+    """The class's name is the message's kind in every table."""
+
+
+class IDQ(Message, frozen=True, tag=1):
+    """Who has a better mask for this task?"""
+
+    incarnation: int
+    query: int
+    task: int
+    performance: float
+    failed: tuple[int, ...] = ()  # providers that a hub should not name
+
+
+class QR(Message, frozen=True, tag=2):
+    """The provider has one."""
+
+    incarnation: int
+    query: int
+    task: int
+    provider: int
+    performance: float
+
+
+class MR(Message, frozen=True, tag=3):
+    """Send me your mask for this task."""
+
+    request: int
+    task: int
+
+
+class MTR(Message, frozen=True, tag=4):
+    """Here it is."""
+
+    request: int
+    task: int
+    mask: Mask
+
+
+class NOMASK(Message, frozen=True, tag=5):
+    """I hold none."""
+
+    request: int
+    task: int
+
+
+class JOIN(Message, frozen=True, tag=6):
+    """I am new, and know only you."""
+
+
+class TABLE(Message, frozen=True, tag=7):
+    """These are the peers that I know."""
+
+    online: tuple[int, ...]
+    offline: tuple[int, ...]
+
+
+class ANNOUNCE(Message, frozen=True, tag=8):
+    """This peer has joined."""
+
+    newcomer: int
+
+
+class BYE(Message, frozen=True, tag=9):
+    """I am leaving."""
+
+
+class PROBE(Message, frozen=True, tag=10):
+    """Are you back?"""
+
+
+class ALIVE(Message, frozen=True, tag=11):
+    """I am."""
+
+
+class CLAIM(Message, frozen=True, tag=12):
+    """To a hub: my performance on these tasks. A complete report replaces all my earlier claims."""
+
+    incarnation: int
+    claims: tuple[tuple[int, float], ...]
+    complete: bool
+
+
+class Listing(Struct, frozen=True, array_like=True, gc=False):
+    task: int
+    provider: int
+    performance: float
+    lifetime_ms: int  # what is left of it, because clocks differ
+
+
+class DIRECTORY(Message, frozen=True, tag=13):
+    """Between hubs: claims of my own agents."""
+
+    listings: tuple[Listing, ...]
+    restarted: bool = False  # I have lost my directory, so send me yours
+
+
+KINDS: tuple[type[Message], ...] = (
+    *(IDQ, QR, MR, MTR, NOMASK),
+    *(JOIN, TABLE, ANNOUNCE, BYE, PROBE, ALIVE),
+    *(CLAIM, DIRECTORY),
+)

@@ -1,0 +1,69 @@
+"""Everything that watches a run, and the summary that they give together."""
+
+from typing import Any
+
+import numpy as np
+
+from l2d2c_sim.agent.evaluator import Evaluator
+from l2d2c_sim.core.records import Observer
+from l2d2c_sim.core.time import SECOND, seconds
+from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.results.agent_time import AgentTime
+from l2d2c_sim.results.message_log import MessageLog
+from l2d2c_sim.results.recorder import Recorder
+from l2d2c_sim.results.recovery import Recovery
+from l2d2c_sim.results.tables import TableStore
+
+# Past this many IDQs, `record.messages: auto` keeps only counts.
+MAX_AUTO_ROWS = 500_000
+
+
+class Observers:
+    def __init__(self, plan: Plan, learner: Learner, store: TableStore) -> None:
+        scenario = self._scenario = plan.scenario
+        wanted = scenario.record.messages
+        self.keeps_messages = wanted == "all" or (wanted == "auto" and plan.queries <= MAX_AUTO_ROWS)
+        self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
+        self.recorder = Recorder(store, learner.statistics)
+        self.evaluator = Evaluator(scenario, learner, self.recorder.checkpoint)
+        self.recovery = Recovery(scenario.faults)
+        self._agent_time = AgentTime([plan.start(agent) for agent in range(scenario.agents.count)])
+        self.all: list[Observer] = [self.recorder, self.evaluator, self._agent_time]
+        if scenario.faults or scenario.churn:
+            self.all.append(self.recovery)
+
+    def figures(self, end: int) -> dict[str, Any]:
+        """Finish the tables, and give what was measured."""
+        icr = self.evaluator.finish(end)
+        recorder, counts = self.recorder, self.recorder.counts
+        recorder.finish()
+        messages = self.log.finish()
+        total = sum(kind["bytes"] for kind in messages.values())
+        waits = np.asarray(recorder.query_to_mask) / SECOND
+        median, p95 = np.percentile(waits, [50, 95]).tolist() if len(waits) else (None, None)
+        return {
+            "iterations": recorder.iterations,
+            "unfinished_agents": self._agent_time.unfinished,
+            "sim_time_s": seconds(end),
+            "final_icr": icr["collective"],
+            "icr": icr,
+            "mean_training_return": recorder.mean_training_return,
+            "return_per_agent_time": self._agent_time.mean(end),
+            "adoptions": counts["adopt"],
+            "queries": {
+                "asked": counts["queries"],
+                "unanswered": counts["queries"] - counts["answered"],
+                "late_replies": counts["late_replies"],
+                "expired_requests": counts["expired"],
+            },
+            "query_to_mask_s": {"count": len(waits), "median": median, "p95": p95},
+            "bytes_total": total,
+            "bytes_control": total - messages["MTR"]["bytes"],
+            "bytes_masks": messages["MTR"]["bytes"],
+            "control_messages": sum(kind["sent"] for kind in messages.values()) - messages["MTR"]["sent"],
+            "messages": messages,
+            "messages_recorded": "all" if self.keeps_messages else "counts",
+            "churn": self.recovery.of_churn() if self._scenario.churn else None,
+            "fingerprint": recorder.fingerprint(self.log.digest()),
+        }

@@ -1,0 +1,89 @@
+"""Settings that are each fine alone, and do not fit together."""
+
+from collections.abc import Iterable
+
+from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.scenario.fields import MAX_TASKS
+from l2d2c_sim.scenario.learning import PPOSettings, ScriptedSettings
+from l2d2c_sim.scenario.schema import Scenario
+
+MAX_LEAVES = 4096
+MAX_BATCH = 1_000_000
+MAX_ITERATIONS = 10**9
+
+
+def check_consistency(scenario: Scenario) -> None:
+    _check_tasks(scenario)
+    _check_batches(scenario)
+    _check_ids(scenario)
+
+
+def check_agents(key: str, ids: Iterable[int], scenario: Scenario) -> None:
+    _check_range(key, ids, scenario.agents.count, "agent")
+
+
+def _check_range(key: str, ids: Iterable[int], count: int, noun: str) -> None:
+    for number in ids:
+        if number >= count:
+            raise BadSetting(key, f"there is no {noun} {number}. The {noun}s are 0 to {count - 1}.")
+
+
+def _check_tasks(scenario: Scenario) -> None:
+    tasks = scenario.tasks
+    if tasks.leaves > MAX_LEAVES:
+        problem = f"{tasks.leaves:,} leaves are past the limit of {MAX_LEAVES:,}. Lower depth or branching."
+        raise BadSetting("tasks.depth", problem)
+    if tasks.count and tasks.image_seeds:
+        raise BadSetting("tasks.count", "give either this or image_seeds, not both.")
+    if tasks.image_seeds and len(set(tasks.image_seeds)) < len(tasks.image_seeds):
+        raise BadSetting("tasks.image_seeds", "a seed is repeated, and would give the same tasks twice.")
+    if tasks.total > MAX_TASKS:
+        raise BadSetting("tasks.image_seeds", f"{tasks.total:,} tasks are past the limit of {MAX_TASKS:,}.")
+
+
+def _check_batches(scenario: Scenario) -> None:
+    learner, steps = scenario.learner, scenario.curriculum.steps_per_slot
+    batch = learner.steps_per_iteration
+    an_iteration = f"rollout {learner.rollout} × {learner.envs} envs = {batch} steps"
+    if batch > MAX_BATCH:
+        raise BadSetting("learner.rollout", f"{an_iteration}, and the limit is {MAX_BATCH:,}.")
+    if steps % batch:
+        fitting = " or ".join(str(n * batch) for n in (steps // batch, steps // batch + 1) if n)
+        problem = f"{steps} steps are no whole number of iterations ({an_iteration}). Write {fitting}."
+        raise BadSetting("curriculum.steps_per_slot", problem)
+    if isinstance(learner, PPOSettings) and batch % learner.minibatches:
+        divisors = [n for n in range(1, batch + 1) if batch % n == 0]
+        nearest = min(divisors, key=lambda n: abs(n - learner.minibatches))
+        problem = f"{learner.minibatches} does not divide the batch ({an_iteration}). Write {nearest}."
+        raise BadSetting("learner.minibatches", problem)
+    queries, iterations = scenario.protocol.queries_per_slot, scenario.iterations_per_slot
+    if queries > iterations:
+        problem = f"{queries} queries are more than a slot's {iterations} iterations. Write {iterations}."
+        raise BadSetting("protocol.queries_per_slot", problem)
+    total = scenario.agents.count * scenario.iterations_per_agent
+    if total > MAX_ITERATIONS:
+        problem = f"the run would have {total:,} iterations, and the limit is {MAX_ITERATIONS:,}."
+        raise BadSetting("curriculum.slots", problem)
+
+
+def _check_ids(scenario: Scenario) -> None:
+    protocol, tasks = scenario.protocol, scenario.tasks.total
+    script = scenario.learner.script if isinstance(scenario.learner, ScriptedSettings) else {}
+    agents_named: dict[str, Iterable[int]] = {
+        "curriculum.per_agent": scenario.curriculum.per_agent,
+        "agents.per_agent": scenario.agents.per_agent,
+        "network.per_node": scenario.network.per_node,
+        "learner.script": script,
+        "protocol.bootstrap": protocol.bootstrap or (),
+        "protocol.hubs": protocol.hubs if isinstance(protocol.hubs, list) else (),
+        "evaluation.watch": [int(watch) for watch in scenario.evaluation.watch if watch.isdecimal()],
+    }
+    for key, ids in agents_named.items():
+        check_agents(key, ids, scenario)
+    if isinstance(protocol.hubs, int) and protocol.hubs > scenario.agents.count:
+        raise BadSetting("protocol.hubs", f"hubs are agents, so write at most {scenario.agents.count}.")
+    orders = {f"curriculum.per_agent.{agent}": own for agent, own in scenario.curriculum.per_agent.items()}
+    for key, order in ({"curriculum.order": scenario.curriculum.order} | orders).items():
+        _check_range(key, order if isinstance(order, list) else (), tasks, "task")
+    for agent, by_task in script.items():
+        _check_range(f"learner.script.{agent}", by_task, tasks, "task")

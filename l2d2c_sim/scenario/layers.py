@@ -1,0 +1,121 @@
+"""Laying settings over others, as `extends`, `--set` and studies do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
+
+from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.scenario.bundled import bundled, find
+from l2d2c_sim.scenario.documents import Origins, plain_key
+from l2d2c_sim.scenario.learning import LEARNERS, SUITES
+from l2d2c_sim.scenario.network import TOPOLOGIES
+
+_KINDS = {"tasks": SUITES, "learner": LEARNERS, "network.topology": TOPOLOGIES}
+
+# Keys that name a file, and what kind of bundled file they may name instead.
+FILE_KEYS = {"network.topology.file": "topology", "learner.fit": "fit", "churn.trace": "trace"}
+
+# Setting a key clears those that it stands instead of.
+_REPLACES = {
+    "tasks.count": ["image_seeds"],
+    "tasks.image_seeds": ["count"],
+    "churn.trace": ["up", "down"],
+    "churn.up": ["trace", "time_unit", "speed", "names"],
+}
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Settings as the user wrote them, merged, with the place that each came from."""
+
+    settings: dict[Any, Any] = field(default_factory=dict)
+    origins: Origins = field(default_factory=dict)
+
+    def under(self, settings: dict[Any, Any], origins: Origins, folder: Path) -> "Layers":
+        """These with `settings` laid over them. Its paths are relative to `folder`."""
+        located = Layers(self.settings, self.origins | origins)
+        try:
+            return Layers(_merge(self.settings, settings, "", folder), located.origins)
+        except BadSetting as error:
+            raise located.locate(error) from None
+
+    def overridden(self, overrides: Mapping[str, Any], place: str, folder: Path) -> "Layers":
+        """The same for dotted keys, in order."""
+        layers = self
+        for dotted, value in overrides.items():
+            parts = [plain_key(part.strip()) for part in str(dotted).split(".")]
+            if "" in parts or len(parts) > 10:
+                raise BadInput(f"{place}: '{dotted}' is not a key such as agents.count.")
+            kept = {key: at for key, at in layers.origins.items() if not key.startswith(f"{dotted}.")}
+            nested = _nest(parts, _plain(value), layers.settings, place)
+            layers = Layers(layers.settings, kept).under(nested, {str(dotted): place}, folder)
+        return layers
+
+    def locate(self, error: BadSetting) -> BadInput:
+        """The error with the file and line of its key, or of the nearest key that was written."""
+        key = error.key
+        while key:
+            inside = (place for other, place in reversed(self.origins.items()) if other.startswith(f"{key}."))
+            if place := self.origins.get(key) or next(inside, None):
+                return BadInput(f"{place}: {error}")
+            key = key.rpartition(".")[0]
+        return BadInput(f"{self.origins['']}: {error}" if "" in self.origins else str(error))
+
+
+def _nest(parts: list[Any], value: Any, present: Any, place: str) -> Any:
+    if not parts:
+        return value
+    head, *rest = parts
+    if isinstance(present, list):
+        if not isinstance(head, int) or head >= len(present):
+            raise BadInput(f"{place}: '{head}' is no position in a list of {len(present)}. Count from 0.")
+        item = _nest(rest, value, present[head], place)
+        if rest and isinstance(present[head], dict):
+            item = _merge(present[head], item, "item", Path())
+        return [*present[:head], item, *present[head + 1 :]]
+    return {head: _nest(rest, value, present.get(head) if isinstance(present, dict) else None, place)}
+
+
+def _plain(value: Any) -> Any:
+    """Python's stand-ins for YAML values, such as tuples, ranges and NumPy's numbers."""
+    if isinstance(value, Mapping):
+        return {plain_key(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
+    if key == "network.topology" and _names_a_file(upper):
+        upper = {"file": upper}
+    if key in FILE_KEYS and isinstance(upper, str | PurePath):
+        try:
+            return str(find(FILE_KEYS[key], str(upper), folder).resolve())
+        except BadInput as error:
+            raise BadSetting(key, str(error)) from None
+    kinds = _KINDS.get(key)
+    upper = kinds.spelt_out(upper) if kinds else upper
+    if not isinstance(upper, dict):
+        return upper
+    merged = dict(lower) if isinstance(lower, dict) else {}
+    if kinds and kinds.key in upper:
+        accepted = kinds.keys_of(kinds.name_in(upper))
+        if kinds.name_in(upper) != kinds.name_in(merged):
+            merged = {name: value for name, value in merged.items() if name in accepted}
+    for name, value in upper.items():
+        dotted = f"{key}.{name}" if key else str(name)
+        if value is None:
+            merged.pop(name, None)
+            continue
+        for replaced in _REPLACES.get(dotted, ()):
+            if replaced not in upper:
+                merged.pop(replaced, None)
+        merged[name] = _merge(merged.get(name), value, dotted, folder)
+    return merged
+
+
+def _names_a_file(topology: Any) -> bool:
+    if isinstance(topology, str):
+        return "." in topology or topology.lower() in bundled("topology")
+    return isinstance(topology, PurePath)

@@ -1,0 +1,136 @@
+"""From a file and overrides to a validated scenario, and back to a file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.scenario.bundled import find
+from l2d2c_sim.scenario.consistency import check_consistency
+from l2d2c_sim.scenario.documents import read_document
+from l2d2c_sim.scenario.fields import Section
+from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
+from l2d2c_sim.scenario.schema import Scenario
+
+MAX_EXTENDS = 20
+
+Source = str | Path | Mapping[str, Any]
+SectionT = TypeVar("SectionT", bound=Section)
+
+_EXPECTED = {
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a finite number",
+    "bool": "true or false",
+    "list": "a list such as [0, 1]",
+    "tuple": "a pair such as [0, 1]",
+    "dict": "keys with values",
+    "model": "keys with values",
+    "string": "text",
+    "path": "the path of a file",
+}
+
+
+def read_layers(source: Source, folder: Path = Path(), seen: tuple[Path, ...] = ()) -> Layers:
+    """A file, a bundled name or a mapping of settings, over all that it extends."""
+    if isinstance(source, Mapping):
+        settings = dict(source)
+        parent = settings.pop("extends", None)
+        layers = read_layers(parent, folder) if parent else Layers()
+        return layers.overridden(settings, "the scenario", folder)
+    path = find("scenario", source, folder)
+    if path.resolve() in seen:
+        chain = " → ".join(file.name for file in (*seen, path))
+        raise BadInput(f"these files extend each other in a cycle: {chain}.")
+    if len(seen) > MAX_EXTENDS:
+        raise BadInput(f"more than {MAX_EXTENDS} files extend one another, which is the limit.")
+    settings, origins = read_document(path)
+    if "scenario" in settings:
+        raise BadInput(f"{path}: this is a study. Run it with: l2d2c-sim study {path}")
+    layers = Layers()
+    if (parent := settings.pop("extends", None)) is not None:
+        try:
+            layers = read_layers(str(parent), path.parent, (*seen, path.resolve()))
+        except BadInput as error:
+            raise BadInput(f"{origins['extends']}: extends: {error}") from None
+    return layers.under(settings, origins | {"": str(path)}, path.parent)
+
+
+def resolve(layers: Layers) -> Scenario:
+    scenario = validate(Scenario, layers)
+    try:
+        check_consistency(scenario)
+    except BadSetting as error:
+        raise layers.locate(error) from None
+    return scenario
+
+
+def validate(section: type[SectionT], layers: Layers) -> SectionT:
+    try:
+        return section.model_validate(layers.settings)
+    except ValidationError as failure:
+        problems = [_explain(error, layers.settings) for error in failure.errors()]
+        # Each member of a union objects. The one that the user meant objects to more than the type.
+        first = problems[0][1].key
+        rivals = [(vague, error) for vague, error in problems if f"{error.key}.".startswith(f"{first}.")]
+        raise layers.locate(min(rivals, key=lambda rival: (rival[0], -len(rival[1].key)))[1]) from None
+
+
+def settings_of(scenario: Scenario) -> dict[str, Any]:
+    """Every setting as plain data, which resolves to the same scenario."""
+    settings = scenario.model_dump(mode="json")
+    settings["faults"] = [fault.model_dump(mode="json", exclude_defaults=True) for fault in scenario.faults]
+    settings["evaluation"] = scenario.evaluation.model_copy(
+        update={"every": scenario.checkpoint_interval}
+    ).model_dump(mode="json")
+    return settings
+
+
+def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
+    """The settings with each input file under a name of its own, and the files that those names stand for."""
+    settings = settings_of(scenario)
+    files = {}
+    for key, kind in FILE_KEYS.items():
+        *parents, name = key.split(".")
+        section = settings
+        for parent in parents:
+            section = section.get(parent) or {}
+        if section.get(name):
+            path = Path(section[name])
+            section[name] = f"input-{kind}{path.suffix.lower()}"
+            files[section[name]] = path
+    return settings, files
+
+
+def _explain(error: ErrorDetails, settings: Any) -> tuple[bool, BadSetting]:
+    keys = []
+    for part in error["loc"]:  # it also holds the names of union members, which are no keys
+        written = range(len(settings)) if isinstance(settings, list) else settings
+        if isinstance(written, range | dict) and part in written:
+            settings = settings[part]
+        elif not (error["type"] == "missing" and part == error["loc"][-1]):
+            continue
+        keys.append(str(part))
+    cause, kind, given = error.get("ctx", {}).get("error"), error["type"], error["input"]
+    if isinstance(cause, BadSetting):
+        return False, BadSetting(".".join([*keys, cause.key]), cause.problem)
+    shown = f"'{given}'" if isinstance(given, str) else str(given)
+    shown = shown if len(shown) < 60 else f"{shown[:60]}…"
+    expected = _EXPECTED.get(kind.partition("_")[0])
+    if cause:
+        problem = str(cause)
+    elif kind == "missing":
+        problem = "this is missing."
+    elif expected:
+        problem = f"write {expected}, not {shown}."
+    else:
+        rule = error["msg"].replace("Input should", "this must").replace(" after validation", "")
+        rule = rule.replace("less than or equal to", "at most").replace(
+            "greater than or equal to", "at least"
+        )
+        problem = f"{rule[0].lower()}{rule[1:]}" + ("." if kind.startswith("too_") else f", not {shown}.")
+    mismatch = bool(expected) or (kind == "literal_error" and not isinstance(given, str))
+    return mismatch, BadSetting(".".join(keys), problem)

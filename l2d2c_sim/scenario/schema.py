@@ -1,0 +1,115 @@
+"""A whole scenario. docs/scenarios.md explains every key."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
+
+from l2d2c_sim.core.masks import Encoding
+from l2d2c_sim.core.time import MILLISECOND, MINUTE, SECOND
+from l2d2c_sim.scenario.faults import Churn, Fault
+from l2d2c_sim.scenario.fields import (
+    MAX_AGENTS,
+    AnyCase,
+    Count,
+    Duration,
+    Ids,
+    OneOrMany,
+    Period,
+    Probability,
+    Section,
+    Whole,
+    lower_case,
+)
+from l2d2c_sim.scenario.learning import LEARNERS, SUITES, CTGraphTasks, LearnerSettings, MaskPPOSettings
+from l2d2c_sim.scenario.network import Network
+
+Order = Annotated[Literal["random", "shuffled", "sequential"] | Ids, AnyCase]
+
+
+def _watch_name(value: Any) -> str:
+    name = str(lower_case(value))
+    if name.isdecimal():
+        return str(int(name))
+    if name not in ("collective", "each"):
+        raise ValueError(f"'{value}' cannot be watched. Write collective, each or an agent's id.")
+    return name
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))
+
+
+Watch = Annotated[str, BeforeValidator(_watch_name)]
+
+
+class Curriculum(Section):
+    order: Order = "random"
+    slots: Annotated[Count, Field(le=1_000_000)] = 64
+    steps_per_slot: Count = 12_800
+    per_agent: dict[Whole, Order] = {}
+
+
+class AgentSettings(Section):
+    iteration_time: Period | None = None
+    start: Duration | None = None
+
+
+class Agents(Section):
+    count: Annotated[Count, Field(le=MAX_AGENTS)] = 12
+    iteration_time: Period = 5 * SECOND
+    jitter: Annotated[Probability, Field(lt=1)] = 0.05
+    per_agent: dict[Whole, AgentSettings] = {}
+
+
+class ProtocolSettings(Section):
+    discovery: Annotated[Literal["broadcast", "neighbours", "gossip", "hub"], AnyCase] = "broadcast"
+    hubs: Count | Annotated[list[Whole], Field(min_length=1), AfterValidator(_distinct)] | None = None
+    fanout: Count = 3
+    queries_per_slot: Whole = 5
+    margin: Probability = 0.1
+    reply_window: Period = 200 * MILLISECOND
+    transfer_timeout: Period = 60 * SECOND
+    mask_encoding: Annotated[Encoding, AnyCase] = "scores"
+    bootstrap: Ids | None = None
+    probe_interval: Period = 30 * SECOND
+    connect_timeout: Period = 3 * SECOND
+    report_interval: Period = 5 * MINUTE
+
+
+class Evaluation(Section):
+    every: Period | None = None
+    episodes: Annotated[Count, Field(le=100_000)] = 25
+    watch: Annotated[list[Watch], OneOrMany, AfterValidator(_distinct)] = ["collective", "0"]
+
+
+class Recording(Section):
+    messages: Annotated[Literal["all", "counts", "auto"], AnyCase] = "auto"
+
+
+class Scenario(Section):
+    seed: Annotated[Whole, Field(lt=2**63)] = 1
+    until: Period | None = None
+    tasks: Annotated[CTGraphTasks, SUITES.validator] = Field(default_factory=CTGraphTasks)
+    curriculum: Curriculum = Field(default_factory=Curriculum)
+    agents: Agents = Field(default_factory=Agents)
+    learner: Annotated[SerializeAsAny[LearnerSettings], LEARNERS.validator] = Field(
+        default_factory=MaskPPOSettings
+    )
+    protocol: ProtocolSettings = Field(default_factory=ProtocolSettings)
+    network: Network = Field(default_factory=Network)
+    faults: list[Fault] = []
+    churn: Churn | None = None
+    evaluation: Evaluation = Field(default_factory=Evaluation)
+    record: Recording = Field(default_factory=Recording)
+
+    @property
+    def iterations_per_slot(self) -> int:
+        return self.curriculum.steps_per_slot // self.learner.steps_per_iteration
+
+    @property
+    def iterations_per_agent(self) -> int:
+        return self.curriculum.slots * self.iterations_per_slot
+
+    @property
+    def checkpoint_interval(self) -> int:
+        return self.evaluation.every or 2 * self.agents.iteration_time

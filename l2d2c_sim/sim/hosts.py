@@ -1,0 +1,114 @@
+"""The agents' machines: they hand events to nodes, and carry out the nodes' actions."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from l2d2c_sim.agent.agent import Agent, Memory
+from l2d2c_sim.core.masks import Mask
+from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
+from l2d2c_sim.core.records import Observer, Record
+from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.network.fabric import Fabric
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.protocol.messages import MTR, Message
+from l2d2c_sim.results.message_log import MessageLog
+from l2d2c_sim.sim.clock import Clock, Event
+from l2d2c_sim.sim.jobs import JobPool
+from l2d2c_sim.sim.transport import Transport
+
+
+class Hosts:
+    def __init__(
+        self,
+        plan: Plan,
+        clock: Clock,
+        fabric: Fabric,
+        learner: Learner,
+        jobs: JobPool,
+        log: MessageLog,
+        observers: Sequence[Observer],
+        after_iteration: Callable[[int], None],
+    ) -> None:
+        self.transport = Transport(plan, clock, fabric, log, self)
+        self.memories: dict[int, Memory] = {}  # of the agents that have ever been up
+        self.timers_run = self.nodes_react = True
+        self._plan, self._clock, self._learner, self._jobs = plan, clock, learner, jobs
+        self._observers = [observer.record for observer in observers]
+        self._after_iteration = after_iteration
+        self._encoding = plan.scenario.protocol.mask_encoding
+        self._nodes: list[Node | None] = [None] * plan.scenario.agents.count
+        self._lives = [0] * plan.scenario.agents.count  # changes when an agent goes down
+
+    def boot(self, agent: int, via: Sequence[int] = ()) -> None:
+        if agent not in self.memories:
+            self.memories[agent] = Memory(self._plan.membership(agent, via))
+        memory = self.memories[agent]
+        memory.incarnation = self._lives[agent]
+        node = self._nodes[agent] = Agent(self._plan.place(agent), self._plan.timetable, memory)
+        self._act(agent, node.start(self._clock.now))
+
+    def halt(self, agent: int, graceful: bool) -> None:
+        node = self._nodes[agent]
+        if node is not None and graceful:
+            self._act(agent, node.stop(self._clock.now))
+        self._nodes[agent] = None
+        self._lives[agent] += 1
+        self._jobs.discard(agent)
+
+    def record(self, agent: int | None, record: Record) -> None:
+        now = self._clock.now
+        for observe in self._observers:
+            observe(now, agent, record)
+
+    def deliver(self, sender: int, receiver: int, message: Message) -> None:
+        node = self._nodes[receiver]
+        if node is not None and self.nodes_react:
+            if type(message) is MTR and self._encoding not in ("scores", message.mask.handle.encoding):
+                message = replace(message, mask=self._through_the_wire(message.mask))
+            if actions := node.receive(self._clock.now, sender, message):
+                self._act(receiver, actions)
+
+    def refuse(self, sender: int, receiver: int, message: Message) -> None:
+        delay = self._plan.scenario.protocol.connect_timeout
+        self._clock.after(delay, self._on_refusal, (sender, self._lives[sender], receiver, message))
+
+    def transferred(self, sender: int, receiver: int, message: Message) -> None:
+        if (node := self._nodes[sender]) is not None and self.nodes_react:
+            self._act(sender, node.transferred(self._clock.now, receiver, message))
+
+    def _act(self, agent: int, actions: list[Action]) -> None:
+        for action in actions:
+            if isinstance(action, Send):
+                self.transport.send(agent, action.message, action.receivers)
+            elif isinstance(action, SetTimer):
+                self._clock.after(action.delay, self._on_timer, (agent, self._lives[agent], action.tag))
+            elif isinstance(action, Compute):
+                self._jobs.submit(action.job)
+                self._clock.after(action.duration, self._on_job_end, (agent, self._lives[agent]))
+            else:
+                self.record(agent, action)
+
+    def _living(self, agent: int, life: int) -> Node | None:
+        return self._nodes[agent] if self.timers_run and life == self._lives[agent] else None
+
+    def _on_timer(self, event: Event) -> None:
+        agent, life, tag = event.value
+        if node := self._living(agent, life):
+            self._act(agent, node.timer(self._clock.now, tag))
+
+    def _on_refusal(self, event: Event) -> None:
+        agent, life, receiver, message = event.value
+        if node := self._living(agent, life):
+            self._act(agent, node.refused(self._clock.now, receiver, message))
+
+    def _on_job_end(self, event: Event) -> None:
+        agent, life = event.value
+        if node := self._living(agent, life):
+            self._act(agent, node.job_done(self._clock.now, self._jobs.collect(agent)))
+            self._after_iteration(agent)
+
+    def _through_the_wire(self, mask: Mask) -> Mask:
+        """Encoding what was decoded loses nothing more, so this is needed once for a mask."""
+        payload = self._learner.decode(self._learner.encode(mask.payload, self._encoding), self._encoding)
+        return Mask(mask.handle._replace(encoding=self._encoding), mask.performance, payload)

@@ -1,0 +1,83 @@
+"""One simulated run, from time 0 until the last message has landed."""
+
+import gc
+from collections.abc import Callable, Sequence
+
+from l2d2c_sim.core.records import Observer
+from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.network.fabric import Fabric
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.results.message_log import MessageLog
+from l2d2c_sim.sim.clock import Clock, Event
+from l2d2c_sim.sim.faults import Faults
+from l2d2c_sim.sim.hosts import Hosts
+from l2d2c_sim.sim.jobs import JobPool
+
+# Takes the part of the run that is done, from 0 to 1.
+Progress = Callable[[float], None]
+
+_PROGRESS_STEPS = 1000
+
+
+class Simulation:
+    def __init__(
+        self,
+        plan: Plan,
+        learner: Learner,
+        log: MessageLog,
+        observers: Sequence[Observer],
+        workers: int,
+        progress: Progress | None = None,
+    ) -> None:
+        scenario = plan.scenario
+        self.fabric = Fabric(plan.layout, scenario.network, scenario.seed)
+        self._plan, self._progress = plan, progress
+        self._clock = Clock()
+        self._jobs = JobPool(learner, workers)
+        self.hosts = Hosts(plan, self._clock, self.fabric, learner, self._jobs, log, observers, self._trained)
+        self.faults = Faults(plan, self._clock, self.fabric, self.hosts, self._release)
+        self._awaited = set(range(scenario.agents.count))  # neither finished nor gone for good
+        self._iterations, self._planned = 0, scenario.agents.count * scenario.iterations_per_agent
+        self._stride = max(1, min(self._planned // _PROGRESS_STEPS, 1000))
+        self._stopped = 0
+
+    def run(self) -> int:
+        """Gives the time at which the run ended."""
+        until = self._plan.scenario.until
+        if until is not None:
+            self._clock.after(until + 1, self._cut_off)  # what happens at `until` itself still counts
+        self.faults.schedule()
+        thresholds = gc.get_threshold()
+        # With thousands of agents, the default would walk all their objects again and again for nothing.
+        gc.set_threshold(200_000, 50, 100)
+        try:
+            for agent in self._plan.founders.ordered:
+                self.hosts.boot(agent)
+            self._clock.run()
+        finally:
+            gc.set_threshold(*thresholds)
+            self._jobs.close()
+        end = max(self._stopped, self.hosts.transport.last_activity)
+        return end if until is None else min(end, until)
+
+    def _trained(self, agent: int) -> None:
+        if self.hosts.memories[agent].iteration == self._plan.timetable.iterations:
+            self._release(agent)
+        self._iterations += 1
+        if self._progress and self._iterations % self._stride == 0:
+            until = self._plan.scenario.until
+            self._progress(max(self._iterations / self._planned, self._clock.now / until if until else 0))
+
+    def _release(self, agent: int) -> None:
+        self._awaited.discard(agent)
+        if not self._awaited:
+            self._stop_timers()
+
+    def _cut_off(self, event: Event) -> None:
+        self._stop_timers()
+        self.hosts.nodes_react = False
+
+    def _stop_timers(self) -> None:
+        if self.hosts.timers_run:
+            self.hosts.timers_run = False
+            self._stopped = self._clock.now

@@ -13,7 +13,13 @@ if TYPE_CHECKING:
 __all__ = ["BadInput", "Run", "__version__", "load", "run"]
 
 # Imported on first use, so that the command line starts at once.
-_HOMES = {"run": "runner.api", "load": "results.run", "Run": "results.run"}
+_HOMES = {
+    "run": "runner.api",
+    "load": "results.run",
+    "Run": "results.run",
+    "study": "studies.api",
+    "load_policy": "learning.policy",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Option, Typer
 
 from l2d2c_sim.cli.options import Device, Quiet, ScenarioName, Seed, Settings, Workers, read_scenario
 from l2d2c_sim.core.errors import BadInput
@@ -19,6 +19,8 @@ def run(
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, a new folder under runs/.")] = None,
     workers: Workers = None,
     device: Device = "auto",
+    backend: Annotated[str, Option(metavar="sim|live", help="Live: a process an agent, on sockets.")] = "sim",
+    speed: Annotated[float | None, Option(metavar="X", help="Live: run X times as fast.")] = None,
     quiet: Quiet = False,
     force: Annotated[bool, Option("--force", help="Replace the run that --out holds.")] = False,
 ) -> None:
@@ -31,10 +33,10 @@ def run(
         check_free(out, force)
 
     from l2d2c_sim.cli.display import progress_bar, show_run, warn
-    from l2d2c_sim.runner.single import Runner
+    from l2d2c_sim.runner.single import make_runner
 
     name = Path(scenario).stem
-    runner = Runner(plan, name, workers, device.lower())
+    runner = make_runner(plan, name, workers, device.lower(), backend.lower(), speed)
     warn(runner.warnings)
     folder = out or new_folder(name)
     with progress_bar(f"{name} ({plan.scenario.learner.kind})", quiet) as progress:
@@ -58,16 +60,6 @@ def list_bundled() -> None:
     from l2d2c_sim.cli.listings import catalogue
 
     print(catalogue())
-
-
-@commands.command("report")
-def report(folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run.")]) -> None:
-    """Rebuild report.html from the recorded tables."""
-    from l2d2c_sim.report.run_report import write_run_report
-    from l2d2c_sim.results.run import load
-
-    write_run_report(load(folder), folder / "report.html")
-    print(folder / "report.html")
 
 
 @commands.command("fit")

@@ -8,7 +8,7 @@ from typing import Any
 
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.results.run import Run
-from l2d2c_sim.runner.single import Runner
+from l2d2c_sim.runner.single import make_runner
 from l2d2c_sim.scenario.loading import Source, read_layers
 from l2d2c_sim.sim.simulation import Progress
 
@@ -21,6 +21,8 @@ def run(
     seed: int | None = None,
     workers: int | None = None,
     device: str = "auto",
+    backend: str = "sim",
+    speed: float | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> Run:
@@ -38,7 +40,7 @@ def run(
         }
         plan = make_plan(layers.overridden(changes, "overrides", Path()))
         name = Path(scenario).stem if isinstance(scenario, str | Path) else "run"
-        runner = Runner(plan, name, workers, device)
+        runner = make_runner(plan, name, workers, device, backend, speed)
         return runner.run(None if out is None else Path(out), force, progress=progress)
 
 

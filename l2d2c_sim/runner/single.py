@@ -1,29 +1,21 @@
 """Running one plan, and writing its folder."""
 
-import json
 import os
 import time
-from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
-from safetensors.numpy import save_file
-
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.files import write_atomically
-from l2d2c_sim.core.masks import Mask
 from l2d2c_sim.learning.choice import make_learner
-from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.warnings import find_warnings
-from l2d2c_sim.results.folder import SCENARIO_HEADER, check_free, clear_run, locked
+from l2d2c_sim.results.folder import check_free, locked
 from l2d2c_sim.results.run import Run
 from l2d2c_sim.results.tables import TableStore
 from l2d2c_sim.runner.observers import Observers
+from l2d2c_sim.runner.saving import finish_folder, save_masks, save_scenario
 from l2d2c_sim.runner.summary import fault_figures, heading, run_warnings
-from l2d2c_sim.scenario.documents import to_yaml
-from l2d2c_sim.scenario.loading import portable, settings_of
 from l2d2c_sim.sim.simulation import Progress, Simulation
 
 MAX_WORKERS = 1024
@@ -36,6 +28,20 @@ def count_workers(workers: int | None) -> int:
     if not 1 <= workers <= MAX_WORKERS:
         raise BadInput(f"--workers: write a number from 1 to {MAX_WORKERS}, not {workers}.")
     return workers
+
+
+def make_runner(
+    plan: Plan, name: str, workers: int | None, device: str, backend: str = "sim", speed: float | None = None
+) -> "Runner":
+    if backend == "live":
+        from l2d2c_sim.runner.live import LiveRunner
+
+        return LiveRunner(plan, name, workers, device, 1.0 if speed is None else speed)
+    if backend != "sim":
+        raise BadInput(f"--backend: '{backend}' is not known. Choose from: sim, live.")
+    if speed is not None:
+        raise BadInput("--speed: a simulation runs as fast as it can. This is for --backend live.")
+    return Runner(plan, name, workers, device)
 
 
 class Runner:
@@ -56,21 +62,13 @@ class Runner:
         with nullcontext() if folder is None else locked(folder):
             if folder is not None:
                 check_free(folder, force)  # another process may have finished there meanwhile
-                self._save_scenario(folder)
-            run = self._simulate(folder, progress)
+                save_scenario(folder, self._plan)
+            run = self._execute(folder, progress)
             if folder is not None:
-                _finish_folder(run, folder, report)
+                finish_folder(run, folder, report)
         return run
 
-    def _save_scenario(self, folder: Path) -> None:
-        settings, files = portable(self._plan.scenario)
-        inputs = {name: path.read_bytes() for name, path in files.items()}  # they may be the old run's
-        clear_run(folder)
-        (folder / "scenario.yaml").write_text(SCENARIO_HEADER + to_yaml(settings), encoding="utf-8")
-        for name, content in inputs.items():
-            (folder / name).write_bytes(content)
-
-    def _simulate(self, folder: Path | None, progress: Progress | None) -> Run:
+    def _execute(self, folder: Path | None, progress: Progress | None) -> Run:
         plan, learner = self._plan, self._learner
         store = TableStore(folder, plan.scenario.learner.kind)
         try:
@@ -89,36 +87,6 @@ class Runner:
         summary["faults"] = fault_figures(plan, observers.recovery, fired, drops)
         summary["warnings"] = [*self.warnings, *run_warnings(summary)]
         if folder is not None:
-            _save_masks(folder, plan, learner, observers.evaluator.best_masks())
+            save_masks(folder, plan, learner, observers.evaluator.best_masks())
         summary["wall_time_s"] = round(time.perf_counter() - self._began, 3)
         return Run(summary, folder and folder.absolute(), buffers)
-
-
-def _save_masks(folder: Path, plan: Plan, learner: Learner, best: Mapping[int, tuple[int, Mask]]) -> None:
-    tensors = {
-        f"task_{task}/{name}": tensor
-        for task, (_, mask) in best.items()
-        for name, tensor in learner.tensors(mask.payload).items()
-    }
-    settings = settings_of(plan.scenario)
-    held = {
-        task: {"holder": holder, "trained_by": mask.handle.agent, "performance": mask.performance}
-        for task, (holder, mask) in best.items()
-    }
-    about = {"learner": settings["learner"], "tasks": settings["tasks"], "masks": held}
-    about["learner"].pop("fit", None)  # a path on this machine
-    save_file(tensors, folder / "masks.safetensors", {key: json.dumps(value) for key, value in about.items()})
-
-
-def _finish_folder(run: Run, folder: Path, report: bool) -> None:
-    """The summary comes last and marks the run complete. A report that fails must not cost the run."""
-    summary = json.dumps(run.summary, indent=2, allow_nan=False) + "\n"
-    try:
-        if report:
-            from l2d2c_sim.report.run_report import write_run_report
-
-            write_run_report(run, folder / "report.html")
-    except Exception:
-        write_atomically(folder / "summary.json", summary)
-        raise
-    write_atomically(folder / "summary.json", summary)

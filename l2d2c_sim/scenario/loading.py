@@ -14,6 +14,7 @@ from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
 from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.scenario.suite_defaults import with_suite_defaults
 
 MAX_EXTENDS = 20
 
@@ -60,7 +61,7 @@ def read_layers(source: Source, folder: Path = Path(), seen: tuple[Path, ...] = 
 
 
 def resolve(layers: Layers) -> Scenario:
-    scenario = validate(Scenario, layers)
+    scenario = validate(Scenario, Layers(with_suite_defaults(layers.settings), layers.origins))
     try:
         check_consistency(scenario)
     except BadSetting as error:

@@ -1,0 +1,23 @@
+"""A run's report.html, from its summary and tables alone."""
+
+from pathlib import Path
+
+from l2d2c_sim.report import headline
+from l2d2c_sim.report.page import Page, Section, write_page
+from l2d2c_sim.results.run import Run
+
+
+def write_run_report(run: Run, path: Path) -> None:
+    write_page(run_page(run), path)
+
+
+def run_page(run: Run) -> Page:
+    summary = run.summary
+    sections = [
+        Section("Warnings", headline.warnings(summary)),
+        Section("Expectations", headline.expectations(summary)),
+        Section("Faults", headline.recovery(summary)),
+    ]
+    caution = summary["learner"] in ("surrogate", "scripted")
+    title = summary.get("name") or "Run"
+    return Page(title, headline.headline(summary), sections, headline.run_label(summary), caution)

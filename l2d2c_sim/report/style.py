@@ -1,0 +1,95 @@
+"""The look of every figure, as plain dicts for plotly.js: its Python classes take a second to import."""
+
+import html
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+# Okabe and Ito's colours, which people with any common colour blindness can tell apart.
+BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
+INK, GREY, FAINT = "#222222", "#6B6B6B", "#E8E8E8"
+PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK)
+BLUES = ("#DEEBF7", "#9ECAE1", "#4292C6", "#08519C", "#08244F")
+ORANGES = ("#FEE6CE", "#FDAE6B", "#F16913", "#A63603", "#5C1C02")
+FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
+
+_DASHES = ("solid", "dash", "dot", "dashdot")
+_TIME_UNITS = (("h", 3600), ("min", 60))
+_BYTE_UNITS = (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
+
+
+def text(words: object) -> str:
+    """Plotly reads tags in labels, so anything that a user may have named goes through this."""
+    return html.escape(str(words), quote=False)
+
+
+def numbers(values: Iterable[Any], digits: int = 7) -> list[float | None]:
+    """Rounded to significant digits. What is missing or infinite leaves a gap."""
+    array = np.array(list(values), dtype=float)
+    finite = np.isfinite(array).tolist()
+    return [float(f"{x:.{digits}g}") if ok else None for x, ok in zip(array.tolist(), finite, strict=True)]
+
+
+def colour(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+def line(index: int, width: float = 2) -> dict[str, Any]:
+    """Once the colours run out, dashes tell lines apart."""
+    return {"color": colour(index), "width": width, "dash": _DASHES[index // len(PALETTE) % len(_DASHES)]}
+
+
+def translucent(hex_colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(hex_colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def colour_scale(colours: tuple[str, ...]) -> list[list[Any]]:
+    return [[index / (len(colours) - 1), shade] for index, shade in enumerate(colours)]
+
+
+def time_unit(span_s: float) -> tuple[str, int]:
+    """The name of a unit that suits this span, and its seconds."""
+    return next((unit for unit in _TIME_UNITS if span_s >= 10 * unit[1]), ("s", 1))
+
+
+def byte_unit(largest: float) -> tuple[str, int]:
+    return next((unit for unit in _BYTE_UNITS if largest >= unit[1]), ("B", 1))
+
+
+def axis(title: str = "", **settings: Any) -> dict[str, Any]:
+    return {
+        "title": {"text": title, "standoff": 8},
+        "showline": True,
+        "linecolor": INK,
+        "ticks": "outside",
+        "ticklen": 4,
+        "tickcolor": INK,
+        "gridcolor": FAINT,
+        "zeroline": False,
+        "automargin": True,
+        "exponentformat": "power",
+        "minexponent": 6,
+        "separatethousands": True,
+    } | settings
+
+
+def whole_ticks(largest: float, most: int = 10) -> dict[str, Any]:
+    """Settings for an axis of ids or counts, on which a tick at 0.5 would mean nothing."""
+    return {"dtick": 1} if largest <= most else {}
+
+
+def layout(height: int = 380, **settings: Any) -> dict[str, Any]:
+    """The bottom margin leaves a line free, on which the page names the learner."""
+    return {
+        "height": height,
+        "font": {"family": FONT, "size": 13, "color": INK},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "colorway": list(PALETTE),
+        "margin": {"l": 64, "r": 24, "t": 40, "b": 72},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "hovermode": "closest",
+        "hoverlabel": {"namelength": -1},
+    } | settings

@@ -24,6 +24,10 @@ class RunFailed(RuntimeError):
     """The input was fine, and the run could not be brought to its end."""
 
 
+class ExpectationWarning(UserWarning):
+    """A run has ended, and broke an expectation or an invariant."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest choice, or else lists them."""
     names = sorted(choices)

@@ -40,7 +40,7 @@ class Measured(Struct, frozen=True, gc=False):
     """Too frequent for the events table, so only the summary shows it."""
 
     name: str
-    value: int = 1
+    value: int = 1  # the task of one of the `queries`; the nanoseconds of a `query_to_mask`
 
 
 Record = Trained | Adopted | Note | Measured
@@ -48,6 +48,11 @@ Record = Trained | Adopted | Note | Measured
 # Kinds of note after which an agent is down, or up.
 GOES_DOWN = ("crash", "leave")
 GOES_UP = ("restart", "join")
+
+EVENT_KINDS = (
+    *("adopt", "finish", "expired", "online", "offline", "met", "table", "hub"),
+    *(*GOES_DOWN, *GOES_UP, "amnesia", "partition", "heal", "link_down", "link_up", "degrade", "restore"),
+)
 
 
 class Observer(Protocol):

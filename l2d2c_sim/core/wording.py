@@ -1,6 +1,6 @@
 """Figures in words, the same on the terminal and in reports."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _STAND_INS = {
@@ -13,6 +13,13 @@ def learner_label(summary: Mapping[str, Any]) -> str:
     kind = summary["learner"]
     on = f" ({summary['engine']} engine, {summary['device']})" if summary.get("engine") else ""
     return _STAND_INS.get(kind, f"{kind}{on}")
+
+
+def broken_expectations(verdicts: Iterable[Mapping[str, Any]]) -> str:
+    return "\n".join(
+        f"broken: {verdict['name']}\n  expected: {verdict['expected']}\n  actual:   {verdict['actual']}"
+        for verdict in verdicts
+    )
 
 
 def readable_bytes(count: float) -> str:

@@ -5,21 +5,26 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from l2d2c_sim.core.errors import BadSetting, suggest
+from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.learning.fit_file import Fit, read_fit
 from l2d2c_sim.learning.sizes import encoded_size
 from l2d2c_sim.network.layout import Layout, LinkSpec
 from l2d2c_sim.network.replay import replay_trace
 from l2d2c_sim.network.schedule import build_schedule
+from l2d2c_sim.plan import plugins
+from l2d2c_sim.plan.expectations import check_expectations, check_message_kind, why_no_liveness
 from l2d2c_sim.plan.timetable import Timetable
+from l2d2c_sim.protocol.discovery import Neighbours
+from l2d2c_sim.protocol.hub_discovery import HubDiscovery
 from l2d2c_sim.protocol.membership import Membership, Roster
-from l2d2c_sim.protocol.messages import KINDS
+from l2d2c_sim.protocol.peer import strategy_of
 from l2d2c_sim.protocol.standing import Place
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learning import SurrogateSettings
 from l2d2c_sim.scenario.loading import resolve
 from l2d2c_sim.scenario.network import Mesh, TopologyFile
+from l2d2c_sim.scenario.plugins import plugin_of
 from l2d2c_sim.scenario.schema import Scenario
 
 MAX_PERIODS = 2_000_000
@@ -30,11 +35,10 @@ class Plan:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.timetable = Timetable(scenario)
-        self.mask_bytes = encoded_size(
-            scenario.tasks, scenario.learner.hidden, scenario.protocol.mask_encoding
-        )
-        self.message_kinds = KINDS
-        self.plugin_sources: list[Path] = []  # users' code that is installed, rather than saved with the run
+        self.mask_bytes = _mask_bytes(scenario)
+        self.strategy = strategy_of(scenario.protocol)
+        self.message_kinds = plugins.message_kinds(self.strategy)
+        self.uses_hubs = issubclass(self.strategy, HubDiscovery)
         self.fit: Fit | None = None
         if isinstance(scenario.learner, SurrogateSettings):
             self.fit = read_fit(scenario.learner.fit)
@@ -48,8 +52,17 @@ class Plan:
         self.notes = [*self.layout.notes, *trace_notes]
         agents = range(scenario.agents.count)
         self.founders = Roster(agent for agent in agents if agent not in self.schedule.joins)
-        self._check_drops()
+        self._check_names()
         self._check_limits()
+
+    @property
+    def plugin_sources(self) -> list[Path]:
+        return plugins.plugin_sources(self.scenario)
+
+    @property
+    def why_no_liveness(self) -> str | None:
+        specs = (spec for targets in self.layout.links or () for spec in targets.values())
+        return why_no_liveness(self.scenario, any(spec.loss for spec in (self.layout.default_link, *specs)))
 
     def start(self, agent: int) -> int:
         """When the agent is meant to begin training."""
@@ -83,8 +96,9 @@ class Plan:
 
     def place(self, agent: int) -> Place:
         scenario = self.scenario
-        neighbours = self.layout.neighbours(agent) if scenario.protocol.discovery == "neighbours" else None
-        own_hubs = self._own_hubs(agent) if scenario.protocol.discovery == "hub" else ()
+        reads_neighbours = self.strategy is Neighbours or plugin_of(scenario.protocol)
+        neighbours = self.layout.neighbours(agent) if reads_neighbours else None
+        own_hubs = self._own_hubs(agent) if self.uses_hubs else ()
         lowest = scenario.tasks.lowest_return
         return Place(agent, scenario.seed, scenario.protocol, lowest, neighbours, self.hubs, own_hubs)
 
@@ -107,20 +121,21 @@ class Plan:
         adjacent = self._hub_set.intersection(self.layout.neighbours(agent) or ())
         return sorted(in_turn, key=lambda hub: hub not in adjacent) if adjacent else in_turn
 
-    def _check_drops(self) -> None:
+    def _check_names(self) -> None:
         kinds = [kind.__name__ for kind in self.message_kinds]
         for index, fault in enumerate(self.scenario.faults):
             if drop := fault.drop:
                 ends = [agent for agent in (drop.sender, drop.receiver) if agent is not None]
                 check_agents(f"faults.{index}.drop", ends, self.scenario)
-                if drop.kind and drop.kind.upper() not in kinds:
-                    problem = f"no message is called '{drop.kind}'. {suggest(drop.kind, kinds)}"
-                    raise BadSetting(f"faults.{index}.drop.kind", problem)
+                check_message_kind(f"faults.{index}.drop.kind", drop.kind, kinds)
+        check_expectations(self.scenario, kinds)
+        if self.scenario.expect.liveness and self.why_no_liveness:
+            raise BadSetting("expect.liveness", f"this cannot be expected here: {self.why_no_liveness}.")
 
     def _check_limits(self) -> None:
         scenario, protocol, churn = self.scenario, self.scenario.protocol, self.scenario.churn
         periods = {"evaluation.every": scenario.checkpoint_interval}
-        if protocol.discovery == "hub":
+        if self.uses_hubs:
             periods["protocol.report_interval"] = protocol.report_interval
         if scenario.faults or churn or protocol.bootstrap:
             periods["protocol.probe_interval"] = protocol.probe_interval
@@ -142,6 +157,12 @@ def make_plan(layers: Layers) -> Plan:
         return Plan(scenario)
     except BadSetting as error:
         raise layers.locate(error) from None
+
+
+def _mask_bytes(scenario: Scenario) -> int:
+    if plugin := plugin_of(scenario.learner):
+        return plugins.plugin_mask_size(plugin, scenario)
+    return encoded_size(scenario.tasks, scenario.learner.hidden, scenario.protocol.mask_encoding)
 
 
 def _layout(scenario: Scenario) -> Layout:

@@ -10,6 +10,7 @@ from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.network.schedule import CHURN
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.network import Network
+from l2d2c_sim.scenario.plugins import plugin_of
 from l2d2c_sim.scenario.schema import ProtocolSettings
 
 # Routes are tried between all agents up to this many, and between a seeded sample of more.
@@ -90,7 +91,7 @@ def _sending(route: Route, size: int) -> float:
 def _idle_settings(plan: Plan) -> Iterator[str]:
     scenario, layout = plan.scenario, plan.layout
     protocol = scenario.protocol
-    for name, readers in _READ_ONLY_BY.items():
+    for name, readers in () if plugin_of(protocol) else _READ_ONLY_BY.items():
         changed = getattr(protocol, name) != ProtocolSettings.model_fields[name].default
         if changed and protocol.discovery not in readers and not (name == "hubs" and scenario.faults):
             yield f"protocol.{name} changes nothing under {protocol.discovery} discovery."

@@ -12,8 +12,11 @@ from l2d2c_sim.protocol.standing import Standing
 class Discovery:
     """A strategy, made anew for each incarnation of an agent. Most need only `targets`."""
 
+    messages: tuple[type[Message], ...] = ()  # kinds of its own, which come to `receive`
+
     def __init__(self, standing: Standing) -> None:
         self.standing = standing
+        self.settings: Any = standing.place.settings
 
     def targets(self, query: IDQ) -> Sequence[int]:
         """The peers to send the query to."""
@@ -79,5 +82,5 @@ class Gossip(Discovery):
         self._draws = Draws(standing.place.seed, "gossip")
 
     def targets(self, query: IDQ) -> Sequence[int]:
-        fanout = self.standing.place.settings.fanout
+        fanout = self.settings.fanout
         return self.standing.members.sample(fanout, self._draws, query.incarnation, query.query)

@@ -10,7 +10,6 @@ from l2d2c_sim.protocol.discovery import Discovery
 from l2d2c_sim.protocol.messages import IDQ, MR, MTR, NOMASK, QR
 from l2d2c_sim.protocol.standing import Standing
 
-_ASKED = Measured("queries")
 _ANSWERED = Measured("answered")
 _LATE = Measured("late_replies")
 
@@ -54,7 +53,8 @@ class Exchange:
         number, self._count = self._count, self._count + 1
         self._queries[number] = _Query(task, now)
         query = IDQ(self._standing.incarnation, number, task, self._standing.claim(task))
-        return [_ASKED, *self._discovery.ask(now, query), SetTimer(settings.reply_window, ("window", number))]
+        window = SetTimer(settings.reply_window, ("window", number))
+        return [Measured("queries", task), *self._discovery.ask(now, query), window]
 
     def on_offer(self, now: int, sender: int, offer: QR) -> list[Action]:
         query = self._queries.get(offer.query)

@@ -102,6 +102,8 @@ class DIRECTORY(Message, frozen=True, tag=13):
     restarted: bool = False  # I have lost my directory, so send me yours
 
 
+FIRST_PLUGIN_TAG = 64
+
 KINDS: tuple[type[Message], ...] = (
     *(IDQ, QR, MR, MTR, NOMASK),
     *(JOIN, TABLE, ANNOUNCE, BYE, PROBE, ALIVE),

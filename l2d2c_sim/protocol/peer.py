@@ -10,6 +10,8 @@ from l2d2c_sim.protocol.exchange import Exchange
 from l2d2c_sim.protocol.hub_discovery import HubDiscovery
 from l2d2c_sim.protocol.presence import Presence
 from l2d2c_sim.protocol.standing import Standing
+from l2d2c_sim.scenario.plugins import plugin_of
+from l2d2c_sim.scenario.schema import ProtocolSettings
 
 STRATEGIES: dict[str, type[Discovery]] = {
     "broadcast": Broadcast,
@@ -19,9 +21,13 @@ STRATEGIES: dict[str, type[Discovery]] = {
 }
 
 
+def strategy_of(settings: ProtocolSettings) -> type[Discovery]:
+    return plugin_of(settings) or STRATEGIES[settings.discovery]
+
+
 class Peer:
     def __init__(self, standing: Standing) -> None:
-        self.discovery = STRATEGIES[standing.place.settings.discovery](standing)
+        self.discovery = strategy_of(standing.place.settings)(standing)
         self.exchange = Exchange(standing, self.discovery)
         self._presence = Presence(standing, self.discovery)
         self._members = standing.members

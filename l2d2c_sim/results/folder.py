@@ -18,7 +18,7 @@ _TABLES = ("training", "evaluation", "messages", "message_counts", "events", "li
 _RUN_FILES = (
     *("summary.json", "summary.json.part", "report.html", "report.html.part", "masks.safetensors"),
     *(f"{table}.parquet" for table in _TABLES),
-    *("input-topology*", "input-trace*", "input-fit*", "scenario.yaml"),
+    *("input-topology*", "input-trace*", "input-fit*", "input-code-*.py", "scenario.yaml"),
 )
 
 

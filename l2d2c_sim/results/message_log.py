@@ -6,6 +6,7 @@ from hashlib import blake2b
 import numpy as np
 import pyarrow as pa
 
+from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.results.tables import BATCH_ROWS, TableStore
 
@@ -30,6 +31,10 @@ class MessageLog:
 
     def posted(self, kind: type, frame: bytes) -> int:
         """Take note of a message's content, and give the code of its kind."""
+        if kind not in self._kinds:
+            raise RunFailed(
+                f"a {kind.__name__} was sent, and the strategy's `messages` do not list that class."
+            )
         self._contents.update(frame)
         return self._kinds[kind]
 

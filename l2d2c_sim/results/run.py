@@ -16,6 +16,8 @@ from l2d2c_sim.core.version import RUN_FORMAT
 if TYPE_CHECKING:
     import pandas as pd
 
+    from l2d2c_sim.results.verdicts import Verdict
+
 MAX_SUMMARY_BYTES = 64_000_000
 
 
@@ -72,20 +74,32 @@ class Run:
         """Part of a table, without reading the rest. `filters` are PyArrow's: [("agent", "==", 0)]."""
         import pandas as pd
 
-        source = self.folder / f"{name}.parquet" if self.folder else pa.BufferReader(self._buffers[name])
-        try:
-            table = (
-                pq.read_table(source, columns=columns, filters=filters)
-                if filters
-                else pq.ParquetFile(source).read(columns)
-            )
-        except (OSError, pa.ArrowInvalid) as error:
-            raise BadInput(f"{source}: this table is missing or damaged ({error}).") from None
-        frame = table.to_pandas()
+        frame = self.arrow(name, columns, filters).to_pandas()
         for column in frame.columns.intersection(_OPTIONAL_IDS.get(name, [])):
             frame[column] = frame[column].astype(pd.Int32Dtype())
         frame.attrs["learner"] = self.summary["learner"]
         return frame
+
+    def arrow(self, name: str, columns: Sequence[str] | None = None, filters: Any = None) -> pa.Table:
+        """The same as a PyArrow table."""
+        source = self.folder / f"{name}.parquet" if self.folder else pa.BufferReader(self._buffers[name])
+        try:
+            if filters:
+                return pq.read_table(source, columns=columns, filters=filters)
+            return pq.ParquetFile(source).read(columns)
+        except (OSError, pa.ArrowInvalid) as error:
+            raise BadInput(f"{source}: this table is missing or damaged ({error}).") from None
+
+    @property
+    def broken(self) -> list["Verdict"]:
+        """The expectations and invariants that did not hold."""
+        return [verdict for verdict in self.summary.get("expectations", ()) if not verdict["met"]]
+
+    def log(self, *kinds: str) -> list[str]:
+        """Messages and events in order of time, a line each: all of them, or those of these kinds."""
+        from l2d2c_sim.results.timeline import log_lines
+
+        return log_lines(self, kinds)
 
 
 # Ids that some rows lack. Pandas would turn such a column into floats.

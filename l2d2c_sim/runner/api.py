@@ -1,11 +1,14 @@
 """`l2d2c_sim.run`."""
 
 import sys
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from l2d2c_sim.core.errors import ExpectationWarning
+from l2d2c_sim.core.wording import broken_expectations
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.results.run import Run
 from l2d2c_sim.runner.single import make_runner
@@ -30,7 +33,7 @@ def run(
 
     `overrides` has dotted keys, as `--set` does, and `network.topology` also takes a NetworkX graph. Without
     `out` nothing is written. `progress` is called with the part that is done, from 0 to 1. Bad input raises
-    `BadInput` before anything runs.
+    `BadInput` before anything runs. Broken expectations warn, and are in `run.broken`.
     """
     with TemporaryDirectory() as scratch:
         layers = read_layers(_graphs_as_files({} if scenario is None else scenario, Path(scratch)))
@@ -41,7 +44,10 @@ def run(
         plan = make_plan(layers.overridden(changes, "overrides", Path()))
         name = Path(scenario).stem if isinstance(scenario, str | Path) else "run"
         runner = make_runner(plan, name, workers, device, backend, speed)
-        return runner.run(None if out is None else Path(out), force, progress=progress)
+        result = runner.run(None if out is None else Path(out), force, progress=progress)
+    if result.broken:
+        warnings.warn(broken_expectations(result.broken), ExpectationWarning, stacklevel=2)
+    return result
 
 
 def _graphs_as_files(settings: Any, folder: Path) -> Any:

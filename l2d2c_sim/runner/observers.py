@@ -10,6 +10,7 @@ from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.agent_time import AgentTime
+from l2d2c_sim.results.invariants import Invariants
 from l2d2c_sim.results.message_log import MessageLog
 from l2d2c_sim.results.recorder import Recorder
 from l2d2c_sim.results.recovery import Recovery
@@ -23,22 +24,28 @@ class Observers:
     def __init__(self, plan: Plan, learner: Learner, store: TableStore) -> None:
         scenario = self._scenario = plan.scenario
         wanted = scenario.record.messages
-        self.keeps_messages = wanted == "all" or (wanted == "auto" and plan.queries <= MAX_AUTO_ROWS)
+        needed = any(expected.kind == "message" for expected in scenario.expect.events)
+        self.keeps_messages = (
+            needed or wanted == "all" or (wanted == "auto" and plan.queries <= MAX_AUTO_ROWS)
+        )
         self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
         self.recorder = Recorder(store, learner.statistics)
         self.evaluator = Evaluator(scenario, learner, self.recorder.checkpoint)
         self.recovery = Recovery(scenario.faults)
         self._agent_time = AgentTime([plan.start(agent) for agent in range(scenario.agents.count)])
-        self.all: list[Observer] = [self.recorder, self.evaluator, self._agent_time]
+        self.invariants = Invariants(scenario.protocol.margin, scenario.tasks.lowest_return)
+        self.all: list[Observer] = [self.recorder, self.evaluator, self._agent_time, self.invariants]
         if scenario.faults or scenario.churn:
             self.all.append(self.recovery)
 
-    def figures(self, end: int) -> dict[str, Any]:
-        """Finish the tables, and give what was measured."""
+    def figures(self, end: int, offered: int | None = None) -> dict[str, Any]:
+        """Finish the tables, and give what was measured. `offered` is the driver's count of messages."""
         icr = self.evaluator.finish(end)
         recorder, counts = self.recorder, self.recorder.counts
         recorder.finish()
         messages = self.log.finish()
+        if offered is not None:
+            self.invariants.settle(end, offered, messages)
         total = sum(kind["bytes"] for kind in messages.values())
         waits = np.asarray(recorder.query_to_mask) / SECOND
         median, p95 = np.percentile(waits, [50, 95]).tolist() if len(waits) else (None, None)
@@ -66,4 +73,5 @@ class Observers:
             "messages_recorded": "all" if self.keeps_messages else "counts",
             "churn": self.recovery.of_churn() if self._scenario.churn else None,
             "fingerprint": recorder.fingerprint(self.log.digest()),
+            "expectations": self.invariants.broken(),
         }

@@ -13,9 +13,11 @@ from l2d2c_sim.plan.warnings import find_warnings
 from l2d2c_sim.results.folder import check_free, locked
 from l2d2c_sim.results.run import Run
 from l2d2c_sim.results.tables import TableStore
+from l2d2c_sim.results.verdicts import judge
 from l2d2c_sim.runner.observers import Observers
 from l2d2c_sim.runner.saving import finish_folder, save_masks, save_scenario
 from l2d2c_sim.runner.summary import fault_figures, heading, run_warnings
+from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.sim.simulation import Progress, Simulation
 
 MAX_WORKERS = 1024
@@ -64,18 +66,21 @@ class Runner:
                 check_free(folder, force)  # another process may have finished there meanwhile
                 save_scenario(folder, self._plan)
             run = self._execute(folder, progress)
+            run.summary["expectations"] += judge(run, self._plan.scenario.expect)
             if folder is not None:
                 finish_folder(run, folder, report)
         return run
 
     def _execute(self, folder: Path | None, progress: Progress | None) -> Run:
         plan, learner = self._plan, self._learner
-        store = TableStore(folder, plan.scenario.learner.kind)
+        store = TableStore(folder, label(plan.scenario.learner.kind))
         try:
             observers = Observers(plan, learner, store)
-            simulation = Simulation(plan, learner, observers.log, observers.all, self._workers, progress)
-            summary = heading(plan, learner, self._name) | observers.figures(simulation.run())
-            has_hubs = plan.scenario.protocol.discovery == "hub" or plan.layout.hubs
+            watchers = observers.log, observers.all, observers.invariants
+            simulation = Simulation(plan, learner, *watchers, self._workers, progress)
+            figures = observers.figures(simulation.run(), simulation.hosts.offered)
+            summary = heading(plan, learner, self._name) | figures
+            has_hubs = plan.uses_hubs or plan.layout.hubs
             nodes = node_load(simulation.fabric, plan.hubs if has_hubs else ())
             store.write_whole("nodes", nodes)
             store.write_whole("links", link_load(simulation.fabric))
@@ -86,6 +91,8 @@ class Runner:
         fired, drops = simulation.faults.effective, simulation.hosts.transport.drops.fired
         summary["faults"] = fault_figures(plan, observers.recovery, fired, drops)
         summary["warnings"] = [*self.warnings, *run_warnings(summary)]
+        if simulation.liveness:
+            summary["expectations"].append(simulation.liveness.verdict())
         if folder is not None:
             save_masks(folder, plan, learner, observers.evaluator.best_masks())
         summary["wall_time_s"] = round(time.perf_counter() - self._began, 3)

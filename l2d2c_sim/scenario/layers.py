@@ -10,8 +10,10 @@ from l2d2c_sim.scenario.bundled import bundled, find
 from l2d2c_sim.scenario.documents import Origins, plain_key
 from l2d2c_sim.scenario.learning import LEARNERS, SUITES
 from l2d2c_sim.scenario.network import TOPOLOGIES
+from l2d2c_sim.scenario.plugins import located
+from l2d2c_sim.scenario.schema import PROTOCOLS
 
-_KINDS = {"tasks": SUITES, "learner": LEARNERS, "network.topology": TOPOLOGIES}
+_KINDS = {"tasks": SUITES, "learner": LEARNERS, "protocol": PROTOCOLS, "network.topology": TOPOLOGIES}
 
 # Keys that name a file, and what kind of bundled file they may name instead.
 FILE_KEYS = {"network.topology.file": "topology", "learner.fit": "fit", "churn.trace": "trace"}
@@ -94,12 +96,17 @@ def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
             return str(find(FILE_KEYS[key], str(upper), folder).resolve())
         except BadInput as error:
             raise BadSetting(key, str(error)) from None
+    if key == "tasks.envs":
+        return _located_environments(upper, folder)
     kinds = _KINDS.get(key)
     upper = kinds.spelt_out(upper) if kinds else upper
     if not isinstance(upper, dict):
         return upper
     merged = dict(lower) if isinstance(lower, dict) else {}
+    if key.partition(".")[0] == "expect":
+        return _merge_figures(merged, upper, key, folder)
     if kinds and kinds.key in upper:
+        upper = upper | {kinds.key: located(upper[kinds.key], folder)}
         accepted = kinds.keys_of(kinds.name_in(upper))
         if kinds.name_in(upper) != kinds.name_in(merged):
             merged = {name: value for name, value in merged.items() if name in accepted}
@@ -113,6 +120,26 @@ def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
                 merged.pop(replaced, None)
         merged[name] = _merge(merged.get(name), value, dotted, folder)
     return merged
+
+
+def _merge_figures(merged: dict[Any, Any], upper: dict[Any, Any], key: str, folder: Path) -> dict[Any, Any]:
+    """A figure may be written with dots or nested. Both become nested, so that one overrides the other."""
+    for dotted, value in upper.items():
+        head, dot, rest = str(dotted).partition(".")
+        name, value = plain_key(head), {rest: value} if dot else value
+        if value is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = _merge(merged.get(name), value, f"{key}.{name}", folder)
+    return merged
+
+
+def _located_environments(written: Any, folder: Path) -> Any:
+    if isinstance(written, list):
+        return [_located_environments(item, folder) for item in written]
+    if isinstance(written, dict) and "id" in written:
+        return written | {"id": located(written["id"], folder)}
+    return located(written, folder)
 
 
 def _names_a_file(topology: Any) -> bool:

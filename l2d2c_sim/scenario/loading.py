@@ -13,6 +13,7 @@ from l2d2c_sim.scenario.consistency import check_consistency
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
+from l2d2c_sim.scenario.plugins import file_in, label
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.suite_defaults import with_suite_defaults
 
@@ -103,7 +104,26 @@ def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
             path = Path(section[name])
             section[name] = f"input-{kind}{path.suffix.lower()}"
             files[section[name]] = path
-    return settings, files
+    copies: dict[Path, str] = {}
+    for holder, place in code_references(settings):
+        if code := file_in(holder[place]):
+            module, _, name = label(holder[place]).rpartition(":")
+            holder[place] = f"{copies.setdefault(code, f'input-code-{len(copies)}-{module}.py')}:{name}"
+    return settings, files | {name: path for path, name in copies.items()}
+
+
+def code_references(settings: dict[str, Any]) -> list[tuple[Any, Any]]:
+    """Where resolved settings name code as `module:name`: each mapping or list, and the place in it."""
+    environments = settings["tasks"].get("envs") or []
+    places: list[tuple[Any, Any]] = [
+        (settings.get("protocol"), "discovery"),
+        (settings.get("learner"), "kind"),
+        *(
+            (item, "id") if isinstance(item, dict) else (environments, at)
+            for at, item in enumerate(environments)
+        ),
+    ]
+    return [(holder, place) for holder, place in places if holder and ":" in holder[place]]
 
 
 def _explain(error: ErrorDetails, settings: Any) -> tuple[bool, BadSetting]:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
 from l2d2c_sim.core.masks import Encoding
 from l2d2c_sim.core.time import MILLISECOND, MINUTE, SECOND
+from l2d2c_sim.scenario.expect import Expect, gather_figures
 from l2d2c_sim.scenario.faults import Churn, Fault
 from l2d2c_sim.scenario.fields import (
     MAX_AGENTS,
@@ -20,7 +21,8 @@ from l2d2c_sim.scenario.fields import (
     Whole,
     lower_case,
 )
-from l2d2c_sim.scenario.learning import LEARNERS, SUITES, CTGraphTasks, LearnerSettings, MaskPPOSettings
+from l2d2c_sim.scenario.kinds import Kinds
+from l2d2c_sim.scenario.learning import LEARNERS, SUITES, CTGraphTasks, LearnerShape, MaskPPOSettings
 from l2d2c_sim.scenario.network import Network
 
 Order = Annotated[Literal["random", "shuffled", "sequential"] | Ids, AnyCase]
@@ -62,7 +64,7 @@ class Agents(Section):
 
 
 class ProtocolSettings(Section):
-    discovery: Annotated[Literal["broadcast", "neighbours", "gossip", "hub"], AnyCase] = "broadcast"
+    discovery: str = "broadcast"
     hubs: Count | Annotated[list[Whole], Field(min_length=1), AfterValidator(_distinct)] | None = None
     fanout: Count = 3
     queries_per_slot: Whole = 5
@@ -74,6 +76,12 @@ class ProtocolSettings(Section):
     probe_interval: Period = 30 * SECOND
     connect_timeout: Period = 3 * SECOND
     report_interval: Period = 5 * MINUTE
+
+
+PROTOCOLS = Kinds("discovery", ProtocolSettings)
+PROTOCOLS.sections |= dict.fromkeys(("neighbours", "gossip", "hub"), ProtocolSettings)
+PROTOCOLS.admit_plugins("l2d2c_sim.discovery", ProtocolSettings)
+LEARNERS.admit_plugins("l2d2c_sim.learners", LearnerShape)
 
 
 class Evaluation(Section):
@@ -92,15 +100,18 @@ class Scenario(Section):
     tasks: Annotated[CTGraphTasks, SUITES.validator] = Field(default_factory=CTGraphTasks)
     curriculum: Curriculum = Field(default_factory=Curriculum)
     agents: Agents = Field(default_factory=Agents)
-    learner: Annotated[SerializeAsAny[LearnerSettings], LEARNERS.validator] = Field(
+    learner: Annotated[SerializeAsAny[LearnerShape], LEARNERS.validator] = Field(
         default_factory=MaskPPOSettings
     )
-    protocol: ProtocolSettings = Field(default_factory=ProtocolSettings)
+    protocol: Annotated[SerializeAsAny[ProtocolSettings], PROTOCOLS.validator] = Field(
+        default_factory=ProtocolSettings
+    )
     network: Network = Field(default_factory=Network)
     faults: list[Fault] = []
     churn: Churn | None = None
     evaluation: Evaluation = Field(default_factory=Evaluation)
     record: Recording = Field(default_factory=Recording)
+    expect: Annotated[Expect, BeforeValidator(gather_figures)] = Field(default_factory=Expect)
 
     @property
     def iterations_per_slot(self) -> int:

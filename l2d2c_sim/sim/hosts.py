@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from l2d2c_sim.agent.agent import Agent, Memory
+from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.masks import Mask
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
-from l2d2c_sim.core.records import Observer, Record
+from l2d2c_sim.core.records import Record
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.protocol.messages import MTR, Message
+from l2d2c_sim.results.invariants import Invariants
 from l2d2c_sim.results.message_log import MessageLog
 from l2d2c_sim.sim.clock import Clock, Event
 from l2d2c_sim.sim.jobs import JobPool
@@ -27,14 +29,16 @@ class Hosts:
         learner: Learner,
         jobs: JobPool,
         log: MessageLog,
-        observers: Sequence[Observer],
+        invariants: Invariants,
         after_iteration: Callable[[int], None],
     ) -> None:
         self.transport = Transport(plan, clock, fabric, log, self)
         self.memories: dict[int, Memory] = {}  # of the agents that have ever been up
         self.timers_run = self.nodes_react = True
         self._plan, self._clock, self._learner, self._jobs = plan, clock, learner, jobs
-        self._observers = [observer.record for observer in observers]
+        self.observe: Sequence[Callable[[int, int | None, Record], None]] = ()
+        self.offered = 0  # messages that nodes have handed over for others
+        self._invariants = invariants
         self._after_iteration = after_iteration
         self._encoding = plan.scenario.protocol.mask_encoding
         self._nodes: list[Node | None] = [None] * plan.scenario.agents.count
@@ -56,9 +60,12 @@ class Hosts:
         self._lives[agent] += 1
         self._jobs.discard(agent)
 
+    def audit(self, agent: int) -> None:
+        self._invariants.holds(self._clock.now, agent, self.memories[agent].masks)
+
     def record(self, agent: int | None, record: Record) -> None:
         now = self._clock.now
-        for observe in self._observers:
+        for observe in self.observe:
             observe(now, agent, record)
 
     def deliver(self, sender: int, receiver: int, message: Message) -> None:
@@ -80,7 +87,7 @@ class Hosts:
     def _act(self, agent: int, actions: list[Action]) -> None:
         for action in actions:
             if isinstance(action, Send):
-                self.transport.send(agent, action.message, action.receivers)
+                self._send(agent, action.message, action.receivers)
             elif isinstance(action, SetTimer):
                 self._clock.after(action.delay, self._on_timer, (agent, self._lives[agent], action.tag))
             elif isinstance(action, Compute):
@@ -88,6 +95,13 @@ class Hosts:
                 self._clock.after(action.duration, self._on_job_end, (agent, self._lives[agent]))
             else:
                 self.record(agent, action)
+
+    def _send(self, agent: int, message: Message, receivers: Sequence[int]) -> None:
+        if receivers and not 0 <= min(receivers) <= max(receivers) < len(self._nodes):
+            raise RunFailed(f"agent {agent} sent {message} to {receivers}, and not all of those are agents.")
+        self.offered += len(receivers) - receivers.count(agent)
+        self._invariants.sends(self._clock.now, agent, message)
+        self.transport.send(agent, message, receivers)
 
     def _living(self, agent: int, life: int) -> Node | None:
         return self._nodes[agent] if self.timers_run and life == self._lives[agent] else None
@@ -105,6 +119,7 @@ class Hosts:
     def _on_job_end(self, event: Event) -> None:
         agent, life = event.value
         if node := self._living(agent, life):
+            self.audit(agent)
             self._act(agent, node.job_done(self._clock.now, self._jobs.collect(agent)))
             self._after_iteration(agent)
 

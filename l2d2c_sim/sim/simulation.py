@@ -7,11 +7,13 @@ from l2d2c_sim.core.records import Observer
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.results.invariants import Invariants
 from l2d2c_sim.results.message_log import MessageLog
 from l2d2c_sim.sim.clock import Clock, Event
 from l2d2c_sim.sim.faults import Faults
 from l2d2c_sim.sim.hosts import Hosts
 from l2d2c_sim.sim.jobs import JobPool
+from l2d2c_sim.sim.liveness import Liveness
 
 # Takes the part of the run that is done, from 0 to 1.
 Progress = Callable[[float], None]
@@ -26,6 +28,7 @@ class Simulation:
         learner: Learner,
         log: MessageLog,
         observers: Sequence[Observer],
+        invariants: Invariants,
         workers: int,
         progress: Progress | None = None,
     ) -> None:
@@ -34,8 +37,15 @@ class Simulation:
         self._plan, self._progress = plan, progress
         self._clock = Clock()
         self._jobs = JobPool(learner, workers)
-        self.hosts = Hosts(plan, self._clock, self.fabric, learner, self._jobs, log, observers, self._trained)
+        self.hosts = Hosts(
+            plan, self._clock, self.fabric, learner, self._jobs, log, invariants, self._trained
+        )
         self.faults = Faults(plan, self._clock, self.fabric, self.hosts, self._release)
+        self.liveness: Liveness | None = None
+        if scenario.expect.liveness:
+            self.liveness = Liveness(plan, self.fabric, self.hosts.transport.drops, self.hosts.memories)
+            observers = [*observers, self.liveness]
+        self.hosts.observe = [observer.record for observer in observers]
         self._awaited = set(range(scenario.agents.count))  # neither finished nor gone for good
         self._iterations, self._planned = 0, scenario.agents.count * scenario.iterations_per_agent
         self._stride = max(1, min(self._planned // _PROGRESS_STEPS, 1000))
@@ -57,6 +67,8 @@ class Simulation:
         finally:
             gc.set_threshold(*thresholds)
             self._jobs.close()
+        for agent in self.hosts.memories:
+            self.hosts.audit(agent)
         end = max(self._stopped, self.hosts.transport.last_activity)
         return end if until is None else min(end, until)
 

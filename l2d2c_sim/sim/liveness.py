@@ -1,0 +1,117 @@
+"""Once nothing is going wrong any more, an agent that keeps asking gets a better mask that is reachable."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from l2d2c_sim.agent.agent import Memory
+from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Measured, Note, Record, Trained
+from l2d2c_sim.core.time import seconds
+from l2d2c_sim.network.drops import Drops
+from l2d2c_sim.network.fabric import Fabric
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.protocol.hub import CLAIM_LIFE_IN_REPORTS
+from l2d2c_sim.results.verdicts import Verdict
+
+# One query can fail by bad luck: the provider that it finds may relapse before it is asked.
+FRUITLESS_QUERIES = 3
+
+
+def repair_time(plan: Plan) -> int:
+    """How long the protocol may take to forget the last fault."""
+    scenario, protocol = plan.scenario, plan.scenario.protocol
+    if not isinstance(scenario.expect.liveness, bool):
+        return scenario.expect.liveness
+    # Every other probe may go to a missed hub, so a peer's turn comes within twice their number.
+    time = protocol.transfer_timeout + protocol.connect_timeout
+    time += 2 * scenario.agents.count * protocol.probe_interval
+    return time + (CLAIM_LIFE_IN_REPORTS + 1) * protocol.report_interval * (protocol.discovery == "hub")
+
+
+class Liveness:
+    def __init__(self, plan: Plan, fabric: Fabric, drops: Drops, memories: Mapping[int, Memory]) -> None:
+        self._plan, self._fabric, self._drops, self._memories = plan, fabric, drops, memories
+        self._repair = repair_time(plan)
+        self._held: defaultdict[int, dict[int, float]] = defaultdict(dict)  # by task, then agent
+        self._better: defaultdict[tuple[int, int], dict[int, int]] = defaultdict(dict)  # provider: since
+        self._fruitless: defaultdict[tuple[int, int], list[int]] = defaultdict(list)  # times of queries
+        self._last_fault = self._windows = self._tested = 0
+        self._breach: str | None = None
+
+    def record(self, now: int, agent: int | None, record: Record) -> None:
+        if isinstance(record, Note) and record.fault is not None:
+            self._last_fault = now
+            self._windows += (record.kind == "degrade") - (record.kind == "restore")
+            if agent is not None and record.kind in (*GOES_DOWN, *GOES_UP, "amnesia"):
+                for task, held in self._held.items():
+                    if record.kind == "amnesia":
+                        held.pop(agent, None)
+                    self._compare(now, agent, task)
+        elif isinstance(record, Trained | Adopted) and agent is not None:
+            self._held[record.task][agent] = record.mask.performance
+            if isinstance(record, Adopted):
+                self._fruitless.pop((agent, record.task), None)
+            self._compare(now, agent, record.task)
+        elif isinstance(record, Measured) and record.name == "queries" and agent is not None:
+            self._on_query(now, agent, record.value)
+
+    def verdict(self) -> Verdict:
+        expected = f"{seconds(self._repair):g} s after the last fault, asking brings a better mask in reach"
+        tested = f"it held for {self._tested} queries" if self._tested else "untested: no query came so late"
+        return Verdict(
+            name="liveness", expected=expected, actual=self._breach or tested, met=not self._breach
+        )
+
+    def _compare(self, now: int, agent: int, task: int) -> None:
+        scenario, held = self._plan.scenario, self._held[task]
+        margin, lowest = scenario.protocol.margin, scenario.tasks.lowest_return
+        for other in range(scenario.agents.count):
+            for asker, provider in (agent, other), (other, agent):
+                theirs = held.get(provider)
+                if theirs is not None and theirs - margin * abs(theirs) > held.get(asker, lowest):
+                    self._better[asker, task].setdefault(provider, now)
+                else:
+                    self._better[asker, task].pop(provider, None)
+
+    def _on_query(self, now: int, asker: int, task: int) -> None:
+        calm = max([self._last_fault, *self._drops.fired.values()])
+        if self._windows or self._breach or now < calm + self._repair:
+            return
+        self._tested += 1
+        better = self._better[asker, task].items()
+        since, provider = min(
+            ((at, peer) for peer, at in better if self._in_reach(asker, peer)), default=(now, 0)
+        )
+        due = max(calm, since) + self._repair
+        asked = self._fruitless[asker, task] = [
+            at for at in (*self._fruitless[asker, task], now) if at >= due
+        ]
+        protocol = self._plan.scenario.protocol
+        # A mask is adopted at the boundary after it came, and jitter at most doubles an iteration.
+        answer = (
+            protocol.reply_window + protocol.transfer_timeout + 2 * self._plan.timetable.iteration_time(asker)
+        )
+        if len(asked) > FRUITLESS_QUERIES and now >= asked[FRUITLESS_QUERIES - 1] + answer:
+            self._breach = (
+                f"at {seconds(now):.6g} s agent {asker} is still asking for task {task}, "
+                f"and agent {provider} has held a better mask since {seconds(since):.6g} s"
+            )
+
+    def _in_reach(self, asker: int, provider: int) -> bool:
+        if self._plan.scenario.protocol.discovery != "hub":
+            return self._can_call(asker, provider)
+        own, theirs = self._hub_of(asker), self._hub_of(provider)
+        if own is None or theirs is None:
+            return False  # gossip finds a mask only by chance
+        return self._can_call(theirs, own) and self._connected(asker, provider)
+
+    def _hub_of(self, agent: int) -> int | None:
+        return next((hub for hub in self._plan.place(agent).own_hubs if self._can_call(agent, hub)), None)
+
+    def _can_call(self, agent: int, peer: int) -> bool:
+        return self._connected(agent, peer) and self._memories[agent].members.knows(peer)
+
+    def _connected(self, one: int, other: int) -> bool:
+        fabric = self._fabric
+        if not (fabric.up[one] and fabric.up[other]):
+            return False
+        return one == other or bool(fabric.route(one, other) and fabric.route(other, one))

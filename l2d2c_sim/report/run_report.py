@@ -3,7 +3,13 @@
 from pathlib import Path
 
 from l2d2c_sim.report import headline
+from l2d2c_sim.report.curriculum import curriculum_figures
+from l2d2c_sim.report.learning import icr_figure, training_figure
 from l2d2c_sim.report.page import Page, Section, write_page
+from l2d2c_sim.report.time_axis import TimeAxis
+from l2d2c_sim.report.timeline import timeline_figures
+from l2d2c_sim.report.topology import topology_figures
+from l2d2c_sim.report.traffic import sharing_figure, totals
 from l2d2c_sim.results.run import Run
 
 
@@ -12,11 +18,16 @@ def write_run_report(run: Run, path: Path) -> None:
 
 
 def run_page(run: Run) -> Page:
-    summary = run.summary
+    summary, time = run.summary, TimeAxis(run)
     sections = [
         Section("Warnings", headline.warnings(summary)),
         Section("Expectations", headline.expectations(summary)),
+        Section("Learning", [icr_figure(run, time), training_figure(run, time)]),
         Section("Faults", headline.recovery(summary)),
+        Section("Curriculum", curriculum_figures(run)),
+        Section("Messages", [*timeline_figures(run, time), *totals(summary)]),
+        Section("Sharing", [sharing_figure(run)]),
+        Section("Network", topology_figures(run)),
     ]
     caution = summary["learner"] in ("surrogate", "scripted")
     title = summary.get("name") or "Run"

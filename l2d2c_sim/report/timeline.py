@@ -1,0 +1,168 @@
+"""Messages over time: one by one in a short window, and counted over the whole run."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from l2d2c_sim.core.time import SECOND
+from l2d2c_sim.core.wording import readable_seconds
+from l2d2c_sim.report import style
+from l2d2c_sim.report.headline import Summary
+from l2d2c_sim.report.page import Figure, Note, Part
+from l2d2c_sim.report.reading import SLICE_ROWS, spread
+from l2d2c_sim.report.time_axis import TimeAxis
+from l2d2c_sim.results.run import Run
+
+WINDOW_S = 120
+MAX_SENDERS = 24
+MAX_MARKS = 1000  # of each kind
+MAX_BINS = 120
+
+_LOST = "#A8A8A8"
+_PAPER_KINDS = ("IDQ", "QR", "MR", "MTR")
+_SYMBOLS = ("circle", "diamond", "square", "triangle-up", "triangle-down", "star", "pentagon", "hexagram")
+
+
+def timeline_figures(run: Run, time: TimeAxis) -> list[Part]:
+    counts = run.table("message_counts", ["sent_s", "kind", "outcome", "count"])
+    counts = counts[counts["outcome"] != "cancelled"]
+    if counts.empty:
+        return [Note("No message was sent.")]
+    colours = kind_colours(run.summary)
+    if run.summary.get("messages_recorded") == "counts":
+        note = "This run recorded only counts. With record.messages: all, single messages are drawn too."
+        return [_counts_figure(counts, colours, time), Note(note)]
+    return [_window_figure(run, counts, colours), _counts_figure(counts, colours, time)]
+
+
+def kind_colours(summary: Summary) -> dict[str, str]:
+    """For each kind that was sent. The paper's four have the same colours in every run."""
+    sent = [kind for kind, total in summary["messages"].items() if total["sent"]]
+    order = list(dict.fromkeys([*_PAPER_KINDS, *sent]))
+    return {kind: style.colour(order.index(kind)) for kind in sent}
+
+
+def _busiest_window(counts: pd.DataFrame, end_of_run: float) -> tuple[float, float, str]:
+    masks = counts[counts["kind"] == "MTR"]
+    per_bin = (masks if len(masks) else counts).groupby("sent_s")["count"].sum()
+    starts, totals = per_bin.index.to_numpy(), np.append(0, per_bin.cumsum())
+    sums = totals[np.searchsorted(starts, starts + WINDOW_S)] - totals[:-1]
+    start = max(0.0, min(float(starts[sums.argmax()]), end_of_run - WINDOW_S))
+    return start, start + min(WINDOW_S, end_of_run or 1.0), "masks" if len(masks) else "messages"
+
+
+def _window_figure(run: Run, counts: pd.DataFrame, colours: dict[str, str]) -> Figure:
+    agents, end_of_run = run.summary["agents"], run.summary["sim_time_s"]
+    start, end, busy_with = _busiest_window(counts, end_of_run)
+    time = TimeAxis(run, (start, end))
+    expected = max(1, counts.loc[counts["sent_s"].between(start, end), "count"].sum())
+    limit = max(1, min(MAX_SENDERS, SLICE_ROWS * agents // expected))
+    wanted: list[Any] = [("sent_s", ">=", start), ("sent_s", "<=", end), ("outcome", "!=", "cancelled")]
+    wanted += [("sender", "<", limit)] if agents > limit else []
+    rows = run.table("messages", ["sent_s", "kind", "sender", "outcome"], wanted)
+    rows["lost"] = rows["outcome"] == "lost"
+    sends = rows.groupby(["kind", "sent_s", "sender"])["lost"].agg(["size", "sum"]).reset_index()
+    senders = max(min(agents, limit), int(sends["sender"].to_numpy().max(initial=0)) + 1)
+    lanes = [kind for kind in colours if (sends["kind"] == kind).any()]
+    data = [
+        _marks(sends[sends["kind"] == kind], lane, senders, colours[kind], time) | {"name": style.text(kind)}
+        for lane, kind in enumerate(lanes)
+    ]
+    caption = (
+        "The whole run."
+        if end_of_run <= WINDOW_S
+        else f"The {WINDOW_S} s in which most {busy_with} were sent."
+    )
+    caption += (
+        " A mark is what one agent sent at one moment, so a broadcast is one mark; it is hollow if any of "
+        "that was lost. Within a lane, senders run from the lowest id at the top to the highest."
+    )
+    if agents > limit:
+        caption += f" The first {limit} of {agents:,} agents are drawn."
+    if len(sends) and sends["kind"].value_counts().max() > MAX_MARKS:
+        caption += f" A lane with more than {MAX_MARKS:,} marks shows an even sample."
+    yaxis = style.axis(
+        "Kind of message",
+        **{"tickvals": list(range(len(lanes))), "ticktext": [style.text(kind) for kind in lanes]},
+        **{"range": [max(1, len(lanes)) - 0.5, -0.5], "showgrid": False, "ticks": "", "ticklabelstandoff": 6},
+    )
+    layout = time.layout(
+        130 + min(72, 560 // max(1, len(lanes))) * max(1, len(lanes)), yaxis=yaxis, showlegend=False
+    )
+    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": "#CCCCCC", "width": 1}}
+    layout["shapes"] += [rule | {"y0": lane - 0.5, "y1": lane - 0.5} for lane in range(len(lanes))]
+    return Figure("message-timeline", "Message timeline", caption + time.caption, data, layout)
+
+
+def _marks(sends: pd.DataFrame, lane: int, senders: int, colour: str, time: TimeAxis) -> dict[str, Any]:
+    sends = sends.iloc[spread(len(sends), MAX_MARKS)]
+    symbol = _SYMBOLS[lane % len(_SYMBOLS)]
+    symbols = [f"{symbol}-open" if lost else symbol for lost in sends["sum"]]
+    return {
+        "x": time.at(sends["sent_s"]),
+        "y": style.numbers(lane + 0.8 * ((sends["sender"] + 0.5) / senders - 0.5), digits=4),
+        "customdata": sends[["sender", "size", "sum"]].to_numpy(int).tolist(),
+        "hovertemplate": "%{x:.3f} s: agent %{customdata[0]} sent %{customdata[1]}, of which %{customdata[2]} lost",
+        "mode": "markers",
+        "marker": {"color": colour, "symbol": symbols, "size": 6},
+    }
+
+
+def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis) -> Figure:
+    """A bin is a whole number of the recorded ones, or else some would hold more of them than others."""
+    starts = (counts["sent_s"].to_numpy() * SECOND).round().astype(np.int64)
+    end = round(time.end * SECOND)
+    recorded = int(np.gcd.reduce(starts)) or end
+    width = recorded * math.ceil(end / recorded / MAX_BINS)
+    binned = counts.assign(bin=starts // width).groupby(["kind", "outcome", "bin"])["count"].sum()
+    kinds = list(colours)
+    data, panels = [], {}
+    for row, kind in enumerate(kinds):
+        number = str(row + 1) if row else ""
+        top, height = 1 - row / len(kinds), 0.8 / len(kinds)
+        highest = binned[kind].groupby("bin").sum().max()
+        ticks = {"tickvals": [0, int(highest)], "tickformat": ",d", "tickfont": {"size": 11}}
+        domain = [max(0.0, top - 1 / len(kinds)), top - 1 / len(kinds) + height]
+        panels[f"yaxis{number}"] = style.axis(domain=domain, range=[0, int(highest) * 1.05], **ticks)
+        for outcome, colour in (("delivered", colours[kind]), ("lost", _LOST)):
+            if (kind, outcome) in binned.index:
+                bars = binned[kind, outcome]
+                data.append(
+                    {
+                        **{"type": "bar", "name": f"{style.text(kind)} {outcome}", "yaxis": f"y{number}"},
+                        "x": time.at((bars.index + 0.5) * width / SECOND),
+                        "y": bars.tolist(),
+                        "width": time.at([width / SECOND])[0],
+                        "marker": {"color": colour, "line": {"width": 0}},
+                    }
+                )
+    side = {"xref": "paper", "yref": "paper", "showarrow": False, "yanchor": "middle"}
+    names = [
+        {
+            "text": style.text(kind),
+            "x": 1,
+            "xanchor": "left",
+            "xshift": 4,
+            "y": sum(panel["domain"]) / 2,
+            **side,
+        }
+        for kind, panel in zip(kinds, panels.values(), strict=True)
+    ]
+    title = f"Messages sent per {readable_seconds(width / SECOND)}"
+    names.append(
+        {"text": title, "x": 0, "xanchor": "right", "xshift": -58, "y": 0.5, "textangle": -90, **side}
+    )
+    anchor = f"y{len(kinds)}" if len(kinds) > 1 else "y"
+    layout = time.layout(
+        130 + max(160, min(70 * len(kinds), 640), 40 * len(kinds)),
+        anchor,
+        annotations=names,
+        barmode="stack",
+        showlegend=False,
+        **panels,
+    )
+    layout["margin"] |= {"l": 84, "r": min(200, 20 + 10 * max(map(len, kinds)))}
+    caption = "Each kind has its own scale. Lost messages are stacked on top, in grey."
+    return Figure("message-counts", "Messages over the whole run", caption + time.caption, data, layout)

@@ -15,9 +15,6 @@ MAX_AGENTS = 48
 MAX_SLOTS = 128
 MAX_BARS = 128
 
-# Cividis and Viridis suit colour-blind readers. Viridis has more shades that can be told apart.
-_SCALE = "Viridis"
-
 
 def curriculum_figures(run: Run) -> list[Part]:
     if not run.summary["iterations"]:
@@ -44,7 +41,7 @@ def _map(slots: pd.DataFrame, whole: tuple[int, int], tasks: int) -> Figure:
     cells: dict[str, Any] = {
         "type": "heatmap",
         "z": [style.numbers(row) for row in grid],
-        **{"zmin": 0, "zmax": max(1, tasks - 1), "colorscale": _SCALE, "xgap": gap, "ygap": gap},
+        **{"zmin": 0, "zmax": max(1, tasks - 1), "colorscale": "Viridis", "xgap": gap, "ygap": gap},
         "colorbar": {"title": {"text": "Task"}, "thickness": 12, **style.whole_ticks(tasks, 6)},
         "hovertemplate": "agent %{y}, slot %{x}: task %{z}<extra></extra>",
         "hoverongaps": False,
@@ -72,7 +69,7 @@ def _counts(counts: np.ndarray) -> Figure:
         "type": "bar",
         "x": middles,
         "y": style.numbers(np.add.reduceat(counts, firsts) / sizes),
-        "marker": {"color": middles, "colorscale": _SCALE, "cmin": 0, "cmax": max(1, len(counts) - 1)},
+        "marker": {"color": style.BLUE},
         "hovertemplate": "task %{x}: %{y} slots<extra></extra>",
     }
     caption = "The number of slots spent on each task, over all agents and the whole run."

@@ -60,7 +60,7 @@ def byte_unit(largest: float) -> tuple[str, int]:
 
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     return {
-        "title": {"text": title, "standoff": 8},
+        "title": {"text": title, "standoff": 8, "font": {"size": 14}},
         "showline": True,
         "linecolor": INK,
         "ticks": "outside",

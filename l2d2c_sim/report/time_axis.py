@@ -56,8 +56,8 @@ class TimeAxis:
         if len(self._faults) > MAX_FAULTS:
             words += f" Only the first {MAX_FAULTS} of {len(self._faults):,} are marked."
         if (crashes := len(self._crashes)) > MAX_CRASHES:
-            return f"{words} Ticks along the top mark an even sample of {MAX_CRASHES} of churn's {crashes:,} crashes."
-        return f"{words} Ticks along the top mark churn's crashes." if crashes else words
+            return f"{words} Ticks at the top mark an even {MAX_CRASHES} of churn’s {crashes:,} crashes."
+        return f"{words} Ticks at the top mark churn’s crashes." if crashes else words
 
     def _bands(self) -> list[dict[str, Any]]:
         shapes: list[dict[str, Any]] = []

@@ -104,9 +104,9 @@ def _marks(sends: pd.DataFrame, lane: int, senders: int, colour: str, time: Time
         "x": time.at(sends["sent_s"]),
         "y": style.numbers(lane + 0.8 * ((sends["sender"] + 0.5) / senders - 0.5), digits=4),
         "customdata": sends[["sender", "size", "sum"]].to_numpy(int).tolist(),
-        "hovertemplate": "%{x:.3f} s: agent %{customdata[0]} sent %{customdata[1]}, of which %{customdata[2]} lost",
+        "hovertemplate": "%{x:.3f} s: agent %{customdata[0]} sent %{customdata[1]}, lost %{customdata[2]}",
         "mode": "markers",
-        "marker": {"color": colour, "symbol": symbols, "size": 6},
+        "marker": {"color": colour, "symbol": symbols, "size": 6 if lane % len(_SYMBOLS) < 3 else 8},
     }
 
 
@@ -152,7 +152,16 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
     ]
     title = f"Messages sent per {readable_seconds(width / SECOND)}"
     names.append(
-        {"text": title, "x": 0, "xanchor": "right", "xshift": -58, "y": 0.5, "textangle": -90, **side}
+        {
+            "text": title,
+            "x": 0,
+            "xanchor": "right",
+            "xshift": -58,
+            "y": 0.5,
+            "textangle": -90,
+            "font": {"size": 14},
+            **side,
+        }
     )
     anchor = f"y{len(kinds)}" if len(kinds) > 1 else "y"
     layout = time.layout(

@@ -96,7 +96,7 @@ def sharing_figure(run: Run) -> Figure | Note:
             "thickness": 12,
             **style.whole_ticks(grid.max()),
         },
-        "hovertemplate": f"%{{z}} from {'agent' if block == 1 else 'agents around'} %{{x}} to %{{y}}<extra></extra>",
+        "hovertemplate": f"%{{z}} from {'agent' if block == 1 else 'around'} %{{x}} to %{{y}}<extra></extra>",
         **({"texttemplate": "%{z}", "textfont": {"size": 11}} if side <= 16 else {}),
     }
     caption = (

@@ -125,7 +125,7 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
         highest = binned[kind].groupby("bin").sum().max()
         ticks = {"tickvals": [0, int(highest)], "tickformat": ",d", "tickfont": {"size": 11}}
         domain = [max(0.0, top - 1 / len(kinds)), top - 1 / len(kinds) + height]
-        panels[f"yaxis{number}"] = style.axis(domain=domain, range=[0, int(highest) * 1.05], **ticks)
+        panels[f"yaxis{number}"] = style.axis("", domain=domain, range=[0, int(highest) * 1.05], **ticks)
         for outcome, colour in (("delivered", colours[kind]), ("lost", _LOST)):
             if (kind, outcome) in binned.index:
                 bars = binned[kind, outcome]

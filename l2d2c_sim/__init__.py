@@ -7,10 +7,11 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from l2d2c_sim.learning.policy import load_policy
     from l2d2c_sim.results.run import Run, load
     from l2d2c_sim.runner.api import run
 
-__all__ = ["BadInput", "Run", "__version__", "load", "run"]
+__all__ = ["BadInput", "Run", "__version__", "load", "load_policy", "run"]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {

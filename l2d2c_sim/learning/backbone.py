@@ -54,14 +54,24 @@ def action_probabilities(
 
     `tensors` are one mask's scores by layer name. `observations` is one observation or a stack of them.
     """
+    return probabilities_under(masked_weights(tensors, backbone_seed), observations)
+
+
+def masked_weights(tensors: Mapping[str, np.ndarray], backbone_seed: int) -> list[np.ndarray]:
+    """The hidden layers and the policy head under one mask."""
     names = layer_names(max(1, len(tensors) - 2))
     if set(tensors) != set(names):
         raise ValueError(f"Expected one mask's layers ({', '.join(names)}), not: {', '.join(tensors)}.")
     backbone = Backbone([(len(tensors[name]), tensors[name].shape[1]) for name in names], backbone_seed)
-    weights = backbone.layers(backbone.weights())
-    signal = np.asarray(observations, np.float64).reshape(-1, backbone.shapes[0][1])
-    for name in names[:-2]:
-        signal = np.maximum(signal @ (weights[name] * (tensors[name] > 0)).T, 0)
-    logits = signal @ (weights["policy"] * (tensors["policy"] > 0)).T
+    weights = backbone.layers(backbone.weights().astype(np.float64))
+    return [weights[name] * (tensors[name] > 0) for name in names[:-1]]
+
+
+def probabilities_under(weights: Sequence[np.ndarray], observations: np.ndarray) -> np.ndarray:
+    *hidden, policy = weights
+    signal = np.asarray(observations, np.float64).reshape(-1, hidden[0].shape[1])
+    for layer in hidden:
+        signal = np.maximum(signal @ layer.T, 0)
+    logits = signal @ policy.T
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)

@@ -47,11 +47,13 @@ class Diagnostics(NamedTuple):
     gradient_norm: float
 
 
-class Network(Protocol):
-    """The backbone under one mask, for the length of one job."""
-
+class Policy(Protocol):
     def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every action's log-probability and the value, for each row. Both are float32."""
+
+
+class Network(Policy, Protocol):
+    """The backbone under one mask, for the length of one job."""
 
     def update(self, batch: Batch, orders: np.ndarray, optimiser: Any) -> Diagnostics:
         """PPO. Each row of `orders` is an epoch's steps, cut into minibatches of nearly equal size."""

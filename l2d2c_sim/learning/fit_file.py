@@ -50,7 +50,7 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
 def bound_settings(scenario: Scenario) -> dict[str, Any]:
     """All that shapes learning on one task. The number of tasks does not."""
     learner = {name: getattr(scenario.learner, name) for name in PPOSettings.model_fields if name != "kind"}
-    tasks = {name: value for name, value in scenario.tasks if name not in ("count", "image_seeds")}
+    tasks = scenario.tasks.model_dump(mode="json", exclude={"count", "image_seeds"})
     return {f"learner.{name}": value for name, value in learner.items()} | {
         f"tasks.{name}": value for name, value in tasks.items()
     }

@@ -12,12 +12,11 @@ from l2d2c_sim.core.masks import Encoding
 from l2d2c_sim.learning import encodings
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.engine import Diagnostics, Engine, Rules
+from l2d2c_sim.learning.experience import Collector, Running
 from l2d2c_sim.learning.fused.engine import FusedEngine
-from l2d2c_sim.learning.rollout import Actor, Episodes
-from l2d2c_sim.learning.sizes import bytes_for, layer_shapes
-from l2d2c_sim.learning.targets import make_batch, performance
-from l2d2c_sim.scenario.learning import CTGraphTasks, MaskPPOSettings
-from l2d2c_sim.tasks.suite import CTGraphSuite
+from l2d2c_sim.learning.sizes import bytes_for, shapes_between
+from l2d2c_sim.scenario.learning import MaskPPOSettings, TaskSettings
+from l2d2c_sim.tasks.suite import make_suite
 from l2d2c_sim.tasks.table import frozen
 
 
@@ -25,7 +24,7 @@ class SlotState(NamedTuple):
     """What carries over between a slot's iterations, even when the agent adopts another mask."""
 
     optimiser: Any
-    episodes: Episodes
+    episodes: Running
 
 
 class MaskPPO:
@@ -34,12 +33,14 @@ class MaskPPO:
     inline = False
     statistics: tuple[str, ...] = (*Diagnostics._fields, "episodes")
 
-    def __init__(self, settings: MaskPPOSettings, tasks: CTGraphTasks, device: str = "auto") -> None:
+    def __init__(self, settings: MaskPPOSettings, tasks: TaskSettings, device: str = "auto") -> None:
         _refuse_impossible(settings, device)
         self.settings = settings
         self.device = "cpu" if device == "auto" else device
         self.engine: str | None = "torch" if settings.engine == "torch" or device == "cuda" else "fused"
-        self.backbone = Backbone(layer_shapes(tasks, settings.hidden), settings.backbone_seed)
+        self.suite = make_suite(tasks)
+        shapes = shapes_between(self.suite.observation_size, settings.hidden, self.suite.actions)
+        self.backbone = Backbone(shapes, settings.backbone_seed)
         rules = Rules.of(settings)
         # Evaluation is always fused, so a mask's score does not depend on what trained it.
         self._fused = FusedEngine(self.backbone, rules)
@@ -48,35 +49,32 @@ class MaskPPO:
             from l2d2c_sim.learning.torch_engine import TorchEngine
 
             self._trainer = TorchEngine(self.backbone, rules, self.device)
-        self.suite = CTGraphSuite(tasks)
+        self._collector, self._lowest_return = Collector(self.suite, settings), tasks.lowest_return
 
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:
         return [self._iterate(job) for job in jobs]
 
     def _iterate(self, job: Job) -> Outcome:
-        settings, table = self.settings, self.suite.table(job.task)
+        collector, generator = self._collector, np.random.default_rng(job.seed)
         if job.mask is None:
-            scores, earlier = self.backbone.new_mask(job.mask_seed), self.suite.settings.lowest_return
+            scores, earlier = self.backbone.new_mask(job.mask_seed), self._lowest_return
         else:
             scores, earlier = job.mask.payload, job.mask.performance
-        state = job.state or SlotState(self._trainer.optimiser(), Episodes.begin(table, settings.envs))
-        generator = np.random.default_rng(job.seed)
+        state = job.state or SlotState(self._trainer.optimiser(), collector.begin(job.task, generator))
 
         network = self._trainer.network(scores)
-        actor = Actor(network, table)
-        trace = actor.act(state.episodes, settings.rollout, generator)
-        batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
-        orders = np.array([generator.permutation(len(batch.shown)) for _ in range(settings.epochs)])
-        diagnostics = network.update(batch, orders, state.optimiser)
+        batch, measured, episodes = collector.collect(
+            network, job.task, state.episodes, float(earlier), generator
+        )
+        diagnostics = network.update(batch, collector.orders(generator), state.optimiser)
         if not all(map(isfinite, diagnostics)):
             raise FloatingPointError(f"Agent {job.agent} diverged on task {job.task}: {diagnostics}.")
-
-        measured, episodes = performance(trace.earned, trace.ended, float(earlier))
         return Outcome(frozen(network.scores()), measured, state, (*diagnostics, float(episodes)))
 
     def evaluate(self, payload: np.ndarray, task: int, episodes: int, seed: int) -> float:
-        actor = Actor(self._fused.network(payload), self.suite.table(task))
-        return actor.mean_return(episodes, np.random.default_rng(seed))
+        return self._collector.evaluate(
+            self._fused.network(payload), task, episodes, np.random.default_rng(seed)
+        )
 
     def encode(self, payload: np.ndarray, encoding: Encoding) -> bytes:
         return encodings.encode(payload, encoding)

@@ -1,4 +1,4 @@
-"""Acting in a task's table. Both engines and the evaluator collect their experience here."""
+"""Acting in a task's table."""
 
 from math import exp
 from typing import NamedTuple
@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from l2d2c_sim.learning.compiled import kernel
-from l2d2c_sim.learning.engine import Network
+from l2d2c_sim.learning.engine import Policy
 from l2d2c_sim.tasks.table import Moves, Table
 
 # Up to this many states, predicting them all is cheaper than stopping for each one that is reached.
-_FEW_STATES = 128
+_FEW_STATES = 200
 
 
 class Episodes(NamedTuple):
@@ -43,7 +43,7 @@ _TRACE_TYPES = (np.int64, np.int64, np.int64, np.float64, np.bool_, np.bool_, np
 class Actor:
     """A fixed policy in one task. It asks the network about each state at most once."""
 
-    def __init__(self, network: Network, table: Table) -> None:
+    def __init__(self, network: Policy, table: Table) -> None:
         self.table = table
         self._network = network
         states, actions, _ = table.moves.entered.shape
@@ -121,12 +121,15 @@ def _walk(
 
             episodes.state[env] = moves.entered[move]
             episodes.steps[env] += 1
-            episodes.earned[env] += moves.reward[move]
+            reward = moves.reward[move]
+            if moves.lateness_cost:
+                reward *= 1 - moves.lateness_cost * (episodes.steps[env] / moves.step_limit)
+            episodes.earned[env] += reward
             ended = moves.terminated[move] or episodes.steps[env] == moves.step_limit
             trace.states[env, step] = state
             trace.actions[env, step] = action
             trace.entered[env, step] = moves.entered[move]
-            trace.rewards[env, step] = moves.reward[move]
+            trace.rewards[env, step] = reward
             trace.terminated[env, step] = moves.terminated[move]
             trace.ended[env, step] = ended
             trace.earned[env, step] = episodes.earned[env]

@@ -8,6 +8,7 @@ from l2d2c_sim.core.version import RUN_FORMAT, VERSION
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.recovery import Recovery
+from l2d2c_sim.scenario.plugins import label
 
 _NOT_MEASURED = dict.fromkeys(("ended_s", "recovery_s", "sharing_resumed_s"))
 
@@ -20,7 +21,7 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
         "status": "complete",
         "name": name,
         "backend": "sim",
-        "learner": scenario.learner.kind,
+        "learner": label(scenario.learner.kind),
         "engine": learner.engine,
         "device": learner.device,
         "seed": scenario.seed,
@@ -31,7 +32,7 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
             "nodes": layout.nodes,
             "links": layout.link_count,
         },
-        "discovery": scenario.protocol.discovery,
+        "discovery": label(scenario.protocol.discovery),
         "mask_encoding": scenario.protocol.mask_encoding,
     }
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.scenario.fields import MAX_TASKS
-from l2d2c_sim.scenario.learning import PPOSettings, ScriptedSettings
+from l2d2c_sim.scenario.learning import CTGraphTasks, PPOSettings, ScriptedSettings
 from l2d2c_sim.scenario.schema import Scenario
 
 MAX_LEAVES = 4096
@@ -13,7 +13,8 @@ MAX_ITERATIONS = 10**9
 
 
 def check_consistency(scenario: Scenario) -> None:
-    _check_tasks(scenario)
+    if isinstance(scenario.tasks, CTGraphTasks):
+        _check_tree(scenario.tasks)
     _check_batches(scenario)
     _check_ids(scenario)
 
@@ -28,8 +29,7 @@ def _check_range(key: str, ids: Iterable[int], count: int, noun: str) -> None:
             raise BadSetting(key, f"there is no {noun} {number}. The {noun}s are 0 to {count - 1}.")
 
 
-def _check_tasks(scenario: Scenario) -> None:
-    tasks = scenario.tasks
+def _check_tree(tasks: CTGraphTasks) -> None:
     if tasks.leaves > MAX_LEAVES:
         problem = f"{tasks.leaves:,} leaves are past the limit of {MAX_LEAVES:,}. Lower depth or branching."
         raise BadSetting("tasks.depth", problem)

@@ -1,9 +1,10 @@
 """Settings of the tasks and the learners."""
 
+from math import inf
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from l2d2c_sim.scenario.bundled import BUNDLED_FIT
 from l2d2c_sim.scenario.fields import (
@@ -20,6 +21,7 @@ from l2d2c_sim.scenario.fields import (
 from l2d2c_sim.scenario.kinds import Kinds
 
 IMAGE_SIDE = 12
+MAX_ENVIRONMENTS = 4096
 Seed32 = Annotated[Whole, Field(lt=2**32)]
 
 
@@ -61,6 +63,53 @@ class CTGraphTasks(Section):
     def image_seed_and_leaf(self, task: int) -> tuple[int, int]:
         index, leaf = divmod(task, self.leaves)
         return (self.image_seeds[index] if self.image_seeds else index + 1), leaf
+
+
+class Environment(Section):
+    id: Annotated[str, Field(min_length=1)]  # a Gymnasium id, `module:factory` or `file.py:factory`
+    kwargs: dict[str, JsonValue] = {}
+
+
+def _spelt_out(given: Any) -> Any:
+    listed = [given] if isinstance(given, str | dict) else given
+    if not isinstance(listed, list):
+        return given
+    return [{"id": each.strip()} if isinstance(each, str) else each for each in listed]
+
+
+Environments = Annotated[
+    list[Environment], Field(min_length=1, max_length=MAX_ENVIRONMENTS), BeforeValidator(_spelt_out)
+]
+
+
+class GymnasiumTasks(Section):
+    suite: Literal["gymnasium"] = "gymnasium"
+    envs: Environments
+
+    @property
+    def total(self) -> int:
+        return len(self.envs)
+
+    @property
+    def lowest_return(self) -> float:
+        return -inf
+
+
+class MiniGridTasks(Section):
+    suite: Literal["minigrid"] = "minigrid"
+    envs: Environments = Field(
+        [f"MiniGrid-SimpleCrossingS9N{n}-v0" for n in (1, 2, 3)], validate_default=True
+    )
+    layout_seed: Annotated[Seed32 | Literal["random"], AnyCase] = 860
+    actions: Annotated[Count, Field(ge=3, le=7)] = 3
+
+    @property
+    def total(self) -> int:
+        return len(self.envs)
+
+    @property
+    def lowest_return(self) -> float:
+        return 0.0
 
 
 class LearnerShape(Section):
@@ -107,4 +156,5 @@ class ScriptedSettings(LearnerShape):
 
 LearnerSettings = MaskPPOSettings | SurrogateSettings | ScriptedSettings
 LEARNERS = Kinds("kind", MaskPPOSettings, SurrogateSettings, ScriptedSettings)
-SUITES = Kinds("suite", CTGraphTasks)
+TaskSettings = CTGraphTasks | MiniGridTasks | GymnasiumTasks
+SUITES = Kinds("suite", CTGraphTasks, MiniGridTasks, GymnasiumTasks)

@@ -22,7 +22,14 @@ from l2d2c_sim.scenario.fields import (
     lower_case,
 )
 from l2d2c_sim.scenario.kinds import Kinds
-from l2d2c_sim.scenario.learning import LEARNERS, SUITES, CTGraphTasks, LearnerShape, MaskPPOSettings
+from l2d2c_sim.scenario.learning import (
+    LEARNERS,
+    SUITES,
+    CTGraphTasks,
+    LearnerShape,
+    MaskPPOSettings,
+    TaskSettings,
+)
 from l2d2c_sim.scenario.network import Network
 
 Order = Annotated[Literal["random", "shuffled", "sequential"] | Ids, AnyCase]
@@ -97,7 +104,7 @@ class Recording(Section):
 class Scenario(Section):
     seed: Annotated[Whole, Field(lt=2**63)] = 1
     until: Period | None = None
-    tasks: Annotated[CTGraphTasks, SUITES.validator] = Field(default_factory=CTGraphTasks)
+    tasks: Annotated[SerializeAsAny[TaskSettings], SUITES.validator] = Field(default_factory=CTGraphTasks)
     curriculum: Curriculum = Field(default_factory=Curriculum)
     agents: Agents = Field(default_factory=Agents)
     learner: Annotated[SerializeAsAny[LearnerShape], LEARNERS.validator] = Field(

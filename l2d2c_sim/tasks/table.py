@@ -35,6 +35,7 @@ class Moves(NamedTuple):
     terminated: np.ndarray
     start: int
     step_limit: int  # 0: episodes are never truncated
+    lateness_cost: float = 0.0  # a reward shrinks by this share of itself, times steps / step_limit
 
 
 class Table(NamedTuple):

@@ -223,10 +223,11 @@ def test_heavy_libraries_are_imported_only_when_needed():
 import sys
 import l2d2c_sim.learning.sizes
 assert not {"numba", "torch", "gymnasium"} & set(sys.modules)
-from l2d2c_sim.learning.mask_ppo import CTGraphTasks, Job, MaskPPO, MaskPPOSettings
+from l2d2c_sim.learning.mask_ppo import Job, MaskPPO
+from l2d2c_sim.scenario.learning import CTGraphTasks, MaskPPOSettings
 learner = MaskPPO(MaskPPOSettings(), CTGraphTasks(), "auto")
 job = Job(agent=0, number=0, task=0, mask=None, state=None, seed=0, mask_seed=1)
 learner.evaluate(learner.train([job])[0].payload, 0, 1, 0)
-assert "torch" not in sys.modules
+assert not {"torch", "gymnasium", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)

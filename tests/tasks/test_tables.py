@@ -69,7 +69,7 @@ def test_tables_share_memory_and_their_cache_is_bounded(monkeypatch):
     monkeypatch.setattr(suite_module, "_CACHE_BYTES", 100_000)
     suite = CTGraphSuite(CTGraphTasks(count=200))
     tables = [suite.table(task) for task in range(200)]
-    assert suite.table.cache_info().currsize < 10
+    assert suite._tables.cache_info().currsize < 10
     assert tables[0].observations is tables[3].observations
     assert tables[0].moves.entered is tables[199].moves.entered
     assert np.array_equal(suite.table(0).observations, tables[0].observations)

@@ -1,0 +1,106 @@
+"""Any Gymnasium environment with discrete actions, as a task."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
+
+from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.core.imports import import_code, import_named
+from l2d2c_sim.scenario.learning import Environment
+from l2d2c_sim.tasks.table import Table
+
+# For an environment that declares no limit of its own. Evaluation could otherwise last for ever.
+STEP_LIMIT = 10_000
+
+
+def make_environment(named: Environment) -> gymnasium.Env:
+    """The environment as its author made it."""
+    where, _, name = named.id.rpartition(":")
+    kwargs: dict[str, Any] = deepcopy(named.kwargs)  # an environment may change what it is given
+    if where and name.isidentifier():
+        made = import_named(named.id)(**kwargs)
+        if not isinstance(made, gymnasium.Env):
+            raise BadInput(f"it must return a gymnasium.Env, not {type(made).__name__}.")
+        return made
+    if where:
+        import_code(where)  # Gymnasium's own `module:Name-v0`: the module registers the id
+    return gymnasium.make(name, **{"disable_env_checker": True} | kwargs)
+
+
+class Flat(gymnasium.Wrapper):
+    """Observations as one row of float32, with discrete parts one-hot, and actions that count from 0."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        if not isinstance(env.action_space, spaces.Discrete):
+            kind = "continuous" if isinstance(env.action_space, spaces.Box) else "not one discrete choice"
+            raise BadInput(f"its actions are {kind}: {env.action_space}. The learner needs a Discrete space.")
+        if not _flattens(env.observation_space):
+            raise BadInput(
+                "its observations are no fixed number of numbers. Use Box, Discrete, or a Dict or Tuple of "
+                "them. For MiniGrid, write suite: minigrid."
+            )
+        self._seen, self._first_action = env.observation_space, int(env.action_space.start)
+        self.action_space = spaces.Discrete(int(env.action_space.n))
+        self.observation_space = spaces.Box(-np.inf, np.inf, (spaces.flatdim(self._seen),), np.float32)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._row(observation), info
+
+    def step(self, action: int) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(self._first_action + int(action))
+        return self._row(observation), reward, terminated, truncated, info
+
+    def _row(self, observation: Any) -> np.ndarray:
+        return np.asarray(spaces.flatten(self._seen, observation), np.float32)
+
+
+def _flattens(space: gymnasium.Space) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = list(space.values() if isinstance(space, spaces.Dict) else space)
+        return bool(parts) and all(map(_flattens, parts))
+    return isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+
+
+class GymnasiumSuite:
+    """Making one tries each environment once, so that a bad one is refused before anything runs."""
+
+    def __init__(self, named: Sequence[Environment]) -> None:
+        self._named = named
+        self.observation_size, self.actions = first = self._try(0)
+        for task in range(1, len(named)):
+            if (own := self._try(task)) != first:
+                problem = (
+                    f"{named[task].id} has {own[0]:,} inputs and {own[1]} actions, but {named[0].id} has "
+                    f"{first[0]:,} and {first[1]}. All tasks share one backbone, so these must be the same."
+                )
+                raise BadSetting(f"tasks.envs.{task}", problem)
+
+    def environment(self, task: int) -> gymnasium.Env:
+        env = make_environment(self._named[task])
+        return Flat(env if env.has_wrapper_attr("_max_episode_steps") else TimeLimit(env, STEP_LIMIT))
+
+    def table(self, task: int) -> Table | None:
+        return None
+
+    def most_states(self) -> int | None:
+        return None
+
+    def _try(self, task: int) -> tuple[int, int]:
+        try:
+            with self.environment(task) as env:
+                inputs, observation = spaces.flatdim(env.observation_space), env.reset(seed=0)[0]
+                if observation.shape != (inputs,):
+                    raise BadInput(f"reset gave {observation.size} numbers, and its space promises {inputs}.")
+                env.step(0)
+            return inputs, spaces.flatdim(env.action_space)
+        except Exception as error:  # the user's own code may raise anything
+            explained = isinstance(error, BadInput | gymnasium.error.Error)
+            cause = str(error) if explained else f"it failed with {type(error).__name__}: {error}"
+            raise BadSetting(f"tasks.envs.{task}", f"{self._named[task].id}: {cause}") from error

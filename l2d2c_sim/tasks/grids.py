@@ -1,0 +1,121 @@
+"""Tasks from the `minigrid` package, as the paper sets them up."""
+
+from functools import cache
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers import OrderEnforcing
+from minigrid.minigrid_env import MiniGridEnv
+
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.scenario.learning import MiniGridTasks
+from l2d2c_sim.tasks.environments import GymnasiumSuite, make_environment
+from l2d2c_sim.tasks.table import Table, Transition, frozen, tabulate
+
+_IMAGE_SCALE = np.float32(0.1)
+_MOVES = 3  # left, right and forward: the actions that leave the grid as it is
+_LATENESS_COST = 0.9  # in MiniGridEnv's reward
+
+Pose = tuple[int, int, int]  # x, y, direction
+
+
+class Grid(gymnasium.Wrapper):
+    """The scaled image as one row, the first few actions, and the same layout at every reset."""
+
+    def __init__(self, env: gymnasium.Env, settings: MiniGridTasks) -> None:
+        super().__init__(env)
+        seen, offered = env.observation_space, spaces.flatdim(env.action_space)
+        if not isinstance(env.unwrapped, MiniGridEnv):
+            raise BadInput("this is no MiniGrid environment. For others, write suite: gymnasium.")
+        if offered < settings.actions:
+            raise BadInput(f"it has {offered} actions, and tasks.actions asks for {settings.actions}.")
+        self._layout_seed = None if settings.layout_seed == "random" else settings.layout_seed
+        inputs = spaces.flatdim(seen["image"] if isinstance(seen, spaces.Dict) else seen)
+        self.observation_space = spaces.Box(0.0, np.inf, (inputs,), np.float32)
+        self.action_space = spaces.Discrete(settings.actions)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        seed = seed if self._layout_seed is None else self._layout_seed
+        observation, info = self.env.reset(seed=seed, options=options)
+        return _row(observation), info
+
+    def step(self, action: int) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(int(action))
+        return _row(observation), reward, terminated, truncated, info
+
+
+def _row(observation: Any) -> np.ndarray:
+    image = observation["image"] if isinstance(observation, dict) else observation
+    return image.ravel().astype(np.float32) * _IMAGE_SCALE
+
+
+class MiniGridSuite(GymnasiumSuite):
+    def __init__(self, settings: MiniGridTasks) -> None:
+        self._settings = settings
+        self._tables = cache(self._build_table)
+        super().__init__(settings.envs)
+
+    def environment(self, task: int) -> Grid:
+        return Grid(make_environment(self._named[task]), self._settings)
+
+    def table(self, task: int) -> Table | None:
+        return self._tables(task)
+
+    def most_states(self) -> int | None:
+        tables = [table for table in map(self.table, range(len(self._named))) if table]
+        return max(len(table.shows) for table in tables) if len(tables) == len(self._named) else None
+
+    def _build_table(self, task: int) -> Table | None:
+        if self._settings.layout_seed == "random" or self._settings.actions != _MOVES:
+            return None
+        with self.environment(task) as env:
+            if not _has_plain_rules(env.env):
+                return None
+            survey = _Survey(env)
+        observations, shows = np.unique(survey.observations, axis=0, return_inverse=True)
+        moves = tabulate(survey)._replace(lateness_cost=_LATENESS_COST)
+        return Table(moves, frozen(observations), frozen(shows.ravel().astype(np.int64)))
+
+
+def _has_plain_rules(env: gymnasium.Env) -> bool:
+    """Whether nothing but the agent's pose and the step count can decide what a move does."""
+    bare = env.env if type(env) is OrderEnforcing else env
+    rules = "step", "_reward", "gen_obs", "gen_obs_grid"
+    own = type(bare).__module__.startswith("minigrid.envs.")  # another's reset might ignore the seed
+    return own and all(getattr(type(bare), rule) is getattr(MiniGridEnv, rule) for rule in rules)
+
+
+class _Survey:
+    """`Dynamics` found by trying each move from each pose that can be reached, in the real environment."""
+
+    actions = _MOVES
+    start = 0
+
+    def __init__(self, env: Grid) -> None:
+        grid: Any = env.unwrapped
+        self.observations = [env.reset()[0]]
+        self.step_limit: int | None = grid.max_steps
+        self._found: dict[tuple[int, int], Transition] = {}
+        numbers = {_pose(grid): self.start}
+        waiting = list(numbers)
+        for pose in waiting:
+            for action in range(_MOVES):
+                # The step brings the count to 0, at which a reward is whole.
+                grid.agent_pos, grid.agent_dir, grid.step_count = pose[:2], pose[2], -1
+                observation, reward, terminated, _, _ = env.step(action)
+                if (entered := _pose(grid)) not in numbers:
+                    numbers[entered] = len(numbers)
+                    self.observations.append(observation)
+                    waiting += [] if terminated else [entered]
+                self._found[numbers[pose], action] = Transition(1.0, numbers[entered], reward, terminated)
+        self.states = len(numbers)
+
+    def outcomes(self, state: int, action: int) -> tuple[Transition]:
+        # No move is ever made from the goal or from lava.
+        return (self._found.get((state, action), Transition(1.0, state, 0.0, True)),)
+
+
+def _pose(grid: Any) -> Pose:
+    return int(grid.agent_pos[0]), int(grid.agent_pos[1]), int(grid.agent_dir)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import networkx as nx
 import pytest
+import small
 
 from l2d2c_sim.core.time import MILLISECOND
 from l2d2c_sim.network.readers.graphs import read_graph
@@ -46,3 +47,12 @@ def test_spot_instance_trace():
     assert len(rows) == 344
     assert len({row.name for row in rows}) == 177
     assert len({row.time for row in rows}) == 163
+
+
+@pytest.mark.parametrize("entry", INDEX, ids=lambda entry: entry["file"])
+def test_a_scenario_runs_to_its_end_on_each(entry):
+    path = str(NETWORKS / entry["file"])
+    changes = {"network.topology.file": path} if entry["edges"] else {"churn": {"trace": path, "speed": 200}}
+    summary = small.run(changes, agents=8, iterations=6).summary
+    assert summary["adoptions"]
+    assert summary["iterations"] == 48 or summary["churn"]["crashes"]

@@ -1,0 +1,32 @@
+"""Small scripted scenarios whose times can be worked out by hand."""
+
+from pathlib import Path
+
+import l2d2c_sim as l2
+from l2d2c_sim.plan.plan import make_plan
+from l2d2c_sim.scenario.loading import read_layers
+
+MASK_BYTES = 4 * 109_600
+
+
+def settings(agents=3, iterations=4, script=None):
+    """All start at 0 on task 0. Each slot is one iteration of exactly 10 s, with a query before it."""
+    return {
+        "tasks": {"count": 2},
+        "agents": {"count": agents, "iteration_time": "10 s", "jitter": 0}
+        | {"per_agent": {agent: {"start": 0} for agent in range(agents)}},
+        "curriculum": {"order": [0], "slots": iterations, "steps_per_slot": 1280},
+        "protocol": {"queries_per_slot": 1},
+        "learner": {"kind": "scripted", "script": {0: {0: [0.9]}} if script is None else script},
+    }
+
+
+def run(changes=None, out=None, **shape):
+    """Unless the script says otherwise, agent 0 performs at 0.9 and the others at 0."""
+    result = l2.run(settings(**shape), changes, out=out)
+    assert not result.broken
+    return result
+
+
+def plan(changes=None, **shape):
+    return make_plan(read_layers(settings(**shape)).overridden(changes or {}, "a test", Path()))

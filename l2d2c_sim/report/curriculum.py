@@ -8,7 +8,7 @@ import pandas as pd
 
 from l2d2c_sim.report import style
 from l2d2c_sim.report.page import Figure, Part
-from l2d2c_sim.report.reading import in_slices
+from l2d2c_sim.report.reading import in_batches
 from l2d2c_sim.results.run import Run
 
 MAX_AGENTS = 48
@@ -17,18 +17,19 @@ MAX_BARS = 128
 
 
 def curriculum_figures(run: Run) -> list[Part]:
-    if not run.summary["iterations"]:
-        return []
+    """The two panels of the paper's Fig. 12."""
     tasks = run.summary["tasks"]
     counts = np.zeros(tasks, int)
     corners = []
-    latest = pd.Series(dtype=float)  # each agent's highest slot so far, since a slot may span two slices
-    for rows in in_slices(run, "training", ["agent", "slot", "task"], run.summary["iterations"]):
+    latest = pd.Series(dtype=float)  # each agent's highest slot so far, since a slot may span two batches
+    for rows in in_batches(run, "training", ["agent", "slot", "task"]):
         slots = rows.drop_duplicates(["agent", "slot"])
         slots = slots[slots["slot"].to_numpy() > latest.reindex(slots["agent"], fill_value=-1).to_numpy()]
         latest = slots.groupby("agent")["slot"].max().astype(float).combine_first(latest)
         counts += np.bincount(slots["task"], minlength=tasks)
         corners.append(slots[(slots["agent"] < MAX_AGENTS) & (slots["slot"] < MAX_SLOTS)])
+    if not corners:
+        return []
     whole = run.summary["agents"], int(latest.max()) + 1
     return [_map(pd.concat(corners), whole, tasks), _counts(counts)]
 

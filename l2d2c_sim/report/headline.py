@@ -24,8 +24,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def absent(total: int | None, things: str, if_none: str) -> Note:
+    """For a table without rows. Only the summary can tell whether there was nothing to record."""
+    return Note(f"The tables hold none of this run’s {total:,} {things}." if total else if_none)
+
+
 def headline(summary: Summary) -> list[tuple[str, str]]:
-    """A figure that the run did not measure gets no row."""
+    """A figure that the run did not measure gets no row. Nor does the wall time, which would never repeat."""
     rows: dict[str, str | None] = {
         "Backend": "live: real processes and sockets" if summary["backend"] == "live" else "simulated",
         "Size": ", ".join(counted(summary[f"{noun}s"], noun) for noun in ("agent", "task", "iteration")),
@@ -36,7 +41,6 @@ def headline(summary: Summary) -> list[tuple[str, str]]:
         "Scenario time" if summary["backend"] == "live" else "Simulated time": readable_seconds(
             summary["sim_time_s"]
         ),
-        "Wall time": _shown(summary.get("wall_time_s"), readable_seconds),
         "Fingerprint": summary.get("fingerprint"),
     }
     for watch, icr in list((summary.get("icr") or {}).items())[:MAX_WATCHES]:
@@ -78,7 +82,7 @@ def recovery(summary: Summary) -> list[Part]:
         header = ["Fault", "Kind", "At (s)", "Ended (s)", "Recovery (s)", "Sharing resumed (s)"]
         caption = (
             "Recovery is the time from the fault until the masks of online agents are, in sum, as good as "
-            "just before it. Sharing resumed is the time from the fault's end (or, if it has none, its "
+            "just before it. Sharing resumed is the time from the fault’s end (or, if it has none, its "
             "start) to the next adoption that involves the agents that it hit."
         )
         rows = [[str(index), fault["kind"], *_times(fault)] for index, fault in enumerate(faults)]
@@ -88,7 +92,9 @@ def recovery(summary: Summary) -> list[Part]:
             "not reached" if churn["crashes"] else MISSING
         )
         header = ["Crashes", "Recovered from", "Median recovery (s)"]
-        parts.append(Table("Churn", header, [[f"{churn['crashes']:,}", f"{churn['recovered']:,}", median]]))
+        row = [f"{churn['crashes']:,}", f"{churn['recovered']:,}", median]
+        caption = "A crash is recovered from once the masks of online agents are, in sum, as good as before."
+        parts.append(Table("Churn", header, [row], caption, text_columns=3))
     return parts
 
 

@@ -32,14 +32,17 @@ def by_hops(count: int, links: Sequence[tuple[int, int]]) -> np.ndarray:
 
 
 def on_map(nodes: pd.DataFrame, links: Sequence[tuple[int, int]]) -> np.ndarray:
-    """A node without coordinates goes to the middle of its placed neighbours, or else of all nodes."""
+    """A node without coordinates goes to the middle of its placed neighbours, or else of all nodes, and
+    then a little aside: with one neighbour it would hide that one."""
     points = nodes[["longitude", "latitude"]].to_numpy(float, copy=True)
     one, other = np.array([*links, *(link[::-1] for link in links)], int).reshape(-1, 2).T
+    guessed = np.isnan(points).any(axis=1)
     while True:
         unplaced = np.isnan(points).any(axis=1)
         helps = unplaced[one] & ~unplaced[other]
         if not helps.any():
             points[unplaced] = points[~unplaced].mean(axis=0)
+            points[guessed] += on_circle(int(guessed.sum())) * np.ptp(points, axis=0).max() / 25
             return points
         middles = pd.DataFrame(points[other[helps]]).groupby(one[helps]).mean()
         points[middles.index] = middles.to_numpy()

@@ -1,25 +1,30 @@
 """Reading tables that may not fit in memory."""
 
-import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from l2d2c_sim.results.run import Run
 
-SLICE_ROWS = 500_000
+BATCH_ROWS = 131_072
 
 
-def in_slices(
-    run: Run, table: str, columns: Sequence[str], rows: int, filters: Sequence[Any] = ()
-) -> Iterator[pd.DataFrame]:
-    """About `rows` rows match `filters`. Tables are in order of time, so a span of time is cheap to read."""
-    inner = np.linspace(0, run.summary["sim_time_s"], max(1, math.ceil(rows / SLICE_ROWS)) + 1)[1:-1]
-    for start, end in pairwise([-math.inf, *inner.tolist(), math.inf]):
-        yield run.table(table, columns, [*filters, ("time_s", ">=", start), ("time_s", "<", end)])
+def in_batches(run: Run, table: str, columns: Sequence[str], *filters: Any) -> Iterator[pd.DataFrame]:
+    """The rows that match, in the table's order. No batch is empty."""
+    needed = list(dict.fromkeys([*columns, *(name for name, _, _ in filters)]))
+    for batch in run.batches(table, needed, BATCH_ROWS):
+        rows = batch.filter(pq.filters_to_expression(list(filters))) if filters else batch
+        if rows.num_rows:
+            yield rows.select(list(columns)).to_pandas()
+
+
+def few_rows(run: Run, table: str, columns: Sequence[str], *filters: Any) -> pd.DataFrame:
+    """For matches scattered over a long table, of which `Run.table` would read far ahead."""
+    batches = list(in_batches(run, table, columns, *filters))
+    return pd.concat(batches, ignore_index=True) if batches else pd.DataFrame(columns=columns, dtype=float)
 
 
 def spread(count: int, most: int) -> np.ndarray:

@@ -6,7 +6,6 @@ from l2d2c_sim.report import headline
 from l2d2c_sim.report.curriculum import curriculum_figures
 from l2d2c_sim.report.learning import icr_figure, training_figure
 from l2d2c_sim.report.page import Page, Section, write_page
-from l2d2c_sim.report.time_axis import TimeAxis
 from l2d2c_sim.report.timeline import timeline_figures
 from l2d2c_sim.report.topology import topology_figures
 from l2d2c_sim.report.traffic import sharing_figure, totals
@@ -18,14 +17,14 @@ def write_run_report(run: Run, path: Path) -> None:
 
 
 def run_page(run: Run) -> Page:
-    summary, time = run.summary, TimeAxis(run)
+    summary = run.summary
     sections = [
         Section("Warnings", headline.warnings(summary)),
         Section("Expectations", headline.expectations(summary)),
-        Section("Learning", [icr_figure(run, time), training_figure(run, time)]),
+        Section("Learning", [icr_figure(run), training_figure(run)]),
         Section("Faults", headline.recovery(summary)),
         Section("Curriculum", curriculum_figures(run)),
-        Section("Messages", [*timeline_figures(run, time), *totals(summary)]),
+        Section("Messages", [*timeline_figures(run), *totals(summary)]),
         Section("Sharing", [sharing_figure(run)]),
         Section("Network", topology_figures(run)),
     ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from l2d2c_sim.report import style
-from l2d2c_sim.report.reading import spread
+from l2d2c_sim.report.reading import few_rows, spread
 from l2d2c_sim.results.run import Run
 
 MAX_FAULTS = 100
@@ -30,7 +30,7 @@ class TimeAxis:
         self._crashes = np.empty(0)
         if summary.get("churn"):
             within = [("time_s", ">=", self.start), ("time_s", "<=", self.end)]
-            crashes = run.table("events", ["time_s"], [("kind", "==", "crash"), ("fault", "<", 0), *within])
+            crashes = few_rows(run, "events", ["time_s"], ("kind", "==", "crash"), ("fault", "<", 0), *within)
             self._crashes = crashes["time_s"].to_numpy()
 
     def at(self, seconds: Iterable[float]) -> list[float | None]:
@@ -56,8 +56,8 @@ class TimeAxis:
         if len(self._faults) > MAX_FAULTS:
             words += f" Only the first {MAX_FAULTS} of {len(self._faults):,} are marked."
         if (crashes := len(self._crashes)) > MAX_CRASHES:
-            return f"{words} Ticks at the top mark an even {MAX_CRASHES} of churn’s {crashes:,} crashes."
-        return f"{words} Ticks at the top mark churn’s crashes." if crashes else words
+            return f"{words} Ticks at the top mark {MAX_CRASHES} of the {crashes:,} churn crashes."
+        return f"{words} Ticks at the top mark crashes from churn." if crashes else words
 
     def _bands(self) -> list[dict[str, Any]]:
         shapes: list[dict[str, Any]] = []
@@ -85,7 +85,7 @@ class TimeAxis:
             time = max(began, self.start)
             if not groups or time - groups[-1][0] > span / 7:
                 groups.append((time, []))
-            groups[-1][1].append(style.text(f"{index}: {kind}"))
+            groups[-1][1].append(style.text(f"fault {index}: {kind}"))
         return [
             {
                 "text": names[0] + (f" (+{len(names) - 1})" if names[1:] else ""),
@@ -102,5 +102,5 @@ class TimeAxis:
 def _until(fault: dict[str, Any], end_of_run: float) -> float:
     if fault["ended_s"] is not None:
         return float(fault["ended_s"])
-    lasts = fault["kind"] in ("crash", "leave", "partition", "link_down", "degrade")
+    lasts = fault["kind"] in ("crash", "leave", "partition", "link_down", "loss", "latency")
     return end_of_run if lasts else float(fault["at_s"])

@@ -9,9 +9,9 @@ import pandas as pd
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.report import style
-from l2d2c_sim.report.headline import Summary
+from l2d2c_sim.report.headline import Summary, absent
 from l2d2c_sim.report.page import Figure, Note, Part
-from l2d2c_sim.report.reading import SLICE_ROWS, spread
+from l2d2c_sim.report.reading import spread
 from l2d2c_sim.report.time_axis import TimeAxis
 from l2d2c_sim.results.run import Run
 
@@ -19,18 +19,21 @@ WINDOW_S = 120
 MAX_SENDERS = 24
 MAX_MARKS = 1000  # of each kind
 MAX_BINS = 120
+MAX_WINDOW_ROWS = 500_000
 
 _LOST = "#A8A8A8"
 _PAPER_KINDS = ("IDQ", "QR", "MR", "MTR")
 _SYMBOLS = ("circle", "diamond", "square", "triangle-up", "triangle-down", "star", "pentagon", "hexagram")
 
 
-def timeline_figures(run: Run, time: TimeAxis) -> list[Part]:
+def timeline_figures(run: Run) -> list[Part]:
+    """The paper's Fig. 10 if single messages were recorded, and the counts over the whole run."""
     counts = run.table("message_counts", ["sent_s", "kind", "outcome", "count"])
     counts = counts[counts["outcome"] != "cancelled"]
     if counts.empty:
-        return [Note("No message was sent.")]
-    colours = kind_colours(run.summary)
+        sent = sum(total["sent"] for total in run.summary["messages"].values())
+        return [absent(sent, "messages", "No message was sent.")]
+    colours, time = kind_colours(run.summary), TimeAxis(run)
     if run.summary.get("messages_recorded") == "counts":
         note = "This run recorded only counts. With record.messages: all, single messages are drawn too."
         return [_counts_figure(counts, colours, time), Note(note)]
@@ -58,7 +61,7 @@ def _window_figure(run: Run, counts: pd.DataFrame, colours: dict[str, str]) -> F
     start, end, busy_with = _busiest_window(counts, end_of_run)
     time = TimeAxis(run, (start, end))
     expected = max(1, counts.loc[counts["sent_s"].between(start, end), "count"].sum())
-    limit = max(1, min(MAX_SENDERS, SLICE_ROWS * agents // expected))
+    limit = max(1, min(MAX_SENDERS, MAX_WINDOW_ROWS * agents // expected))
     wanted: list[Any] = [("sent_s", ">=", start), ("sent_s", "<=", end), ("outcome", "!=", "cancelled")]
     wanted += [("sender", "<", limit)] if agents > limit else []
     rows = run.table("messages", ["sent_s", "kind", "sender", "outcome"], wanted)
@@ -117,7 +120,7 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
     recorded = int(np.gcd.reduce(starts)) or end
     width = recorded * math.ceil(end / recorded / MAX_BINS)
     binned = counts.assign(bin=starts // width).groupby(["kind", "outcome", "bin"])["count"].sum()
-    kinds = list(colours)
+    kinds = [kind for kind in colours if kind in binned]
     data, panels = [], {}
     for row, kind in enumerate(kinds):
         number = str(row + 1) if row else ""
@@ -127,8 +130,8 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
         domain = [max(0.0, top - 1 / len(kinds)), top - 1 / len(kinds) + height]
         panels[f"yaxis{number}"] = style.axis("", domain=domain, range=[0, int(highest) * 1.05], **ticks)
         for outcome, colour in (("delivered", colours[kind]), ("lost", _LOST)):
-            if (kind, outcome) in binned.index:
-                bars = binned[kind, outcome]
+            if outcome in binned[kind]:
+                bars = binned[kind][outcome]
                 data.append(
                     {
                         **{"type": "bar", "name": f"{style.text(kind)} {outcome}", "yaxis": f"y{number}"},

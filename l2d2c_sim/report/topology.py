@@ -33,8 +33,10 @@ def _drawings(run: Run, all_nodes: pd.DataFrame) -> list[Figure]:
     is_map = all_nodes["latitude"].notna().head(MAX_MAP_NODES).mean() >= 0.5
     nodes = all_nodes.head(MAX_MAP_NODES if is_map else MAX_NODES).sort_values("node", ignore_index=True)
     links = _links_among(run, nodes["node"])
+    if links.empty and nodes["bytes"].any() and run.summary["backend"] == "live":
+        return []  # real packets take routes that no agent sees
     pairs = list(links.index)
-    caption = "Links by their bytes in both directions; a node’s area grows with its own."
+    caption = "A link’s shade gives its bytes, both directions summed. Busier nodes are larger."
     if is_map:
         points = positions.on_map(nodes, pairs)
         if guessed := int(nodes["latitude"].isna().sum()):
@@ -99,7 +101,7 @@ def _node_traces(nodes: pd.DataFrame, points: np.ndarray, load: str) -> list[dic
     sizes = largest * np.sqrt(0.15 + 0.85 * loads / max(1, loads.max()))
     hosts, hubs = nodes["agents"].map(len).to_numpy() > 0, nodes["hub"].to_numpy(bool)
     roles = {
-        "forwards only": (~hosts, "circle", "#B5B5B5"),
+        "forwards only": (~hosts, "circle", "#D4D4D4"),
         "agent": (hosts & ~hubs, "circle", "white"),
         "hub": (hosts & hubs, "square", style.GREEN),
     }
@@ -116,10 +118,11 @@ def _node_traces(nodes: pd.DataFrame, points: np.ndarray, load: str) -> list[dic
             ],
             "mode": "markers+text" if len(nodes) <= 40 else "markers",
             "textposition": "middle center" if inside else "top center",
-            **{"textfont": {"size": 10}, "hoverinfo": "text", "cliponaxis": False},
+            "textfont": {"size": 10, "color": "white" if inside and role == "hub" else style.INK},
+            **{"hoverinfo": "text", "cliponaxis": False},
             "marker": {
                 **{"symbol": symbol, "color": colour, "opacity": 1, "line": {"color": style.INK, "width": 1}},
-                "size": style.numbers(np.maximum(sizes[chosen], 14 if inside else 0), 3),
+                "size": style.numbers(np.maximum(sizes[chosen], 16 if inside else 0), 3),
             },
         }
         for role, (chosen, symbol, colour) in roles.items()
@@ -136,7 +139,7 @@ def _frame(points: np.ndarray, is_map: bool) -> dict[str, Any]:
     stretch = 1 / max(0.3, math.cos(math.radians(points[:, 1].mean())))  # a degree east is the shorter
     yaxis = style.axis("Latitude (° north)", scaleanchor="x", scaleratio=round(stretch, 3))
     return style.layout(
-        560, xaxis=style.axis("Longitude (° east)"), yaxis=yaxis, legend=legend, showlegend=True
+        680, xaxis=style.axis("Longitude (° east)"), yaxis=yaxis, legend=legend, showlegend=True
     )
 
 
@@ -146,7 +149,12 @@ def _node_load(nodes: pd.DataFrame, load: str) -> Figure:
     unit, size = style.byte_unit(nodes[column].max())
     caption = "A message counts at each node that sent, forwarded or received it."
     if len(nodes) <= MAX_BARS:
-        shown = nodes.sort_values("node")
+        numbered = nodes["name"].str.isdigit().all()
+        shown = (
+            nodes.sort_values("node")
+            if numbered
+            else nodes.sort_values(column, ascending=False, kind="stable")
+        )
         names = shown["name"].map(_label).tolist()
         colours = [style.GREEN if hub else colour for hub in shown["hub"]]
         trace = {"type": "bar", "x": list(range(len(shown))), "marker": {"color": colours}}

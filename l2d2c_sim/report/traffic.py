@@ -7,9 +7,9 @@ import numpy as np
 
 from l2d2c_sim.core.wording import readable_bytes
 from l2d2c_sim.report import style
-from l2d2c_sim.report.headline import Summary, counted
+from l2d2c_sim.report.headline import Summary, absent, counted
 from l2d2c_sim.report.page import Figure, Note, Part, Table
-from l2d2c_sim.report.reading import in_slices
+from l2d2c_sim.report.reading import in_batches
 from l2d2c_sim.report.timeline import kind_colours
 from l2d2c_sim.results.run import Run
 
@@ -79,12 +79,10 @@ def sharing_figure(run: Run) -> Figure | Note:
     block = math.ceil(agents / MAX_CELLS)
     side = math.ceil(agents / block)
     grid = np.zeros((side, side), int)
-    expected = run.summary.get("adoptions") or 0
-    adoptions = [("kind", "==", "adopt"), ("peer", "<", agents)]
-    for rows in in_slices(run, "events", ["agent", "peer"], expected, adoptions):
+    for rows in in_batches(run, "events", ["agent", "peer"], ("kind", "==", "adopt"), ("peer", "<", agents)):
         np.add.at(grid, (rows["agent"].to_numpy(int) // block, rows["peer"].to_numpy(int) // block), 1)
     if not grid.any():
-        return Note("No agent adopted a peer’s mask.")
+        return absent(run.summary.get("adoptions"), "adoptions", "No agent adopted a peer’s mask.")
     first = (block - 1) / 2
     cells = {
         "type": "heatmap",

@@ -1,7 +1,8 @@
 """A finished run, in a folder or in memory."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -82,11 +83,22 @@ class Run:
 
     def arrow(self, name: str, columns: Sequence[str] | None = None, filters: Any = None) -> pa.Table:
         """The same as a PyArrow table."""
-        source = self.folder / f"{name}.parquet" if self.folder else pa.BufferReader(self._buffers[name])
-        try:
+        with self._source(name) as source:
             if filters:
                 return pq.read_table(source, columns=columns, filters=filters)
             return pq.ParquetFile(source).read(columns)
+
+    def batches(self, name: str, columns: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
+        """A table in pieces of at most `rows`, for one that does not fit in memory."""
+        with self._source(name) as source:
+            table = pq.ParquetFile(source, pre_buffer=False)
+            yield from table.iter_batches(rows, columns=columns, use_threads=False)
+
+    @contextmanager
+    def _source(self, name: str) -> Iterator[Any]:
+        source = self.folder / f"{name}.parquet" if self.folder else pa.BufferReader(self._buffers[name])
+        try:
+            yield source
         except (OSError, pa.ArrowInvalid) as error:
             raise BadInput(f"{source}: this table is missing or damaged ({error}).") from None
 

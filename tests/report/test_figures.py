@@ -1,0 +1,149 @@
+"""The numbers that the figures draw, against known answers and against the tables."""
+
+import numpy as np
+import pytest
+
+import l2d2c_sim as l2
+from l2d2c_sim.report import curriculum, learning, reading, topology, traffic
+from l2d2c_sim.report.run_report import run_page
+
+# Agent 1 knows task 0 at once, and agent 0 meets that task in its second slot.
+PAIR = {
+    "agents": {"count": 2, "jitter": 0, "per_agent": {0: {"start": "0 s"}, 1: {"start": "0 s"}}},
+    "tasks": {"count": 2},
+    "curriculum": {"slots": 2, "per_agent": {0: [1, 0], 1: [0, 0]}},
+    "learner": {"kind": "scripted", "script": {0: {1: [0.25, 0.5]}, 1: {0: [0.75]}}},
+}
+BUSY = {
+    "agents": {"count": 7},
+    "tasks": {"count": 4},
+    "curriculum": {"slots": 4},
+    "learner": {"kind": "surrogate"},
+    "network": {"topology": {"kind": "hubs", "hubs": 2}, "loss": 0.05, "query_drop": 0.2},
+    "churn": {"up": "3 min", "down": "20 s"},
+}
+
+
+@pytest.fixture(scope="module")
+def pair():
+    return run_page(l2.run(PAIR)).figures
+
+
+@pytest.fixture(scope="module")
+def busy():
+    return l2.run(BUSY)
+
+
+@pytest.fixture(scope="module")
+def figures(busy):
+    return run_page(busy).figures
+
+
+def test_icr_sums_over_tasks(pair):
+    assert {line["name"]: line["y"][-1] for line in pair["icr"].data} == {"collective": 1.25, "agent 0": 1.25}
+    assert pair["icr"].layout["xaxis"]["title"]["text"] == "Simulated time (s)"
+
+
+def test_training_curve_breaks_between_slots_and_marks_the_adoption(pair):
+    curve, adoptions = pair["training"].data
+    assert curve["y"] == [0.25, *[0.5] * 9, None, 0, *[0.75] * 9]
+    assert (adoptions["x"], adoptions["y"], adoptions["text"]) == ([55], [0.75], ["task 0 from agent 1"])
+
+
+def test_training_curve_is_not_drawn_while_the_agent_is_down():
+    run = l2.run(PAIR, {"faults": [{"at": "12 s", "crash": [0], "for": "30 s"}]})
+    assert learning.training_figure(run).data[0]["x"][:4] == [5, 10, None, 47]
+    assert learning.training_figure(run, agent=1).data[0]["x"][:4] == [5, 10, 15, 20]
+
+
+def test_curriculum_map_and_task_counts(pair):
+    assert pair["curriculum"].data[0]["z"] == [[1, 0], [0, 0]]
+    assert pair["task-counts"].data[0]["y"] == [3, 1]
+
+
+def test_sharing_has_a_row_for_each_receiver(pair):
+    assert pair["sharing"].data[0]["z"] == [[0, 1], [0, 0]]
+
+
+def test_timeline_marks_each_send_in_its_lane(pair):
+    lanes = {lane["name"]: lane for lane in pair["message-timeline"].data}
+    assert {kind: len(lane["x"]) for kind, lane in lanes.items()} == {"IDQ": 20, "QR": 1, "MR": 1, "MTR": 1}
+    assert (lanes["MR"]["x"], lanes["MR"]["customdata"]) == ([50.2], [[0, 1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("fault", "bands"),
+    [
+        ({"crash": [1], "for": "10 s"}, [(20, 30)]),
+        ({"partition": [[0], [1]]}, [(20, 100)]),
+        ({"loss": 0.5}, [(20, 100)]),
+        ({"latency": "2 ms"}, [(20, 100)]),
+        ({"crash": [1], "at": "1 h"}, []),
+    ],
+)
+def test_faults_are_shaded_on_every_time_axis_for_as_long_as_they_last(fault, bands):
+    drawn = run_page(l2.run(PAIR, {"faults": [{"at": "20 s"} | fault], "until": "100 s"})).figures
+    for name in ("icr", "training", "message-timeline", "message-counts"):
+        shapes = drawn[name].layout["shapes"]
+        assert [(shape["x0"], shape["x1"]) for shape in shapes if shape["type"] == "rect"] == bands
+
+
+def test_churn_gets_a_tick_for_each_crash(busy, figures):
+    (ticks,) = figures["icr"].layout["shapes"]
+    assert ticks["path"].count("M") == busy.summary["churn"]["crashes"] > 0
+
+
+def test_counts_over_time_add_up_to_the_totals(busy, figures):
+    drawn = {bars["name"]: sum(bars["y"]) for bars in figures["message-counts"].data}
+    assert drawn == {
+        f"{kind} {outcome}": total[outcome]
+        for kind, total in busy.summary["messages"].items()
+        for outcome in ("delivered", "lost")
+        if total[outcome]
+    }
+    assert sum(figures["bytes-by-kind"].data[0]["x"]) == busy.summary["bytes_total"]
+
+
+def test_node_loads_are_in_the_unit_of_their_axis(busy, figures):
+    for load, unit, size in (("mask", "MB", 1e6), ("control", "kB", 1e3)):
+        figure = figures[f"node-{load}"]
+        assert figure.layout["yaxis"]["title"]["text"].endswith(f"({unit})")
+        assert np.array(figure.data[0]["y"]) * size == pytest.approx(busy.nodes[f"{load}_bytes"].to_numpy())
+
+
+def test_every_link_and_node_is_drawn_once(busy, figures):
+    traces = figures["topology-mask"].data
+    assert sum(trace["x"].count(None) for trace in traces) == busy.summary["topology"]["links"]
+    assert {trace["name"]: len(trace["x"]) for trace in traces if "marker" in trace} == {"agent": 5, "hub": 2}
+
+
+def test_the_size_of_a_batch_changes_nothing(busy, figures, monkeypatch):
+    monkeypatch.setattr(reading, "BATCH_ROWS", 37)
+    assert run_page(busy).figures == figures
+
+
+def test_past_its_limit_a_figure_keeps_its_totals_and_says_what_it_left_out(busy, monkeypatch):
+    for module, limits in {
+        learning: {"MAX_CHECKPOINTS": 5, "MAX_ITERATIONS": 4},
+        curriculum: {"MAX_AGENTS": 3, "MAX_BARS": 2},
+        traffic: {"MAX_CELLS": 2},
+        topology: {"MAX_NODES": 4, "MAX_BARS": 3, "MAX_RANKS": 3},
+    }.items():
+        for name, limit in limits.items():
+            monkeypatch.setattr(module, name, limit)
+    cut = run_page(busy).figures
+    assert len(cut["icr"].data[0]["y"]) == 5
+    assert cut["icr"].data[0]["y"][-1] == pytest.approx(busy.summary["final_icr"])
+    own = busy.training.query("agent == 0")["mean_return"].to_numpy()
+    assert cut["training"].data[0]["y"] == pytest.approx(own.reshape(4, 10).mean(axis=1))
+    assert sum(cut["task-counts"].data[0]["y"]) * 2 == 7 * 4
+    assert np.sum(cut["sharing"].data[0]["z"]) == busy.summary["adoptions"] > 0
+    assert cut["node-mask"].data[0]["y"][0] * 1e6 == pytest.approx(busy.nodes["mask_bytes"].max())
+    for name, words in {
+        "icr": "sample of 5",
+        "training": "mean of 10 iterations",
+        "curriculum": "first 3 of 7 agents",
+        "sharing": "sums 4 consecutive agents",
+        "topology-mask": "busiest 4 of 7 nodes",
+    }.items():
+        assert words in cut[name].caption

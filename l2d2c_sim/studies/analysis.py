@@ -1,0 +1,162 @@
+"""A study's tables, made from its folder alone."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from l2d2c_sim.core.errors import suggest
+from l2d2c_sim.core.files import write_atomically
+from l2d2c_sim.studies.comparing import compare
+from l2d2c_sim.studies.folder import RUNS
+from l2d2c_sim.studies.manifest import Group, Manifest, Part, read_manifest
+from l2d2c_sim.studies.measures import Measured, measure
+
+_MAIN_TABLES = ("results", "comparison")
+_FIGURE_TABLES = ("icr", "training", "pa", "peak_pa", "levels", "times", "messages", "return_against_bytes")
+# A spreadsheet would run text that starts so as a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_VARIED = "vary."
+
+
+@dataclass(repr=False)
+class Study:
+    """`tables` has a DataFrame for each CSV file. `problems` names each run that failed, is unfinished or
+    broke an expectation."""
+
+    folder: Path
+    manifest: Manifest
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"<Study of {len(self.results)} runs, in {self.folder}>"
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """A row for each run."""
+        return self.tables["results"]
+
+    @property
+    def comparison(self) -> pd.DataFrame:
+        """A row for each group and figure."""
+        return self.tables["comparison"]
+
+
+def analyse(folder: Path) -> Study:
+    manifest = read_manifest(folder)
+    study = Study(folder.absolute(), manifest, warnings=list(manifest.warnings))
+    pieces: dict[str, list[pd.DataFrame]] = defaultdict(list)
+    rows: list[dict[str, Any]] = []
+    for part in manifest.parts:
+        _add_part(study, part, rows, pieces)
+    varied = list(dict.fromkeys(name for part in manifest.parts for name in part.groups[0].values))
+    study.tables = {"results": _frame(rows)} | {
+        name: pd.concat(frames, ignore_index=True) for name, frames in pieces.items()
+    }
+    study.tables.setdefault("comparison", pd.DataFrame(columns=["part", "group", "learner", "metric"]))
+    _add_excerpts(study.tables)
+    taken = {column for table in study.tables.values() for column in table}
+    first = ["part", "group", "arm", *(_VARIED + name for name in varied)]
+    for name, table in study.tables.items():
+        table = table[[*(key for key in first if key in table), *(key for key in table if key not in first)]]
+        study.tables[name] = table.rename(columns={_VARIED + key: key for key in varied if key not in taken})
+    return study
+
+
+def write_tables(study: Study) -> None:
+    (study.folder / "figures").mkdir(exist_ok=True)
+    for name in (*_MAIN_TABLES, *_FIGURE_TABLES):
+        path = study.folder / ("" if name in _MAIN_TABLES else "figures") / f"{name}.csv"
+        if name not in study.tables:
+            path.unlink(missing_ok=True)  # of an earlier form of the study
+            continue
+        table = study.tables[name].rename(columns=_as_text)
+        for column in table.select_dtypes(exclude=["number", "bool"]):
+            table[column] = pd.Series([_as_text(value) for value in table[column]], table.index, object)
+        write_atomically(path, table.to_csv(index=False, lineterminator="\r\n"))
+
+
+def _add_part(
+    study: Study, part: Part, rows: list[dict[str, Any]], pieces: dict[str, list[pd.DataFrame]]
+) -> None:
+    @lru_cache(maxsize=8)  # a baseline is read once for the groups near it, and the rest are let go
+    def finished(index: int) -> dict[int, Measured]:
+        group = part.groups[index]
+        folders = {seed: study.folder / RUNS / Path(run).name for seed, run in group.runs.items()}
+        return {seed: measure(run, group) for seed, run in folders.items() if run.is_dir()}
+
+    known: set[str] = set()
+    for index, group in enumerate(part.groups):
+        runs = finished(index)
+        names = {"part": part.name, "group": group.label, "arm": group.arm}
+        names |= {_VARIED + name: value for name, value in group.values.items()}  # type: ignore[misc]
+        title = group.label if len(study.manifest.parts) == 1 else f"{part.name}: {group.label}"
+        rows += [names | _result(study, title, group, seed, runs.get(seed)) for seed in group.runs]
+        if not runs:
+            continue
+        one = next(iter(runs.values()))
+        known |= one.figures.keys()
+        study.warnings += [
+            f"{title}: {text}" for text in next((r.warnings for r in runs.values() if r.warnings), [])
+        ]
+        against = None if group.baseline in (None, index) else part.groups[group.baseline or 0]
+        names |= {"learner": group.learner, "baseline": against and against.label}
+        names["baseline_learner"] = against and against.learner
+        for name, table in compare(part, runs, None if group.baseline is None else finished(group.baseline)):
+            pieces[name].append(pd.concat([pd.DataFrame(names, table.index, dtype=object), table], axis=1))
+    for name in part.show:
+        if known and name not in known:
+            study.warnings.append(
+                f"metrics.show: no run of '{part.name}' has '{name}'. {suggest(name, known)}"
+            )
+
+
+def _result(study: Study, title: str, group: Group, seed: int, run: Measured | None) -> dict[str, Any]:
+    error = None if run else study.manifest.failures.get(group.runs[seed])
+    row = {
+        "seed": seed,
+        "learner": group.learner,
+        "status": "failed" if error else "unfinished",
+        "run": f"{RUNS}/{group.runs[seed]}",
+        "error": error,
+        "overruled": "; ".join(f"{key}={value}" for key, value in group.overruled.items()),
+    }
+    if run is None:
+        study.problems.append(f"{title}, seed {seed}: {f'failed: {error}' if error else 'unfinished.'}")
+        return row
+    for unmet in run.unmet:
+        study.problems.append(
+            f"{title}, seed {seed}: expected {unmet['name']} {unmet['expected']}, and got {unmet['actual']}."
+        )
+    return row | run.figures
+
+
+def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """Whole numbers stay whole in a column that some rows lack."""
+    frame = pd.DataFrame(rows, dtype=object)
+    columns = {}
+    for name, column in frame.items():
+        gapped = column.isna().any() and pd.api.types.infer_dtype(column) == "integer"
+        columns[name] = column.astype("Int64") if gapped else column.infer_objects()
+    return pd.DataFrame(columns)
+
+
+def _add_excerpts(tables: dict[str, pd.DataFrame]) -> None:
+    """The parts of the comparison that the report has a table or a figure for."""
+    comparison = tables["comparison"]
+    if comparison.empty:
+        return
+    metric = comparison["metric"]
+    sent = metric[metric.str.startswith("window.per_agent.") & (comparison["mean"] > 0)]
+    tables["messages"] = comparison[metric.isin(sent)].reset_index(drop=True)
+    plotted = ["window.mean_training_return", "window.bytes_per_agent"]
+    tables["return_against_bytes"] = comparison[metric.isin(plotted)].reset_index(drop=True)
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value

@@ -1,0 +1,143 @@
+"""One run of a study, with all that it needs, so that any process on any machine can run it."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import file_digest, sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.version import MODEL_VERSION, RUN_FORMAT, VERSION
+from l2d2c_sim.plan.plan import Plan, make_plan
+from l2d2c_sim.scenario.documents import to_yaml
+from l2d2c_sim.scenario.loading import read_layers
+
+RECEIPT = "cell.json"
+KEY_LENGTH = 16
+
+
+class Cell(Struct, kw_only=True):
+    name: str
+    settings: str  # resolved, as JSON
+    files: dict[str, bytes]
+    device: str  # as the user asked for it
+    makers: dict[str, Any]  # what computes it: versions, installed plug-ins, engine and device
+    cost: float  # a guess at its seconds
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """All that decides the result, beside the settings."""
+        return self.makers | {name: sha256(self.files[name]).hexdigest() for name in sorted(self.files)}
+
+    @property
+    def key(self) -> str:
+        identity = json.dumps([json.loads(self.settings), self.inputs], sort_keys=True)
+        return sha256(identity.encode()).hexdigest()[:KEY_LENGTH]
+
+
+class Receipt(Struct):
+    """Written into a run's folder last: what it was made from, and a checksum of each file."""
+
+    key: str
+    settings: dict[str, Any]
+    inputs: dict[str, Any]
+    starts_ns: list[int]  # when each agent was meant to begin
+    iteration_ns: int
+    checksums: dict[str, str]
+
+
+def code_of(plan: Plan) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "model_version": MODEL_VERSION,
+        "run_format": RUN_FORMAT,
+        "plugins": sorted(checksum(path) for path in plan.plugin_sources),
+    }
+
+
+def engine_of(cell: Cell) -> dict[str, Any]:
+    """What `auto` comes to on this machine. Making the learner also checks its settings."""
+    from l2d2c_sim.learning.choice import make_learner
+
+    with _planned(cell) as plan:
+        learner = make_learner(plan.scenario, cell.device)
+    return {"engine": learner.engine, "device": learner.device}
+
+
+def run_cell(cell: Cell, folder: Path, threads: int, progress: Callable[[float], None]) -> None:
+    from l2d2c_sim.runner.single import Runner
+
+    with _planned(cell) as plan:
+        _check_makers(cell, code_of(plan))
+        summary = (
+            Runner(plan, cell.name, threads, cell.device).run(folder, report=False, progress=progress).summary
+        )
+    _check_makers(cell, {key: summary[key] for key in ("engine", "device")})
+    agents = plan.scenario.agents
+    starts = [plan.start(agent) for agent in range(agents.count)]
+    checksums = {name: checksum(folder / name) for name in files_in(folder)}
+    receipt = Receipt(
+        cell.key, json.loads(cell.settings), cell.inputs, starts, agents.iteration_time, checksums
+    )
+    (folder / RECEIPT).write_bytes(msgspec.json.encode(receipt))
+
+
+def read_receipt(folder: Path) -> Receipt | None:
+    try:
+        return msgspec.json.decode((folder / RECEIPT).read_bytes(), type=Receipt)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def damaged_file(folder: Path, suffixes: tuple[str, ...] = ("",)) -> str | None:
+    """The first file that is not as the run left it."""
+    receipt = read_receipt(folder)
+    if receipt is None or not folder.name.endswith(receipt.key):
+        return RECEIPT
+    for name, expected in receipt.checksums.items():
+        if name.endswith(suffixes) and not (
+            (folder / name).is_file() and checksum(folder / name) == expected
+        ):
+            return name
+    return None
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return file_digest(stream, "sha256").hexdigest()
+
+
+def files_in(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        if os.path.isabs(name) or ".." in Path(name).parts:
+            raise RunFailed(f"the file '{name}' would lie outside its run's folder.")
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+@contextmanager
+def _planned(cell: Cell) -> Iterator[Plan]:
+    with TemporaryDirectory() as scratch:
+        write_files(
+            Path(scratch), cell.files | {"scenario.yaml": to_yaml(json.loads(cell.settings)).encode()}
+        )
+        yield make_plan(read_layers(Path(scratch) / "scenario.yaml"))
+
+
+def _check_makers(cell: Cell, found: Mapping[str, Any]) -> None:
+    for key, value in found.items():
+        if value != cell.makers[key]:
+            raise RunFailed(
+                f"this worker's {key} is {value}, and the study's is {cell.makers[key]}. "
+                "Give all machines the same release, plug-ins and kind of device."
+            )

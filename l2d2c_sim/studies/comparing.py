@@ -1,0 +1,173 @@
+"""One group's runs over their seeds, and against the baseline's: the rows that it adds to each table."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from l2d2c_sim.studies.manifest import Part
+from l2d2c_sim.studies.measures import Measured
+from l2d2c_sim.studies.statistics import (
+    PA_OFFSET,
+    Estimate,
+    interval,
+    paired_difference,
+    performance_advantage,
+    ratio,
+    time_advantage,
+)
+
+Runs = Mapping[int, Measured]  # by seed
+Table = tuple[str, pd.DataFrame]
+
+CURVE_POINTS = 500
+# The levels at which the TA figure is drawn, beside the study's own.
+_LEVELS = [step / 20 for step in range(1, 20)]
+_NOT_COMPARED = ("format", "seed", "wall_time_s", "busiest_node")
+
+
+def compare(part: Part, runs: Runs, baseline: Runs | None) -> Iterator[Table]:
+    """`baseline` is `runs` itself for a group that is the baseline."""
+    paired = {} if baseline is None or baseline is runs else {s: baseline[s] for s in runs if s in baseline}
+    yield "comparison", _figures(runs, paired)
+    training = pd.DataFrame({seed: run.training for seed, run in runs.items()}).sort_index()
+    yield (
+        "training",
+        _curve("iteration", training.index.to_numpy(), {s: training[s].to_numpy() for s in runs}),
+    )
+    for watch in next(iter(runs.values())).icr:
+        times = max((run.icr[watch].times for run in runs.values()), key=lambda times: times[-1])
+        icr = _curve("time_s", times, {seed: run.icr[watch].at(times) for seed, run in runs.items()})
+        tables = [("icr", _thinned(icr))]
+        clocks = runs if baseline is None else baseline
+        full = {seed: float(_time_to(part, run, watch, [part.full_level])[0]) for seed, run in clocks.items()}
+        tables.append(("levels", _levels(part, runs, paired, watch, full)))
+        if part.times:
+            tables.append(("times", _times(part, runs, watch, full)))
+        if paired and all(watch in run.icr for run in paired.values()):
+            advantage = _advantage(runs, paired, watch, times)
+            if advantage["mean"].notna().any():
+                peak = advantage.loc[[advantage["mean"].idxmax()], ["time_s", "seeds", "mean", "low", "high"]]
+                tables += [
+                    ("pa", _thinned(advantage)),
+                    ("peak_pa", peak.assign(of_means=advantage["of_means"].max())),
+                ]
+        for name, table in tables:
+            table.insert(0, "watch", watch)
+            yield name, table
+
+
+def _columns(name: str, estimate: Estimate) -> dict[str, Any]:
+    return {name: estimate.mean, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+
+
+def _figures(runs: Runs, paired: Runs) -> pd.DataFrame:
+    def is_number(value: Any) -> bool:
+        return value is None or (isinstance(value, int | float) and not isinstance(value, bool))
+
+    def matrix(some: list[Measured]) -> np.ndarray:
+        rows = [
+            [value if is_number(value := run.figures.get(name)) else None for name in names] for run in some
+        ]
+        return np.array(rows, float).reshape(len(some), len(names))
+
+    found = (name for run in runs.values() for name, value in run.figures.items() if is_number(value))
+    names = [name for name in dict.fromkeys(found) if name not in (*_NOT_COMPARED, "engine", "churn")]
+    every, own, theirs = (
+        matrix([*runs.values()]),
+        matrix([runs[s] for s in paired]),
+        matrix([*paired.values()]),
+    )
+    return pd.DataFrame(
+        {
+            "metric": names,
+            "seeds": len(runs),
+            "measured": (~np.isnan(every)).sum(axis=0),
+            **interval(every)._asdict(),
+            "pairs": len(paired),
+            **_columns("difference", paired_difference(own, theirs)),
+            **_columns("ratio", interval(ratio(own, theirs))),
+        }
+    )
+
+
+def _curve(axis: str, positions: np.ndarray, lines: Mapping[int, np.ndarray]) -> pd.DataFrame:
+    each = {f"seed_{seed}": line for seed, line in lines.items()}
+    return pd.DataFrame(
+        {axis: positions, "seeds": len(lines), **interval([*lines.values()])._asdict(), **each}
+    )
+
+
+def _thinned(curve: pd.DataFrame) -> pd.DataFrame:
+    kept = {*range(0, len(curve), math.ceil(len(curve) / CURVE_POINTS)), len(curve) - 1}
+    return curve.iloc[sorted(kept)].copy()
+
+
+def _advantage(runs: Runs, paired: Runs, watch: str, times: np.ndarray) -> pd.DataFrame:
+    """Until the shorter of the two sides has ended."""
+    times = times[times <= max(run.icr[watch].times[-1] for run in paired.values())]
+    pairs = {seed: (runs[seed].icr[watch], other.icr[watch]) for seed, other in paired.items()}
+    table = _curve(
+        "time_s", times, {seed: performance_advantage(*pair, times) for seed, pair in pairs.items()}
+    )
+    means = np.mean([[curve.at(times) for curve in pair] for pair in pairs.values()], axis=0) + PA_OFFSET
+    table.insert(5, "of_means", ratio(*means))
+    return table
+
+
+def _best_icr(part: Part, run: Measured) -> float:
+    return run.figures["tasks"] * part.best_return
+
+
+def _time_to(part: Part, run: Measured, watch: str, levels: list[float]) -> np.ndarray:
+    """Levels are parts of the run's own best ICR, so arms may differ in their number of tasks."""
+    if watch not in run.icr:
+        return np.full(len(levels), np.nan)
+    return run.icr[watch].time_to(np.multiply(levels, _best_icr(part, run)))
+
+
+def _levels(part: Part, runs: Runs, paired: Runs, watch: str, full: Mapping[int, float]) -> pd.DataFrame:
+    levels = sorted({*_LEVELS, *part.levels})
+    times = {seed: _time_to(part, run, watch, levels) for seed, run in runs.items()}
+    shape = len(paired), len(levels)
+    theirs = np.reshape([_time_to(part, run, watch, levels) for run in paired.values()], shape)
+    advantages = time_advantage(theirs, np.reshape([times[seed] for seed in paired], shape))
+    return pd.DataFrame(
+        {
+            "level": levels,
+            "seeds": len(runs),
+            "reached": (~np.isnan([*times.values()])).sum(axis=0),
+            **_columns("time_s", interval([*times.values()])),
+            **_columns("time_part", interval([ratio(times[seed], full.get(seed, np.nan)) for seed in runs])),
+            "pairs": len(paired),
+            "both_reached": (~np.isnan(advantages)).sum(axis=0),
+            **_columns("ta", interval(advantages)),
+        }
+    )
+
+
+def _times(part: Part, runs: Runs, watch: str, full: Mapping[int, float]) -> pd.DataFrame:
+    moments = np.array(
+        [
+            [amount * (full.get(seed, np.nan) if unit == "part" else 1) for amount, unit in part.times]
+            for seed in runs
+        ]
+    )
+    reached = [
+        run.icr[watch].at(at) / _best_icr(part, run) for run, at in zip(runs.values(), moments, strict=True)
+    ]
+    ends = np.array([[run.icr[watch].times[-1]] for run in runs.values()])
+    return pd.DataFrame(
+        {
+            "time": [
+                f"{amount * 100:g}%" if unit == "part" else f"{amount:g} s" for amount, unit in part.times
+            ],
+            "time_s": interval(moments).mean,
+            "seeds": len(runs),
+            "measured": (~np.isnan(moments)).sum(axis=0),
+            "ended_before": (moments > ends).sum(axis=0),
+            **_columns("performance", interval(reached)),
+        }
+    )

@@ -1,0 +1,162 @@
+"""From a study file to its cells. Every one is checked here, before any runs."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
+from l2d2c_sim.core.time import seconds
+from l2d2c_sim.plan.plan import Plan, make_plan
+from l2d2c_sim.scenario.layers import Layers
+from l2d2c_sim.scenario.loading import Source, portable, read_layers, resolve
+from l2d2c_sim.studies.cell import Cell, code_of
+from l2d2c_sim.studies.grid import ARM, MAX_CELLS, Point, flat, overruled, points
+from l2d2c_sim.studies.manifest import Group, Manifest, Part
+from l2d2c_sim.studies.schema import Written, read_study
+
+# Rough seconds, only to order the cells and to weigh the progress.
+_REAL_ITERATION, _STAND_IN_ITERATION, _QUERY, _START = 3.5e-3, 6e-5, 8e-6, 0.05
+_STAND_INS = ("surrogate", "scripted")
+
+
+class Design:
+    """`cells` holds each distinct run once, by its key. The manifest's groups name them by those keys."""
+
+    def __init__(
+        self,
+        source: Source,
+        overrides: Sequence[Mapping[str, Any]],
+        seeds: Sequence[int] | None,
+        only: Sequence[str],
+        device: str,
+        engine_of: Callable[[Cell], dict[str, Any]],
+    ) -> None:
+        self.cells: dict[str, Cell] = {}
+        self._overrides, self._seeds, self._device = overrides, seeds, device
+        self._engine_of, self._read = engine_of, cache(Path.read_bytes)
+        self._engines: dict[str, dict[str, Any]] = {}
+        self._fixed = dict(item for override in overrides for item in flat(override))
+        self._warnings: dict[str, None] = {}
+        if self._fixed.keys() & {"seed", "seeds"}:
+            raise BadInput("--set: choose a study's seeds with --seeds, as in --seeds 1,2.")
+        if seeds is not None and not 0 < len(set(seeds)) == len(seeds):
+            raise BadInput("--seeds: name at least one seed, and each only once.")
+        study, parts = read_study(source)
+        names = [part.name for part in parts]
+        for name in only:
+            if name not in names:
+                raise BadInput(f"--part: the study has no part '{name}'. {suggest(name, names)}")
+        grids = [(part, points(part)) for part in parts if not only or part.name in only]
+        count = sum(len(grid) * len(seeds or part.settings.seeds or [1]) for part, grid in grids)
+        if count > MAX_CELLS:
+            raise BadInput(
+                f"{study.place('')}: the study has {count:,} runs, past the limit of {MAX_CELLS:,}."
+            )
+        planned = [self._part(part, grid) for part, grid in grids]
+        if device == "cuda" and all(cell.device != device for cell in self.cells.values()):
+            raise BadInput("--device cuda: no learner of this study has a use for a GPU. Leave it out.")
+        self.manifest = Manifest(
+            name=study.name,
+            description=study.settings.description,
+            overrides=[f"{key}={value}" for key, value in self._fixed.items()],
+            warnings=list(self._warnings),
+            parts=planned,
+        )
+
+    def _part(self, part: Written, grid: list[Point]) -> Part:
+        base, metrics = _base(part), part.settings.metrics
+        groups = [self._group(part, base, point) for point in grid]
+        description, levels = part.settings.description, sorted(metrics.levels)
+        figures = metrics.full_level, metrics.best_return, metrics.show
+        return Part(part.name, description, levels, metrics.times, *figures, groups)
+
+    def _group(self, part: Written, layers: Layers, point: Point) -> Group:
+        self._check_fixed(part, point)
+        runs = {}
+        try:
+            for choice in point.choices.values():
+                for key, value in choice.overrides.items():
+                    layers = layers.overridden({key: value}, part.place(f"{choice.key}.{key}"), part.folder)
+            for override in self._overrides:
+                layers = layers.overridden(override, "--set", Path())
+            scenario = resolve(layers)
+            watches = part.settings.metrics.watch or list(dict.fromkeys([*scenario.evaluation.watch, "each"]))
+            if missing := [watch for watch in watches if watch not in scenario.evaluation.watch]:
+                watched = {"evaluation.watch": scenario.evaluation.watch + missing}
+                layers = layers.overridden(watched, part.place("metrics.watch"), part.folder)
+            for seed in self._seeds or part.settings.seeds or [scenario.seed]:
+                place = "--seeds" if self._seeds else part.place("seeds")
+                seeded = layers.overridden({"seed": seed}, place, part.folder)
+                plan = make_plan(seeded)
+                runs[seed] = self._add(plan, seeded, _slug(point.label, seed))
+            window = part.settings.metrics.window_in(scenario)
+        except BadSetting as error:
+            raise part.error(error.key, error.problem) from None
+        except BadInput as error:
+            raise BadInput(f"{error} This is in the runs of '{point.label}'.") from None
+        if window and window[0] >= seconds(plan.duration):
+            self._warnings[
+                f"In '{part.name}', metrics.window starts when some runs are planned to be over."
+            ] = None
+        arm = point.choices[ARM].value if ARM in point.choices else None
+        values = {name: choice.value for name, choice in point.choices.items() if name != ARM}
+        learner, instead = scenario.learner.kind, overruled(point.choices)
+        return Group(point.label, arm, values, instead, point.baseline, learner, window, watches, runs)
+
+    def _check_fixed(self, part: Written, point: Point) -> None:
+        """--set wins. That must not make a label untrue unnoticed."""
+        for name, choice in point.choices.items():
+            for key, _ in flat(choice.overrides):
+                for fixed in self._fixed:
+                    if not (f"{key}.".startswith(f"{fixed}.") or f"{fixed}.".startswith(f"{key}.")):
+                        continue
+                    if isinstance(part.settings.vary.get(name), list):
+                        raise BadInput(
+                            f"--set {fixed}: the study varies this ({part.place(f'vary.{name}')}), so its "
+                            "runs would be labelled wrongly. Change the list there."
+                        )
+                    where = "arms" if name == ARM else f"vary.{name}"
+                    self._warnings[f"--set {fixed} overrules what `{where}` sets in '{part.name}'."] = None
+
+    def _add(self, plan: Plan, layers: Layers, name: str) -> str:
+        settings, files = portable(plan.scenario)
+        is_stand_in = plan.scenario.learner.kind in _STAND_INS
+        iteration = _STAND_IN_ITERATION if is_stand_in else _REAL_ITERATION
+        cell = Cell(
+            name=name,
+            settings=json.dumps(settings),
+            files={name: self._read(path) for name, path in files.items()},
+            device="cpu" if is_stand_in and self._device == "cuda" else self._device,
+            makers=code_of(plan),
+            cost=_START + plan.iterations * iteration + plan.queries * _QUERY,
+        )
+        learning = json.dumps([settings["learner"], settings["tasks"], cell.inputs])
+        if learning not in self._engines:
+            try:
+                self._engines[learning] = self._engine_of(cell)
+            except BadSetting as error:
+                raise layers.locate(error) from None
+        cell.makers |= self._engines[learning]
+        self.cells.setdefault(key := cell.key, cell)
+        return key
+
+
+def _base(part: Written) -> Layers:
+    given = part.settings.scenario
+    own = dict(given) if isinstance(given, dict) else {"extends": given}
+    parent = own.pop("extends", None)
+    try:
+        layers = Layers() if parent is None else read_layers(str(parent), part.folder)
+    except BadInput as error:
+        raise part.error("scenario", str(error)) from None
+    for key, value in own.items():
+        layers = layers.overridden({key: value}, part.place(f"scenario.{key}"), part.folder)
+    return layers
+
+
+def _slug(label: str, seed: int) -> str:
+    """Only to help the eye: the key after it tells runs apart. No label can leave the folder through it."""
+    return "-".join([*re.findall("[a-z0-9]+", label.lower()[:60]), f"seed{seed}"])

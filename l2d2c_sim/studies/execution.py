@@ -1,0 +1,65 @@
+"""Running the cells that a study's folder still lacks."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from threading import Lock
+
+from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.studies.cell import Cell
+from l2d2c_sim.studies.cluster import ClusterPool
+from l2d2c_sim.studies.folder import StudyFolder
+from l2d2c_sim.studies.local import LocalPool
+
+# Libraries wrap these in errors of their own, but keep the words.
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+
+
+def run_waiting(
+    folder: StudyFolder,
+    pool: LocalPool | ClusterPool,
+    progress: Callable[[float], None] | None,
+    notify: Callable[[str], None],
+) -> None:
+    """The longest start first, so that no worker is left with one of them at the end."""
+    cells = sorted(folder.waiting, key=lambda cell: -cell.cost)
+    total, done, lock = sum(cell.cost for cell in cells), 0.0, Lock()
+    parts: dict[int, float] = {}
+
+    def advance(cell: Cell, part: float) -> None:
+        nonlocal done
+        with lock:
+            done += cell.cost * (part - parts.get(id(cell), 0.0))
+            parts[id(cell)] = part
+            if progress:
+                progress(min(1.0, done / total))
+
+    if not cells:
+        return
+    try:
+        with closing(pool.run(cells, folder.draft, advance)) as endings:
+            for cell, problem in endings:
+                if problem is None:
+                    folder.accept(cell)
+                elif isinstance(pool, LocalPool) and any(words in problem for words in _NO_ROOM):
+                    raise OSError(problem)
+                else:
+                    folder.reject(cell, problem)
+                    notify(f"The run {cell.name} failed, and the others go on: {problem}")
+                advance(cell, 1.0)
+    finally:
+        folder.tidy()
+
+
+@contextmanager
+def explaining_full_disk(place: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if cause := next((words for words in _NO_ROOM if words in str(error)), None):
+            raise RunFailed(
+                f"{place}: there is no room to write ({cause}). Finished runs are kept: make room there and "
+                "in the folder for temporary files, and go on with --resume."
+            ) from None
+        raise

@@ -1,0 +1,124 @@
+"""A study's folder: which runs it already holds, and taking in new ones. No finished run is ever removed."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from itertools import count
+from pathlib import Path
+
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.results.folder import LOCK, holds_anything
+from l2d2c_sim.studies.cell import KEY_LENGTH, Cell, damaged_file, files_in, read_receipt
+from l2d2c_sim.studies.grid import flat
+from l2d2c_sim.studies.manifest import MANIFEST, DamagedManifest, Manifest, read_manifest
+
+RUNS = "runs"
+_UNFINISHED = ".unfinished"
+_DAMAGED = "damaged"
+
+
+def check_usable(folder: Path, resume: bool) -> None:
+    if not holds_anything(folder) or {path.name for path in folder.iterdir()} <= {LOCK, f"{MANIFEST}.part"}:
+        return
+    if not (folder / MANIFEST).is_file() and not any(folder.glob(f"{RUNS}/*/cell.json")):
+        raise BadInput(f"{folder}: the folder is not empty, and holds no study. Use another --out.")
+    if not resume:
+        raise BadInput(f"{folder}: a study is there already. Go on with --resume, or use another --out.")
+
+
+def latest_folder(name: str, parent: Path = Path("runs")) -> Path:
+    """The newest that a study of this name got for want of --out."""
+    begun = [path for path in parent.glob(f"*/{MANIFEST}") if path.parent.name.startswith(f"{name}-2")]
+    if not begun:
+        raise BadInput(f"--resume: no study '{name}' is under {parent}/. Name its folder with --out.")
+    return max(path.parent for path in begun)
+
+
+class StudyFolder:
+    """Use it only under the folder's lock. A run is written aside, and renamed into runs/ when it is whole."""
+
+    def __init__(self, path: Path, manifest: Manifest, cells: Mapping[str, Cell]) -> None:
+        self.path, self._manifest, self._cells = path, manifest, cells
+        self.notices: list[str] = []
+        self._runs = path / RUNS
+        earlier = self._earlier_manifest()
+        present = {run.name[-KEY_LENGTH:]: run.name for run in sorted(self._runs.glob("*-*"))}
+        self._names = {key: present.get(key) or f"{cell.name}-{key}" for key, cell in cells.items()}
+        self.waiting = [cell for key, cell in cells.items() if key not in present or not self._is_whole(key)]
+        if earlier is not None:
+            self._explain_changes(earlier)
+        for part in manifest.parts:
+            for group in part.groups:
+                group.runs = {seed: self._names[key] for seed, key in group.runs.items()}
+        manifest.write(path)
+        self._runs.mkdir(exist_ok=True)
+        self.tidy()
+
+    def draft(self, cell: Cell) -> Path:
+        """Named for this process too, in case a worker of a killed one is still at its last write."""
+        return self.path.absolute() / _UNFINISHED / f"{cell.key}-{os.getpid()}"
+
+    def accept(self, cell: Cell) -> None:
+        draft = self.draft(cell)
+        for name in files_in(draft):
+            with (draft / name).open("rb+") as stream:
+                os.fsync(stream.fileno())
+        draft.rename(self._runs / self._names[cell.key])
+
+    def reject(self, cell: Cell, problem: str) -> None:
+        shutil.rmtree(self.draft(cell), ignore_errors=True)
+        self._manifest.failures[self._names[cell.key]] = problem
+        self._manifest.write(self.path)
+
+    def tidy(self) -> None:
+        shutil.rmtree(self.path / _UNFINISHED, ignore_errors=True)
+
+    def _earlier_manifest(self) -> Manifest | None:
+        try:
+            return read_manifest(self.path) if (self.path / MANIFEST).exists() else None
+        except DamagedManifest:
+            if not self._runs.is_dir():
+                raise BadInput(f"{self.path / MANIFEST}: no study wrote this. Use another --out.") from None
+            kept = self._set_aside(self.path / MANIFEST)
+            self.notices.append(f"{MANIFEST} was damaged, and is written anew. The old one is now {kept}.")
+            return None
+
+    def _is_whole(self, key: str) -> bool:
+        run = self._runs / self._names[key]
+        if name := damaged_file(run):
+            kept = self._set_aside(run)
+            self.notices.append(
+                f"{run / name} is missing or damaged, so that run starts again. It is now in {kept}."
+            )
+        return name is None
+
+    def _set_aside(self, path: Path) -> Path:
+        (self.path / _DAMAGED).mkdir(exist_ok=True)
+        places = (self.path / _DAMAGED / f"{number}-{path.name}" for number in count(1))
+        return path.rename(next(place for place in places if not place.exists()))
+
+    def _explain_changes(self, earlier: Manifest) -> None:
+        before, waiting = dict(_places(earlier)), {cell.key for cell in self.waiting}
+        outdated, changes = set(), set()
+        for place, key in _places(self._manifest):
+            receipt = read_receipt(self._runs / before[place]) if key in waiting and place in before else None
+            if receipt is not None:
+                old = dict(flat(receipt.settings)) | receipt.inputs
+                new = dict(flat(json.loads(self._cells[key].settings))) | self._cells[key].inputs
+                changes |= {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+                outdated.add(receipt.key)
+        if outdated:
+            self.notices.append(
+                f"{len(outdated):,} of the finished runs no longer match, because of a change in "
+                f"{', '.join(sorted(changes)[:8])}. They stay in {self._runs}, and new runs take their place "
+                "in the tables."
+            )
+
+
+def _places(manifest: Manifest) -> Iterator[tuple[tuple[str, str, int], str]]:
+    for part in manifest.parts:
+        name = part.name if len(manifest.parts) > 1 else ""  # a lone part is named after its file
+        for group in part.groups:
+            for seed, run in group.runs.items():
+                yield (name, group.label, seed), run

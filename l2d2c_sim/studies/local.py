@@ -1,0 +1,55 @@
+"""Running cells on this machine's cores."""
+
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from l2d2c_sim.runner.single import count_workers
+from l2d2c_sim.studies.cell import Cell, engine_of
+from l2d2c_sim.studies.worker import Worker
+
+# Each cell as it ends, with what went wrong or None.
+Endings = Generator[tuple[Cell, str | None], None, None]
+
+
+class LocalPool:
+    def __init__(self, workers: int | None) -> None:
+        self._cores = count_workers(workers)
+
+    def engine_of(self, cell: Cell) -> dict[str, Any]:
+        return engine_of(cell)
+
+    def run(
+        self, cells: Sequence[Cell], draft: Callable[[Cell], Path], progress: Callable[[Cell, float], None]
+    ) -> Endings:
+        """Starts the cells in order, and writes each into its `draft`."""
+        workers = [Worker() for _ in range(min(self._cores, len(cells)))]
+        idle: SimpleQueue[Worker] = SimpleQueue()
+        for worker in workers:
+            idle.put(worker)
+
+        def attend(cell: Cell) -> tuple[Cell, str | None]:
+            worker = idle.get()
+            try:  # with fewer cells than cores, each trains on several
+                return cell, worker.run(
+                    cell, draft(cell), self._cores // len(workers), partial(progress, cell)
+                )
+            finally:
+                idle.put(worker)
+
+        attendants = ThreadPoolExecutor(len(workers), "cell")
+        try:
+            for future in as_completed([attendants.submit(attend, cell) for cell in cells]):
+                yield future.result()
+        finally:
+            for worker in workers:
+                worker.kill()
+            attendants.shutdown(cancel_futures=True)
+            for worker in workers:
+                worker.close()
+
+    def close(self) -> None:
+        """The workers have gone with `run`."""

@@ -47,11 +47,15 @@ def run(
 
 @commands.command("check")
 def check(scenario: ScenarioName, settings: Settings = None, seed: Seed = None) -> None:
-    """Validate a scenario, and print it resolved, with its size. Runs nothing."""
+    """Validate a scenario, and print it resolved, with its size; or a study, with its runs. Runs nothing."""
     from l2d2c_sim.cli.listings import describe
+    from l2d2c_sim.cli.studies import describe_study, is_study
     from l2d2c_sim.plan.plan import make_plan
 
-    print(describe(make_plan(read_scenario(scenario, settings, seed))))
+    if is_study(scenario):
+        print(describe_study(scenario, settings, seed))
+    else:
+        print(describe(make_plan(read_scenario(scenario, settings, seed))))
 
 
 @commands.command("list")

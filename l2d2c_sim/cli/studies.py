@@ -1,18 +1,156 @@
 """The commands for studies and reports."""
 
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Exit, Option, Typer
+
+from l2d2c_sim.cli.options import Device, Quiet, Settings, Workers, parse_settings
+from l2d2c_sim.core.errors import BadInput
+
+if TYPE_CHECKING:
+    from l2d2c_sim.report.page import Table
+    from l2d2c_sim.studies.analysis import Study
 
 commands = Typer()
 
+_MAX_LINES = 20
+
+
+@commands.command("study")
+def study(
+    source: Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled name.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default, a new folder under runs/.")] = None,
+    workers: Workers = None,
+    settings: Settings = None,
+    seeds: Annotated[str | None, Option(metavar="N,N", help="These seeds instead of the study's.")] = None,
+    part: Annotated[list[str] | None, Option(metavar="NAME", help="Only this part. Can be repeated.")] = None,
+    device: Device = "auto",
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Keep finished runs, and do the rest.")] = False,
+    quiet: Quiet = False,
+) -> None:
+    """Run a study, and write its tables and report."""
+    from l2d2c_sim.cli.display import progress_bar, warn
+    from l2d2c_sim.studies import api
+
+    told: list[str] = []
+    bar: Callable[[float], None] | None = None
+
+    def tell(warning: str) -> None:
+        told.append(warning)
+        warn([warning])
+
+    with ExitStack() as stack:
+
+        def begin(folder: Path, runs: int, finished: int) -> None:
+            nonlocal bar
+            if not quiet:
+                print(f"{folder}: {runs - finished:,} to run, {finished:,} finished before.", file=sys.stderr)
+            bar = stack.enter_context(progress_bar(Path(source).stem, quiet))
+
+        done = api.study(
+            source,
+            parse_settings(settings),
+            out=out,
+            seeds=None if seeds is None else _seeds(seeds),
+            parts=part or (),
+            workers=workers,
+            device=device.lower(),
+            scheduler=scheduler,
+            resume=resume,
+            progress=lambda done: bar(done) if bar else None,
+            warn=tell,
+            begin=begin,
+        )
+    warn([warning for warning in done.warnings if warning not in told][:_MAX_LINES])
+    _show(done)
+    if done.problems:
+        raise Exit(1)
+
 
 @commands.command("report")
-def report(folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run.")]) -> None:
+def report(folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run or a study.")]) -> None:
     """Rebuild report.html from the recorded tables."""
+    from l2d2c_sim.studies.manifest import MANIFEST
+
+    if (folder / MANIFEST).exists():
+        from l2d2c_sim.studies.api import rebuild
+
+        _show(rebuild(folder))
+        return
     from l2d2c_sim.report.run_report import write_run_report
     from l2d2c_sim.results.run import load
 
     write_run_report(load(folder), folder / "report.html")
     print(folder / "report.html")
+
+
+def describe_study(source: str, settings: list[str] | None, seed: int | None) -> str:
+    """What `check` prints for a study."""
+    from l2d2c_sim.report.headline import counted
+    from l2d2c_sim.studies.cell import engine_of
+    from l2d2c_sim.studies.design import Design
+
+    design = Design(source, parse_settings(settings), None if seed is None else [seed], (), "auto", engine_of)
+    lines = []
+    for part in design.manifest.parts:
+        lines.append(f"{part.name}:")
+        for group in part.groups:
+            against = "" if group.baseline is None else f", against '{part.groups[group.baseline].label}'"
+            against = ", a baseline" if against and part.groups[group.baseline or 0] is group else against
+            lines.append(f"  {group.label}: {group.learner}, {counted(len(group.runs), 'seed')}{against}")
+    lines += [f"Warning: {warning}" for warning in design.manifest.warnings]
+    return "\n".join([*lines, f"{counted(len(design.cells), 'distinct run')}."])
+
+
+def is_study(source: str) -> bool:
+    from l2d2c_sim.scenario.bundled import bundled
+    from l2d2c_sim.scenario.documents import read_document
+
+    if (path := Path(source).expanduser()).is_file():
+        return bool(read_document(path)[0].keys() & {"scenario", "parts"})
+    return source.lower() in bundled("study").keys() - bundled("scenario").keys()
+
+
+def _seeds(text: str) -> list[int]:
+    words = text.strip("[] ").replace(",", " ").split()
+    if not all(word.isdecimal() and len(word) < 20 for word in words):
+        raise BadInput(f"--seeds: write whole numbers with commas, such as 1,2,3, not '{text}'.")
+    return [int(word) for word in words]
+
+
+def _show(done: "Study") -> None:
+    from l2d2c_sim.report.study_report import study_parts
+    from l2d2c_sim.report.study_tables import main_tables, message_table
+
+    for part in study_parts(done.about, done.tables):
+        print(f"== {part.name}, over {part.window}. {part.label}\n")
+        for table in *main_tables(part), *message_table(part):
+            print(_as_text(table), end="\n\n")
+    print("± is half the 95% interval over seeds.")
+    print(f"Tables  {done.folder / 'results.csv'}, comparison.csv, figures/")
+    print(f"Report  {done.folder / 'report.html'}")
+    for problem in done.problems[:_MAX_LINES]:
+        print(f"problem: {problem}", file=sys.stderr)
+    if len(done.problems) > _MAX_LINES:
+        print(f"And {len(done.problems) - _MAX_LINES:,} more: see results.csv.", file=sys.stderr)
+
+
+def _as_text(table: "Table") -> str:
+    """Headings wrap to the width of their figures."""
+    from textwrap import wrap
+
+    columns = []
+    for heading, *cells in zip(table.header, *table.rows, strict=True):
+        width = max(map(len, [*cells, *heading.split()]))
+        columns.append((width, wrap(heading, width), cells))
+    depth = max(len(words) for _, words, _ in columns)
+    padded = [
+        [(cell.rjust if at else cell.ljust)(width) for cell in [*[""] * (depth - len(words)), *words, *cells]]
+        for at, (width, words, cells) in enumerate(columns)
+    ]
+    return "\n".join([table.title, *("  ".join(row).rstrip() for row in zip(*padded, strict=True))])

@@ -21,7 +21,8 @@ MISSING = "–"
 
 @dataclass(frozen=True)
 class Figure:
-    """`id` names the figure's div and its exported file. Two `half` figures share a row."""
+    """`id` names the figure's div and its exported file. Two `half` figures share a row. A `label`, with
+    its `caution`, stands in this figure instead of the page's."""
 
     id: str
     title: str
@@ -29,6 +30,8 @@ class Figure:
     data: Sequence[Mapping[str, Any]]
     layout: Mapping[str, Any]
     half: bool = False
+    label: str = ""
+    caution: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,11 @@ def render(page: Page) -> str:
         page=page,
         sections=[section for section in page.sections if section.parts],
         figures=[
-            {"id": figure.id, "data": figure.data, "layout": _labelled(figure.layout, page)}
+            {
+                "id": figure.id,
+                "data": figure.data,
+                "layout": _labelled(figure.layout, figure if figure.label else page),
+            }
             for figure in page.figures.values()
         ],
         plotly=_plotly_script() if page.figures else "",
@@ -105,7 +112,7 @@ def render(page: Page) -> str:
     )
 
 
-def _labelled(layout: Mapping[str, Any], page: Page) -> dict[str, Any]:
+def _labelled(layout: Mapping[str, Any], page: Page | Figure) -> dict[str, Any]:
     """The label takes the place of plotly's title, which alone can be pinned to the image's corner."""
     label = {
         "text": f"<b>{style.text(page.label)}</b>" if page.caution else style.text(page.label),

@@ -6,17 +6,28 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pandas as pd
 
 from l2d2c_sim.core.errors import suggest
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.studies.comparing import compare
-from l2d2c_sim.studies.folder import RUNS
+from l2d2c_sim.studies.folder import RUNS, run_folder
 from l2d2c_sim.studies.manifest import Group, Manifest, Part, read_manifest
 from l2d2c_sim.studies.measures import Measured, measure
 
 _MAIN_TABLES = ("results", "comparison")
-_FIGURE_TABLES = ("icr", "training", "pa", "peak_pa", "levels", "times", "messages", "return_against_bytes")
+_FIGURE_TABLES = (
+    "icr",
+    "training",
+    "pa",
+    "peak_pa",
+    "levels",
+    "times",
+    "messages",
+    "return_against_bytes",
+    "single_runs",
+)
 # A spreadsheet would run text that starts so as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _VARIED = "vary."
@@ -35,6 +46,11 @@ class Study:
 
     def __repr__(self) -> str:
         return f"<Study of {len(self.results)} runs, in {self.folder}>"
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What the report needs beside the tables."""
+        return msgspec.to_builtins(self.manifest) | {"problems": self.problems, "warnings": self.warnings}
 
     @property
     def results(self) -> pd.DataFrame:
@@ -87,14 +103,14 @@ def _add_part(
     @lru_cache(maxsize=8)  # a baseline is read once for the groups near it, and the rest are let go
     def finished(index: int) -> dict[int, Measured]:
         group = part.groups[index]
-        folders = {seed: study.folder / RUNS / Path(run).name for seed, run in group.runs.items()}
-        return {seed: measure(run, group) for seed, run in folders.items() if run.is_dir()}
+        folders = {seed: run_folder(study.folder, run) for seed, run in group.runs.items()}
+        return {seed: measure(run, group, part.agent) for seed, run in folders.items() if run.is_dir()}
 
     known: set[str] = set()
     for index, group in enumerate(part.groups):
         runs = finished(index)
-        names = {"part": part.name, "group": group.label, "arm": group.arm}
-        names |= {_VARIED + name: value for name, value in group.values.items()}  # type: ignore[misc]
+        names: dict[str, Any] = {"part": part.name, "group": group.label, "arm": group.arm}
+        names |= {_VARIED + name: value for name, value in group.values.items()}
         title = group.label if len(study.manifest.parts) == 1 else f"{part.name}: {group.label}"
         rows += [names | _result(study, title, group, seed, runs.get(seed)) for seed in group.runs]
         if not runs:
@@ -154,7 +170,7 @@ def _add_excerpts(tables: dict[str, pd.DataFrame]) -> None:
     metric = comparison["metric"]
     sent = metric[metric.str.startswith("window.per_agent.") & (comparison["mean"] > 0)]
     tables["messages"] = comparison[metric.isin(sent)].reset_index(drop=True)
-    plotted = ["window.mean_training_return", "window.bytes_per_agent"]
+    plotted = ["window.mean_training_return", "window.bytes_per_agent", "window.control_bytes_per_agent"]
     tables["return_against_bytes"] = comparison[metric.isin(plotted)].reset_index(drop=True)
 
 

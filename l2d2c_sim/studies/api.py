@@ -76,13 +76,13 @@ def rebuild(folder: str | Path) -> "Study":
 
 
 def _write_outputs(folder: Path) -> "Study":
-    import msgspec
-
-    from l2d2c_sim.report.study_report import write_study_report
+    from l2d2c_sim.report.page import write_page
+    from l2d2c_sim.report.study_report import study_page
     from l2d2c_sim.studies.analysis import analyse, write_tables
+    from l2d2c_sim.studies.single_runs import add_single_runs
 
     done = analyse(folder)
+    figures = add_single_runs(done)
     write_tables(done)
-    about = msgspec.to_builtins(done.manifest) | {"problems": done.problems, "warnings": done.warnings}
-    write_study_report(about, done.tables, folder / "report.html")
+    write_page(study_page(done.about, done.tables, figures), folder / "report.html")
     return done

@@ -10,15 +10,17 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.plan.plan import Plan, make_plan
+from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.loading import Source, portable, read_layers, resolve
+from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.studies.cell import Cell, code_of
 from l2d2c_sim.studies.grid import ARM, MAX_CELLS, Point, flat, overruled, points
 from l2d2c_sim.studies.manifest import Group, Manifest, Part
 from l2d2c_sim.studies.schema import Written, read_study
 
 # Rough seconds, only to order the cells and to weigh the progress.
-_REAL_ITERATION, _STAND_IN_ITERATION, _QUERY, _START = 3.5e-3, 6e-5, 8e-6, 0.05
+_REAL_ITERATION, _STAND_IN_ITERATION, _QUERY, _START = 3.5e-3, 1e-4, 1.2e-5, 0.05
 _STAND_INS = ("surrogate", "scripted")
 
 
@@ -70,7 +72,7 @@ class Design:
         base, metrics = _base(part), part.settings.metrics
         groups = [self._group(part, base, point) for point in grid]
         description, levels = part.settings.description, sorted(metrics.levels)
-        figures = metrics.full_level, metrics.best_return, metrics.show
+        figures = metrics.full_level, metrics.best_return, metrics.show, metrics.agent, metrics.run_figures
         return Part(part.name, description, levels, metrics.times, *figures, groups)
 
     def _group(self, part: Written, layers: Layers, point: Point) -> Group:
@@ -92,6 +94,8 @@ class Design:
                 seeded = layers.overridden({"seed": seed}, place, part.folder)
                 plan = make_plan(seeded)
                 runs[seed] = self._add(plan, seeded, _slug(point.label, seed))
+            if (agent := part.settings.metrics.agent) is not None:
+                check_agents("metrics.agent", [agent], scenario)
             window = part.settings.metrics.window_in(scenario)
         except BadSetting as error:
             raise part.error(error.key, error.problem) from None
@@ -103,7 +107,7 @@ class Design:
             ] = None
         arm = point.choices[ARM].value if ARM in point.choices else None
         values = {name: choice.value for name, choice in point.choices.items() if name != ARM}
-        learner, instead = scenario.learner.kind, overruled(point.choices)
+        learner, instead = label(scenario.learner.kind), overruled(point.choices)
         return Group(point.label, arm, values, instead, point.baseline, learner, window, watches, runs)
 
     def _check_fixed(self, part: Written, point: Point) -> None:

@@ -18,6 +18,10 @@ _UNFINISHED = ".unfinished"
 _DAMAGED = "damaged"
 
 
+def run_folder(study: Path, name: str) -> Path:
+    return study / RUNS / Path(name).name
+
+
 def check_usable(folder: Path, resume: bool) -> None:
     if not holds_anything(folder) or {path.name for path in folder.iterdir()} <= {LOCK, f"{MANIFEST}.part"}:
         return
@@ -36,7 +40,7 @@ def latest_folder(name: str, parent: Path = Path("runs")) -> Path:
 
 
 class StudyFolder:
-    """Use it only under the folder's lock. A run is written aside, and renamed into runs/ when it is whole."""
+    """Use it under the folder's lock. A run is written aside, and renamed into runs/ when it is whole."""
 
     def __init__(self, path: Path, manifest: Manifest, cells: Mapping[str, Cell]) -> None:
         self.path, self._manifest, self._cells = path, manifest, cells

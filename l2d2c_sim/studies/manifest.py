@@ -39,6 +39,8 @@ class Part(Struct):
     full_level: float
     best_return: float
     show: list[str]
+    agent: int | None  # whose training curve is drawn, if not that of all
+    run_figures: list[str]
     groups: list[Group]
 
 

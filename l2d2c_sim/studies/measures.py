@@ -32,7 +32,7 @@ class Measured(NamedTuple):
     warnings: list[str]
 
 
-def measure(folder: Path, group: Group) -> Measured:
+def measure(folder: Path, group: Group, agent: int | None) -> Measured:
     if name := damaged_file(folder, (".json", ".parquet")):
         raise BadInput(
             f"{folder / name}: this is missing or damaged. The study's command with --resume runs it again."
@@ -52,7 +52,9 @@ def measure(folder: Path, group: Group) -> Measured:
     figures |= _dotted(_in_window(run, receipt, training, icr, group.window_s or (0.0, None)), "window.")
     figures["unmet_expectations"] = "; ".join(expectation["name"] for expectation in unmet)
     figures["warnings"] = " ".join(summary["warnings"])
-    return Measured(figures, icr, _training_curve(training), unmet, summary["warnings"])
+    figures["learner"] = group.learner
+    drawn = training if agent is None else training[training["agent"] == agent]
+    return Measured(figures, icr, _training_curve(drawn), unmet, summary["warnings"])
 
 
 def _dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -87,11 +89,12 @@ def _in_window(
         ),
         "icr": {watch: curve.mean(start, last) for watch, curve in icr.items()},
         "per_agent": {kind: float(sent.get(kind, 0)) / summary["agents"] for kind in summary["messages"]},
-        "bytes_per_agent": size / summary["agents"],
+        "bytes_per_agent": float(size.sum()) / summary["agents"],
+        "control_bytes_per_agent": float(size.drop("MTR", errors="ignore").sum()) / summary["agents"],
     }
 
 
-def _messages(run: Run, bin_s: float, start: float, end: float) -> tuple[pd.Series, float]:
+def _messages(run: Run, bin_s: float, start: float, end: float) -> tuple[pd.Series, pd.Series]:
     """The number of each kind that was sent in the window, and their bytes."""
     on_bins = all(math.isinf(edge) or round(edge / bin_s, 9).is_integer() for edge in (start, end))
     sent = [("outcome", "!=", "cancelled")]
@@ -99,10 +102,12 @@ def _messages(run: Run, bin_s: float, start: float, end: float) -> tuple[pd.Seri
         rows = run.table(
             "messages", ["kind", "bytes"], [*sent, ("sent_s", ">=", start), ("sent_s", "<", end)]
         )
-        return rows["kind"].value_counts(), float(rows["bytes"].sum())
+        return rows["kind"].value_counts(), rows["bytes"].groupby(rows["kind"]).sum()
     bins = run.table("message_counts", filters=sent)
     inside = (((bins["sent_s"] + bin_s).clip(start, end) - bins["sent_s"].clip(start, end)) / bin_s).round(9)
-    return (bins["count"] * inside).groupby(bins["kind"]).sum(), float((bins["bytes"] * inside).sum())
+    return (bins["count"] * inside).groupby(bins["kind"]).sum(), (bins["bytes"] * inside).groupby(
+        bins["kind"]
+    ).sum()
 
 
 def _per_agent_time(
@@ -114,7 +119,7 @@ def _per_agent_time(
     first, last = round(start * SECOND), round(end * SECOND)
     tally = AgentTime(np.clip(receipt.starts_ns, first, last).tolist())
     events = run.table("events", ["time_s", "agent", "kind"], [("kind", "!=", "adopt")]).dropna()
-    trained = (
+    trained: Iterator[tuple[float, int, Trained | Note]] = (
         (time, agent, Trained(slot, iteration, 0, Mask(Handle(agent, iteration), performance, None), ()))
         for time, agent, slot, iteration, performance in training.itertuples(index=False)
     )

@@ -68,6 +68,8 @@ class Metrics(Section):
     full_level: Level = 0.95
     best_return: Positive = 1.0
     show: Annotated[list[str], OneOrMany, Distinct] = []
+    agent: Whole | None = None
+    run_figures: Annotated[list[str], OneOrMany, Distinct] = []
 
     def window_in(self, scenario: Scenario) -> tuple[float, float | None] | None:
         """In seconds. A slot counts for its nominal length, so that all seeds share one window."""

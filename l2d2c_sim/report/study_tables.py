@@ -1,0 +1,175 @@
+"""The tables of a study's report, which the command line prints too."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from l2d2c_sim.report.headline import watch_name
+from l2d2c_sim.report.page import MISSING, Table
+from l2d2c_sim.report.study_part import StudyPart, estimate, metric_format, metric_name, percent, plain
+
+Cell = Callable[[Any], str]  # from a row of a CSV file
+
+_INTERVAL = "± is half the 95% Student-t interval over seeds, and one seed gives none."
+
+
+def main_tables(part: StudyPart) -> list[Table]:
+    """The means, and against the baseline the differences and ratios."""
+    rows = part.rows("comparison")
+    if rows.empty:
+        return []
+    watches = part.groups[0]["watches"]
+    metrics = ["window.mean_training_return", f"window.icr.{'each' if 'each' in watches else watches[0]}"]
+    metrics += ["control_per_query", "window.control_bytes_per_agent", "window.bytes_per_agent"]
+    metrics = [
+        name for name in dict.fromkeys([*metrics, *part.settings["show"]]) if name in set(rows["metric"])
+    ]
+    about = f"Returns, ICR and bytes an agent cover {part.window}. {_INTERVAL} Data: comparison.csv."
+    tables = [_by_metric(part, "Means", rows, metrics, "seeds", _mean, about)]
+    if not (paired := rows[rows["pairs"] > 0]).empty:
+        names = paired["baseline"].unique()
+        against = f"“{part.named(names[0])}”" if len(names) == 1 else "the baseline"
+        about = "Each run is paired with the baseline’s run of the same seed and other grid values."
+        for title, cell in (f"Difference from {against}", _difference), (f"Ratio to {against}", _ratio):
+            tables.append(_by_metric(part, title, paired, metrics, "pairs", cell, about))
+    return tables
+
+
+def message_table(part: StudyPart) -> list[Table]:
+    rows = part.rows("messages")
+    if rows.empty:
+        return []
+    metrics = list(rows["metric"][rows["mean"] > 0].unique())
+    about = f"Over {part.window}. A cancelled query is not sent. Data: figures/messages.csv."
+    return (
+        [_by_metric(part, "Messages sent by an agent", rows, metrics, "seeds", _mean, about)]
+        if metrics
+        else []
+    )
+
+
+def advantage_tables(part: StudyPart, watch: str) -> Iterator[Table]:
+    def own(name: str) -> pd.DataFrame:
+        rows = part.rows(name)
+        return rows if rows.empty else rows[rows["watch"] == watch]
+
+    levels, who = own("levels"), watch_name(watch)
+    if levels.empty:
+        return
+    levels = levels[levels["level"].isin(part.settings["levels"])]
+    columns = {level: f"{level * 100:g}%" for level in part.settings["levels"]}
+    about = "Levels are parts of the best possible ICR. A level that a seed never reached has no mean."
+    about += " Data: figures/levels.csv."
+    yield _pivot(part, f"Seconds to each level: {who}", levels, "level", columns, "seeds", _time, about)
+    if not (paired := levels[levels["pairs"] > 0]).empty:
+        about = "The baseline’s time to a level over the group’s. Data: figures/levels.csv."
+        yield _pivot(part, f"Time advantage (TA): {who}", paired, "level", columns, "pairs", _ta, about)
+    if not (peaks := own("peak_pa")).empty:
+        rows = [
+            [
+                part.named(row.group),
+                str(row.seeds),
+                estimate(row.mean, row.high),
+                plain(row.time_s),
+                plain(row.of_means),
+            ]
+            for row in peaks.itertuples()
+        ]
+        about = (
+            "The highest mean of the seeds’ PA. The moment is chosen after the fact, so it flatters noise. "
+            "The last column divides the mean curves instead. Data: figures/peak_pa.csv."
+        )
+        header = ["Group", "Pairs", "Peak PA", "At (s)", "Peak PA of the means"]
+        yield Table(f"Performance advantage (PA): {who}", header, rows, about)
+    if not (times := own("times")).empty:
+        full = (
+            f"100% of the time is the baseline’s time to {part.settings['full_level']:.0%} of the best ICR."
+        )
+        title = f"Time to each level, as a part of the whole: {who}"
+        yield _pivot(
+            part, title, levels, "level", columns, "seeds", _time_part, f"{full} Data: figures/levels.csv."
+        )
+        moments, title = {time: time for time in times["time"]}, f"Part of the best ICR at each time: {who}"
+        about = f"{full} A run that has ended keeps its last ICR. Data: figures/times.csv."
+        yield _pivot(part, title, times, "time", moments, "seeds", _performance, about)
+
+
+def _by_metric(
+    part: StudyPart,
+    title: str,
+    rows: pd.DataFrame,
+    metrics: Sequence[str],
+    count: str,
+    cell: Cell,
+    caption: str,
+) -> Table:
+    return _pivot(
+        part, title, rows, "metric", {name: metric_name(name) for name in metrics}, count, cell, caption
+    )
+
+
+def _pivot(
+    part: StudyPart,
+    title: str,
+    rows: pd.DataFrame,
+    key: str,
+    columns: dict[Any, str],
+    count: str,
+    cell: Cell,
+    caption: str,
+) -> Table:
+    """A row for each group, and a column for each value of `key`."""
+    body = []
+    for label, own in rows[rows[key].isin(columns)].groupby("group", sort=False):
+        cells = {getattr(row, key): cell(row) for row in own.itertuples()}
+        body.append([part.named(label), str(own[count].iloc[0]), *(cells.get(at, MISSING) for at in columns)])
+    return Table(title, ["Group", count.capitalize(), *columns.values()], body, caption)
+
+
+def _mean(row: Any) -> str:
+    if 0 < row.measured < row.seeds:
+        return f"only in {row.measured} of {row.seeds}"
+    return estimate(row.mean, row.high, metric_format(row.metric))
+
+
+def _difference(row: Any) -> str:
+    return estimate(row.difference, row.difference_high, metric_format(row.metric), signed=True)
+
+
+def _ratio(row: Any) -> str:
+    return estimate(row.ratio, row.ratio_high, percent)
+
+
+def _not_reached(reached: int, of: int) -> str:
+    return f"not reached in {of - reached} of {of}" if reached else "not reached"
+
+
+def _time(row: Any) -> str:
+    return (
+        _not_reached(row.reached, row.seeds)
+        if row.reached < row.seeds
+        else estimate(row.time_s, row.time_s_high)
+    )
+
+
+def _ta(row: Any) -> str:
+    return (
+        _not_reached(row.both_reached, row.pairs)
+        if row.both_reached < row.pairs
+        else estimate(row.ta, row.ta_high)
+    )
+
+
+def _time_part(row: Any) -> str:
+    if row.reached < row.seeds:
+        return _not_reached(row.reached, row.seeds)
+    return (
+        "100% not reached" if pd.isna(row.time_part) else estimate(row.time_part, row.time_part_high, percent)
+    )
+
+
+def _performance(row: Any) -> str:
+    if row.measured < row.seeds:
+        return "100% not reached"
+    return estimate(row.performance, row.performance_high, percent)

@@ -1,0 +1,73 @@
+"""Figures of a run's own report, shown in the study's for the first finished seed of each group."""
+
+import html
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from l2d2c_sim.core.errors import suggest
+from l2d2c_sim.report.page import Figure
+from l2d2c_sim.report.run_report import run_page
+from l2d2c_sim.results.run import load
+from l2d2c_sim.studies.analysis import Study
+from l2d2c_sim.studies.folder import run_folder
+
+MAX_GROUPS = 12
+
+
+def add_single_runs(study: Study) -> dict[str, list[Figure]]:
+    """Gives the figures by part, and adds what they draw to the study's tables."""
+    figures: dict[str, list[Figure]] = {}
+    rows: list[dict[str, Any]] = []
+    for part in study.manifest.parts:
+        if part.run_figures and len(part.groups) > MAX_GROUPS:
+            study.warnings.append(
+                f"metrics.run_figures: only the first {MAX_GROUPS} groups of '{part.name}' show."
+            )
+        for group in part.groups[:MAX_GROUPS] if part.run_figures else ():
+            finished = (
+                path for name in group.runs.values() if (path := run_folder(study.folder, name)).is_dir()
+            )
+            if (folder := next(finished, None)) is None:
+                continue
+            run = load(folder)
+            page, seed = run_page(run), run.summary["seed"]
+            for name in part.run_figures:
+                if (figure := page.figures.get(name)) is None:
+                    hint = suggest(name, page.figures)
+                    study.warnings.append(
+                        f"metrics.run_figures: '{group.label}' has no figure '{name}'. {hint}"
+                    )
+                    continue
+                shown = replace(
+                    figure,
+                    id=f"run-{name}-{sum(map(len, figures.values()))}",
+                    title=f"{figure.title} ({group.label}, seed {seed})",
+                    caption=f"{figure.caption} Data: figures/single_runs.csv.",
+                    label=page.label,
+                    caution=page.caution,
+                )
+                figures.setdefault(part.name, []).append(shown)
+                names = {"part": part.name, "group": group.label, "learner": group.learner, "seed": seed}
+                rows += [names | {"figure": name} | point for point in _points(figure)]
+    if rows:
+        study.tables["single_runs"] = pd.DataFrame(rows)
+    return figures
+
+
+def _points(figure: Figure) -> list[dict[str, Any]]:
+    """In the units of the figure's axes."""
+    points = []
+    for trace in figure.data:
+        series = {"series": html.unescape(str(trace.get("name", "")))}
+        if grid := trace.get("z"):
+            places = product(trace.get("y") or range(len(grid)), trace.get("x") or range(len(grid[0])))
+            values = (value for row in grid for value in row)
+            points += [series | {"x": x, "y": y, "z": z} for (y, x), z in zip(places, values, strict=False)]
+        else:
+            ys = trace.get("y") or ()
+            pairs = zip(trace.get("x") or range(len(ys)), ys, strict=False)
+            points += [series | {"x": x, "y": y} for x, y in pairs if y is not None]
+    return points

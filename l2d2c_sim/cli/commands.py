@@ -1,12 +1,14 @@
 """The commands that work on one scenario or run."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Exit, Option, Typer
 
 from l2d2c_sim.cli.options import Device, Quiet, ScenarioName, Seed, Settings, Workers, read_scenario
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.wording import broken_expectations
 
 commands = Typer()
 
@@ -23,12 +25,21 @@ def run(
     speed: Annotated[float | None, Option(metavar="X", help="Live: run X times as fast.")] = None,
     quiet: Quiet = False,
     force: Annotated[bool, Option("--force", help="Replace the run that --out holds.")] = False,
+    update_pins: Annotated[
+        bool, Option("--update-pins", help="Write this run's fingerprint into the file's `expect`.")
+    ] = False,
 ) -> None:
     """Run a scenario, and write its tables and report."""
     from l2d2c_sim.plan.plan import make_plan
     from l2d2c_sim.results.folder import check_free, new_folder
+    from l2d2c_sim.scenario.pins import write_pin
+    from l2d2c_sim.scenario.plugins import label
 
-    plan = make_plan(read_scenario(scenario, settings, seed))
+    layers = read_scenario(scenario, settings, seed)
+    if update_pins:
+        pinned = _pinned_file(scenario, bool(settings) or seed is not None or backend.lower() != "sim")
+        layers = layers.overridden({"expect.fingerprint": None}, "--update-pins", Path())
+    plan = make_plan(layers)
     if out is not None:
         check_free(out, force)
 
@@ -39,10 +50,36 @@ def run(
     runner = make_runner(plan, name, workers, device.lower(), backend.lower(), speed)
     warn(runner.warnings)
     folder = out or new_folder(name)
-    with progress_bar(f"{name} ({plan.scenario.learner.kind})", quiet) as progress:
+    with progress_bar(f"{name} ({label(plan.scenario.learner.kind)})", quiet) as progress:
         result = runner.run(folder, force, progress=progress)
     warn(result.summary["warnings"][len(runner.warnings) :])
     show_run(result.summary, folder)
+    if result.broken:
+        print(f"\n{broken_expectations(result.broken)}")
+        if update_pins:
+            print("The pin is left as it was, because the run broke something else.", file=sys.stderr)
+        raise Exit(1)
+    if update_pins:
+        write_pin(pinned, result.summary["fingerprint"])
+        print(f"\n{pinned} pins {result.summary['fingerprint']}.")
+    elif verdicts := result.summary["expectations"]:
+        print(f"\nExpectations met: {len(verdicts)} of {len(verdicts)}.")
+
+
+def _pinned_file(scenario: str, changed: bool) -> Path:
+    from l2d2c_sim.scenario.bundled import find
+    from l2d2c_sim.scenario.pins import own_pin
+
+    path = find("scenario", scenario, Path())
+    if changed:
+        raise BadInput(
+            "--update-pins: a pin is for the file as written. Leave out --set, --seed and --backend."
+        )
+    if own_pin(path) is None:
+        raise BadInput(
+            f"{path}: the file pins no fingerprint of its own. Add `expect: {{fingerprint: new}}`."
+        )
+    return path
 
 
 @commands.command("check")

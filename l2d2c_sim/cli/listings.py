@@ -9,6 +9,7 @@ from l2d2c_sim.plan.warnings import find_warnings, late_faults
 from l2d2c_sim.scenario.bundled import bundled
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.loading import settings_of
+from l2d2c_sim.scenario.plugins import label
 
 _HEADINGS = {"scenario": "Scenarios", "study": "Studies", "topology": "Topologies"}
 
@@ -17,7 +18,7 @@ def describe(plan: Plan) -> str:
     """The resolved scenario, and under it as comments its size, so that the whole is a scenario file."""
     scenario, layout = plan.scenario, plan.layout
     remarks = [
-        f"Learner: {learner_label({'learner': scenario.learner.kind})}.",
+        f"Learner: {learner_label({'learner': label(scenario.learner.kind)})}.",
         f"{scenario.agents.count:,} agents and {scenario.tasks.total:,} tasks, on {layout.nodes:,} nodes "
         f"and {layout.link_count:,} links.",
         f"{plan.iterations:,} iterations and about {plan.queries:,} IDQs in "

@@ -1,0 +1,77 @@
+"""A pytest plug-in: each `test_*.yaml` is a test, and the `simulate` fixture runs scenarios from Python.
+
+Pytest loads this wherever the package is installed, so the simulator is imported only when a test needs it.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import chdir
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+import l2d2c_sim
+from l2d2c_sim.core.errors import BadInput, ExpectationWarning
+from l2d2c_sim.core.wording import broken_expectations, learner_label
+
+if TYPE_CHECKING:
+    from l2d2c_sim.results.run import Run
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("l2d2c-sim").addoption(
+        "--update-pins", action="store_true", help="Rewrite the fingerprints that test_*.yaml files pin."
+    )
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name.startswith("test_") and file_path.suffix.lower() in (".yaml", ".yml"):
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
+
+
+@pytest.fixture
+def simulate(request: pytest.FixtureRequest) -> Callable[..., "Run"]:
+    """`l2d2c_sim.run` with paths relative to the test's file. What the run breaks fails the test."""
+
+    def run(scenario: Any = None, overrides: Mapping[str, Any] | None = None, **options: Any) -> "Run":
+        with chdir(request.path.parent):
+            return _run_or_fail(scenario, overrides, **options)
+
+    return run
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        yield ScenarioTest.from_parent(self, name=self.path.stem)
+
+
+class ScenarioTest(pytest.Item):
+    def runtest(self) -> None:
+        from l2d2c_sim.scenario.pins import own_pin, write_pin
+
+        if self.config.getoption("update_pins") and own_pin(self.path):
+            run = _run_or_fail(self.path, {"expect.fingerprint": None})
+            write_pin(self.path, run.summary["fingerprint"])
+        else:
+            _run_or_fail(self.path, None)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, BadInput):
+            return f"error: {excinfo.value}"
+        excinfo.traceback = excinfo.traceback.cut(path=__file__)
+        return super().repr_failure(excinfo, style or "short")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+def _run_or_fail(scenario: Any, overrides: Mapping[str, Any] | None, **options: Any) -> "Run":
+    with warnings.catch_warnings(action="ignore", category=ExpectationWarning):
+        run = l2d2c_sim.run(scenario, overrides, **options)
+    if run.broken:
+        remarks = [f"warning: {warning}" for warning in run.summary["warnings"]]
+        lines = [broken_expectations(run.broken), *remarks, f"learner: {learner_label(run.summary)}"]
+        pytest.fail("\n".join(lines), pytrace=False)
+    return run

@@ -56,8 +56,9 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
     rows["Run"] = (
         f"{summary['agents']:,} agents, {summary['iterations']:,} iterations, seed {summary['seed']}"
     )
+    how = "live" if summary["backend"] == "live" else "simulated"
     rows["Time"] = (
-        f"{readable_seconds(summary['sim_time_s'])} simulated in {readable_seconds(summary['wall_time_s'])}"
+        f"{readable_seconds(summary['sim_time_s'])} {how} in {readable_seconds(summary['wall_time_s'])}"
     )
     for watch, icr in summary["icr"].items():
         rows[f"Final ICR, {watched.get(watch, f'agent {watch}')}"] = f"{icr:.2f} of {summary['tasks']}"

@@ -1,0 +1,1 @@
+"""The asyncio driver: one process an agent, talking over TCP."""

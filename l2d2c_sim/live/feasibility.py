@@ -1,0 +1,122 @@
+"""What a live run cannot honour. Most of it is because a sender knows only its own traffic."""
+
+from collections.abc import Iterator
+
+from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.core.time import SECOND
+from l2d2c_sim.core.wording import readable_seconds
+from l2d2c_sim.live.timeline import Timeline
+from l2d2c_sim.network.channels import Channel, Link, Route
+from l2d2c_sim.network.fabric import Fabric
+from l2d2c_sim.network.schedule import CHURN
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.units import format_rate
+
+MAX_AGENTS = 200
+MAX_SPEED = 1000
+
+# Senders may ignore each other on a channel that a mask crosses in this part of an iteration.
+NEGLIGIBLE = 0.01
+
+_BASELINES = ("ppo", "ppo_ewc", "dd_ppo", "impala")
+_REROUTING = ("crash", "leave", "link_down", "partition")
+
+
+def not_emulated(plan: Plan) -> list[str]:
+    """The scenario's settings that a real network takes no notice of."""
+    scenario, network = plan.scenario, plan.scenario.network
+    emulated = ("latency", "bandwidth", "uplink", "downlink", "per_node", "loss", "query_drop")
+    fields = type(network).model_fields
+    keys = [f"network.{name}" for name in emulated if getattr(network, name) != fields[name].default]
+    keys += ["network.topology's links"] * (network.topology.kind != "mesh")
+    keys += ["protocol.bootstrap"] * bool(scenario.protocol.bootstrap)
+    return keys + [name for name in ("faults", "churn") if getattr(scenario, name)]
+
+
+def check_hostable(plan: Plan) -> None:
+    """What no live agent can do, whether its network is emulated or real."""
+    scenario = plan.scenario
+    if scenario.learner.kind in _BASELINES:
+        problem = f"the baseline {scenario.learner.kind} runs only in simulation. Use --backend sim."
+        raise BadSetting("learner.kind", problem)
+    if scenario.expect.liveness:
+        problem = "only a simulation sees all agents at once, which this needs. Write expect.liveness=null."
+        raise BadSetting("expect.liveness", problem)
+    if scenario.expect.fingerprint:
+        problem = "a live run never repeats, so none can be pinned. Write expect.fingerprint=null."
+        raise BadSetting("expect.fingerprint", problem)
+
+
+def check_feasible(plan: Plan, speed: float) -> None:
+    scenario = plan.scenario
+    check_hostable(plan)
+    for key, reference in (
+        ("learner.kind", scenario.learner.kind),
+        ("protocol.discovery", scenario.protocol.discovery),
+    ):
+        if reference.startswith("__main__:"):
+            raise BadSetting(
+                key, "the agents' processes cannot import __main__. Put the class in another file."
+            )
+    if not 0 < speed <= MAX_SPEED:
+        raise BadInput(f"--speed: write a number above 0 and at most {MAX_SPEED}, not {speed:g}.")
+    if scenario.agents.count > MAX_AGENTS:
+        problem = f"a live run starts a process for each, and at most {MAX_AGENTS}. Use --backend sim."
+        raise BadSetting("agents.count", problem)
+    for index, fault in enumerate(scenario.faults):
+        if fault.drop and fault.drop.sender is None:
+            problem = "a live sender counts only its own messages. Name one with `from`."
+            raise BadSetting(f"faults.{index}.drop", problem)
+    timeline = Timeline(plan)
+    rerouting = (c.time for c in plan.schedule.changes if c.verb in _REROUTING and c.cause != CHURN)
+    for time in dict.fromkeys([-1, *rerouting, *plan.schedule.joins.values()]):
+        timeline.advance(time, lambda *_: None)
+        _check_sharing(plan, timeline.fabric)
+
+
+def _routes(plan: Plan, fabric: Fabric) -> Iterator[tuple[int, int, Route]]:
+    agents = range(plan.scenario.agents.count)
+    for sender in (agent for agent in agents if fabric.up[agent]):
+        near = plan.layout.neighbours(sender) if plan.scenario.protocol.discovery == "neighbours" else None
+        for receiver in agents if near is None else near:
+            if receiver != sender and (route := fabric.route(sender, receiver)):
+                yield sender, receiver, route
+
+
+def _check_sharing(plan: Plan, fabric: Fabric) -> None:
+    enough = 8 * plan.mask_bytes * SECOND / (NEGLIGIBLE * plan.scenario.agents.iteration_time)
+    users: dict[Channel, dict[int, float]] = {}  # the most that each sender can put on it
+    network = plan.scenario.network
+    uplinks = {
+        agent: getattr(network.per_node.get(agent), "uplink", None)
+        or plan.layout.uplinks.get(home)
+        or network.uplink
+        for agent, home in enumerate(plan.layout.homes)
+    }
+    examples: dict[Channel, tuple[int, int, Route]] = {}
+    for sender, receiver, route in _routes(plan, fabric):
+        for channel in (channel for channel in route.channels if channel.bandwidth < enough):
+            users.setdefault(channel, {})[sender] = min(channel.bandwidth, uplinks.get(sender) or enough)
+            examples.setdefault(channel, (sender, receiver, route))
+    for channel, senders in users.items():
+        if sum(senders.values()) > channel.bandwidth:
+            crossing = readable_seconds(8 * plan.mask_bytes / channel.bandwidth)
+            raise BadInput(
+                f"--backend live cannot emulate {_name(plan, fabric, channel, *examples[channel])}: "
+                f"{len(senders)} senders share its {format_rate(channel.bandwidth)}, over which a mask takes "
+                f"{crossing}, and each knows only its own traffic. Use --backend sim, or raise it to "
+                f"{format_rate(-int(-enough // 10**6) * 10**6)}."
+            )
+
+
+def _name(plan: Plan, fabric: Fabric, channel: Channel, sender: int, receiver: int, route: Route) -> str:
+    if isinstance(channel, Link):
+        return f"the link {plan.layout.name(channel.source)} – {plan.layout.name(channel.target)}"
+    relays = [] if plan.layout.routers else [link.source for link in route.links[1:]]
+    is_uplink = route.channels.index(channel) < route.channels.index(route.links[0])
+    # An agent's own limits stand at the two ends of its shortest routes.
+    for agent in relays:
+        own = fabric.route(agent, receiver) if is_uplink else fabric.route(sender, agent)
+        if own and own.channels[0 if is_uplink else -1] is channel:
+            return f"the {'uplink' if is_uplink else 'downlink'} of agent {agent}, which forwards for others"
+    return f"the uplink of agent {sender}" if is_uplink else f"the downlink of agent {receiver}"

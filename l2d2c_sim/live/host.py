@@ -1,0 +1,186 @@
+"""An agent's process: it hands events to the node, and carries out the node's actions."""
+
+import asyncio
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from l2d2c_sim.agent.agent import Agent, Memory
+from l2d2c_sim.core.jobs import Job, Outcome
+from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
+from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.live.addresses import Address
+from l2d2c_sim.live.clock import Clock
+from l2d2c_sim.live.codec import Codec
+from l2d2c_sim.live.journal import Began, Ended, Entry, Located, Lost, Read, Sent, Slipped
+from l2d2c_sim.live.listener import Listener
+from l2d2c_sim.live.outbox import Outbox
+from l2d2c_sim.live.station import Letter, Setup, Station
+from l2d2c_sim.live.store import Store
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.protocol.membership import Membership
+from l2d2c_sim.protocol.messages import MTR, Message
+
+HOUSEKEEPING_S = 1.0
+
+# An iteration that ends late by less than this part of its time is made up for by the next.
+SLACK = 0.05
+
+
+def warm_up(plan: Plan, learner: Learner) -> None:
+    """Compile and load what training needs, so that the first iteration takes no longer than the others."""
+    job = Job(agent=0, number=0, task=plan.timetable.task(0, 0), mask=None, state=None, seed=0, mask_seed=0)
+    learner.train([job])
+
+
+class Host:
+    """On a real network. The training job runs on a thread, and all else on the event loop."""
+
+    def __init__(self, plan: Plan, learner: Learner, setup: Setup, store: Store, clock: Clock) -> None:
+        self.station = Station(plan, setup, clock, store.journal, Codec(plan, learner))
+        self.after_iteration: Callable[[], None] = lambda: None
+        self.timers_run = self.paced = True
+        self._plan, self._learner, self._setup, self._store, self._clock = plan, learner, setup, store, clock
+        self._agent = setup.agent
+        self._node: Node | None = None
+        self._outboxes: dict[tuple[int, bool], Outbox] = {}
+        self._numbers = count(sum(isinstance(entry, Sent) for _, entry in store.past))
+        self._owed = 0  # by how much the next iteration is to be shorter
+
+    @property
+    def is_idle(self) -> bool:
+        return not any(outbox.queue for outbox in self._outboxes.values())
+
+    @property
+    def iteration(self) -> int:
+        return self._memory.iteration
+
+    def start(self, members: Membership, epoch: int = 0, amnesia: bool = False) -> None:
+        store, setup = self._store, self._setup
+        self._memory = Memory(members, incarnation=setup.incarnation)
+        store.restore(self._memory, amnesia)
+        now = self.catch_up()
+        store.journal.write(
+            now, [Began(self._agent, setup.incarnation, epoch, amnesia, tuple(self._memory.masks))]
+        )
+        located = {entry.agent: entry for _, entry in store.past if isinstance(entry, Located)}
+        for agent, entry in located.items():
+            if agent not in setup.peers:  # the user's word is the later one
+                self.station.locate(agent, Address(entry.host, entry.port), entry.incarnation, True)
+        store.past = []
+        self._node = Agent(self._plan.place(self._agent), self._plan.timetable, self._memory)
+        self._act(now, self._node.start(now))
+        self._clock.spawn(Listener(self.station, self._deliver).serve())
+        self._clock.spawn(self._keep_house())
+
+    def leave(self, now: int) -> None:
+        if node := self._node:
+            self._node = None
+            self._act(now, node.stop(now), Ended())
+
+    async def close(self) -> None:
+        self._node = None
+        await self._write_down()
+
+    def catch_up(self) -> int:
+        return self._clock.now()
+
+    def post(self, letter: Letter) -> None:
+        key = letter.receiver, isinstance(letter.message, MTR)
+        if key not in self._outboxes:
+            self._outboxes[key] = Outbox(self.station, *key, self)
+        self._outboxes[key].put(letter)
+
+    def written(self, letter: Letter) -> None:
+        self.transferred(letter)
+
+    def transferred(self, letter: Letter) -> None:
+        if isinstance(letter.message, MTR):
+            self._clock.soon(self._react, "transferred", letter.receiver, letter.message)
+
+    def lost(self, letter: Letter, cause: str, hops: int | None = None, unsent: int = 0) -> None:
+        self.station.log(Lost(letter.number, cause, hops, unsent))
+
+    def unreachable(self, letter: Letter) -> None:
+        due = letter.sent + self._plan.scenario.protocol.connect_timeout
+        self._clock.at(due, self._on_time, "refused", letter.receiver, letter.message)
+
+    def _cancels(self, message: Message, receiver: int) -> bool:
+        return False
+
+    def _send(self, letter: Letter) -> None:
+        self.post(letter)
+
+    def _listening(self, now: int) -> Node | None:
+        until = self._plan.scenario.until
+        return self._node if until is None or now <= until else None
+
+    def _react(self, event: str, *arguments: Any) -> None:
+        now = self.catch_up()
+        if node := self._listening(now):
+            self._act(now, getattr(node, event)(now, *arguments))
+
+    def _on_time(self, event: str, *arguments: Any) -> None:
+        if self.timers_run:
+            self._react(event, *arguments)
+
+    def _deliver(self, sender: int, message: Message, read: Read) -> None:
+        now = self.catch_up()
+        if self._node:
+            node = self._listening(now)
+            self._act(now, node.receive(now, sender, message) if node else [], read)
+
+    def _act(self, now: int, actions: list[Action], *causes: Entry) -> None:
+        """The journal comes first, so that no peer can hear of what a crash then undoes."""
+        records = [action for action in actions if not isinstance(action, Send | SetTimer | Compute)]
+        page = [*causes, *self._store.entries(records, self._memory)]
+        letters: list[Letter] = []
+        for action in actions:
+            if isinstance(action, Send):
+                letters += self._address(now, action, page)
+            elif isinstance(action, SetTimer):
+                self._clock.at(now + action.delay, self._on_time, "timer", action.tag)
+            elif isinstance(action, Compute):
+                due = now + action.duration - min(self._owed, action.duration // 2) if self.paced else now
+                self._clock.spawn(self._train(action, due))
+        if page:
+            self._store.journal.write(now, page)
+        for letter in letters:
+            self._send(letter)
+
+    def _address(self, now: int, send: Send, page: list[Entry]) -> list[Letter]:
+        message, letters = send.message, []
+        size = self.station.codec.size(message) + self._plan.scenario.network.overhead
+        task = getattr(message, "task", -1)
+        for receiver in send.receivers:
+            cancelled = self._cancels(message, receiver)
+            if receiver != self._agent:
+                number = next(self._numbers)
+                page.append(Sent(number, type(message).__name__, receiver, task, size, cancelled))
+                letters += [] if cancelled else [Letter(number, now, message, receiver, size)]
+            elif not cancelled:
+                self._clock.soon(self._react, "receive", receiver, message)
+        return letters
+
+    async def _train(self, compute: Compute, due: int) -> None:
+        train, jobs = self._learner.train, [compute.job]
+        outcomes = train(jobs) if self._learner.inline else await asyncio.to_thread(train, jobs)
+        self._clock.at(due, self._end_iteration, outcomes[0], compute.duration, due)
+
+    def _end_iteration(self, outcome: Outcome, duration: int, due: int) -> None:
+        now = self.catch_up()
+        if self.timers_run and (node := self._listening(now)):
+            late = max(0, now - due) if self.paced else 0
+            slipped = [Slipped(late)] if late > SLACK * duration else []
+            self._owed = 0 if slipped else late
+            self._act(now, node.job_done(now, outcome), *slipped)
+            self.after_iteration()
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(HOUSEKEEPING_S)
+            await self._write_down()
+
+    async def _write_down(self) -> None:
+        self.station.write_refusals()
+        await self._store.tidy()

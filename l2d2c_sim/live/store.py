@@ -1,0 +1,164 @@
+"""An agent's folder. A mask's file is written first and never changed; the journal's page then commits it."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from zlib import crc32
+
+from l2d2c_sim.agent.agent import Memory
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.masks import Encoding, Mask
+from l2d2c_sim.core.records import Adopted, Measured, Record, Trained
+from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.live.journal import (
+    Began,
+    Counted,
+    Entry,
+    Journal,
+    Knows,
+    Learned,
+    Noted,
+    Progress,
+    Saved,
+    Took,
+    read_journal,
+)
+from l2d2c_sim.scenario.schema import Scenario
+
+HISTORY = "history.bin"
+MASKS = "masks"
+
+
+def history_encoding(scenario: Scenario) -> Encoding:
+    """Evaluation needs only the policy, which mask-PPO's bits keep. Of other learners that is not known."""
+    return "bits" if scenario.learner.kind == "mask_ppo" else "scores"
+
+
+def load_mask(folder: Path, saved: Saved, learner: Learner) -> Mask | None:
+    """At full precision. None if its file is gone or damaged."""
+    path = _mask_file(folder, saved)
+    if not path.is_file() or crc32(data := path.read_bytes()) != saved.checksum:
+        return None
+    return Mask(saved.handle, saved.performance, learner.decode(data, "scores"))
+
+
+def load_history(folder: Path, saved: Saved, scenario: Scenario, learner: Learner) -> Mask:
+    """Any mask that the agent ever held, well enough to evaluate it."""
+    with (folder / HISTORY).open("rb") as history:
+        history.seek(saved.offset)
+        data = history.read(saved.length)
+    if crc32(data) != saved.history_checksum:
+        raise BadInput(f"{folder / HISTORY}: the mask at byte {saved.offset:,} is missing or damaged.")
+    return Mask(saved.handle, saved.performance, learner.decode(data, history_encoding(scenario)))
+
+
+def _mask_file(folder: Path, saved: Saved) -> Path:
+    return folder / MASKS / f"{saved.offset}.bin"
+
+
+class Store:
+    """A kill loses nothing that was committed. If `durable`, neither does a power cut after `tidy`."""
+
+    def __init__(self, folder: Path, scenario: Scenario, learner: Learner, durable: bool) -> None:
+        (folder / MASKS).mkdir(parents=True, exist_ok=True)
+        self.past, valid_bytes = read_journal(folder)
+        self.journal = Journal(folder, valid_bytes)
+        self._folder, self._learner, self._durable = folder, learner, durable
+        self._encoding = history_encoding(scenario)
+        self._history = (folder / HISTORY).open("ab")
+        self._files: dict[int, Path] = {}  # by task
+        self._fresh: set[Path] = set()
+        self._stale: list[Path] = []
+        self._knows: Knows | None = None
+
+    def restore(self, memory: Memory, amnesia: bool) -> None:
+        versions: dict[int, list[Saved]] = {}
+        for _, entry in self.past:
+            if isinstance(entry, Learned | Took):
+                versions.setdefault(entry.task, []).append(entry.mask)
+            elif isinstance(entry, Progress):
+                memory.iteration, memory.practice = entry.iteration, dict(entry.practice)
+                memory.untrained = set(entry.untrained)
+            elif isinstance(entry, Knows):
+                self._knows = entry
+            elif isinstance(entry, Began) and entry.amnesia:
+                versions.clear()
+                memory.forget_masks()
+        if self._knows:
+            memory.members.bootstrap = memory.members.bootstrap if self._knows.bootstrap else ()
+            for peer in self._knows.peers:
+                memory.members.meet(peer)
+        if amnesia:
+            versions.clear()
+            memory.forget_masks()
+        for task, saved in versions.items():
+            self._load_newest(memory, task, saved)
+        self._stale = list(set((self._folder / MASKS).iterdir()) - set(self._files.values()))
+
+    def entries(self, records: Sequence[Record], memory: Memory) -> list[Entry]:
+        """The page that commits these records, and what they have changed in the memory."""
+        entries = [self._entry(record) for record in records]
+        if any(isinstance(entry, Learned | Took) for entry in entries):
+            entries.append(Progress(memory.iteration, memory.practice, frozenset(memory.untrained)))
+        if any(isinstance(entry, Noted) for entry in entries):
+            members = memory.members
+            knows = Knows((*members.online(), *members.offline), members.bootstrap)
+            if knows != self._knows:
+                self._knows = knows
+                entries.append(knows)
+        return entries
+
+    async def tidy(self) -> None:
+        """Remove the files of replaced masks, once their successors are safe."""
+        fresh, stale, self._fresh, self._stale = self._fresh, self._stale, set(), []
+        if fresh or stale:
+            await asyncio.to_thread(self._sync_and_remove, fresh, stale)
+
+    def _sync_and_remove(self, fresh: Iterable[Path], stale: Iterable[Path]) -> None:
+        logs = Path(self._history.name), Path(self.journal.file.name)
+        for path in (*fresh, self._folder / MASKS, *logs, self._folder) if self._durable else ():
+            try:
+                descriptor = os.open(path, os.O_RDONLY)
+            except FileNotFoundError:  # replaced meanwhile, and removed by a later call
+                continue
+            os.fsync(descriptor)
+            os.close(descriptor)
+        for path in stale:
+            path.unlink(missing_ok=True)
+
+    def _load_newest(self, memory: Memory, task: int, versions: Sequence[Saved]) -> None:
+        for saved in reversed(versions):
+            if mask := load_mask(self._folder, saved, self._learner):
+                memory.masks[task], self._files[task] = mask, _mask_file(self._folder, saved)
+                break
+        newest = _mask_file(self._folder, versions[-1])
+        if self._files.get(task) != newest:
+            instead = "An earlier mask takes its place" if task in self._files else "The task starts afresh"
+            print(f"warning: {newest}: task {task}'s mask is missing or damaged. {instead}.", file=sys.stderr)
+
+    def _entry(self, record: Record) -> Entry:
+        if isinstance(record, Trained):
+            saved, statistics = self._save(record.task, record.mask), tuple(map(float, record.statistics))
+            return Learned(record.task, saved, record.slot, record.iteration, statistics)
+        if isinstance(record, Adopted):
+            saved = self._save(record.task, record.mask)
+            return Took(record.task, saved, record.provider, float(record.previous))
+        return Counted(record) if isinstance(record, Measured) else Noted(record)
+
+    def _save(self, task: int, mask: Mask) -> Saved:
+        whole = self._learner.encode(mask.payload, "scores")
+        brief = self._learner.encode(mask.payload, self._encoding)
+        place = self._history.tell(), len(brief)
+        saved = Saved(mask.handle, float(mask.performance), *place, crc32(brief), crc32(whole))
+        self._history.write(brief)
+        self._history.flush()
+        path = _mask_file(self._folder, saved)
+        path.write_bytes(whole)
+        if replaced := self._files.get(task):
+            self._fresh.discard(replaced)
+            self._stale.append(replaced)
+        self._files[task] = path
+        self._fresh.add(path)
+        return saved

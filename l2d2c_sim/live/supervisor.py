@@ -1,0 +1,232 @@
+"""The process that starts and kills a live run's agents.
+
+It loads the scenario and the learner once and forks each agent, so that a restart takes milliseconds. It is
+apart from the launcher because that may be a user's program, with threads and gigabytes of its own.
+"""
+
+import gc
+import os
+import shutil
+import signal
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from l2d2c_sim.core.errors import BadInput, RunFailed
+from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Note
+from l2d2c_sim.core.time import MILLISECOND
+from l2d2c_sim.learning.choice import make_learner
+from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.live.addresses import Address, listen_on
+from l2d2c_sim.live.clock import Pace
+from l2d2c_sim.live.host import warm_up
+from l2d2c_sim.live.limits import limits_for
+from l2d2c_sim.live.member import Member
+from l2d2c_sim.live.station import Setup
+from l2d2c_sim.live.timeline import Timeline
+from l2d2c_sim.plan.plan import Plan, make_plan
+from l2d2c_sim.scenario.loading import read_layers
+
+# On loopback only a busy host is slow to connect, and that must not pass for a fault of the scenario.
+LEAST_PATIENCE_S = 30
+
+_HEAD_START = 50 * MILLISECOND
+_QUIET_S = 0.03
+_PROGRESS_S = 0.2
+
+
+class Supervisor:
+    def __init__(self, plan: Plan, scratch: Path, device: str, speed: float, launcher: Connection) -> None:
+        self._plan, self._scratch, self._device, self._speed = plan, scratch, device, speed
+        self._launcher = launcher
+        agents = range(plan.scenario.agents.count)
+        self._timeline = Timeline(plan)
+        # Held through an agent's crashes, so that nothing else can take its port.
+        self._listeners = [listen_on(Address("127.0.0.1", 0)) for _ in agents]
+        self._addresses = {agent: Address(*self._listeners[agent].getsockname()) for agent in agents}
+        self._limits = limits_for(plan, speed, LEAST_PATIENCE_S)
+        self._children: dict[int, tuple[int, Connection]] = {}
+        self._incarnations: Counter[int] = Counter()
+        self._forgot: dict[int, int] = {}  # the latest incarnation that begins without masks
+        self._iterations = dict.fromkeys(agents, 0)
+        self._replies: dict[int, tuple[Any, ...]] = {}
+        self._pace: Pace | None = None
+        self._stopped: int | None = None
+        # A GPU's context does not survive a fork, nor do torch's threads once they have run.
+        self._learner = make_learner(plan.scenario, device) if device == "cpu" else None
+        self._is_warm = self._learner is not None and "torch" not in sys.modules
+        if self._learner and self._is_warm:
+            warm_up(plan, self._learner)
+        gc.freeze()
+
+    def run(self) -> int:
+        """Gives the scenario time at which timers stopped."""
+        try:
+            self._timeline.advance(0, self._witness)
+            for agent in self._iterations:
+                if self._timeline.fabric.up[agent]:
+                    self._start(agent)
+            self._collect()
+            self._pace = Pace(time.monotonic_ns() + _HEAD_START, self._speed)
+            self._tell(self._pace)
+            self._stopped = self._follow(self._pace)
+            self._drain()
+            return self._stopped
+        finally:
+            for agent in list(self._children):
+                self._kill(agent)
+
+    def _follow(self, pace: Pace) -> int:
+        until, planned, shown = self._plan.scenario.until, self._plan.timetable.iterations, 0.0
+        while True:
+            now = self._catch_up(pace)
+            if until is not None and now > until:
+                return until
+            if all(n == planned or self._timeline.is_gone(a, now) for a, n in self._iterations.items()):
+                return max(now, 0)
+            if time.monotonic() > shown + _PROGRESS_S:
+                part = sum(self._iterations.values()) / (planned * len(self._iterations))
+                self._launcher.send(("progress", max(part, now / until if until else 0)))
+                shown = time.monotonic()
+            moments = [pace.monotonic(due) for due in (self._timeline.due, until) if due is not None]
+            self._listen(max(0.0, min([shown + _PROGRESS_S, *moments]) - time.monotonic()))
+
+    def _catch_up(self, pace: Pace) -> int:
+        now, returning = pace.now(), set()
+
+        def witness(moment: int, agent: int | None, note: Note) -> None:
+            self._witness(moment, agent, note)
+            if agent is not None and note.kind in ("crash", *GOES_UP) and agent in self._children:
+                self._kill(agent)
+            if agent is not None and note.kind in GOES_UP:
+                returning.add(agent)
+
+        self._timeline.advance(now, witness)
+        for agent in returning:
+            if self._timeline.fabric.up[agent]:
+                self._start(agent)
+        return now
+
+    def _witness(self, moment: int, agent: int | None, note: Note) -> None:
+        if agent is not None and note.kind in GOES_DOWN:
+            self._incarnations[agent] += 1
+        elif agent is not None and note.kind == "amnesia":
+            self._forgot[agent] = self._incarnations[agent]
+
+    def _drain(self) -> None:
+        """Until all are idle and have done nothing between two rounds of asking."""
+        before = None
+        while True:
+            self._tell(self._stopped)
+            states = self._collect()
+            if states == before and all(is_idle for is_idle, _ in states.values()):
+                break
+            before = states
+            time.sleep(_QUIET_S)
+        self._tell(None)
+        while self._children:
+            self._listen(None)
+
+    def _tell(self, order: object) -> None:
+        for _, pipe in self._children.values():
+            with suppress(ConnectionError):
+                pipe.send(order)
+
+    def _collect(self) -> dict[int, tuple[Any, ...]]:
+        while self._children.keys() - self._replies.keys():
+            self._listen(None)
+        replies, self._replies = self._replies, {}
+        return replies
+
+    def _listen(self, timeout: float | None) -> None:
+        ready = wait([self._launcher, *(pipe for _, pipe in self._children.values())], timeout)
+        if self._launcher in ready:  # it never speaks, so it has gone
+            raise EOFError
+        for agent, child in list(self._children.items()):
+            if child[1] in ready and self._children.get(agent) is child:
+                self._hear(agent, child[1])
+
+    def _hear(self, agent: int, pipe: Connection) -> None:
+        try:
+            kind, *details = pipe.recv()
+        except (EOFError, ConnectionError):
+            life, status = self._incarnations[agent], self._kill(agent)
+            was_up = self._timeline.fabric.up[agent]
+            if self._pace and self._stopped is None:
+                self._catch_up(self._pace)
+            if self._stopped is None and was_up and life == self._incarnations[agent]:
+                how = f"by signal {-status}" if status < 0 else f"with status {status}"
+                raise RunFailed(f"agent {agent}'s process ended {how}, which no fault called for.") from None
+            return
+        if kind == "failed":
+            raise RunFailed(f"agent {agent}: {details[0]}")
+        if kind == "trained":
+            self._iterations[agent] = details[0]
+        else:
+            self._replies[agent] = tuple(details)
+
+    def _start(self, agent: int) -> None:
+        ours, theirs = Pipe()
+        if process := os.fork():
+            theirs.close()
+            self._children[agent] = process, ours
+            return
+        try:
+            listener, address = self._listeners.pop(agent), self._addresses[agent]
+            # An agent must see its pipe close when the supervisor dies, so no sibling may hold it open.
+            for pipe in (ours, self._launcher, *(pipe for _, pipe in self._children.values())):
+                pipe.close()
+            for other in self._listeners:
+                other.close()
+            incarnation = self._incarnations[agent]
+            setup = Setup(
+                agent, incarnation, listener, address, self._addresses, self._limits, fixed_addresses=True
+            )
+            folder, forgot = self._scratch / str(agent), self._forgot.get(agent, -1)
+            Member(self._plan, setup, folder, self._timeline, forgot, theirs).live(self._ready, self._pace)
+        finally:
+            os._exit(1)
+
+    def _ready(self) -> Learner:
+        learner = self._learner or make_learner(self._plan.scenario, self._device)
+        if not self._is_warm and self._pace is None:
+            warm_up(self._plan, learner)
+        return learner
+
+    def _kill(self, agent: int) -> int:
+        process, pipe = self._children.pop(agent)
+        os.kill(process, signal.SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+        with suppress(EOFError, ConnectionError):
+            while True:  # its last words
+                kind, *details = pipe.recv()
+                if kind == "trained":
+                    self._iterations[agent] = details[0]
+        pipe.close()
+        return status
+
+
+def main(descriptor: str, scratch: str, device: str, cores: str, speed: str) -> None:
+    launcher = Connection(int(descriptor))
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
+    sys.setswitchinterval(0.001)  # how long training can keep a reply waiting for the interpreter
+    try:
+        try:
+            plan = make_plan(read_layers(Path(scratch) / "scenario.yaml"))
+            launcher.send(("done", Supervisor(plan, Path(scratch), device, float(speed), launcher).run()))
+        except (EOFError, ConnectionError):
+            raise
+        except (BadInput, RunFailed, OSError) as error:
+            launcher.send(("failed", str(error)))
+    except (EOFError, ConnectionError):
+        shutil.rmtree(scratch, ignore_errors=True)  # the launcher may be too dead to do it
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

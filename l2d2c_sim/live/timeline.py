@@ -1,0 +1,112 @@
+"""The scenario's faults over time. Each process works them out for itself, and all agree."""
+
+import heapq
+import math
+from collections.abc import Callable, Sequence
+
+from l2d2c_sim.core.records import Note
+from l2d2c_sim.network.fabric import Fabric
+from l2d2c_sim.network.schedule import CHURN, Change, Holds, random_churn
+from l2d2c_sim.plan.plan import Plan
+
+DEFAULT_BOOTSTRAP_PEERS = 3
+
+# Takes the time, the agent if there is one, and what happens. An agent that goes down is still up then.
+Witness = Callable[[int, int | None, Note], None]
+
+
+class Timeline:
+    def __init__(self, plan: Plan) -> None:
+        scenario, churn = plan.scenario, plan.scenario.churn
+        self.fabric = Fabric(plan.layout, scenario.network, scenario.seed)
+        self.horizon: float = scenario.until or math.inf  # nothing happens after it
+        self.via: dict[int, Sequence[int]] = {}  # the bootstrap peers of each agent that has joined
+        self._plan = plan
+        self._churns = bool(churn and not churn.trace)
+        agents = range(scenario.agents.count)
+        churning = [random_churn(churn, scenario.seed, agent) for agent in agents if churn and self._churns]
+        self._changes = heapq.merge(plan.schedule.changes, *churning, key=lambda change: change.time)
+        self._next = next(self._changes, None)
+        self._agents, self._links = Holds(list(plan.schedule.joins)), Holds()
+        self._partitions: dict[int, dict[int, int]] = {}
+        self._windows: dict[int, Change] = {}
+        self._arrived = dict.fromkeys(plan.founders.ordered)
+        changes = plan.schedule.changes
+        self._last_returns = {agent: changes[at].time for agent, at in plan.schedule.last_returns().items()}
+        for agent in plan.schedule.joins:
+            self.fabric.set_agent(agent, False)
+
+    @property
+    def due(self) -> int | None:
+        """When the next change comes."""
+        return self._next.time if self._next and self._next.time <= self.horizon else None
+
+    def advance(self, now: int, witness: Witness) -> None:
+        while (change := self._next) and change.time <= min(now, self.horizon):
+            self._next = next(self._changes, None)
+            self._apply(change, witness)
+
+    def is_gone(self, agent: int, now: int) -> bool:
+        """Down, with no return scheduled."""
+        causes = self._agents.causes.get(agent, set()) - ({CHURN} if self._churns else set())
+        return bool(causes) and self._last_returns.get(agent, -1) <= now
+
+    def _apply(self, change: Change, witness: Witness) -> None:
+        def note(kind: str, agent: int | None = None, detail: str | None = None) -> None:
+            witness(change.time, agent, Note(kind, detail=detail, fault=change.cause))
+
+        match change.verb:
+            case "crash" | "leave":
+                for agent in change.agents:
+                    if self._agents.hold(agent, change):
+                        note(change.verb, agent)
+                        self.fabric.set_agent(agent, False)
+                    if change.amnesia and agent in self._arrived:
+                        note("amnesia", agent)
+            case "restart" | "join":
+                for agent, kind in self._bring_up(change):
+                    note(kind, agent)
+            case "link_down" | "link_up":
+                switch = self._links.release if change.verb == "link_up" else self._links.hold
+                links, name = [link for link in change.links if switch(link, change)], self._plan.layout.name
+                self.fabric.set_links(links, change.verb == "link_up")
+                for one, other in links:
+                    note(change.verb, detail=f"{name(one)} – {name(other)}")
+            case "partition" | "heal":
+                if self._repartition(change):
+                    note(change.verb)
+            case _:
+                self._degrade(change)
+                note(change.verb)
+
+    def _bring_up(self, change: Change) -> list[tuple[int, str]]:
+        if change.verb == "join":
+            self.via.update(dict.fromkeys(change.agents, change.via))
+        returning = [agent for agent in change.agents if self._agents.release(agent, change)]
+        kinds = [(agent, "restart" if agent in self._arrived else "join") for agent in returning]
+        for agent in returning:
+            self.fabric.set_agent(agent, True)
+        for agent in (agent for agent in returning if agent not in self._arrived):
+            known = [peer for peer in self._arrived if self.fabric.up[peer]] or list(self._arrived)
+            named = self.via.get(agent) or self._plan.scenario.protocol.bootstrap
+            self.via[agent] = named or known[:DEFAULT_BOOTSTRAP_PEERS]
+            self._arrived[agent] = None
+        return kinds
+
+    def _repartition(self, change: Change) -> bool:
+        before, sides = len(self._partitions), None
+        if change.verb == "partition":
+            sides = {agent: side for side, group in enumerate(change.groups) for agent in group}
+            self._partitions[change.cause] = sides
+        else:
+            for cause in [change.cause] if change.own_end else list(self._partitions):
+                self._partitions.pop(cause, None)
+        if changed := len(self._partitions) != before:
+            self.fabric.set_partitions(list(self._partitions.values()), sides)
+        return changed
+
+    def _degrade(self, change: Change) -> None:
+        if self._windows.pop(change.cause, None) is None:
+            self._windows[change.cause] = change
+        floors = [(0.0, 0), *((window.loss, window.latency) for window in self._windows.values())]
+        self.fabric.set_floors(max(loss for loss, _ in floors), max(latency for _, latency in floors))

@@ -5,21 +5,16 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeVar
 
-from llvmlite.binding import get_host_cpu_features
 from numba import njit
+from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def _lanes() -> int:
-    try:
-        return 16 if get_host_cpu_features().get("avx512f") else 8
-    except RuntimeError:  # LLVM cannot tell on every system
-        return 8
-
-
+# Those of the processor that Numba compiles for, which NUMBA_CPU_NAME can change.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+HAS_AVX, HAS_AVX512 = "+avx" in _FEATURES, "+avx512f" in _FEATURES
 # Floats in a vector. Any width is right on any processor, but one that is too wide runs out of registers.
-LANES = _lanes()
+LANES = 16 if HAS_AVX512 else 8
 
 _HERE = Path(__file__).parent
 # Everything that a kernel calls, or whose constants and field order it compiles in.

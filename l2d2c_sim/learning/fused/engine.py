@@ -1,52 +1,91 @@
 """The fused kernels behind the engine interface."""
 
+from collections import deque
+
 import numpy as np
 
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.engine import Batch, Diagnostics, Rules
-from l2d2c_sim.learning.fused import passes, ppo
-from l2d2c_sim.learning.fused.layout import Layout, Optimiser, aligned
+from l2d2c_sim.learning.fused import masks, passes, ppo
+from l2d2c_sim.learning.fused.layout import Layout, aligned
+from l2d2c_sim.learning.fused.rmsprop import Optimiser
+from l2d2c_sim.learning.fused.vectors import GROUP
 from l2d2c_sim.tasks.table import frozen
+
+_SPARE_ROOMS = 64
+
+
+class _Room:
+    """All the memory that one network writes. It is used again, because fresh pages are slow to come by."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.weights = layout.weights()
+        self.work = layout.work(GROUP)
+        self.gradient = aligned(0, np.float32)  # only minibatches of several groups need one
 
 
 class FusedEngine:
     def __init__(self, backbone: Backbone, rules: Rules) -> None:
         self.layout = Layout(backbone)
         self.rules = rules
+        self._spare: deque[_Room] = deque(maxlen=_SPARE_ROOMS)
 
     def network(self, scores: np.ndarray) -> "FusedNetwork":
-        return FusedNetwork(self.layout, self.rules, scores)
+        size = self.layout.flat_size
+        if scores.shape != (size,) or scores.dtype != np.float32:
+            raise ValueError(f"Expected {size:,} float32 scores, not {scores.shape} of {scores.dtype}.")
+        return FusedNetwork(self.layout, self.rules, scores, self._spare)
 
     def optimiser(self) -> Optimiser:
-        return self.layout.optimiser()
+        return Optimiser.at_zero(self.layout.size)
 
 
 class FusedNetwork:
-    """Owns all the memory that it writes, so any number of them can run at once."""
+    """Has its room to itself while it lives, so any number of them can run at once."""
 
-    def __init__(self, layout: Layout, rules: Rules, scores: np.ndarray) -> None:
+    def __init__(self, layout: Layout, rules: Rules, scores: np.ndarray, spare: deque[_Room]) -> None:
         self._layout = layout
         self._rules = rules
-        self._work = layout.work(scores)
+        self._spare = spare
+        try:
+            self._room = spare.pop()
+        except IndexError:
+            self._room = _Room(layout)
+        masks.load(self._room.weights, _plain(scores))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_room"):  # not if making it was interrupted
+            self._spare.append(self._room)
 
     def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         log_policies = np.empty((len(observations), self._layout.actions), np.float32)
         values = np.empty(len(observations), np.float32)
-        passes.predict(self._work, self._checked(observations), log_policies, values)
+        passes.predict(self._room.weights, self._room.work, self._checked(observations), log_policies, values)
         return log_policies, values
 
     def update(self, batch: Batch, orders: np.ndarray, optimiser: Optimiser) -> Diagnostics:
+        room, rules = self._room, self._rules
         batch = batch._replace(observations=self._checked(batch.observations))
+        most_distinct = min(len(batch.observations), -(-orders.shape[1] // rules.minibatches))
+        if most_distinct > len(room.work.places):
+            room.work = self._layout.work(most_distinct)
+            room.gradient = aligned(self._layout.size, np.float32)
         totals = np.zeros(len(Diagnostics._fields))
-        spilled = aligned(self._layout.size, np.float32)
-        ppo.update(self._work, optimiser, self._rules, batch, orders, spilled, totals)
-        return Diagnostics(*(totals / (len(orders) * self._rules.minibatches)).tolist())
+        ppo.update(room.weights, room.work, optimiser, rules, batch, orders, room.gradient, totals)
+        return Diagnostics(*(totals / (len(orders) * rules.minibatches)).tolist())
 
     def scores(self) -> np.ndarray:
-        return self._layout.flatten(self._work.scores)
+        flat = np.empty(self._layout.flat_size, np.float32)
+        masks.save(self._room.weights, flat)
+        return flat
 
     def _checked(self, observations: np.ndarray) -> np.ndarray:
-        """The kernels check no index, and would be compiled again for each kind of array."""
+        """The kernels check no index."""
         if observations.shape[1:] != (self._layout.inputs,):
             raise ValueError(f"Expected rows of {self._layout.inputs} numbers, not {observations.shape}.")
-        return frozen(np.ascontiguousarray(observations, np.float32).view())
+        return _plain(observations)
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    """Contiguous, float32 and read-only: a kernel would be compiled again for each other kind of array."""
+    return frozen(np.ascontiguousarray(array, np.float32).view())

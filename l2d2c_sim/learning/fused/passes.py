@@ -4,16 +4,17 @@ from math import exp, log
 
 import numpy as np
 
-from l2d2c_sim.learning.compiled import kernel, routine
+from l2d2c_sim.learning.compiled import inlined, kernel, routine
 from l2d2c_sim.learning.fused import vectors as v
-from l2d2c_sim.learning.fused.layout import Work, place
+from l2d2c_sim.learning.fused.layout import Weights, Work, place
 from l2d2c_sim.learning.fused.vectors import GROUP, LANES
 
 
 @routine
-def forward(work: Work, observations: np.ndarray, chosen: np.ndarray) -> None:
-    """Fills in the signals for the chosen observations. The group's spare members see zeros."""
-    signals, inputs = work.signals, work.layers[0].inputs
+def forward(weights: Weights, work: Work, group: int, observations: np.ndarray, chosen: np.ndarray) -> None:
+    """Fills in a group's signals for the chosen observations. Its spare members see zeros."""
+    layers, signals = weights.layers, work.signals[group]
+    inputs = layers[0].inputs
     whole = inputs & -LANES
     for member in range(GROUP):
         spare = member >= len(chosen)
@@ -22,84 +23,116 @@ def forward(work: Work, observations: np.ndarray, chosen: np.ndarray) -> None:
             v.store(signals, place(unit) + member * LANES, v.splat(0.0) if spare else v.load(source, unit))
         for unit in range(whole, inputs):
             signals[place(unit) + member * LANES] = 0 if spare else source[unit]
-    for index in range(len(work.layers)):
-        _find_rows(work, index)
-        _forward_layer(len(chosen), work, index)
+    for index, layer in enumerate(layers):
+        count = find_live(work, work.signals[group : group + 1], index, layer.first_input, layer.inputs)
+        live = work.live[layer.first_input :][:count]
+        source, target = signals[place(layer.first_input) :], signals[place(layer.first_output) :]
+        _multiply(
+            len(chosen), weights.forward[layer.start :], layer.width, live, source, layer.height, target
+        )
+        magnitude, is_hidden = v.splat(layer.magnitude), index < len(layers) - 1
+        for at in range(0, layer.height * GROUP, LANES):
+            total = v.load(target, at) * magnitude
+            v.store(target, at, v.where_positive(total, total) if is_hidden else total)
 
 
 @routine
-def _find_rows(work: Work, index: int) -> None:
-    """A row whose input is 0 for the whole group adds nothing going forward, and has no gradient."""
-    layer, signals, sizes = work.layers[index], work.signals, work.scratch
-    first = layer.first_input
-    for row in range(0, layer.inputs, LANES):
-        total = v.splat(0.0)
-        for member in range(GROUP):
-            total = total + v.magnitude(v.load(signals, place(first + row) + member * LANES))
-        v.store(sizes, row, total)
-    rows, places, count = work.rows[first:], work.places[first:], 0
-    for row in range(layer.inputs):
-        rows[np.uint64(count)], places[np.uint64(count)] = row, place(first + row)
-        count += sizes[row] != 0
-    work.row_counts[index] = count
-
-
-@v.for_each_size
-def _forward_layer(members: int, work: Work, index: int) -> None:
-    layer, signals, masked = work.layers[index], work.signals, work.masked
-    rows, places, width = work.rows[layer.first_input :], work.places[layer.first_input :], layer.width
-    count = work.row_counts[index]
-    floor = -np.inf if index == len(work.layers) - 1 else 0.0
-    for output in range(0, width, LANES):
-        sums, column = v.splat_group(0.0), masked[layer.start + output :]
-        for live in range(count):
-            weights = v.load_signs(column, rows[live] * width)
-            sums = v.add_scaled(members, sums, weights, signals, places[live])
-        v.store_group(signals, place(layer.first_output + output), sums, layer.magnitude, floor)
-
-
-@v.for_each_size
-def backward(members: int, work: Work) -> None:
-    """Carries the errors at the heads back to every hidden layer."""
-    signals, errors, masked = work.signals, work.errors, work.masked
-    for index in range(len(work.layers) - 1, 0, -1):
-        layer = work.layers[index]
-        above, width = place(layer.first_output), layer.width
-        for live in range(layer.first_input, layer.first_input + work.row_counts[index]):
-            sums, start = v.splat_group(0.0), layer.start + work.rows[live] * width
-            for block in range(width // LANES):
-                weights = v.load_signs(masked, start + block * LANES)
-                sums = v.add_products(members, sums, weights, errors, above + block * LANES * GROUP)
-            v.store_totals(errors, work.places[live], sums)
-        # The ReLU's gradient. It also clears what an earlier group left in the rows that were skipped.
-        magnitude = v.splat(layer.magnitude)
-        for at in range(place(layer.first_input), above, LANES):
-            v.store(errors, at, v.where_positive(v.load(signals, at), v.load(errors, at) * magnitude))
+def backward(weights: Weights, work: Work, group: int, members: int) -> None:
+    """Carries a group's errors at the heads back to every hidden layer, and lists the units that have any."""
+    signals, errors = work.signals[group], work.errors[group]
+    for index in range(len(weights.layers) - 1, -1, -1):
+        layer = weights.layers[index]
+        count = find_live(work, work.errors[group : group + 1], index + 1, layer.first_output, layer.outputs)
+        if index:
+            live = work.live[layer.first_output :][:count]
+            below, above = place(layer.first_input), place(layer.first_output)
+            strips, magnitude = weights.backward[layer.start :], v.splat(layer.magnitude)
+            _multiply(members, strips, layer.height, live, errors[above:], layer.width, errors[below:])
+            for at in range(below, above, LANES):
+                v.store(errors, at, v.where_positive(v.load(signals, at), v.load(errors, at) * magnitude))
 
 
 @routine
-def read_heads(work: Work, member: int, log_policy: np.ndarray) -> float:
-    """Writes one member's log-probabilities, and returns its value."""
-    first, actions, signals = work.layers[-1].first_output, len(log_policy), work.signals
+def find_live(work: Work, groups: np.ndarray, level: int, first: int, units: int) -> int:
+    """Lists a level's units that are not 0 for all members of the groups. The others add nothing to a sum."""
+    live, count = work.live[first:], 0
+    for block in range(0, units, LANES):
+        found = 0
+        for group in range(len(groups)):
+            found |= v.lanes_in_use(groups, group * groups.shape[1] + place(first + block))
+        for lane in range(LANES):
+            v.put(live, count, block + lane)
+            count += found >> lane & 1
+    work.live_counts[level] = count
+    return count
+
+
+@routine
+def _multiply(
+    members: int,
+    strips: np.ndarray,
+    length: int,
+    live: np.ndarray,
+    source: np.ndarray,
+    units: int,
+    target: np.ndarray,
+) -> None:
+    """Each member's live sources times a matrix of signs, in strips of `length`, into `units` targets."""
+    # Each branch has its number of sums compiled in. Fewer than these would only wait for each other.
+    if members <= 5:
+        _multiply_for(5, strips, length, live, source, units, target)
+    elif members == 6:
+        _multiply_for(6, strips, length, live, source, units, target)
+    elif members == 7:
+        _multiply_for(7, strips, length, live, source, units, target)
+    else:
+        _multiply_for(GROUP, strips, length, live, source, units, target)
+
+
+@inlined
+def _multiply_for(
+    members: int,
+    strips: np.ndarray,
+    length: int,
+    live: np.ndarray,
+    source: np.ndarray,
+    units: int,
+    target: np.ndarray,
+) -> None:
+    for block in range(0, units, LANES):
+        sums, strip = v.splat_group(0.0), strips[block * length :]
+        for index in range(len(live)):
+            unit = v.get(live, index)
+            sums = v.add_scaled(members, sums, v.load_signs(strip, unit * LANES), source, place(unit))
+        v.store_group(target, place(block), sums)
+
+
+@routine
+def read_heads(signals: np.ndarray, first: int, log_policy: np.ndarray) -> float:
+    """Writes one member's log-probabilities, and returns its value. `first` is the heads' first unit."""
+    actions = len(log_policy)
     highest, total = -np.inf, 0.0
     for action in range(actions):
-        log_policy[action] = signals[place(first + action) + member * LANES]
+        log_policy[action] = signals[place(first + action)]
         highest = max(highest, log_policy[action])
     for action in range(actions):
         total += exp(log_policy[action] - highest)
     normaliser = highest + log(total)
     for action in range(actions):
         log_policy[action] -= normaliser
-    return signals[place(first + actions) + member * LANES]
+    return signals[place(first + actions)]
 
 
 @kernel
-def predict(work: Work, observations: np.ndarray, log_policies: np.ndarray, values: np.ndarray) -> None:
-    chosen = np.empty(GROUP, np.int64)
+def predict(
+    weights: Weights, work: Work, observations: np.ndarray, log_policies: np.ndarray, values: np.ndarray
+) -> None:
+    chosen, heads = work.places, weights.layers[-1].first_output
     for first in range(0, len(observations), GROUP):
         members = min(GROUP, len(observations) - first)
         for member in range(members):
             chosen[member] = first + member
-        forward(work, observations, chosen[:members])
+        forward(weights, work, np.int64(0), observations, chosen[:members])
         for member in range(members):
-            values[first + member] = read_heads(work, member, log_policies[first + member])
+            signals = work.signals[0][member * LANES :]
+            values[first + member] = read_heads(signals, heads, log_policies[first + member])

@@ -10,9 +10,11 @@ import numpy as np
 
 from l2d2c_sim.learning.compiled import kernel, routine
 from l2d2c_sim.learning.engine import Batch, Rules
-from l2d2c_sim.learning.fused import rmsprop
-from l2d2c_sim.learning.fused.layout import Optimiser, Work, place
+from l2d2c_sim.learning.fused import gradients, rmsprop
+from l2d2c_sim.learning.fused import vectors as v
+from l2d2c_sim.learning.fused.layout import Weights, Work, place
 from l2d2c_sim.learning.fused.passes import backward, forward, read_heads
+from l2d2c_sim.learning.fused.rmsprop import Optimiser
 from l2d2c_sim.learning.fused.vectors import GROUP, LANES
 
 # The order of Diagnostics' fields.
@@ -22,21 +24,21 @@ _NONE = -1
 
 @kernel
 def update(
+    weights: Weights,
     work: Work,
     optimiser: Optimiser,
     rules: Rules,
     batch: Batch,
     orders: np.ndarray,
-    spilled: np.ndarray,
+    gradient: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Changes the scores and the optimiser, and adds each minibatch's diagnostics to `totals`."""
-    length = orders.shape[1]
+    layers, length, heads = weights.layers, orders.shape[1], weights.layers[-1].first_output
     # The steps of each observation form a linked list, from `latest` through `earlier`.
     latest = np.full(len(batch.observations), _NONE, np.int64)
     earlier, distinct = np.empty(len(batch.shown), np.int64), np.empty(length, np.int64)
-    log_policy = np.empty(work.layers[-1].outputs - 1, np.float32)
-    touched = np.full(len(work.rows), False, np.bool_)
+    log_policy = np.empty(layers[-1].outputs - 1, np.float32)
 
     for minibatch in range(len(orders) * rules.minibatches):
         epoch, index = minibatch // rules.minibatches, minibatch % rules.minibatches
@@ -50,47 +52,43 @@ def update(
                 count += 1
             earlier[step], latest[shown] = latest[shown], step
 
-        spills = count > GROUP
-        for start in range(0, count, GROUP):
-            group = distinct[start : min(start + GROUP, count)]
-            forward(work, batch.observations, group)
-            for at in range(place(work.layers[-1].first_output), len(work.errors)):
-                work.errors[at] = 0
-            for member, shown in enumerate(group):
-                _loss(work, member, rules, batch, latest[shown], earlier, last - first, log_policy, totals)
+        groups, size = -(-count // GROUP), last - first
+        for group in range(groups):
+            chosen = distinct[group * GROUP : min((group + 1) * GROUP, count)]
+            forward(weights, work, group, batch.observations, chosen)
+            signals, errors = work.signals[group], work.errors[group]
+            for at in range(place(heads), len(errors), LANES):
+                v.store(errors, at, v.splat(0.0))
+            for member, shown in enumerate(chosen):
+                value = read_heads(signals[member * LANES :], heads, log_policy)
+                own_errors = errors[place(heads) + member * LANES :]
+                _loss(log_policy, value, rules, batch, latest[shown], earlier, size, own_errors, totals)
                 latest[shown] = _NONE
-            backward(len(group), work)
-            if spills:
-                rmsprop.spill(len(group), work, spilled, touched)
+            backward(weights, work, group, len(chosen))
 
-        if spills:
-            norm = sqrt(rmsprop.spilled_squared_norm(work, spilled, touched))
+        if groups > 1:
+            stored, norm = gradient, sqrt(gradients.store(layers, work, groups, gradient))
         else:
-            norm = sqrt(rmsprop.squared_norm(work))
+            stored, norm = gradient[:0], sqrt(gradients.squared_norm(layers, work, count))
         totals[_GRADIENT_NORM] += norm
         scale = min(1.0, rules.gradient_clip / (norm + 1e-6))  # as torch's clip_grad_norm_
-        if spills:
-            rmsprop.spilled_step(work, optimiser, scale, rules.learning_rate, spilled, touched)
-        else:
-            rmsprop.step(count, work, optimiser, scale, rules.learning_rate)
+        rmsprop.step(weights, work, optimiser, stored, scale, rules.learning_rate, minibatch % 2 == 1)
 
 
 @routine
 def _loss(
-    work: Work,
-    member: int,
+    log_policy: np.ndarray,
+    value: float,
     rules: Rules,
     batch: Batch,
     step: int,
     earlier: np.ndarray,
     size: int,
-    log_policy: np.ndarray,
+    errors: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Sets one member's errors at the heads, from its list of steps in a minibatch of `size`."""
-    value = np.float64(read_heads(work, member, log_policy))
-    first, actions, weight = work.layers[-1].first_output, len(log_policy), 1 / size
-    errors = work.errors[member * LANES :]
+    actions, weight = len(log_policy), 1 / size
     share = all_slopes = value_error = 0.0
     while step != _NONE:
         action, advantage = batch.actions[step], batch.advantages[step]
@@ -99,9 +97,9 @@ def _loss(
         clipped = min(max(ratio, 1 - rules.clip), 1 + rules.clip)
         if ratio * advantage <= clipped * advantage:  # otherwise the objective is flat
             slope = -weight * ratio * advantage
-            errors[place(first + action)] += slope
+            errors[place(action)] += slope
             all_slopes += slope
-        miss = value - batch.returns[step]
+        miss = np.float64(value) - batch.returns[step]
         value_error += weight * 2 * rules.value_weight * miss
         share += weight
         totals[_POLICY_LOSS] -= weight * min(ratio * advantage, clipped * advantage)
@@ -117,5 +115,5 @@ def _loss(
     for action in range(actions):
         # Through the softmax: d log p(a) / d logit = [a] − p, and d entropy / d logit = −p (log p + entropy).
         pull = share * rules.entropy * (log_policy[action] + entropy) - all_slopes
-        errors[place(first + action)] += exp(np.float64(log_policy[action])) * pull
-    errors[place(first + actions)] = value_error
+        errors[place(action)] += exp(np.float64(log_policy[action])) * pull
+    errors[place(actions)] = value_error

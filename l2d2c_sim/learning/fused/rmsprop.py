@@ -1,165 +1,125 @@
-"""From a group's signals and errors to new scores.
+"""RMSprop on the scores, a row at a time.
 
-A score's gradient is its weight times the sum, over the group, of its input's signal times its output's
-error. With one group in a minibatch those sums are formed and used a row at a time, and never all kept.
-A minibatch with several groups *spills* their sums to an array first.
+A step is the same if the gradient, epsilon and the root of the state are all multiplied by one number. So the
+state is never decayed: each step's gradient is *boosted* a little more than the last, and a row without a
+gradient needs no work at all.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from l2d2c_sim.learning.compiled import inlined, routine
 from l2d2c_sim.learning.engine import RMS_DECAY, RMS_EPSILON
 from l2d2c_sim.learning.fused import vectors as v
-from l2d2c_sim.learning.fused.layout import Optimiser, Work, place
-from l2d2c_sim.learning.fused.vectors import GROUP, LANES, STRIP
+from l2d2c_sim.learning.fused.layout import Weights, Work, aligned, place
+from l2d2c_sim.learning.fused.masks import threshold
+from l2d2c_sim.learning.fused.vectors import GROUP, LANES
 
-# Denormal numbers are slow. The root of this floor vanishes in rounding when epsilon is added to it.
+# Roots are estimated from their reciprocals, so no square may be 0. This one's root vanishes beside epsilon.
 _FLOOR = 1e-32
 # The state leaves out the factor (1 − decay). Dividing epsilon and the rate by its root makes up for that.
 _ROOT = (1 - RMS_DECAY) ** 0.5
+_HIGHEST_BOOST = 16.0
+
+
+class Optimiser(NamedTuple):
+    squares: np.ndarray  # by row: the mean squared gradient, times boost² / (1 − decay)
+    boost: np.ndarray  # one float64
+
+    @classmethod
+    def at_zero(cls, size: int) -> "Optimiser":
+        return cls(aligned(size, np.float32, _FLOOR), np.ones(1))
 
 
 @routine
-def squared_norm(work: Work) -> float:
-    """The squared norm of one group's gradient.
-
-    A layer's weights share one magnitude, so its part is that squared, times the sum over all pairs of
-    members of (signals · signals) × (errors · errors).
-    """
-    total, half, scratch = 0.0, GROUP * LANES, work.scratch
-    for layer in work.layers:
-        _gram(work.signals, layer.first_input, layer.first_output, scratch)
-        _gram(work.errors, layer.first_output, layer.first_output + layer.width, scratch[half:])
-        part = 0.0
-        for one in range(0, half, LANES):
-            for pair in range(one, one + GROUP):
-                part += np.float64(scratch[pair]) * scratch[half + pair]
-        total += max(part, 0.0) * layer.magnitude * layer.magnitude
-    return total
-
-
-@routine
-def _gram(by_unit: np.ndarray, first: int, last: int, products: np.ndarray) -> None:
-    for member in range(GROUP):
-        sums = v.splat_group(0.0)
-        for at in range(first * GROUP, last * GROUP, GROUP * LANES):
-            sums = v.add_products(GROUP, sums, v.load(by_unit, at + member * LANES), by_unit, at)
-        v.store_totals(products, member, sums)
-
-
-@v.for_each_size
-def step(members: int, work: Work, optimiser: Optimiser, scale: float, rate: float) -> None:
-    """One RMSprop step on the group's gradient times `scale`."""
-    squares, owed = optimiser
-    waiting = work.scratch
-    _age(owed)
-    for index, layer in enumerate(work.layers):
-        first, count, width = layer.first_input, work.row_counts[index], layer.width
-        errors, earlier = work.errors[place(layer.first_output) :], layer.start
-        for at in range(0, width, LANES):
-            v.store(waiting, at, v.splat(0.0))  # nothing comes before the first row
-        # Each row's sums are formed while the row before it takes its roots and quotients. These run on
-        # different parts of the processor, which cannot look far enough ahead to overlap them by itself.
-        for live in range(first, first + count):
-            row = work.rows[live]
-            start, decay = layer.start + row * width, _settle(owed, first + row)
-            inputs = v.splat_members(work.signals, work.places[live], layer.magnitude * scale)
-            for block in range(width // LANES):
-                at = block * LANES
-                _move(work, squares, earlier + at, v.load(waiting, at), rate)
-                sums = v.sum_products(members, inputs, errors, at * GROUP)
-                _remember(squares, start + at, decay, sums)
-                v.store(waiting, at, sums)
-            _threshold(work, earlier, width)
-            earlier = start
-        for at in range(0, width, LANES):
-            _move(work, squares, earlier + at, v.load(waiting, at), rate)
-        _threshold(work, earlier, width)
-
-
-@v.for_each_size
-def spill(members: int, work: Work, spilled: np.ndarray, touched: np.ndarray) -> None:
-    """Adds the group's sums to `spilled`. A row that is not yet `touched` holds nothing of meaning."""
-    for index, layer in enumerate(work.layers):
-        errors, width = work.errors[place(layer.first_output) :], layer.width
-        for live in range(layer.first_input, layer.first_input + work.row_counts[index]):
-            row = work.rows[live]
-            start, adding = layer.start + row * width, touched[layer.first_input + row]
-            inputs = v.splat_members(work.signals, work.places[live], layer.magnitude)
-            for block in range(width // LANES):
-                at, sums = (
-                    start + block * LANES,
-                    v.sum_products(members, inputs, errors, block * LANES * GROUP),
-                )
-                v.store(spilled, at, v.load(spilled, at) + sums if adding else sums)
-            touched[layer.first_input + row] = True
-
-
-@routine
-def spilled_squared_norm(work: Work, spilled: np.ndarray, touched: np.ndarray) -> float:
-    total = 0.0
-    for layer in work.layers:
-        for row in range(layer.inputs):
-            if touched[layer.first_input + row]:
-                start, squares = layer.start + row * layer.width, v.splat(0.0)
-                for at in range(start, start + layer.width, LANES):
-                    squares = v.multiply_add(v.load(spilled, at), v.load(spilled, at), squares)
-                v.store(work.scratch, 0, squares)
-                part = np.float32(0)
-                for lane in range(LANES):
-                    part += work.scratch[lane]
-                total += float(part)
-    return total
-
-
-@routine
-def spilled_step(
-    work: Work, optimiser: Optimiser, scale: float, rate: float, spilled: np.ndarray, touched: np.ndarray
+def step(
+    weights: Weights,
+    work: Work,
+    optimiser: Optimiser,
+    gradient: np.ndarray,
+    scale: float,
+    rate: float,
+    downwards: bool,
 ) -> None:
-    """One RMSprop step on the spilled gradient times `scale`. It leaves no row touched."""
-    squares, owed = optimiser
-    _age(owed)
-    for layer in work.layers:
-        for row in range(layer.inputs):
-            if touched[layer.first_input + row]:
-                touched[layer.first_input + row] = False
-                start, decay = layer.start + row * layer.width, _settle(owed, layer.first_input + row)
-                for at in range(start, start + layer.width, LANES):
-                    sums = v.load(spilled, at) * v.splat(scale)
-                    _remember(squares, at, decay, sums)
-                    _move(work, squares, at, sums, rate)
-                _threshold(work, start, layer.width)
+    """One step on the live rows of a stored gradient, times `scale`, or on the first group's if it is empty.
+
+    The direction changes no result. Taking turns starts each sweep on what the last one left in the cache.
+    """
+    layers, boost = weights.layers, _age(optimiser)
+    signals, errors, users, crossed = work.signals, work.errors, work.users, work.crossed
+    rule = weights.scores, optimiser.squares, crossed, 2 * boost * RMS_EPSILON / _ROOT, -2 * rate / _ROOT
+    for turn in range(len(layers)):
+        index = len(layers) - 1 - turn if downwards else turn
+        layer = layers[index]
+        first, width, inputs, outputs = layer.start, layer.width, layer.first_input, layer.first_output
+        rows, factor = work.live[outputs:][: work.live_counts[index + 1]], scale * boost * layer.magnitude
+        for unit in range(outputs, outputs + layer.height, LANES):
+            v.store_users(users, unit, errors, place(unit))
+        last, source = len(rows) - 1, signals[0][place(inputs) :]
+        for position in range(len(rows)):
+            here = last - position if downwards else position
+            row = v.get(rows, here)
+            later = v.get(rows, max(here - 1, 0) if downwards else min(here + 1, last))
+            span = first + row * width, first + later * width, width
+            if len(gradient):
+                _move_row(
+                    1, rule, span, v.splat_group(scale * boost), gradient, v.same_places(span[0]), LANES
+                )
+            else:
+                members = v.get(users, outputs + row)
+                places = v.places_of(members)
+                factors = v.splat_scaled(errors, places, place(outputs + row), factor)
+                _form_and_move_row(v.count_bits(members), rule, span, factors, source, places)
+        threshold(weights, layer, crossed)
 
 
 @routine
-def _age(owed: np.ndarray) -> None:
-    for unit in range(len(owed)):
-        owed[unit] = max(owed[unit] * np.float32(RMS_DECAY), np.float32(_FLOOR))
+def _age(optimiser: Optimiser) -> float:
+    """Returns the new step's boost, which is folded into the state now and then, long before it overflows."""
+    squares, boost = optimiser
+    if boost[0] > _HIGHEST_BOOST:
+        decay = v.splat(1 / (boost[0] * boost[0]))
+        for at in range(0, len(squares), LANES):
+            v.store(squares, at, v.multiply_add(v.load(squares, at), decay, v.splat(_FLOOR)))
+        boost[0] = 1
+    boost[0] /= RMS_DECAY**0.5
+    return boost[0]
 
 
 @inlined
-def _settle(owed: np.ndarray, unit: int) -> float:
-    decay, owed[unit] = owed[unit], 1
-    return decay
+def _form_and_move_row(terms: int, rule: Any, span: Any, factors: Any, signals: Any, places: Any) -> None:
+    # Each branch has its number of terms compiled in.
+    if terms == 1:
+        _move_row(1, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 2:
+        _move_row(2, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 3:
+        _move_row(3, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 4:
+        _move_row(4, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 5:
+        _move_row(5, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 6:
+        _move_row(6, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 7:
+        _move_row(7, rule, span, factors, signals, places, GROUP * LANES)
+    else:
+        _move_row(GROUP, rule, span, factors, signals, places, GROUP * LANES)
 
 
 @inlined
-def _remember(squares: np.ndarray, at: int, decay: float, sums: Any) -> None:
-    decayed = v.multiply_add(v.load(squares, at), v.splat(decay), v.splat(_FLOOR))
-    v.store(squares, at, v.multiply_add(sums, sums, decayed))
-
-
-@inlined
-def _move(work: Work, squares: np.ndarray, at: int, sums: Any, rate: float) -> None:
-    gradient = sums * v.load_signs(work.signs, at)
-    change = gradient / (v.root(v.load(squares, at)) + v.splat(RMS_EPSILON / _ROOT))
-    v.store(work.scores, at, v.multiply_add(change, v.splat(-rate / _ROOT), v.load(work.scores, at)))
-
-
-@inlined
-def _threshold(work: Work, start: int, width: int) -> None:
-    """The last strip may run into the next row. That is harmless: a mask always follows its scores."""
-    for strip in range((width + STRIP - 1) // STRIP):
-        v.store_mask(work.masked, work.signs, work.scores, start + strip * STRIP)
+def _move_row(terms: int, rule: Any, span: Any, factors: Any, source: Any, places: Any, stride: int) -> None:
+    """Steps one row while fetching the next. Its boosted gradient is a sum of `terms` rows of `source`."""
+    scores, squares, crossed, epsilon, speed = rule
+    start, ahead, width = span
+    for block in range(width // LANES):
+        at = start + block * LANES
+        v.prefetch(squares, ahead + block * LANES)
+        v.prefetch(scores, ahead + block * LANES)
+        gradient, old = v.sum_products(terms, factors, source, places, block * stride), v.load(scores, at)
+        square = v.multiply_add(gradient, gradient, v.load(squares, at))
+        new = v.multiply_add(gradient / v.twice_root_plus(square, v.splat(epsilon)), v.splat(speed), old)
+        v.store(squares, at, square)
+        v.store(scores, at, new)
+        v.flag_not_positive(crossed, start // LANES + block, old * new)

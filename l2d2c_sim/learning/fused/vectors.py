@@ -1,250 +1,231 @@
 """`LANES` floats at a time (16 with AVX-512, otherwise 8), as explicit LLVM vectors.
 
 Left to itself LLVM prefers 256-bit registers, and its loops lose much on rows as short as ours. It splits
-these vectors to fit any processor, so nothing here is specific to one. A *group* is a tuple of eight vectors,
-one for each observation in flight, which stays in registers. In memory they lie one after another.
+these vectors to fit any processor, and only the root has a special path. A *group* is a tuple of eight
+vectors, one for each observation in flight, which stays in registers. In memory they lie one after another.
 
 An operation that takes `members` works on only so many of a group's vectors, from the first.
 
 Arrays are flat and contiguous, and no index is checked.
 """
 
-import operator
-from collections.abc import Callable
-from typing import Any, cast
+from functools import reduce
+from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic
 
-from l2d2c_sim.learning.compiled import LANES, Function, inlined, routine
-
-GROUP = 8
-STRIP = 32  # scores thresholded at once: their signs fill a register
-
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_BYTES = ir.VectorType(ir.IntType(8), LANES)
-_INDEX = ir.IntType(32)
-_ZERO = ir.Constant(_FLOATS, None)
-
-
-class _Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__(f"float32x{LANES}")
-
-
-@register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+from l2d2c_sim.learning.compiled import HAS_AVX, LANES
+from l2d2c_sim.learning.fused import emit
+from l2d2c_sim.learning.fused.emit import (
+    BITS,
+    BYTES,
+    FLOATS,
+    GROUP,
+    INDEX,
+    PLACES,
+    VECTOR,
+    VECTORS,
+    ZERO,
+    operation,
+)
 
 
-_VECTOR = _Vector()
-_GROUP = types.UniTuple(_VECTOR, GROUP)
-
-
-def for_each_size(function: Function) -> Function:
-    """A routine whose first argument, `members`, is a constant in each of several compiled copies.
-
-    Each copy loses the instructions for the spare members. It may be given more members than were asked for.
-    """
-    body = inlined(function)
-
-    def choose(members: int, *arguments: Any) -> None:
-        if members <= 4:
-            body(4, *arguments)
-        elif members == 5:
-            body(5, *arguments)
-        elif members == 6:
-            body(6, *arguments)
-        elif members == 7:
-            body(7, *arguments)
-        else:
-            body(GROUP, *arguments)
-
-    choose.__qualname__ = f"{function.__name__}_by_size"
-    return cast(Function, routine(choose))
-
-
-def _operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Makes a function that emits LLVM code callable from Numba.
-
-    The function gets the builder, then its arguments: an array as a pointer, and a group as a list.
-    """
-
-    def define(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            values = cgutils.unpack_tuple(builder, packed[0])
-            for index, kind in enumerate(signature.args[0]):
-                if isinstance(kind, types.Array):
-                    values[index] = context.make_array(kind)(context, builder, values[index]).data
-                elif isinstance(kind, types.Integer):
-                    values[index] = context.cast(builder, values[index], kind, types.intp)
-                elif isinstance(kind, types.Float):
-                    values[index] = context.cast(builder, values[index], kind, types.float32)
-                elif kind == _GROUP:
-                    values[index] = cgutils.unpack_tuple(builder, values[index])
-            value = emit(builder, *values)
-            if result == _GROUP:
-                return context.make_tuple(builder, _GROUP, value)
-            return context.get_dummy_value() if value is None else value
-
-        def typed(typing_context: Any, *arguments: Any) -> Any:
-            return result(types.StarArgTuple.from_types(arguments)), generate
-
-        typed.__name__, typed.__doc__ = emit.__name__, emit.__doc__
-        return intrinsic(typed)
-
-    return define
-
-
-def _arithmetic(symbol: Any, instruction: str) -> None:
-    type_callable(symbol)(lambda context: lambda left, right: _VECTOR if left == right == _VECTOR else None)
-    lower_builtin(symbol, _Vector, _Vector)(lambda _, b, signature, pair: getattr(b, instruction)(*pair))
-
-
-_arithmetic(operator.add, "fadd")
-_arithmetic(operator.mul, "fmul")
-_arithmetic(operator.truediv, "fdiv")
-
-
-def _call(b: Any, name: str, *vectors: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
-    return b.call(cgutils.get_or_insert_function(b.module, kind, f"llvm.{name}.v{LANES}f32"), vectors)
-
-
-def _shuffle(b: Any, left: Any, right: Any, lanes: list[int]) -> Any:
-    return b.shuffle_vector(left, right, ir.Constant(ir.VectorType(_INDEX, LANES), lanes))
-
-
-def _splat(b: Any, number: Any) -> Any:
-    return _shuffle(b, b.insert_element(_ZERO, number, _INDEX(0)), _ZERO, [0] * LANES)
-
-
-def _members(b: Any, array: Any, at: Any) -> list[Any]:
-    """Pointers to the same lane in each vector of a group."""
-    return [b.gep(b.gep(array, [at]), [_INDEX(member * LANES)]) for member in range(GROUP)]
-
-
-def _add_product(b: Any, member: int, members: Any, left: Any, right: Any, old: Any) -> Any:
-    wanted = b.icmp_signed("<", members.type(member), members)
-    return b.select(wanted, _call(b, "fmuladd", left, right, old), old)
-
-
-def _load(b: Any, pointer: Any, kind: Any = _FLOATS) -> Any:
-    return b.load(b.bitcast(pointer, kind.as_pointer()), align=1)
-
-
-def _store(b: Any, pointer: Any, vector: Any) -> None:
-    b.store(vector, b.bitcast(pointer, vector.type.as_pointer()), align=1)
-
-
-@_operation(_VECTOR)
+@operation(VECTOR)
 def splat(b: Any, number: Any) -> Any:
-    return _splat(b, number)
+    return emit.splat(b, number)
 
 
-@_operation(_VECTOR)
+@operation(VECTOR)
 def load(b: Any, array: Any, at: Any) -> Any:
-    return _load(b, b.gep(array, [at]))
+    return emit.load(b, b.gep(array, [at]))
 
 
-@_operation(types.void)
+@operation(types.void)
 def store(b: Any, array: Any, at: Any, vector: Any) -> None:
-    _store(b, b.gep(array, [at]), vector)
+    emit.store(b, b.gep(array, [at]), vector)
 
 
-@_operation(_VECTOR)
+@operation(VECTOR)
 def load_signs(b: Any, array: Any, at: Any) -> Any:
     """A vector's worth of int8, as floats."""
-    return b.sitofp(_load(b, b.gep(array, [at]), _BYTES), _FLOATS)
+    return b.sitofp(emit.load(b, b.gep(array, [at]), BYTES), FLOATS)
 
 
-@_operation(types.void)
-def store_mask(b: Any, masked: Any, signs: Any, scores: Any, at: Any) -> None:
-    """For a strip: copies the int8 signs whose scores are above 0, and writes 0 for the others."""
-    floats, int8s = ir.VectorType(ir.FloatType(), STRIP), ir.VectorType(ir.IntType(8), STRIP)
-    on = b.fcmp_ordered(">", _load(b, b.gep(scores, [at]), floats), ir.Constant(floats, None))
-    kept = b.select(on, _load(b, b.gep(signs, [at]), int8s), ir.Constant(int8s, None))
-    _store(b, b.gep(masked, [at]), kept)
+@operation(types.void)
+def prefetch(b: Any, array: Any, at: Any) -> None:
+    pointer = b.bitcast(b.gep(array, [at]), cgutils.voidptr_t)
+    for_reading, nearest_cache, as_data = map(INDEX, (0, 3, 1))
+    emit.call(b, "prefetch.p0", ir.VoidType(), pointer, for_reading, nearest_cache, as_data)
 
 
-@_operation(_VECTOR)
+@operation(types.void)
+def store_mask(b: Any, masked: Any, target: Any, signs: Any, scores: Any, at: Any) -> None:
+    """Copies the int8 signs that their signed scores share, and writes 0 for the others."""
+    own = emit.load(b, b.gep(signs, [at]), BYTES)
+    on = b.fcmp_ordered(">", b.fmul(emit.load(b, b.gep(scores, [at])), b.sitofp(own, FLOATS)), ZERO)
+    emit.store(b, b.gep(masked, [target]), b.select(on, own, ir.Constant(BYTES, None)))
+
+
+@operation(types.void)
+def flag_not_positive(b: Any, flags: Any, block: Any, vector: Any) -> None:
+    """Writes a bit for each lane, as the given block of LANES bits in `flags`."""
+    bits = b.bitcast(b.fcmp_unordered("<=", vector, ZERO), ir.IntType(LANES))
+    emit.store(b, b.gep(b.bitcast(flags, bits.type.as_pointer()), [block]), bits)
+
+
+@operation(types.int64)
+def lowest_bit(b: Any, bits: Any) -> Any:
+    return emit.lowest_bit(b, bits)
+
+
+@operation(types.int64)
+def count_bits(b: Any, bits: Any) -> Any:
+    return emit.call(b, "ctpop.i64", bits.type, bits)
+
+
+@operation(types.void)
+def transpose(b: Any, source: Any, read: Any, target: Any, write: Any) -> None:
+    """Copies a square of LANES × LANES int8, with rows and columns exchanged."""
+    square = emit.load(b, b.gep(source, [read]), ir.VectorType(ir.IntType(8), LANES * LANES))
+    order = [row * LANES + column for column in range(LANES) for row in range(LANES)]
+    emit.store(b, b.gep(target, [write]), emit.shuffle(b, square, square, order))
+
+
+@operation(VECTOR)
 def multiply_add(b: Any, left: Any, right: Any, addend: Any) -> Any:
-    return _call(b, "fmuladd", left, right, addend)
+    return emit.lanewise(b, "fmuladd", left, right, addend)
 
 
-@_operation(_VECTOR)
-def root(b: Any, vector: Any) -> Any:
-    return _call(b, "sqrt", vector)
+@operation(VECTOR)
+def twice_root_plus(b: Any, vector: Any, addend: Any) -> Any:
+    """2 √vector + addend, for normal numbers above 0."""
+    if not HAS_AVX:
+        return emit.lanewise(b, "fmuladd", emit.lanewise(b, "sqrt", vector), ir.Constant(FLOATS, 2.0), addend)
+    # A true root would keep the divider busy. One Newton step doubles an estimate's 12 or 14 bits.
+    reciprocal = emit.estimate_reciprocal_root(b, vector)
+    root = b.fmul(vector, reciprocal)
+    correction = emit.lanewise(b, "fmuladd", b.fneg(root), reciprocal, ir.Constant(FLOATS, 3.0))
+    return emit.lanewise(b, "fmuladd", root, correction, addend)
 
 
-@_operation(_VECTOR)
-def magnitude(b: Any, vector: Any) -> Any:
-    return _call(b, "fabs", vector)
+@operation(types.float32)
+def total(b: Any, vector: Any) -> Any:
+    return b.extract_element(emit.totals(b, [vector]), INDEX(0))
 
 
-@_operation(_VECTOR)
+@operation(VECTOR)
 def where_positive(b: Any, test: Any, vector: Any) -> Any:
-    return b.select(b.fcmp_ordered(">", test, _ZERO), vector, _ZERO)
+    return b.select(b.fcmp_ordered(">", test, ZERO), vector, ZERO)
 
 
-@_operation(_GROUP)
+@operation(VECTORS)
 def splat_group(b: Any, number: Any) -> Any:
-    return [_splat(b, number)] * GROUP
+    return [emit.splat(b, number)] * GROUP
 
 
-@_operation(_GROUP)
-def splat_members(b: Any, array: Any, at: Any, factor: Any) -> Any:
-    """Each member's one number at `at`, times the factor, in every lane."""
-    return [_splat(b, b.fmul(b.load(pointer), factor)) for pointer in _members(b, array, at)]
+@operation(VECTORS)
+def splat_each(b: Any, array: Any, at: Any) -> Any:
+    """Eight numbers in a row, each in every lane of its own vector."""
+    return [emit.splat(b, b.load(b.gep(array, [b.add(at, at.type(each))]))) for each in range(GROUP)]
 
 
-@_operation(types.void)
-def store_group(b: Any, array: Any, at: Any, group: Any, factor: Any, floor: Any) -> None:
-    """Stores max(group × factor, floor)."""
-    lowest = _splat(b, floor)
-    for pointer, vector in zip(_members(b, array, at), group, strict=True):
-        scaled = b.fmul(vector, _splat(b, factor))
-        _store(b, pointer, b.select(b.fcmp_ordered(">", scaled, lowest), scaled, lowest))
+@operation(PLACES)
+def get_each(b: Any, array: Any, at: Any) -> Any:
+    return [b.load(b.gep(array, [b.add(at, at.type(each))])) for each in range(GROUP)]
 
 
-@_operation(_GROUP)
+@operation(PLACES)
+def same_places(b: Any, at: Any) -> Any:
+    return [at] * GROUP
+
+
+@operation(PLACES)
+def places_of(b: Any, members: Any) -> Any:
+    """Where in a group the members lie whose bits are set. The rest of the tuple means nothing."""
+    places = []
+    for _ in range(GROUP):
+        places.append(
+            b.mul(b.and_(emit.lowest_bit(b, members), members.type(GROUP - 1)), members.type(LANES))
+        )
+        members = b.and_(members, b.sub(members, members.type(1)))
+    return places
+
+
+@operation(VECTORS)
+def splat_scaled(b: Any, array: Any, places: Any, at: Any, scale: Any) -> Any:
+    """The number `at` past each place, times `scale`, in every lane of its own vector."""
+    numbers = [b.load(b.gep(b.gep(array, [at]), [place])) for place in places]
+    return [b.fmul(emit.splat(b, number), emit.splat(b, scale)) for number in numbers]
+
+
+@operation(types.void)
+def store_users(b: Any, users: Any, target: Any, array: Any, at: Any) -> None:
+    """For each lane, an int32 with a bit for each member whose number there is other than 0."""
+    used = [b.fcmp_unordered("!=", emit.load(b, pointer), ZERO) for pointer in emit.members(b, array, at)]
+    bits = [b.select(used[each], BITS([1 << each] * LANES), BITS(None)) for each in range(GROUP)]
+    emit.store(b, b.gep(users, [target]), reduce(b.or_, bits))
+
+
+@operation(types.void)
+def store_group(b: Any, array: Any, at: Any, group: Any) -> None:
+    for pointer, vector in zip(emit.members(b, array, at), group, strict=True):
+        emit.store(b, pointer, vector)
+
+
+@operation(types.int64)
+def lanes_in_use(b: Any, array: Any, at: Any) -> Any:
+    """A bit for each lane, from the lowest: whether any member's number there is other than 0."""
+    merged = reduce(b.or_, [emit.load(b, pointer, BITS) for pointer in emit.members(b, array, at)])
+    used = b.fcmp_unordered("!=", b.bitcast(merged, FLOATS), ZERO)
+    return b.zext(b.bitcast(used, ir.IntType(LANES)), ir.IntType(64))
+
+
+@operation(VECTORS)
 def add_scaled(b: Any, members: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
     """To each member's sum, adds the vector times that member's one number at `at`."""
-    numbers = [_splat(b, b.load(pointer)) for pointer in _members(b, array, at)]
-    return [_add_product(b, each, members, vector, numbers[each], sums[each]) for each in range(GROUP)]
+    numbers = [emit.splat(b, b.load(pointer)) for pointer in emit.members(b, array, at)]
+    return [emit.add_product(b, each, members, vector, numbers[each], sums[each]) for each in range(GROUP)]
 
 
-@_operation(_GROUP)
-def add_products(b: Any, members: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
+@operation(VECTORS)
+def add_products(b: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
     """To each member's sum, adds the vector times that member's vector at `at`."""
-    others = [_load(b, pointer) for pointer in _members(b, array, at)]
-    return [_add_product(b, each, members, vector, others[each], sums[each]) for each in range(GROUP)]
+    pairs = zip(emit.members(b, array, at), sums, strict=True)
+    return [emit.lanewise(b, "fmuladd", vector, emit.load(b, pointer), old) for pointer, old in pairs]
 
 
-@_operation(_VECTOR)
-def sum_products(b: Any, members: Any, group: Any, array: Any, at: Any) -> Any:
-    """The sum, over at least two members, of its vector in the group times its vector at `at`."""
-    others = [_load(b, pointer) for pointer in _members(b, array, at)]
-    # Two chains of additions, so that each waits half as long for the one before.
-    chains = [b.fmul(group[each], others[each]) for each in (0, 1)]
-    for each in range(2, GROUP):
-        chains[each % 2] = _add_product(b, each, members, group[each], others[each], chains[each % 2])
-    return b.fadd(*chains)
+@operation(VECTOR)
+def sum_products(b: Any, members: Any, group: Any, array: Any, places: Any, at: Any) -> Any:
+    """The sum, over at least one member, of its vector in the group times the one `at` past its place."""
+    others = [emit.load(b, b.gep(b.gep(array, [at]), [place])) for place in places]
+    result = b.fmul(group[0], others[0])
+    for each in range(1, GROUP):
+        result = emit.add_product(b, each, members, group[each], others[each], result)
+    return result
 
 
-@_operation(types.void)
-def store_totals(b: Any, array: Any, at: Any, group: Any) -> None:
-    """Sums each vector's lanes, and stores that as its member's one number at `at`."""
-    # Each round adds the halves of every member's lanes, and packs two vectors' results into one.
-    width = LANES
-    while width > 1:
-        width //= 2
-        low = [lane for lane in range(2 * LANES) if lane // width % 2 == 0]
-        high = [lane + width for lane in low]
-        pairs = zip(group[::2], group[1::2] or group, strict=True)
-        group = [b.fadd(_shuffle(b, *pair, low), _shuffle(b, *pair, high)) for pair in pairs]
-    for member, pointer in enumerate(_members(b, array, at)):
-        b.store(b.extract_element(group[0], _INDEX(member)), pointer)
+@operation(types.void)
+def store_totals(b: Any, array: Any, group: Any) -> None:
+    """Stores the sum of each vector's lanes, as the array's first eight numbers."""
+    totals = emit.totals(b, group)
+    emit.store(b, array, emit.shuffle(b, totals, totals, [*range(GROUP)]))
+
+
+@intrinsic
+def get(typing_context: Any, array: Any, at: Any) -> Any:
+    """`array.flat[at]`, without the test for a negative index."""
+
+    def generate(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        return b.load(b.gep(context.make_array(array)(context, b, values[0]).data, [values[1]]))
+
+    return array.dtype(array, types.intp), generate
+
+
+@operation(types.void)
+def put(b: Any, array: Any, at: Any, number: Any) -> None:
+    """`array.flat[at] = number`, without the test for a negative index."""
+    pointer = b.gep(array, [at])
+    b.store(b.trunc(number, array.type.pointee) if number.type != array.type.pointee else number, pointer)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from l2d2c_sim.cli import commands, live, studies
+from l2d2c_sim.cli import commands, live, regression, studies
 from l2d2c_sim.core.version import VERSION
 
 app = Typer(
@@ -31,7 +31,7 @@ def _options(
     """Holds the options that need no command."""
 
 
-for _module in commands, studies, live:
+for _module in commands, studies, regression, live:
     app.registered_commands += _module.commands.registered_commands
 
 

@@ -6,7 +6,16 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from l2d2c_sim.cli.options import Device, Quiet, ScenarioName, Seed, Settings, Workers, read_scenario
+from l2d2c_sim.cli.options import (
+    Device,
+    Quiet,
+    ScenarioName,
+    Seed,
+    Settings,
+    Workers,
+    check_new_file,
+    read_scenario,
+)
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import broken_expectations
 
@@ -120,11 +129,7 @@ def fit(
     from l2d2c_sim.fitting.transitions import fit_surrogate, write_fit
 
     name, layers = Path(scenario).stem, read_scenario(scenario, settings, seed)
-    out = out or Path(f"{name}-fit.json")
-    if out.is_dir() or not out.parent.is_dir():
-        raise BadInput(f"{out}: give --out a file in a folder that exists.")
-    if out.exists() and not force:
-        raise BadInput(f"{out}: the file exists. Use another --out, or --force to replace it.")
+    out = check_new_file(out or Path(f"{name}-fit.json"), force)
     with progress_bar(f"fitting to {name} (mask_ppo)", quiet) as progress:
         fitted = fit_surrogate(layers, name, runs, workers, device.lower(), progress)
     write_fit(fitted, out)

@@ -36,6 +36,14 @@ def parse_settings(settings: Sequence[str] | None) -> list[dict[str, Any]]:
     return parsed
 
 
+def check_new_file(path: Path, force: bool) -> Path:
+    if path.is_dir() or not path.parent.is_dir():
+        raise BadInput(f"{path}: give --out a file in a folder that exists.")
+    if path.exists() and not force:
+        raise BadInput(f"{path}: the file exists. Use another --out, or --force to replace it.")
+    return path
+
+
 def read_scenario(name: str, settings: Sequence[str] | None, seed: int | None) -> "Layers":
     from l2d2c_sim.scenario.loading import read_layers
 

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option, Typer
 
 from l2d2c_sim.cli.options import Device, Quiet, Settings, Workers, parse_settings
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.wording import counted
 
 if TYPE_CHECKING:
     from l2d2c_sim.report.page import Table
@@ -91,7 +92,6 @@ def report(folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a
 
 def describe_study(source: str, settings: list[str] | None, seed: int | None) -> str:
     """What `check` prints for a study."""
-    from l2d2c_sim.report.headline import counted
     from l2d2c_sim.studies.cell import engine_of
     from l2d2c_sim.studies.design import Design
 

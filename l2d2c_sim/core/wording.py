@@ -22,6 +22,10 @@ def broken_expectations(verdicts: Iterable[Mapping[str, Any]]) -> str:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def readable_bytes(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if abs(count) < 999.5:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from l2d2c_sim.core.wording import learner_label, readable_bytes, readable_seconds
+from l2d2c_sim.core.wording import counted, learner_label, readable_bytes, readable_seconds
 from l2d2c_sim.report.page import MISSING, Note, Part, Table
 
 Summary = Mapping[str, Any]
@@ -18,10 +18,6 @@ def run_label(summary: Summary) -> str:
 
 def watch_name(watch: str) -> str:
     return {"collective": "collective", "each": "mean of the agents"}.get(watch, f"agent {watch}")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def absent(total: int | None, things: str, if_none: str) -> Note:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from l2d2c_sim.core.records import GOES_DOWN
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report import style
-from l2d2c_sim.report.headline import MAX_WATCHES, absent, counted, watch_name
+from l2d2c_sim.report.headline import MAX_WATCHES, absent, watch_name
 from l2d2c_sim.report.page import Figure, Note
 from l2d2c_sim.report.reading import few_rows, in_batches, spread
 from l2d2c_sim.report.time_axis import TimeAxis

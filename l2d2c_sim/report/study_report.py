@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from l2d2c_sim.report.headline import counted
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report.page import Figure, Note, Page, Part, Section
 from l2d2c_sim.report.study_figures import MAX_PANELS, panel_figures, panels
 from l2d2c_sim.report.study_part import StudyPart

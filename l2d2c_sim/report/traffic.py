@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.core.wording import readable_bytes
+from l2d2c_sim.core.wording import counted, readable_bytes
 from l2d2c_sim.report import style
-from l2d2c_sim.report.headline import Summary, absent, counted
+from l2d2c_sim.report.headline import Summary, absent
 from l2d2c_sim.report.page import Figure, Note, Part, Table
 from l2d2c_sim.report.reading import in_batches
 from l2d2c_sim.report.timeline import kind_colours

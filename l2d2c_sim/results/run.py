@@ -13,6 +13,9 @@ import pyarrow.parquet as pq
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import read_text
 from l2d2c_sim.core.version import RUN_FORMAT
+from l2d2c_sim.scenario.documents import read_document
+from l2d2c_sim.scenario.loading import portable
+from l2d2c_sim.scenario.schema import Scenario
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,16 +29,28 @@ class Run:
     """The summary is a dict. Each table is a DataFrame, read when it is first used."""
 
     def __init__(
-        self, summary: dict[str, Any], folder: Path | None, buffers: Mapping[str, pa.Buffer] | None = None
+        self,
+        summary: dict[str, Any],
+        folder: Path | None,
+        buffers: Mapping[str, pa.Buffer] | None = None,
+        scenario: Scenario | None = None,
     ) -> None:
         self.summary = summary
         self.folder = folder
-        self._buffers = buffers or {}
+        self._buffers, self._scenario = buffers or {}, scenario
 
     def __repr__(self) -> str:
         return (
             f"<Run of {self.summary['learner']}, seed {self.summary['seed']}, in {self.folder or 'memory'}>"
         )
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The resolved scenario, as in scenario.yaml."""
+        if self.folder:
+            return read_document(self.folder / "scenario.yaml")[0]
+        assert self._scenario is not None
+        return portable(self._scenario)[0]
 
     @cached_property
     def training(self) -> "pd.DataFrame":

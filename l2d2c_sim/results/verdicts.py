@@ -98,7 +98,7 @@ def _matching_times(run: "Run", expected: ExpectedEvents) -> np.ndarray:
 
 
 def _matches(wanted: Any, value: Any) -> bool:
-    return wanted.admit(value) if isinstance(wanted, Bounds) else wanted == value
+    return value is not None and wanted.admit(value) if isinstance(wanted, Bounds) else wanted == value
 
 
 def _at(times: np.ndarray) -> str:

@@ -49,8 +49,10 @@ def make_runner(
 class Runner:
     """Making one checks all that is left to check, and touches no file."""
 
-    def __init__(self, plan: Plan, name: str, workers: int | None = None, device: str = "auto") -> None:
-        self.warnings = find_warnings(plan)
+    def __init__(
+        self, plan: Plan, name: str, workers: int | None = None, device: str = "auto", warn: bool = True
+    ) -> None:
+        self.warnings = find_warnings(plan) if warn else []
         self._plan, self._name = plan, name
         self._workers = count_workers(workers)
         self._began = time.perf_counter()
@@ -96,4 +98,4 @@ class Runner:
         if folder is not None:
             save_masks(folder, plan, learner, observers.evaluator.best_masks())
         summary["wall_time_s"] = round(time.perf_counter() - self._began, 3)
-        return Run(summary, folder and folder.absolute(), buffers)
+        return Run(summary, folder and folder.absolute(), buffers, plan.scenario)

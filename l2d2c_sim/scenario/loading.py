@@ -1,6 +1,6 @@
 """From a file and overrides to a validated scenario, and back to a file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -95,15 +95,10 @@ def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
     """The settings with each input file under a name of its own, and the files that those names stand for."""
     settings = settings_of(scenario)
     files = {}
-    for key, kind in FILE_KEYS.items():
-        *parents, name = key.split(".")
-        section = settings
-        for parent in parents:
-            section = section.get(parent) or {}
-        if section.get(name):
-            path = Path(section[name])
-            section[name] = f"input-{kind}{path.suffix.lower()}"
-            files[section[name]] = path
+    for section, name, kind in file_references(settings):
+        path = Path(section[name])
+        section[name] = f"input-{kind}{path.suffix.lower()}"
+        files[section[name]] = path
     copies: dict[Path, str] = {}
     for holder, place in code_references(settings):
         if code := file_in(holder[place]):
@@ -112,9 +107,21 @@ def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
     return settings, files | {name: path for path, name in copies.items()}
 
 
+def file_references(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, str]]:
+    """Where settings name an input file: each section, its key, and the kind of file."""
+    for key, kind in FILE_KEYS.items():
+        *parents, name = key.split(".")
+        section = settings
+        for parent in parents:
+            section = section.get(parent) or {}
+        if section.get(name):
+            yield section, name, kind
+
+
 def code_references(settings: dict[str, Any]) -> list[tuple[Any, Any]]:
-    """Where resolved settings name code as `module:name`: each mapping or list, and the place in it."""
-    environments = settings["tasks"].get("envs") or []
+    """Where settings name code as `module:name`: each mapping or list, and the place in it."""
+    environments = settings.get("tasks", {}).get("envs") or []
+    environments = environments if isinstance(environments, list) else []
     places: list[tuple[Any, Any]] = [
         (settings.get("protocol"), "discovery"),
         (settings.get("learner"), "kind"),
@@ -123,7 +130,11 @@ def code_references(settings: dict[str, Any]) -> list[tuple[Any, Any]]:
             for at, item in enumerate(environments)
         ),
     ]
-    return [(holder, place) for holder, place in places if holder and ":" in holder[place]]
+    return [(holder, place) for holder, place in places if ":" in _at(holder, place)]
+
+
+def _at(holder: Any, place: Any) -> str:
+    return str(holder[place] if isinstance(holder, list) else (holder or {}).get(place, ""))
 
 
 def _explain(error: ErrorDetails, settings: Any) -> tuple[bool, BadSetting]:

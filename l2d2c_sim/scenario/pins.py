@@ -36,7 +36,7 @@ def _find(path: Path) -> tuple[str, str, str] | None:
     for key in "expect", "fingerprint":
         pairs = node.value if isinstance(node, MappingNode) else ()
         node = next((value for name, value in pairs if name.value == key), None)
-    if not isinstance(node, ScalarNode) or node.tag.endswith(":null") or not (pin := node.value.strip()):
+    if not isinstance(node, ScalarNode) or str(node.tag).endswith(":null") or not (pin := node.value.strip()):
         return None
     at = text.rfind(pin, node.start_mark.index, node.end_mark.index)  # inside any quotes
     if at < 0:

@@ -12,22 +12,7 @@ import small
 from safetensors.numpy import load_file
 
 import l2d2c_sim as l2
-from l2d2c_sim.cli.main import main
 from l2d2c_sim.results.folder import locked
-from l2d2c_sim.scenario.documents import to_yaml
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "s.yaml").write_text(to_yaml(small.settings()))
-
-    def cli(line):
-        with pytest.raises(SystemExit) as leaving:
-            main(line.split())
-        return leaving.value.code, *capsys.readouterr()
-
-    return cli
 
 
 def test_a_run_writes_a_new_folder_and_prints_its_results(cli, tmp_path):
@@ -57,7 +42,7 @@ def test_check_prints_a_scenario_that_gives_the_same_run_and_runs_nothing(cli, t
 def test_check_says_what_it_read_and_assumed_of_a_file(cli, tmp_path):
     (tmp_path / "net.csv").write_text("source,target,latency\na,b,3\nc,d,4\n")
     _, out, _ = cli("check s.yaml --set network.topology.file=net.csv")
-    assert all(words in out for words in ("disconnected", "milliseconds", "2 of the 4 nodes"))
+    assert all(words in out for words in ("disconnected", "assumed to be ms", "2 of the 4 nodes"))
 
 
 def test_list_describes_what_is_bundled(cli):

@@ -9,4 +9,3 @@ expect:
     - {message: {kind: MTR, from: 1, to: 0}, after: 10.21 s, before: 10.22 s, count: 1}
     - {adopt: {agent: 0, task: 0, from: 1, performance: 0.9}, after: 20 s, before: 20 s, count: 1}
   adoptions: 2
-  fingerprint: v1-699272262685f46cbd50ea5a

@@ -67,7 +67,7 @@ class FusedNetwork:
         room, rules = self._room, self._rules
         batch = batch._replace(observations=self._checked(batch.observations))
         most_distinct = min(len(batch.observations), -(-orders.shape[1] // rules.minibatches))
-        if most_distinct > len(room.work.places):
+        if most_distinct > GROUP * len(room.work.signals):
             room.work = self._layout.work(most_distinct)
             room.gradient = aligned(self._layout.size, np.float32)
         totals = np.zeros(len(Diagnostics._fields))

@@ -132,7 +132,7 @@ def predict(
         members = min(GROUP, len(observations) - first)
         for member in range(members):
             chosen[member] = first + member
-        forward(weights, work, np.int64(0), observations, chosen[:members])
+        forward(weights, work, np.int64(0), observations, chosen[:members])  # type: ignore[arg-type]
         for member in range(members):
             signals = work.signals[0][member * LANES :]
             values[first + member] = read_heads(signals, heads, log_policies[first + member])

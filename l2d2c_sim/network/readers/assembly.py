@@ -6,13 +6,14 @@ from collections import Counter
 import networkx as nx
 
 from l2d2c_sim.core.time import MILLISECOND
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.readers.geography import (
     KILOMETRES_PER_MILLISECOND,
     fibre_latency,
     find_positions,
     great_circle,
 )
-from l2d2c_sim.network.readers.listing import MAX_NODES, Listing, Unreadable, check_count, counted, quote
+from l2d2c_sim.network.readers.listing import MAX_NODES, Listing, Unreadable, check_count, quote
 from l2d2c_sim.network.readers.values import Converter
 
 Values = dict[str, float]

@@ -74,7 +74,3 @@ def quote(value: object) -> str:
     """A piece of a file, short enough for a message."""
     text = " ".join(str(value)[:200].split())
     return f"'{text[:57]}...'" if len(text) > 60 else f"'{text}'"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Searching seeds and fault schedules for a failure, and making it small."""

@@ -1,0 +1,80 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import small
+
+import l2d2c_sim as l2
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def save_examples(page, folder):
+    """Gives the page's commands."""
+    text = (DOCS / page).read_text()
+    for name, code in re.findall(r"[Ss]ave this as `(\S+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):
+        (folder / name).write_text(code)
+    return [line for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) for line in block.splitlines()]
+
+
+def test_the_tutorial_works_as_written(cli, tmp_path):
+    lines = save_examples("tutorial.md", tmp_path)
+    assert len(lines) == 4
+    for program, *arguments in map(str.split, lines):
+        if program == "pytest":
+            subprocess.run([sys.executable, "-m", program, *arguments], check=True)
+        else:
+            assert cli(arguments)[0] == 0
+
+    def resume():
+        return cli("study against_broadcast.yaml --out tips-study --resume")[2]
+
+    assert "0 to run" in resume()
+    with (tmp_path / "tips.py").open("a") as source:
+        source.write("\nTips.slot_ended = Discovery.slot_ended\n")
+    assert "3 to run, 6 finished" in resume()
+    assert cli("test_tips.yaml")[0] == 1
+
+
+def test_the_example_learner_runs_with_its_setting_and_is_saved_with_the_run(cli, tmp_path):
+    (line,) = save_examples("plugins.md", tmp_path)
+    assert cli([*line.split()[1:], "--out", "a"])[0] == 0
+    (tmp_path / "climber.py").unlink()
+    assert cli("a/scenario.yaml --out b")[0] == 0
+    run = l2.load("a")
+    assert not l2.diff(run, "b")
+    assert run.summary["learner"] == "climber:Climber"
+    assert run.training.query("iteration == 0")["mean_return"].tolist() == [0.2] * 4
+    assert run.summary["bytes_masks"] < 100 * run.summary["messages"]["MTR"]["sent"]
+
+
+def test_an_entry_point_names_a_plug_in(tmp_path, monkeypatch):
+    (tmp_path / "lone_plugin.py").write_text(
+        "from l2d2c_sim.plugins import Discovery\n"
+        "class Lone(Discovery):\n    def targets(self, query): return []\n"
+    )
+    (about := tmp_path / "lone-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: lone\nVersion: 1\n")
+    (about / "entry_points.txt").write_text("[l2d2c_sim.discovery]\nlone = lone_plugin:Lone\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert small.run({"protocol.discovery": "lone"}).summary["control_messages"] == 0
+    assert small.plan({"protocol.discovery": "lone"}).plugin_sources == [tmp_path / "lone_plugin.py"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("protocol.discovery=tips:Tips protocol.audience=0", "protocol.audience: this must be at least 1"),
+        ("protocol.discovery=tips:Tips protocol.audiance=2", "Did you mean 'audience'"),
+        ("protocol.audience=2", "unknown key"),
+        ("protocol.discovery=tips:Tip", "defines no 'Tip'"),
+        ("protocol.discovery=tops:Tips", "there is no module 'tops'"),
+        ("protocol.discovery=tips:Draws", "must be a subclass"),
+    ],
+)
+def test_a_plug_in_that_does_not_fit_is_bad_input(cli, tmp_path, settings, message):
+    save_examples("tutorial.md", tmp_path)
+    status, _, err = cli(f"check s.yaml --set {settings}")
+    assert (status, message in err) == (2, True)

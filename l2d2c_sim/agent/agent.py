@@ -35,8 +35,9 @@ class Memory:
 class Agent:
     """One incarnation, as a `Node`."""
 
-    def __init__(self, place: Place, timetable: Timetable, memory: Memory) -> None:
+    def __init__(self, place: Place, timetable: Timetable, memory: Memory, composes: bool = False) -> None:
         self._id = place.agent
+        self._composes = composes
         self._timetable = timetable
         self._memory = memory
         self._standing = Standing(place, memory.incarnation, memory.members, memory.masks)
@@ -67,6 +68,8 @@ class Agent:
         slot, position = divmod(memory.iteration, self._timetable.per_slot)
         mask = Mask(Handle(self._id, memory.iteration), outcome.performance, outcome.payload)
         actions: list[Action] = [Trained(slot, memory.iteration, task, mask, outcome.statistics)]
+        if outcome.composition:
+            actions.append(Note("compose", task, detail=outcome.composition))
         memory.masks[task] = mask
         memory.practice[task] = memory.practice.get(task, 0) + 1
         memory.untrained.discard(task)
@@ -96,6 +99,7 @@ class Agent:
             self._task = timetable.task(self._id, slot)
             self._mask_seed = self._mask_seeds.bits(self._id, self._task)
         actions = self._peer.exchange.ask(now, self._task) if position in timetable.query_positions else []
+        others = sorted(memory.masks) if self._composes and self._task not in memory.masks else ()
         job = Job(
             agent=self._id,
             number=memory.iteration,
@@ -106,6 +110,7 @@ class Agent:
             mask_seed=self._mask_seed,
             practice=memory.practice.get(self._task, 0),
             adopted=self._task in memory.untrained,
+            inputs=tuple((task, memory.masks[task].payload) for task in others),
         )
         self._slot_state = None  # the job owns it now
         actions.append(Compute(job, timetable.duration(self._id, memory.iteration)))

@@ -20,6 +20,7 @@ class Evaluator:
         tasks = scenario.tasks.total
         self._learner, self._sink = learner, sink
         self._agents = scenario.agents.count
+        self._plays_all = scenario.is_baseline  # its one network answers for every task
         self._episodes = scenario.evaluation.episodes
         self._interval = scenario.checkpoint_interval
         self._seeds = Draws(scenario.seed, "evaluation")
@@ -39,11 +40,12 @@ class Evaluator:
         if agent is None:
             return
         if isinstance(record, Trained | Adopted):
-            held = self._held[record.task]
-            if agent not in held:
-                self._tasks_of.setdefault(agent, set()).add(record.task)
-            held[agent] = record.mask
-            self._changed.add(record.task)
+            for task in range(len(self._held)) if self._plays_all else (record.task,):
+                held = self._held[task]
+                if agent not in held:
+                    self._tasks_of.setdefault(agent, set()).add(task)
+                held[agent] = record.mask
+                self._changed.add(task)
         elif isinstance(record, Note) and record.kind in (*GOES_DOWN, *GOES_UP, "amnesia"):
             self._changed |= self._tasks_of.get(agent, set())
             if record.kind in GOES_DOWN:

@@ -135,3 +135,23 @@ def fit(
     write_fit(fitted, out)
     print(f"Fitted to {fitted.fitted_on['iterations']:,} iterations of mask_ppo. To use it:")
     print(f"  --set learner.kind=surrogate learner.fit={out}")
+
+
+@commands.command("gpu")
+def gpu() -> None:
+    """Check this machine's GPU: agreement with the CPU, repeatability and speed."""
+    from l2d2c_sim.learning.devices import gpu_name
+    from l2d2c_sim.runner.gpu_check import check_device
+
+    if (name := gpu_name()) is None:
+        print(
+            "Skipped: PyTorch finds no CUDA device here. It needs an NVIDIA GPU, and a CUDA build of torch."
+        )
+        return
+    print(f"{name}. Learner: mask_ppo (torch engine, cuda), on drop95.", flush=True)
+    missed = False
+    for verdict in check_device(read_scenario("drop95", None, None), "cuda"):
+        missed |= not verdict["met"]
+        result = "met" if verdict["met"] else "MISSED"
+        print(f"{verdict['name']}: {verdict['actual']} ({verdict['expected']}: {result})", flush=True)
+    raise Exit(int(missed))

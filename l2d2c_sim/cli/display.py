@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from l2d2c_sim.core.wording import learner_label, readable_bytes, readable_seconds
+from l2d2c_sim.core.wording import learner_label, payload_name, readable_bytes, readable_seconds
 
 # Without a terminal, as in a batch job's log, a line this often.
 _LOG_INTERVAL_S = 30
@@ -53,6 +53,8 @@ def _progress_lines(title: str) -> Callable[[float], None]:
 def show_run(summary: Mapping[str, Any], folder: Path) -> None:
     watched = {"collective": "collective", "each": "mean of the agents"}
     rows = {"Learner": learner_label(summary)}
+    if summary["device_reason"]:
+        rows["Device"] = f"{summary['device']} ({summary['device_reason']})"
     rows["Run"] = (
         f"{summary['agents']:,} agents, {summary['iterations']:,} iterations, seed {summary['seed']}"
     )
@@ -73,7 +75,7 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
             f"median {readable_seconds(waits['median'])}, p95 {readable_seconds(waits['p95'])}"
         )
     masks, control = readable_bytes(summary["bytes_masks"]), readable_bytes(summary["bytes_control"])
-    rows["Bytes"] = f"{masks} of masks, {control} of control"
+    rows["Bytes"] = f"{masks} of {payload_name(summary)}, {control} of control"
     rows["Fingerprint"] = summary["fingerprint"]
     rows["Report"] = str(folder / "report.html")
     counts = [["Message", "sent", "lost", "cancelled"]] + [

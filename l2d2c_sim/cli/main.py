@@ -1,5 +1,6 @@
 """The entry point: it picks the command, and turns what went wrong into a message and an exit status."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -19,7 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (OSError, FloatingPointError, RunFailed) as error:
         _leave(f"failed: {error}", FAILED)
     except KeyboardInterrupt:
-        _leave("interrupted", INTERRUPTED)
+        _interrupt()
+    except SystemExit as leaving:
+        if leaving.code == INTERRUPTED:  # Typer's answer to Ctrl-C
+            _interrupt()
+        raise
 
 
 def _spelt_out(arguments: Sequence[str]) -> list[str]:
@@ -31,6 +36,13 @@ def _spelt_out(arguments: Sequence[str]) -> list[str]:
             spelt.append("--set")
         spelt.append(argument)
     return spelt
+
+
+def _interrupt() -> None:
+    """Python would first wait for the learner's threads, which may be compiling."""
+    print("interrupted", file=sys.stderr, flush=True)
+    sys.stdout.flush()
+    os._exit(INTERRUPTED)
 
 
 def _leave(message: str, status: int) -> None:

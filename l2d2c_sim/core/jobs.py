@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from l2d2c_sim.core.masks import Mask
+from l2d2c_sim.core.masks import Mask, Parcel
 
 
 class Job(Struct, frozen=True, gc=False, kw_only=True):
@@ -19,6 +19,8 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
     mask_seed: int
     practice: int = 0  # earlier iterations of this agent on this task
     adopted: bool = False  # the mask came from a peer, and this agent has not trained it yet
+    operation: str = "iterate"  # a baseline may take an iteration in parts
+    inputs: tuple[Any, ...] = ()  # Eq. 1's (task, payload) of the other masks; a baseline's parcels' content
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -26,3 +28,5 @@ class Outcome(Struct, frozen=True, gc=False):
     performance: float
     state: Any  # for the next job of the slot, which owns it and may change it in place
     statistics: tuple[float, ...] = ()  # as named by the learner's `statistics`
+    parcel: Parcel | None = None  # for a baseline's node to send
+    composition: str | None = None  # Eq. 1's weights, for the events table

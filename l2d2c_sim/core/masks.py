@@ -21,3 +21,10 @@ class Mask(Struct, frozen=True, gc=False):
     handle: Handle
     performance: float
     payload: Any
+
+
+class Parcel(Struct, frozen=True, gc=False):
+    """A baseline's gradient, weights or trajectory. Like a payload, only the learner can read it."""
+
+    size: int  # in bytes, once encoded
+    content: Any

@@ -49,8 +49,11 @@ Record = Trained | Adopted | Note | Measured
 GOES_DOWN = ("crash", "leave")
 GOES_UP = ("restart", "join")
 
+# Kinds of message that carry what was learnt. All others are control.
+PAYLOAD_KINDS = ("MTR", "GRADIENT", "TRAJECTORY", "WEIGHTS")
+
 EVENT_KINDS = (
-    *("adopt", "finish", "expired", "online", "offline", "met", "table", "hub"),
+    *("adopt", "finish", "expired", "online", "offline", "met", "table", "hub", "compose", "skipped"),
     *(*GOES_DOWN, *GOES_UP, "amnesia", "partition", "heal", "link_down", "link_up", "degrade", "restore"),
 )
 

@@ -1,6 +1,7 @@
 """The frozen network that all agents share, and how a flat mask lies over its layers."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 from math import sqrt
 
 import numpy as np
@@ -24,6 +25,8 @@ class Backbone:
         self.shapes = list(shapes)
         self.names = layer_names(len(shapes) - 2)
         self.size = score_count(shapes)
+        ends = accumulate((outputs * inputs for outputs, inputs in shapes), initial=0)
+        self.spans = [slice(*edges) for edges in pairwise(ends)]
         # RandomState's numbers never change between NumPy releases, so saved masks stay usable.
         heads = np.random.RandomState(seed).randint(0, 2, self.size, dtype=np.int32)
         self.signs = frozen((2 * heads - 1).astype(np.int8))
@@ -38,9 +41,8 @@ class Backbone:
 
     def layers(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         """Views of a flat array, by layer name."""
-        ends = np.cumsum([outputs * inputs for outputs, inputs in self.shapes])
-        parts = zip(self.names, np.split(flat, ends[:-1]), self.shapes, strict=True)
-        return {name: part.reshape(shape) for name, part, shape in parts}
+        parts = zip(self.names, self.spans, self.shapes, strict=True)
+        return {name: flat[span].reshape(shape) for name, span, shape in parts}
 
     def _per_score(self, per_layer: list[float]) -> np.ndarray:
         counts = [outputs * inputs for outputs, inputs in self.shapes]
@@ -72,6 +74,10 @@ def probabilities_under(weights: Sequence[np.ndarray], observations: np.ndarray)
     signal = np.asarray(observations, np.float64).reshape(-1, hidden[0].shape[1])
     for layer in hidden:
         signal = np.maximum(signal @ layer.T, 0)
-    logits = signal @ policy.T
+    return softmax(signal @ policy.T)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Of each row. SciPy's would add a tenth of a second to the start of every run."""
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)

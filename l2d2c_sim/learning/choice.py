@@ -5,7 +5,13 @@ from l2d2c_sim.learning.fit_file import read_fit
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.learning.stand_in import Scripted
 from l2d2c_sim.learning.surrogate import Surrogate
-from l2d2c_sim.scenario.learning import MaskPPOSettings, ScriptedSettings, SurrogateSettings
+from l2d2c_sim.scenario.learning import (
+    BaselineSettings,
+    EWCSettings,
+    MaskPPOSettings,
+    ScriptedSettings,
+    SurrogateSettings,
+)
 from l2d2c_sim.scenario.plugins import plugin_of
 from l2d2c_sim.scenario.schema import Scenario
 
@@ -17,9 +23,7 @@ def make_learner(scenario: Scenario, device: str) -> Learner:
     if device not in DEVICES:
         raise BadInput(f"--device: '{device}' is not known. {suggest(device, DEVICES)}")
     if isinstance(settings, MaskPPOSettings):
-        from l2d2c_sim.learning.mask_ppo import MaskPPO  # stand-ins must start without Numba
-
-        return MaskPPO(settings, scenario.tasks, device)
+        return _mask_ppo(scenario, settings, device)
     if plugin := plugin_of(settings):
         learner: Learner = plugin(scenario, device)
         if device == "cuda" and learner.device != "cuda":
@@ -27,7 +31,30 @@ def make_learner(scenario: Scenario, device: str) -> Learner:
         return learner
     if device == "cuda":
         raise BadInput(f"--device cuda: the {settings.kind} learner has no use for a GPU. Leave it out.")
+    if isinstance(settings, BaselineSettings):
+        return _baseline(scenario, settings)
     if isinstance(settings, ScriptedSettings):
         return Scripted(scenario, settings.script)
     assert isinstance(settings, SurrogateSettings)
     return Surrogate(scenario, read_fit(settings.fit))
+
+
+# Real learners are imported here, so that stand-ins start without Numba.
+def _mask_ppo(scenario: Scenario, settings: MaskPPOSettings, device: str) -> Learner:
+    from l2d2c_sim.learning.devices import choose_device
+    from l2d2c_sim.learning.mask_ppo import MaskPPO
+
+    device, reason = choose_device(scenario, settings) if device == "auto" else (device, None)
+    learner = MaskPPO(settings, scenario.tasks, device, scenario.agents.count)
+    learner.device_reason = reason
+    return learner
+
+
+def _baseline(scenario: Scenario, settings: BaselineSettings) -> Learner:
+    from l2d2c_sim.learning.baselines.dd_ppo import DDPPO
+    from l2d2c_sim.learning.baselines.impala import Impala
+    from l2d2c_sim.learning.baselines.single import OnlineEWC, PlainPPO
+
+    if isinstance(settings, EWCSettings):
+        return OnlineEWC(scenario, settings)
+    return {"ppo": PlainPPO, "dd_ppo": DDPPO, "impala": Impala}[settings.kind](scenario, settings)

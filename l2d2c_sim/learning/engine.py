@@ -1,13 +1,17 @@
-"""What an engine is given and what it must do. Engines know nothing of tasks or episodes."""
+"""What a PPO update is given, and what it measures."""
 
-from typing import Any, NamedTuple, Protocol
+from math import isfinite
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from l2d2c_sim.core.jobs import Job
 from l2d2c_sim.scenario.learning import PPOSettings
 
 RMS_DECAY = 0.99
 RMS_EPSILON = 1e-8
+CLIP_EPSILON = 1e-6  # as in torch's clip_grad_norm_
+NORMALISING_EPSILON = 1e-8
 
 
 class Batch(NamedTuple):
@@ -35,6 +39,10 @@ class Rules(NamedTuple):
     def of(cls, settings: PPOSettings) -> "Rules":
         return cls(*(getattr(settings, name) for name in cls._fields))
 
+    def cuts(self, steps: int) -> list[int]:
+        """Where an epoch's minibatches begin and end."""
+        return [index * steps // self.minibatches for index in range(self.minibatches + 1)]
+
 
 class Diagnostics(NamedTuple):
     """Means over an update's minibatches, each measured before its optimiser step."""
@@ -52,18 +60,7 @@ class Policy(Protocol):
         """Every action's log-probability and the value, for each row. Both are float32."""
 
 
-class Network(Policy, Protocol):
-    """The backbone under one mask, for the length of one job."""
-
-    def update(self, batch: Batch, orders: np.ndarray, optimiser: Any) -> Diagnostics:
-        """PPO. Each row of `orders` is an epoch's steps, cut into minibatches of nearly equal size."""
-
-    def scores(self) -> np.ndarray:
-        """The mask as it now stands, as a new flat array."""
-
-
-class Engine(Protocol):
-    def network(self, scores: np.ndarray) -> Network: ...
-
-    def optimiser(self) -> Any:
-        """RMSprop's state at zero. Updates change it in place."""
+def check_finite(diagnostics: Diagnostics, job: Job) -> Diagnostics:
+    if not all(map(isfinite, diagnostics)):
+        raise FloatingPointError(f"Agent {job.agent} diverged on task {job.task}: {diagnostics}.")
+    return diagnostics

@@ -1,5 +1,7 @@
 """Collecting experience and evaluating, for any policy on any task. Nothing here knows of masks."""
 
+from collections.abc import Callable
+from functools import partial
 from math import isinf
 from typing import NamedTuple
 
@@ -7,9 +9,10 @@ import numpy as np
 
 from l2d2c_sim.learning import stepping
 from l2d2c_sim.learning.engine import Batch, Policy
-from l2d2c_sim.learning.rollout import Actor, Episodes
+from l2d2c_sim.learning.rollout import Actor, Episodes, Trace
 from l2d2c_sim.learning.stepping import Environments, Steps
 from l2d2c_sim.learning.targets import advantages_and_returns, make_batch, normalised, performance
+from l2d2c_sim.learning.trajectory import Trajectory
 from l2d2c_sim.scenario.learning import PPOSettings
 from l2d2c_sim.tasks.suite import Suite
 
@@ -20,6 +23,7 @@ class Experience(NamedTuple):
     batch: Batch
     performance: float  # always finite
     episodes: int  # that ended
+    trajectory: Callable[[], Trajectory]
 
 
 class Collector:
@@ -44,12 +48,16 @@ class Collector:
             actor = Actor(policy, table)
             trace = actor.act(running, settings.rollout, generator)
             batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
-            return Experience(batch, *performance(trace.earned, trace.ended, earlier))
+            return Experience(
+                batch, *performance(trace.earned, trace.ended, earlier), partial(_of_trace, actor, trace)
+            )
         steps = running.act(policy, settings.rollout, generator)
         if isinf(earlier) and not steps.ended.any(axis=1).all():
             # There is no lowest return to fall back on, and minus infinity would spoil every mean.
             earlier = self.evaluate(policy, task, settings.envs, generator)
-        return Experience(self._batch(steps), *performance(steps.earned, steps.ended, earlier))
+        return Experience(
+            self._batch(steps), *performance(steps.earned, steps.ended, earlier), partial(_of_steps, steps)
+        )
 
     def orders(self, generator: np.random.Generator) -> np.ndarray:
         """For each epoch, a rollout's steps in random order."""
@@ -74,3 +82,19 @@ class Collector:
             advantages=normalised(advantages.ravel()),
             returns=returns.ravel(),
         )
+
+
+def _of_trace(actor: Actor, trace: Trace) -> Trajectory:
+    rows, places = np.unique(actor.table.shows[[trace.states, trace.entered]], return_inverse=True)
+    taken = actor.log_probabilities[trace.states, trace.actions]
+    outcomes = trace.rewards, trace.terminated, trace.ended
+    return Trajectory(actor.table.observations[rows], places[0], places[1], trace.actions, taken, *outcomes)
+
+
+def _of_steps(steps: Steps) -> Trajectory:
+    shown = np.arange(steps.actions.size, dtype=np.int64).reshape(steps.actions.shape)
+    following = shown + 1
+    following[tuple(np.array(list(steps.last_seen)).T)] = shown.size + np.arange(len(steps.last_seen))
+    observations = np.vstack([steps.observations.reshape(shown.size, -1), *steps.last_seen.values()])
+    outcomes = steps.rewards, steps.terminated, steps.ended
+    return Trajectory(observations, shown, following, steps.actions, steps.log_probabilities, *outcomes)

@@ -7,7 +7,7 @@ import msgspec
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.files import read_text
-from l2d2c_sim.scenario.learning import PPOSettings
+from l2d2c_sim.scenario.learning import MaskSettings
 from l2d2c_sim.scenario.schema import Scenario
 
 FIT_FORMAT = 1
@@ -49,7 +49,7 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
 
 def bound_settings(scenario: Scenario) -> dict[str, Any]:
     """All that shapes learning on one task. The number of tasks does not."""
-    learner = {name: getattr(scenario.learner, name) for name in PPOSettings.model_fields if name != "kind"}
+    learner = {name: getattr(scenario.learner, name) for name in MaskSettings.model_fields if name != "kind"}
     tasks = scenario.tasks.model_dump(mode="json", exclude={"count", "image_seeds"})
     return {f"learner.{name}": value for name, value in learner.items()} | {
         f"tasks.{name}": value for name, value in tasks.items()

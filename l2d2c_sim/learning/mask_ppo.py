@@ -1,75 +1,79 @@
 """The paper's learner: PPO on the scores of a mask over a frozen backbone."""
 
 from collections.abc import Sequence
-from math import isfinite
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Job, Outcome
 from l2d2c_sim.core.masks import Encoding
 from l2d2c_sim.learning import encodings
 from l2d2c_sim.learning.backbone import Backbone
-from l2d2c_sim.learning.engine import Diagnostics, Engine, Rules
-from l2d2c_sim.learning.experience import Collector, Running
+from l2d2c_sim.learning.composition import Composition
+from l2d2c_sim.learning.engine import Diagnostics, Rules, check_finite
+from l2d2c_sim.learning.experience import Collector
 from l2d2c_sim.learning.fused.engine import FusedEngine
+from l2d2c_sim.learning.fused.trainer import FusedTrainer
+from l2d2c_sim.learning.lesson import Learnt, Lesson, SlotState
 from l2d2c_sim.learning.sizes import bytes_for, shapes_between
 from l2d2c_sim.scenario.learning import MaskPPOSettings, TaskSettings
 from l2d2c_sim.tasks.suite import make_suite
 from l2d2c_sim.tasks.table import frozen
 
+if TYPE_CHECKING:
+    from l2d2c_sim.learning.batched.trainer import TorchTrainer
 
-class SlotState(NamedTuple):
-    """What carries over between a slot's iterations, even when the agent adopts another mask."""
-
-    optimiser: Any
-    episodes: Running
+GPU_BATCH = 256
 
 
 class MaskPPO:
     """A payload is a read-only flat float32 array of scores, in the backbone's order."""
 
-    inline = False
     statistics: tuple[str, ...] = (*Diagnostics._fields, "episodes")
 
-    def __init__(self, settings: MaskPPOSettings, tasks: TaskSettings, device: str = "auto") -> None:
+    def __init__(
+        self, settings: MaskPPOSettings, tasks: TaskSettings, device: str = "cpu", agents: int = 1
+    ) -> None:
         _refuse_impossible(settings, device)
-        self.settings = settings
-        self.device = "cpu" if device == "auto" else device
+        self.settings, self.device = settings, device
+        self.device_reason: str | None = None
+        self.inline = device == "cuda"  # its graphs have one set of buffers
         self.engine: str | None = "torch" if settings.engine == "torch" or device == "cuda" else "fused"
+        self.batch = settings.batch or (min(agents, GPU_BATCH) if device == "cuda" else 1)
         self.suite = make_suite(tasks)
         shapes = shapes_between(self.suite.observation_size, settings.hidden, self.suite.actions)
         self.backbone = Backbone(shapes, settings.backbone_seed)
-        rules = Rules.of(settings)
-        # Evaluation is always fused, so a mask's score does not depend on what trained it.
-        self._fused = FusedEngine(self.backbone, rules)
-        self._trainer: Engine = self._fused
-        if self.engine == "torch":
-            from l2d2c_sim.learning.torch_engine import TorchEngine
-
-            self._trainer = TorchEngine(self.backbone, rules, self.device)
         self._collector, self._lowest_return = Collector(self.suite, settings), tasks.lowest_return
+        # Evaluation is always fused, so a mask's score does not depend on what trained it.
+        self._fused = FusedEngine(self.backbone, Rules.of(settings))
+        self._trainer: FusedTrainer | TorchTrainer = FusedTrainer(self._fused, self._collector)
+        if self.engine == "torch":
+            from l2d2c_sim.learning.batched import trainer
+
+            self._trainer = trainer.TorchTrainer(
+                self.backbone, self._fused, self._collector, device, self.batch
+            )
 
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:
-        return [self._iterate(job) for job in jobs]
+        lessons = [self._lesson(job) for job in jobs]
+        return list(map(_outcome, jobs, lessons, self._trainer.train(lessons)))
 
-    def _iterate(self, job: Job) -> Outcome:
-        collector, generator = self._collector, np.random.default_rng(job.seed)
-        if job.mask is None:
-            scores, earlier = self.backbone.new_mask(job.mask_seed), self._lowest_return
-        else:
+    def _lesson(self, job: Job) -> Lesson:
+        generator = np.random.default_rng(job.seed)
+        state = job.state or SlotState(None, self._collector.begin(job.task, generator))
+        if job.mask is not None:
             scores, earlier = job.mask.payload, job.mask.performance
-        state = job.state or SlotState(self._trainer.optimiser(), collector.begin(job.task, generator))
-
-        network = self._trainer.network(scores)
-        batch, measured, episodes = collector.collect(
-            network, job.task, state.episodes, float(earlier), generator
-        )
-        diagnostics = network.update(batch, collector.orders(generator), state.optimiser)
-        if not all(map(isfinite, diagnostics)):
-            raise FloatingPointError(f"Agent {job.agent} diverged on task {job.task}: {diagnostics}.")
-        return Outcome(frozen(network.scores()), measured, state, (*diagnostics, float(episodes)))
+        else:
+            scores, earlier = self.backbone.new_mask(job.mask_seed), self._lowest_return
+            if job.inputs:
+                state.composition = Composition(self.backbone, scores, job.inputs)
+                scores = state.composition.scores()
+        if state.composition and job.adopted:
+            state.optimiser, state.composition = self._trainer.optimiser(state.composition.squares[0]), None
+        if state.optimiser is None and state.composition is None:
+            state.optimiser = self._trainer.optimiser()
+        return Lesson(job.agent, job.task, scores, float(earlier), state, generator)
 
     def evaluate(self, payload: np.ndarray, task: int, episodes: int, seed: int) -> float:
         return self._collector.evaluate(
@@ -89,9 +93,13 @@ class MaskPPO:
         return self.backbone.layers(payload)
 
 
+def _outcome(job: Job, lesson: Lesson, learnt: Learnt) -> Outcome:
+    state, statistics = lesson.state, (*check_finite(learnt.diagnostics, job), float(learnt.episodes))
+    weights = state.composition.describe() if state.composition else None
+    return Outcome(frozen(learnt.scores), learnt.performance, state, statistics, composition=weights)
+
+
 def _refuse_impossible(settings: MaskPPOSettings, device: str) -> None:
-    if device not in ("auto", "cpu", "cuda"):
-        raise BadInput(f"device {device}: choose from auto, cpu and cuda.")
     if device == "cuda" and settings.engine == "fused":
         raise BadSetting(
             "learner.engine", "the fused engine runs only on a CPU. With device cuda, write auto or torch."

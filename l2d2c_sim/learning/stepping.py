@@ -26,6 +26,7 @@ class Steps(NamedTuple):
     terminated: np.ndarray
     ended: np.ndarray  # terminated or truncated
     earned: np.ndarray  # the episode's return so far
+    last_seen: dict[tuple[int, int], np.ndarray]  # where a truncated step, or the rollout's last, led
 
 
 class Environments:
@@ -66,9 +67,8 @@ class Environments:
         values[:, steps] = policy.predict(self._seen)[1]
         next_values = values[:, 1:].copy()
         if cut_short:
-            next_values[tuple(np.array(list(cut_short)).T)] = policy.predict(np.array([*cut_short.values()]))[
-                1
-            ]
+            _, last_values = policy.predict(np.array([*cut_short.values()]))
+            next_values[tuple(np.array(list(cut_short)).T)] = last_values
         actions, rewards, terminations, ends, returns = np.array(rows).transpose(2, 0, 1).copy()
         self._require_finite(observations, self._seen, rewards, *cut_short.values())
         return Steps(
@@ -81,6 +81,7 @@ class Environments:
             terminations > 0,
             ends > 0,
             returns,
+            {(index, steps - 1): seen.copy() for index, seen in enumerate(self._seen)} | cut_short,
         )
 
     def play(self, policy: Policy, episodes: int, generator: np.random.Generator) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from l2d2c_sim.learning.compiled import kernel
-from l2d2c_sim.learning.engine import Batch
+from l2d2c_sim.learning.engine import NORMALISING_EPSILON, Batch
 from l2d2c_sim.learning.rollout import Actor, Trace
 
 
@@ -62,7 +62,7 @@ def normalised(advantages: np.ndarray) -> np.ndarray:
     mean /= count
     for advantage in advantages:
         squares += (advantage - mean) ** 2
-    deviation = (squares / max(count - 1, 1)) ** 0.5 + 1e-8
+    deviation = (squares / max(count - 1, 1)) ** 0.5 + NORMALISING_EPSILON
     result = np.empty(count, np.float32)
     for index in range(count):
         result[index] = (advantages[index] - mean) / deviation

@@ -18,7 +18,6 @@ MAX_SPEED = 1000
 # Senders may ignore each other on a channel that a mask crosses in this part of an iteration.
 NEGLIGIBLE = 0.01
 
-_BASELINES = ("ppo", "ppo_ewc", "dd_ppo", "impala")
 _REROUTING = ("crash", "leave", "link_down", "partition")
 
 
@@ -36,7 +35,7 @@ def not_emulated(plan: Plan) -> list[str]:
 def check_hostable(plan: Plan) -> None:
     """What no live agent can do, whether its network is emulated or real."""
     scenario = plan.scenario
-    if scenario.learner.kind in _BASELINES:
+    if scenario.is_baseline:
         problem = f"the baseline {scenario.learner.kind} runs only in simulation. Use --backend sim."
         raise BadSetting("learner.kind", problem)
     if scenario.expect.liveness:

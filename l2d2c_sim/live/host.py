@@ -5,7 +5,8 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from l2d2c_sim.agent.agent import Agent, Memory
+from l2d2c_sim.agent.agent import Memory
+from l2d2c_sim.agent.nodes import make_node
 from l2d2c_sim.core.jobs import Job, Outcome
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.learning.learner import Learner
@@ -25,6 +26,11 @@ HOUSEKEEPING_S = 1.0
 
 # An iteration that ends late by less than this part of its time is made up for by the next.
 SLACK = 0.05
+
+
+def own_device(device: str) -> str:
+    """A live agent has one job at a time, which gives a GPU nothing to batch."""
+    return "cpu" if device == "auto" else device
 
 
 def warm_up(plan: Plan, learner: Learner) -> None:
@@ -68,7 +74,7 @@ class Host:
             if agent not in setup.peers:  # the user's word is the later one
                 self.station.locate(agent, Address(entry.host, entry.port), entry.incarnation, True)
         store.past = []
-        self._node = Agent(self._plan.place(self._agent), self._plan.timetable, self._memory)
+        self._node = make_node(self._plan, self._agent, self._memory)
         self._act(now, self._node.start(now))
         self._clock.spawn(Listener(self.station, self._deliver).serve())
         self._clock.spawn(self._keep_house())

@@ -15,7 +15,7 @@ from l2d2c_sim.learning.choice import make_learner
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.addresses import Address, listen_on
 from l2d2c_sim.live.clock import Clock, Pace
-from l2d2c_sim.live.host import Host, warm_up
+from l2d2c_sim.live.host import Host, own_device, warm_up
 from l2d2c_sim.live.journal import JOURNAL, Began
 from l2d2c_sim.live.limits import limits_for
 from l2d2c_sim.live.station import Setup
@@ -50,7 +50,7 @@ def run_agent(plan: Plan, options: AgentOptions) -> int:
     check_exposure(options)
     with listen_on(options.listen) as listener:
         bound = options.listen._replace(port=listener.getsockname()[1])
-        learner = make_learner(plan.scenario, options.device)
+        learner = make_learner(plan.scenario, own_device(options.device))
         _check_folder(options.folder)
         with locked(options.folder):
             _keep_scenario(plan, options.folder)

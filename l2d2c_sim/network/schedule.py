@@ -129,7 +129,7 @@ def _change(index: int, fault: Fault, scenario: Scenario, layout: Layout, hubs: 
         check_agents(key, listed, scenario)
         if len(set(listed)) < len(listed):
             raise BadSetting(key, "an agent is listed twice. Put each in one group.")
-        if len(named) == 1 and len(listed) == scenario.agents.count:
+        if len(named) == 1 and len(listed) == scenario.hosts:
             raise BadSetting(key, "all agents are in one group, so nothing is cut. Write [[0, 1], [2, 3]].")
         return replace(change, groups=named)
     if verb == "heal":

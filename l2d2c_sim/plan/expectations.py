@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from l2d2c_sim.core.errors import BadSetting, suggest
+from l2d2c_sim.results.lifelong import LIFELONG_FIGURES
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.expect import EventPattern, ExpectedEvents
 from l2d2c_sim.scenario.schema import Scenario
@@ -22,9 +23,9 @@ _OF_CHURN = ("crashes", "recovered", "median_recovery_s")
 
 # Which events have which fields. To ask for another would make `count: 0` a check that cannot fail.
 _WITH_FIELD = {
-    "task": ("adopt", "expired"),
+    "task": ("adopt", "expired", "compose", "skipped"),
     "performance": ("adopt",),
-    "peer": ("adopt", "expired", "online", "offline", "met", "table", "hub"),
+    "peer": ("adopt", "expired", "online", "offline", "met", "table", "hub", "skipped"),
 }
 _WITHOUT_AGENT = ("partition", "heal", "link_down", "link_up", "degrade", "restore")
 
@@ -34,6 +35,12 @@ def figure_names(scenario: Scenario, kinds: Sequence[str]) -> set[str]:
     return {
         *_FIGURES.split(),
         *(f"icr.{watch}" for watch in scenario.evaluation.watch),
+        *(
+            f"lifelong.{watch}.{name}"
+            for watch in scenario.evaluation.watch
+            if watch.isdecimal()
+            for name in LIFELONG_FIGURES
+        ),
         *(f"messages.{kind}.{name}" for kind in kinds for name in _OF_MESSAGES),
         *(f"faults.{index}.{name}" for index in range(len(scenario.faults)) for name in _OF_FAULTS),
         *(f"churn.{name}" for name in _OF_CHURN if scenario.churn),
@@ -57,6 +64,8 @@ def check_message_kind(key: str, kind: str | None, kinds: Sequence[str]) -> None
 
 def why_no_liveness(scenario: Scenario, lossy_links: bool) -> str | None:
     """Liveness is promised only once nothing is being lost any more."""
+    if scenario.is_baseline:
+        return "a baseline asks for no masks"
     if scenario.protocol.discovery not in ("broadcast", "hub"):
         return "only broadcast and hub discovery promise it"
     if lossy_links or scenario.network.query_drop or (scenario.churn and not scenario.churn.trace):

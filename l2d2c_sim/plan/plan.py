@@ -17,11 +17,12 @@ from l2d2c_sim.plan.timetable import Timetable
 from l2d2c_sim.protocol.discovery import Neighbours
 from l2d2c_sim.protocol.hub_discovery import HubDiscovery
 from l2d2c_sim.protocol.membership import Membership, Roster
+from l2d2c_sim.protocol.parcels import BASELINE_KINDS
 from l2d2c_sim.protocol.peer import strategy_of
 from l2d2c_sim.protocol.standing import Place
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
-from l2d2c_sim.scenario.learning import SurrogateSettings
+from l2d2c_sim.scenario.learning import DDPPOSettings, SurrogateSettings
 from l2d2c_sim.scenario.loading import resolve
 from l2d2c_sim.scenario.network import Mesh, TopologyFile
 from l2d2c_sim.scenario.plugins import plugin_of
@@ -37,7 +38,9 @@ class Plan:
         self.timetable = Timetable(scenario)
         self.mask_bytes = _mask_bytes(scenario)
         self.strategy = strategy_of(scenario.protocol)
-        self.message_kinds = plugins.message_kinds(self.strategy)
+        self.message_kinds = plugins.message_kinds(self.strategy) + BASELINE_KINDS.get(
+            scenario.learner.kind, ()
+        )
         self.uses_hubs = issubclass(self.strategy, HubDiscovery)
         self.fit: Fit | None = None
         if isinstance(scenario.learner, SurrogateSettings):
@@ -50,7 +53,7 @@ class Plan:
         trace, trace_notes = replay_trace(scenario)
         self.schedule = build_schedule(scenario, self.layout, self.hubs, trace)
         self.notes = [*self.layout.notes, *trace_notes]
-        agents = range(scenario.agents.count)
+        agents = range(scenario.hosts)
         self.founders = Roster(agent for agent in agents if agent not in self.schedule.joins)
         self._check_names()
         self._check_limits()
@@ -87,12 +90,22 @@ class Plan:
     @cached_property
     def queries(self) -> int:
         """About how many IDQs they send or cancel."""
+        if self.scenario.is_baseline:
+            return 0
         protocol, agents = self.scenario.protocol, self.scenario.agents.count
         reached: float = {"gossip": protocol.fanout, "hub": 1}.get(protocol.discovery, agents)
         if protocol.discovery == "neighbours" and self.layout.links is not None:
             reached = sum(len(self.layout.neighbours(agent) or ()) for agent in range(agents)) / agents
         rounds = self.iterations * protocol.queries_per_slot / self.timetable.per_slot
         return round(rounds * min(reached, agents - 1))
+
+    @property
+    def messages(self) -> int:
+        """About how many there are of the most frequent kind."""
+        learner, agents = self.scenario.learner, self.scenario.agents.count
+        if isinstance(learner, DDPPOSettings):
+            return self.iterations * learner.epochs * learner.minibatches * (agents - 1)
+        return self.iterations if learner.kind == "impala" else self.queries
 
     def place(self, agent: int) -> Place:
         scenario = self.scenario
@@ -166,7 +179,7 @@ def _mask_bytes(scenario: Scenario) -> int:
 
 
 def _layout(scenario: Scenario) -> Layout:
-    network, agents = scenario.network, scenario.agents.count
+    network, agents = scenario.network, scenario.hosts
     link = LinkSpec(network.latency, network.bandwidth, network.loss)
     # NetworkX is imported only where it is needed, to keep `check` quick.
     if isinstance(network.topology, TopologyFile):

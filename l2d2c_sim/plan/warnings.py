@@ -20,7 +20,13 @@ _READ_ONLY_BY = {"fanout": ("gossip", "hub"), "report_interval": ("hub",), "hubs
 
 
 def find_warnings(plan: Plan) -> list[str]:
-    return [*_reach(plan), *_timing(plan), *_idle_settings(plan), *_stretched_fit(plan)]
+    return [
+        *_reach(plan),
+        *_timing(plan),
+        *_idle_settings(plan),
+        *_idle_for_baseline(plan),
+        *_stretched_fit(plan),
+    ]
 
 
 def late_faults(plan: Plan) -> list[str]:
@@ -52,7 +58,7 @@ def _reach(plan: Plan) -> Iterator[str]:
 
 def _timing(plan: Plan) -> Iterator[str]:
     scenario, protocol = plan.scenario, plan.scenario.protocol
-    if not protocol.queries_per_slot:
+    if not protocol.queries_per_slot or scenario.is_baseline:
         return
     fabric = Fabric(plan.layout, scenario.network, scenario.seed)
     drawn = islice(Draws(scenario.seed, "warnings").shuffled(scenario.agents.count), SAMPLED_AGENTS)
@@ -91,7 +97,7 @@ def _sending(route: Route, size: int) -> float:
 def _idle_settings(plan: Plan) -> Iterator[str]:
     scenario, layout = plan.scenario, plan.layout
     protocol = scenario.protocol
-    for name, readers in () if plugin_of(protocol) else _READ_ONLY_BY.items():
+    for name, readers in () if plugin_of(protocol) or scenario.is_baseline else _READ_ONLY_BY.items():
         changed = getattr(protocol, name) != ProtocolSettings.model_fields[name].default
         if changed and protocol.discovery not in readers and not (name == "hubs" and scenario.faults):
             yield f"protocol.{name} changes nothing under {protocol.discovery} discovery."
@@ -100,6 +106,19 @@ def _idle_settings(plan: Plan) -> Iterator[str]:
             specs = (spec for targets in layout.links or () for spec in targets.values())
             if all(getattr(spec, name) != default for spec in specs):
                 yield f"network.{name} applies to no link between nodes, because the file gives each its own."
+
+
+def _idle_for_baseline(plan: Plan) -> Iterator[str]:
+    scenario, kind = plan.scenario, plan.scenario.learner.kind
+    if not scenario.is_baseline:
+        return
+    read = ("transfer_timeout", "connect_timeout") if kind == "dd_ppo" else ()
+    changed = scenario.protocol.model_dump(exclude_defaults=True)
+    idle = [f"protocol.{name}" for name in changed if name not in read]
+    idle += ["network.query_drop"] * bool(scenario.network.query_drop)
+    idle += [f"curriculum.per_agent.{agent}" for agent in scenario.curriculum.per_agent if agent]
+    if idle:
+        yield f"{kind} asks for no masks and follows agent 0's curriculum, so it ignores: {', '.join(idle)}."
 
 
 def _stretched_fit(plan: Plan) -> Iterator[str]:

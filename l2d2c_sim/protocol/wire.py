@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from functools import reduce
 from operator import or_
 
-from msgspec import DecodeError, msgpack
+from msgspec import DecodeError, msgpack, structs
 
 from l2d2c_sim.core.masks import Handle, Mask
 from l2d2c_sim.protocol.messages import MTR, Message
+from l2d2c_sim.protocol.parcels import Bulk
 
 PREFIX_BYTES = 4
 
@@ -23,6 +24,8 @@ def frame(message: Message, mask_bytes: bytes = b"") -> bytes:
         mask = message.mask
         tag = MTR.__struct_config__.tag
         body = _encode((tag, message.request, message.task, (mask.handle, mask.performance, mask_bytes)))
+    elif isinstance(message, Bulk):
+        body = _encode((message.__struct_config__.tag, mask_bytes, *structs.astuple(message)[1:]))
     else:
         body = _encode(message)
     return len(body).to_bytes(PREFIX_BYTES, "big") + body

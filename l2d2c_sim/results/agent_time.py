@@ -21,6 +21,8 @@ class AgentTime:
             self._earned[agent] += record.mask.performance * (now - self._since[agent])
             self._since[agent] = now
         elif isinstance(record, Note) and agent is not None and agent not in self._finished:
+            if agent >= len(self._starts):  # IMPALA's learner earns no return
+                return
             if record.kind == "finish":
                 self._finished.add(agent)
             elif record.kind in GOES_DOWN:

@@ -12,7 +12,7 @@ from l2d2c_sim.results.verdicts import flat_figures
 
 Pairs = dict[str, tuple[Any, Any]]
 
-_NOT_FIGURES = ("name", "wall_time_s", "warnings", "expectations", "seed")
+_NOT_FIGURES = ("name", "device_reason", "wall_time_s", "warnings", "expectations", "seed")
 _MOST_LINES = 12
 
 

@@ -86,6 +86,21 @@ class Run:
         """A row for each checkpoint, indexed by `time_s`, and a column for each watch."""
         return self.evaluation.pivot_table("mean_return", "time_s", "watch", aggfunc="sum", sort=False)
 
+    @cached_property
+    def compositions(self) -> "pd.DataFrame":
+        """Eq. 1's weights after each iteration: a row a layer and source task (NA: the new mask)."""
+        import pandas as pd
+
+        rows = []
+        for event in self.events.query("kind == 'compose'").itertuples():
+            layers = json.loads(event.detail)
+            sources = layers.pop("sources")
+            for layer, weights in layers.items():
+                pairs = zip(sources, weights, strict=True)
+                rows += [(event.time_s, event.agent, event.task, layer, *pair) for pair in pairs]
+        columns = ["time_s", "agent", "task", "layer", "source", "weight"]
+        return pd.DataFrame(rows, columns=columns).astype({"source": "Int32"})
+
     def table(self, name: str, columns: Sequence[str] | None = None, filters: Any = None) -> "pd.DataFrame":
         """Part of a table, without reading the rest. `filters` are PyArrow's: [("agent", "==", 0)]."""
         import pandas as pd

@@ -11,6 +11,7 @@ from typing import Any
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.live.feasibility import check_feasible
+from l2d2c_sim.live.host import own_device
 from l2d2c_sim.live.journal import read_journal
 from l2d2c_sim.live.launcher import launch
 from l2d2c_sim.live.timeline import Timeline
@@ -69,7 +70,7 @@ class JournalRunner(Runner, ABC):
 class LiveRunner(JournalRunner):
     def __init__(self, plan: Plan, name: str, workers: int | None, device: str, speed: float) -> None:
         check_feasible(plan, speed)
-        super().__init__(plan, name, workers, device)
+        super().__init__(plan, name, workers, own_device(device))
         self._speed = speed
         self._timeline = Timeline(plan)
         self._agents: dict[int, Path] = {}

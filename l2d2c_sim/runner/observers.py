@@ -5,18 +5,19 @@ from typing import Any
 import numpy as np
 
 from l2d2c_sim.agent.evaluator import Evaluator
-from l2d2c_sim.core.records import Observer
+from l2d2c_sim.core.records import PAYLOAD_KINDS, Observer
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.agent_time import AgentTime
 from l2d2c_sim.results.invariants import Invariants
+from l2d2c_sim.results.lifelong import Lifelong
 from l2d2c_sim.results.message_log import MessageLog
 from l2d2c_sim.results.recorder import Recorder
 from l2d2c_sim.results.recovery import Recovery
 from l2d2c_sim.results.tables import TableStore
 
-# Past this many IDQs, `record.messages: auto` keeps only counts.
+# Past this many messages of one kind, `record.messages: auto` keeps only counts.
 MAX_AUTO_ROWS = 500_000
 
 
@@ -26,17 +27,28 @@ class Observers:
         wanted = scenario.record.messages
         needed = any(expected.kind == "message" for expected in scenario.expect.events)
         self.keeps_messages = (
-            needed or wanted == "all" or (wanted == "auto" and plan.queries <= MAX_AUTO_ROWS)
+            needed or wanted == "all" or (wanted == "auto" and plan.messages <= MAX_AUTO_ROWS)
         )
         self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
         self.recorder = Recorder(store, learner.statistics)
-        self.evaluator = Evaluator(scenario, learner, self.recorder.checkpoint)
+        self.evaluator = Evaluator(scenario, learner, self._checkpoint)
+        self._lifelong = Lifelong(scenario.evaluation.watch, scenario.iterations_per_slot)
         self.recovery = Recovery(scenario.faults)
         self._agent_time = AgentTime([plan.start(agent) for agent in range(scenario.agents.count)])
         self.invariants = Invariants(scenario.protocol.margin, scenario.tasks.lowest_return)
-        self.all: list[Observer] = [self.recorder, self.evaluator, self._agent_time, self.invariants]
+        self.all: list[Observer] = [
+            self.recorder,
+            self.evaluator,
+            self._lifelong,
+            self._agent_time,
+            self.invariants,
+        ]
         if scenario.faults or scenario.churn:
             self.all.append(self.recovery)
+
+    def _checkpoint(self, time: int, watch: str, returns: list[float]) -> None:
+        self.recorder.checkpoint(time, watch, returns)
+        self._lifelong.checkpoint(watch, returns)
 
     def figures(self, end: int, offered: int | None = None) -> dict[str, Any]:
         """Finish the tables, and give what was measured. `offered` is the driver's count of messages."""
@@ -47,6 +59,8 @@ class Observers:
         if offered is not None:
             self.invariants.settle(end, offered, messages)
         total = sum(kind["bytes"] for kind in messages.values())
+        control = [figures for kind, figures in messages.items() if kind not in PAYLOAD_KINDS]
+        control_bytes = sum(kind["bytes"] for kind in control)
         waits = np.asarray(recorder.query_to_mask) / SECOND
         median, p95 = np.percentile(waits, [50, 95]).tolist() if len(waits) else (None, None)
         return {
@@ -57,6 +71,7 @@ class Observers:
             "icr": icr,
             "mean_training_return": recorder.mean_training_return,
             "return_per_agent_time": self._agent_time.mean(end),
+            "lifelong": self._lifelong.figures(),
             "adoptions": counts["adopt"],
             "queries": {
                 "asked": counts["queries"],
@@ -66,9 +81,9 @@ class Observers:
             },
             "query_to_mask_s": {"count": len(waits), "median": median, "p95": p95},
             "bytes_total": total,
-            "bytes_control": total - messages["MTR"]["bytes"],
-            "bytes_masks": messages["MTR"]["bytes"],
-            "control_messages": sum(kind["sent"] for kind in messages.values()) - messages["MTR"]["sent"],
+            "bytes_control": control_bytes,
+            "bytes_masks": total - control_bytes,
+            "control_messages": sum(kind["sent"] for kind in control),
             "messages": messages,
             "messages_recorded": "all" if self.keeps_messages else "counts",
             "churn": self.recovery.of_churn() if self._scenario.churn else None,

@@ -24,6 +24,8 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
         "learner": label(scenario.learner.kind),
         "engine": learner.engine,
         "device": learner.device,
+        "device_reason": getattr(learner, "device_reason", None),
+        "batch": getattr(learner, "batch", 1),
         "seed": scenario.seed,
         "agents": scenario.agents.count,
         "tasks": scenario.tasks.total,

@@ -20,7 +20,7 @@ def check_consistency(scenario: Scenario) -> None:
 
 
 def check_agents(key: str, ids: Iterable[int], scenario: Scenario) -> None:
-    _check_range(key, ids, scenario.agents.count, "agent")
+    _check_range(key, ids, scenario.hosts, "agent")
 
 
 def _check_range(key: str, ids: Iterable[int], count: int, noun: str) -> None:
@@ -57,7 +57,7 @@ def _check_batches(scenario: Scenario) -> None:
         problem = f"{learner.minibatches} does not divide the batch ({an_iteration}). Write {nearest}."
         raise BadSetting("learner.minibatches", problem)
     queries, iterations = scenario.protocol.queries_per_slot, scenario.iterations_per_slot
-    if queries > iterations:
+    if queries > iterations and not scenario.is_baseline:
         problem = f"{queries} queries are more than a slot's {iterations} iterations. Write {iterations}."
         raise BadSetting("protocol.queries_per_slot", problem)
     total = scenario.agents.count * scenario.iterations_per_agent
@@ -79,7 +79,9 @@ def _check_ids(scenario: Scenario) -> None:
         "evaluation.watch": [int(watch) for watch in scenario.evaluation.watch if watch.isdecimal()],
     }
     for key, ids in agents_named.items():
-        check_agents(key, ids, scenario)
+        _check_range(
+            key, ids, scenario.hosts if key == "network.per_node" else scenario.agents.count, "agent"
+        )
     if isinstance(protocol.hubs, int) and protocol.hubs > scenario.agents.count:
         raise BadSetting("protocol.hubs", f"hubs are agents, so write at most {scenario.agents.count}.")
     orders = {f"curriculum.per_agent.{agent}": own for agent, own in scenario.curriculum.per_agent.items()}

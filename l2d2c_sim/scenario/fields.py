@@ -63,6 +63,10 @@ def lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def snake_case(value: Any) -> Any:
+    return lower_case(value).replace("-", "_").replace(" ", "_") if isinstance(value, str) else value
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, int | str) else value
 

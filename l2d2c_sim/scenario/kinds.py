@@ -6,7 +6,7 @@ from pydantic import BeforeValidator
 
 from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
 from l2d2c_sim.scenario import plugins
-from l2d2c_sim.scenario.fields import Section
+from l2d2c_sim.scenario.fields import Section, snake_case
 
 
 class Kinds:
@@ -28,7 +28,7 @@ class Kinds:
         if not isinstance(given, dict):
             return given
         if isinstance(name := given.get(self.key), str):
-            plain = name.strip().lower().replace("-", "_").replace(" ", "_").replace("neighbor", "neighbour")
+            plain = snake_case(name).replace("neighbor", "neighbour")
             return given | {self.key: plain if plain in self.sections else name}
         if "file" in self.sections and given.get("file") is not None:
             return {self.key: "file"} | given

@@ -2,10 +2,11 @@
 
 from math import inf
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.scenario.bundled import BUNDLED_FIT
 from l2d2c_sim.scenario.fields import (
     MAX_TASKS,
@@ -17,6 +18,7 @@ from l2d2c_sim.scenario.fields import (
     Probability,
     Section,
     Whole,
+    snake_case,
 )
 from l2d2c_sim.scenario.kinds import Kinds
 
@@ -136,17 +138,55 @@ class PPOSettings(LearnerShape):
     discount: Probability = 0.99
     gae_lambda: Probability = 0.99
     backbone_seed: Seed32 = 9157
-    new_mask: Annotated[Literal["random"], AnyCase] = "random"
 
 
-class MaskPPOSettings(PPOSettings):
+class MaskSettings(PPOSettings):
+    new_mask: Annotated[Literal["random", "linear_combination"], BeforeValidator(snake_case)] = "random"
+
+
+class MaskPPOSettings(MaskSettings):
     kind: Literal["mask_ppo"] = "mask_ppo"
     engine: Annotated[Literal["auto", "fused", "torch"], AnyCase] = "auto"
+    batch: Annotated[Count, Field(le=4096)] | None = None
+
+    @model_validator(mode="after")
+    def _only_torch_batches(self) -> Self:
+        if self.batch and self.engine != "torch":
+            raise BadSetting("batch", "only the torch engine trains jobs in batches. Write engine: torch.")
+        return self
 
 
-class SurrogateSettings(PPOSettings):
+class SurrogateSettings(MaskSettings):
     kind: Literal["surrogate"] = "surrogate"
     fit: Path = BUNDLED_FIT
+
+
+class BaselineSettings(PPOSettings):
+    """Of the learners that train the network's weights."""
+
+
+class PlainPPOSettings(BaselineSettings):
+    kind: Literal["ppo"] = "ppo"
+
+
+class EWCSettings(BaselineSettings):
+    kind: Literal["ppo_ewc"] = "ppo_ewc"
+    heads: Annotated[Literal["single", "multi"], AnyCase] = "single"
+    coefficient: Number = 100.0
+    decay: Probability = 0.5
+
+
+UpdateShare = Annotated[Probability, Field(gt=0, lt=1)]
+
+
+class DDPPOSettings(BaselineSettings):
+    kind: Literal["dd_ppo"] = "dd_ppo"
+    update_share: UpdateShare = 0.25
+
+
+class ImpalaSettings(BaselineSettings):
+    kind: Literal["impala"] = "impala"
+    update_share: UpdateShare = 0.25
 
 
 class ScriptedSettings(LearnerShape):
@@ -154,7 +194,15 @@ class ScriptedSettings(LearnerShape):
     script: dict[Whole, dict[Whole, Annotated[list[float], Field(min_length=1)]]] = {}
 
 
-LearnerSettings = MaskPPOSettings | SurrogateSettings | ScriptedSettings
-LEARNERS = Kinds("kind", MaskPPOSettings, SurrogateSettings, ScriptedSettings)
+LEARNERS = Kinds(
+    "kind",
+    MaskPPOSettings,
+    SurrogateSettings,
+    ScriptedSettings,
+    PlainPPOSettings,
+    EWCSettings,
+    DDPPOSettings,
+    ImpalaSettings,
+)
 TaskSettings = CTGraphTasks | MiniGridTasks | GymnasiumTasks
 SUITES = Kinds("suite", CTGraphTasks, MiniGridTasks, GymnasiumTasks)

@@ -25,6 +25,7 @@ from l2d2c_sim.scenario.kinds import Kinds
 from l2d2c_sim.scenario.learning import (
     LEARNERS,
     SUITES,
+    BaselineSettings,
     CTGraphTasks,
     LearnerShape,
     MaskPPOSettings,
@@ -119,6 +120,19 @@ class Scenario(Section):
     evaluation: Evaluation = Field(default_factory=Evaluation)
     record: Recording = Field(default_factory=Recording)
     expect: Annotated[Expect, BeforeValidator(gather_figures)] = Field(default_factory=Expect)
+
+    @property
+    def is_baseline(self) -> bool:
+        return isinstance(self.learner, BaselineSettings)
+
+    @property
+    def composes_masks(self) -> bool:
+        return isinstance(self.learner, MaskPPOSettings) and self.learner.new_mask == "linear_combination"
+
+    @property
+    def hosts(self) -> int:
+        """The machines that run a node: the agents, and after them IMPALA's learner."""
+        return self.agents.count + (self.learner.kind == "impala")
 
     @property
     def iterations_per_slot(self) -> int:

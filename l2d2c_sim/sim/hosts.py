@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from l2d2c_sim.agent.agent import Agent, Memory
+from l2d2c_sim.agent.agent import Memory
+from l2d2c_sim.agent.nodes import make_node
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.masks import Mask
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
-from l2d2c_sim.core.records import Record
+from l2d2c_sim.core.records import Record, Trained
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.plan.plan import Plan
@@ -41,15 +42,15 @@ class Hosts:
         self._invariants = invariants
         self._after_iteration = after_iteration
         self._encoding = plan.scenario.protocol.mask_encoding
-        self._nodes: list[Node | None] = [None] * plan.scenario.agents.count
-        self._lives = [0] * plan.scenario.agents.count  # changes when an agent goes down
+        self._nodes: list[Node | None] = [None] * plan.scenario.hosts
+        self._lives = [0] * plan.scenario.hosts  # changes when an agent goes down
 
     def boot(self, agent: int, via: Sequence[int] = ()) -> None:
         if agent not in self.memories:
             self.memories[agent] = Memory(self._plan.membership(agent, via))
         memory = self.memories[agent]
         memory.incarnation = self._lives[agent]
-        node = self._nodes[agent] = Agent(self._plan.place(agent), self._plan.timetable, memory)
+        node = self._nodes[agent] = make_node(self._plan, agent, memory)
         self._act(agent, node.start(self._clock.now))
 
     def halt(self, agent: int, graceful: bool) -> None:
@@ -120,8 +121,10 @@ class Hosts:
         agent, life = event.value
         if node := self._living(agent, life):
             self.audit(agent)
-            self._act(agent, node.job_done(self._clock.now, self._jobs.collect(agent)))
-            self._after_iteration(agent)
+            actions = node.job_done(self._clock.now, self._jobs.collect(agent))
+            self._act(agent, actions)
+            if Trained in map(type, actions):  # a baseline's job may be only a part of an iteration
+                self._after_iteration(agent)
 
     def _through_the_wire(self, mask: Mask) -> Mask:
         """Encoding what was decoded loses nothing more, so this is needed once for a mask."""

@@ -7,24 +7,40 @@ from l2d2c_sim.learning.learner import Learner
 
 
 class JobPool:
-    """Each agent has at most one job. With several workers, the pending ones overlap on threads."""
+    """Each agent has at most one job. The pending ones overlap on threads, or are trained as one batch."""
 
     def __init__(self, learner: Learner, workers: int) -> None:
-        self._learner = learner
-        self._threads = None if learner.inline or workers == 1 else ThreadPoolExecutor(workers, "learner")
-        self._pending: dict[int, Job | Future[list[Outcome]]] = {}
+        self._learner, self._batch = learner, getattr(learner, "batch", 1)
+        is_serial = learner.inline or workers == 1 or self._batch > 1
+        self._threads = None if is_serial else ThreadPoolExecutor(workers, "learner")
+        self._running: dict[int, Future[list[Outcome]]] = {}
+        self._waiting: dict[int, Job] = {}
+        self._ready: dict[int, Outcome] = {}
 
     def submit(self, job: Job) -> None:
-        self._pending[job.agent] = self._threads.submit(self._learner.train, [job]) if self._threads else job
+        if self._threads:
+            self._running[job.agent] = self._threads.submit(self._learner.train, [job])
+        else:
+            self._waiting[job.agent] = job
 
     def collect(self, agent: int) -> Outcome:
-        pending = self._pending.pop(agent)
-        return (self._learner.train([pending]) if isinstance(pending, Job) else pending.result())[0]
+        if self._threads:
+            return self._running.pop(agent).result()[0]
+        if self._batch == 1:
+            return self._learner.train([self._waiting.pop(agent)])[0]
+        if agent in self._waiting:
+            # An agent's seat in a batch is fixed. Each seat goes to the job that has waited longest.
+            seated = {other % self._batch: other for other in (*reversed(self._waiting), agent)}
+            jobs = [self._waiting.pop(other) for other in seated.values()]
+            self._ready.update(zip((job.agent for job in jobs), self._learner.train(jobs), strict=True))
+        return self._ready.pop(agent)
 
     def discard(self, agent: int) -> None:
-        if isinstance(pending := self._pending.pop(agent, None), Future):
-            pending.cancel()
+        self._waiting.pop(agent, None)
+        self._ready.pop(agent, None)
+        if running := self._running.pop(agent, None):
+            running.cancel()
 
-    def close(self) -> None:
+    def close(self, wait: bool) -> None:
         if self._threads:
-            self._threads.shutdown(cancel_futures=True)
+            self._threads.shutdown(wait, cancel_futures=True)

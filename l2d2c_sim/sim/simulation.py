@@ -1,6 +1,7 @@
 """One simulated run, from time 0 until the last message has landed."""
 
 import gc
+import sys
 from collections.abc import Callable, Sequence
 
 from l2d2c_sim.core.records import Observer
@@ -66,7 +67,7 @@ class Simulation:
             self._clock.run()
         finally:
             gc.set_threshold(*thresholds)
-            self._jobs.close()
+            self._jobs.close(wait=sys.exception() is None)  # a first job may be compiling for many seconds
         for agent in self.hosts.memories:
             self.hosts.audit(agent)
         end = max(self._stopped, self.hosts.transport.last_activity)

@@ -11,9 +11,12 @@ from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.network.sharing import PACKET_BYTES, Flow, queue_packet
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.protocol.messages import BYE, IDQ, MTR, Message
+from l2d2c_sim.protocol.parcels import Bulk
 from l2d2c_sim.protocol.wire import frame, mask_frame_size
 from l2d2c_sim.results.message_log import CANCELLED, DELIVERED, DROPPED, FAULT, LOSS, REFUSED, MessageLog
 from l2d2c_sim.sim.clock import Clock, Event
+
+_CARRIERS = MTR, Bulk
 
 
 class Host(Protocol):
@@ -46,7 +49,7 @@ class Transport:
         self._query_drop = scenario.network.query_drop
         self._query_draws = Draws(scenario.seed, "query_drop")
         self._loss_draws = Draws(scenario.seed, "loss")
-        self._lossy_sends = [0] * scenario.agents.count
+        self._lossy_sends = [0] * scenario.hosts
         self._flows: dict[Flow, None] = {}
 
     def send(self, sender: int, message: Message, receivers: Sequence[int]) -> None:
@@ -54,8 +57,9 @@ class Transport:
             return
         fabric, now = self._fabric, self._clock.now
         data = frame(message)
-        is_mask = type(message) is MTR
-        size = (mask_frame_size(data, self._mask_bytes) if is_mask else len(data)) + self._overhead
+        is_mask = isinstance(message, _CARRIERS)
+        carried = message.parcel.size if isinstance(message, Bulk) else self._mask_bytes
+        size = (mask_frame_size(data, carried) if is_mask else len(data)) + self._overhead
         kind = self._log.posted(type(message), data)
         posting = Posting(message, sender, now, fabric.epoch, kind, getattr(message, "task", -1), size)
         if self._query_drop and isinstance(message, IDQ):
@@ -121,7 +125,7 @@ class Transport:
             posting, receiver, route, fate = flow.cargo
             if fate == DELIVERED and self._broke(posting, receiver, route):
                 fate = FAULT
-            is_mask = isinstance(posting.message, MTR)
+            is_mask = isinstance(posting.message, _CARRIERS)
             count = self._fabric.count_mask if is_mask else self._fabric.count_control
             count(posting.sender, route, posting.size - flow.bytes_left, fate in (LOSS, DROPPED))
             if fate == DELIVERED:

@@ -133,11 +133,21 @@ class Design:
             name=name,
             settings=json.dumps(settings),
             files={name: self._read(path) for name, path in files.items()},
-            device="cpu" if is_stand_in and self._device == "cuda" else self._device,
+            device="cpu"
+            if (is_stand_in or plan.scenario.is_baseline) and self._device == "cuda"
+            else self._device,
             makers=code_of(plan),
-            cost=_START + plan.iterations * iteration + plan.queries * _QUERY,
+            cost=_START + plan.iterations * iteration + plan.messages * _QUERY,
         )
-        learning = json.dumps([settings["learner"], settings["tasks"], cell.inputs])
+        learning = json.dumps(
+            [
+                settings["learner"],
+                settings["tasks"],
+                plan.scenario.agents.count,
+                plan.scenario.iterations_per_agent,
+                cell.inputs,
+            ]
+        )
         if learning not in self._engines:
             try:
                 self._engines[learning] = self._engine_of(cell)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.masks import Handle, Mask
-from l2d2c_sim.core.records import Note, Trained
+from l2d2c_sim.core.records import PAYLOAD_KINDS, Note, Trained
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.results.agent_time import AgentTime
 from l2d2c_sim.results.run import Run, load
@@ -45,7 +45,13 @@ def measure(folder: Path, group: Group, agent: int | None) -> Measured:
     training = run.table("training", ["time_s", "agent", "slot", "iteration", "mean_return"])
     unmet = [expectation for expectation in summary.get("expectations") or () if not expectation["met"]]
     figures = dict(
-        _dotted({key: summary[key] for key in summary if key not in ("name", "expectations", "warnings")})
+        _dotted(
+            {
+                key: summary[key]
+                for key in summary
+                if key not in ("name", "device_reason", "expectations", "warnings")
+            }
+        )
     )
     asked = summary.get("queries", {}).get("asked")
     figures["control_per_query"] = summary["control_messages"] / asked if asked else None
@@ -90,7 +96,8 @@ def _in_window(
         "icr": {watch: curve.mean(start, last) for watch, curve in icr.items()},
         "per_agent": {kind: float(sent.get(kind, 0)) / summary["agents"] for kind in summary["messages"]},
         "bytes_per_agent": float(size.sum()) / summary["agents"],
-        "control_bytes_per_agent": float(size.drop("MTR", errors="ignore").sum()) / summary["agents"],
+        "control_bytes_per_agent": float(size.drop([*PAYLOAD_KINDS], errors="ignore").sum())
+        / summary["agents"],
     }
 
 

@@ -13,15 +13,49 @@ import torch
 
 from l2d2c_sim.learning import compiled
 from l2d2c_sim.learning.backbone import Backbone
-from l2d2c_sim.learning.engine import RMS_DECAY, Batch, Rules
+from l2d2c_sim.learning.batched.update import Definition, Samples
+from l2d2c_sim.learning.composition import Composition
+from l2d2c_sim.learning.engine import Batch, Diagnostics, Rules
 from l2d2c_sim.learning.fused.engine import FusedEngine
-from l2d2c_sim.learning.torch_engine import TorchEngine
+from l2d2c_sim.learning.fused.trainer import update_composed
 
 PAPER = [(200, 144), (200, 200), (200, 200), (3, 200), (1, 200)]
 ODD = [(37, 21), (5, 37), (4, 5), (1, 5)]
 MANY_ACTIONS = [(16, 32), (32, 16), (1, 16)]
 NARROW = [(1, 3), (2, 1), (1, 1)]
 RULES = Rules(minibatches=1, learning_rate=1e-3, entropy=0.05, clip=0.1, value_weight=0.5, gradient_clip=1e3)
+
+
+def batched(*arrays):
+    return [torch.tensor(array)[None] for array in arrays]
+
+
+class Autograd:
+    """The definition on a batch of one job, with the methods of a fused network."""
+
+    def __init__(self, backbone, rules):
+        self.definition, self._size = Definition(backbone, rules, torch.device("cpu")), backbone.size
+
+    def optimiser(self, mean_squares=None):
+        return batched(np.zeros(self._size, np.float32) if mean_squares is None else mean_squares)
+
+    def network(self, scores):
+        self._scores = batched(scores)
+        return self
+
+    def predict(self, observations):
+        return [each[0].numpy() for each in self.definition.predict(*self._scores, *batched(observations))]
+
+    def update(self, batch, orders, optimiser):
+        measured = self.definition.update(self._scores, optimiser, samples_of(batch), *batched(orders))
+        return Diagnostics(*measured[0].tolist())
+
+    def scores(self):
+        return self._scores[0][0].numpy()
+
+
+def samples_of(batch):
+    return Samples(*batched(batch.observations[batch.shown], *batch[2:]))
 
 
 class Case:
@@ -31,7 +65,7 @@ class Case:
         self.random = random = np.random.default_rng(steps + distinct)
         self.backbone = Backbone(shapes, seed=1)
         self.scores = self.backbone.new_mask(2)
-        self.fused, self.torch = FusedEngine(self.backbone, rules), TorchEngine(self.backbone, rules, "cpu")
+        self.fused, self.torch = FusedEngine(self.backbone, rules), Autograd(self.backbone, rules)
         self.mean_squares = (10 ** random.uniform(-7, -3, self.backbone.size)).astype(np.float32)
 
         observations = random.normal(size=(distinct, shapes[0][1])).astype(np.float32)
@@ -48,9 +82,7 @@ class Case:
         return np.array([self.random.permutation(len(self.batch.shown)) for _ in range(epochs)])
 
     def compare(self, epochs=1, updates=1):
-        fused_state = self.fused.optimiser()
-        fused_state.squares[:] = self.fused.layout.by_row(self.mean_squares / (1 - RMS_DECAY))
-        torch_state = [torch.tensor(layer) for layer in self.backbone.layers(self.mean_squares).values()]
+        fused_state, torch_state = (each.optimiser(self.mean_squares) for each in (self.fused, self.torch))
         fused, autograd = self.fused.network(self.scores), self.torch.network(self.scores)
         for _ in range(updates):
             orders = self.orders(epochs)
@@ -111,19 +143,59 @@ def test_the_other_vector_width_agrees_too():
     subprocess.run([sys.executable, "-c", program, __file__, str(24 - compiled.LANES)], check=True)
 
 
-def test_the_definitions_step_is_pytorchs_rmsprop():
-    case = Case(ODD, steps=20, distinct=20)
-    network, state = case.torch.network(case.scores), case.torch.optimiser()
-    copies = [layer.detach().clone() for layer in network._scores]
-    reference = torch.optim.RMSprop(copies, lr=RULES.learning_rate, alpha=0.99, eps=1e-8)
+def test_the_definitions_step_is_pytorchs_clipping_and_rmsprop():
+    case = Case(ODD, steps=20, distinct=20, rules=RULES._replace(gradient_clip=5.0))
+    scores, state, copy = batched(case.scores), case.torch.optimiser(), torch.tensor(case.scores)
+    reference = torch.optim.RMSprop([copy], lr=RULES.learning_rate, alpha=0.99, eps=1e-8)
     for size in (1e-8, 1.0, 0.1):
-        for layer, copy in zip(network._scores, copies, strict=True):
-            layer.grad = torch.tensor(case.random.normal(0, size, layer.shape), dtype=torch.float32)
-            copy.grad = layer.grad.clone()
-        with torch.no_grad():
-            network._step(state)
+        copy.grad = torch.tensor(case.random.normal(0, size, copy.shape), dtype=torch.float32)
+        case.torch.definition.step(scores, state, (copy.grad[None],))
+        torch.nn.utils.clip_grad_norm_(copy, 5.0)
         reference.step()
-    assert all(map(torch.equal, network._scores, copies))
+    torch.testing.assert_close(scores[0][0], copy, rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("shapes", [PAPER, ODD])
+def test_the_gradient_and_the_update_of_equation_1_agree(shapes):
+    case = Case(shapes, steps=40, distinct=30, rules=RULES._replace(minibatches=2, gradient_clip=0.05))
+    composition = Composition(
+        case.backbone, case.scores, [(task, case.backbone.new_mask(task)) for task in (5, 7)]
+    )
+    composition.logits[:] = case.random.normal(size=composition.logits.shape)
+    for squares in composition.squares:
+        squares[:] = case.mean_squares[: len(squares)]
+    definition, samples, orders = case.torch.definition, samples_of(case.batch), case.orders(1)
+    parameters, squares = batched(*composition.parameters), batched(*composition.squares)
+    (others,) = batched(np.stack(composition.others))
+    network = case.fused.network(composition.scores())
+
+    leaves = [each.clone().requires_grad_() for each in parameters]
+    expected = torch.autograd.grad(
+        definition.loss(definition.compose(*leaves, others), samples)[0].sum(), leaves
+    )
+    ours = composition.pull_back(network.gradient(case.batch, orders[0], np.zeros(6)))
+    for own, theirs in zip(ours, expected, strict=True):
+        np.testing.assert_allclose(own, theirs[0], rtol=0, atol=2e-5 * theirs.abs().max().item())
+
+    before = [each.copy() for each in composition.parameters]
+    measured = definition.update(parameters, squares, samples, *batched(orders), others)[0].tolist()
+    assert update_composed(network, composition, case.batch, orders) == pytest.approx(measured, 1e-4, 1e-6)
+    for own, theirs, old in zip(composition.parameters, parameters, before, strict=True):
+        moved = np.abs(own - old).max()
+        assert moved > 1e-5
+        np.testing.assert_allclose(own, theirs[0], rtol=0, atol=1e-3 * moved + 2e-7)
+
+
+@pytest.mark.parametrize("shapes", [PAPER, ODD, NARROW])
+def test_the_gradient_of_plain_weights_agrees(shapes):
+    """A mask that is all on leaves the backbone, and a score's gradient is its weight's times the weight."""
+    case = Case(shapes, steps=20, distinct=13)
+    weights, (scores,) = case.backbone.weights(), batched(np.ones_like(case.scores))
+    loss, _ = case.torch.definition.loss(scores.requires_grad_(), samples_of(case.batch))
+    expected = torch.autograd.grad(loss.sum(), scores)[0][0].numpy() / weights
+    network = FusedEngine(case.backbone, RULES, masked=False).network(weights)
+    gradient = network.gradient(case.batch, case.orders(1)[0], np.zeros(6))
+    np.testing.assert_allclose(gradient, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("engine", ["fused", "torch"])

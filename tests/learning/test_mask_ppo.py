@@ -22,7 +22,7 @@ FIRST = Job(agent=0, number=0, task=1, mask=None, state=None, seed=2**64 - 1, ma
 both_engines = pytest.mark.parametrize("engine", ["fused", "torch"])
 
 
-def make(tasks=None, device="auto", **settings):
+def make(tasks=None, device="cpu", **settings):
     return MaskPPO(MaskPPOSettings(**settings), CTGraphTasks(**tasks or {}), device)
 
 
@@ -116,7 +116,8 @@ def test_the_optimiser_and_the_episodes_last_a_slot_and_survive_adoption(engine)
             "optimiser": learner._trainer.optimiser(),
             "episodes": Episodes.begin(learner.suite.table(1), 4),
         }
-        job = replace(job, state=job.state._replace(**{part: new[part] for part in renew}))
+        for part in renew:
+            setattr(job.state, part, new[part])
         return result(learner, replace(job, **changes), iterations=1)
 
     assert second(adopted=True) == second()
@@ -159,8 +160,8 @@ TASK_CHANGES = {"depth": 3, "branching": 3, "wait_probability": 0.5, "image_seed
 
 
 def test_no_setting_is_left_untested():
-    single_valued = {"kind", "new_mask", "suite"}
-    assert set(MaskPPOSettings.model_fields) - single_valued == {*CHANGES, "engine"}
+    single_valued, tested_apart = {"kind", "suite"}, {"engine", "batch", "new_mask"}
+    assert set(MaskPPOSettings.model_fields) - single_valued == {*CHANGES, *tested_apart}
     assert set(CTGraphTasks.model_fields) - single_valued == {*TASK_CHANGES, "count"}
 
 
@@ -208,7 +209,6 @@ def test_auto_is_the_fused_engine_on_a_cpu():
     [
         ({"device": "cuda"}, "no CUDA device"),
         ({"device": "cuda", "engine": "fused"}, "only on a CPU"),
-        ({"device": "tpu"}, "auto, cpu and cuda"),
         ({"rollout": 8}, "more than an iteration's 32 steps"),
     ],
 )
@@ -225,7 +225,7 @@ import l2d2c_sim.learning.sizes
 assert not {"numba", "torch", "gymnasium"} & set(sys.modules)
 from l2d2c_sim.learning.mask_ppo import Job, MaskPPO
 from l2d2c_sim.scenario.learning import CTGraphTasks, MaskPPOSettings
-learner = MaskPPO(MaskPPOSettings(), CTGraphTasks(), "auto")
+learner = MaskPPO(MaskPPOSettings(), CTGraphTasks())
 job = Job(agent=0, number=0, task=0, mask=None, state=None, seed=0, mask_seed=1)
 learner.evaluate(learner.train([job])[0].payload, 0, 1, 0)
 assert not {"torch", "gymnasium", "pandas"} & set(sys.modules)

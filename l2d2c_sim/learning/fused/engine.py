@@ -1,11 +1,11 @@
-"""The fused kernels behind the engine interface."""
+"""The fused kernels as a network that predicts and learns."""
 
 from collections import deque
 
 import numpy as np
 
 from l2d2c_sim.learning.backbone import Backbone
-from l2d2c_sim.learning.engine import Batch, Diagnostics, Rules
+from l2d2c_sim.learning.engine import RMS_DECAY, Batch, Diagnostics, Rules
 from l2d2c_sim.learning.fused import masks, passes, ppo
 from l2d2c_sim.learning.fused.layout import Layout, aligned
 from l2d2c_sim.learning.fused.rmsprop import Optimiser
@@ -21,37 +21,38 @@ class _Room:
     def __init__(self, layout: Layout) -> None:
         self.weights = layout.weights()
         self.work = layout.work(GROUP)
-        self.gradient = aligned(0, np.float32)  # only minibatches of several groups need one
+        self.gradient = aligned(0, np.float32)  # a network that only predicts needs none
 
 
 class FusedEngine:
-    def __init__(self, backbone: Backbone, rules: Rules) -> None:
-        self.layout = Layout(backbone)
+    def __init__(self, backbone: Backbone, rules: Rules, masked: bool = True) -> None:
+        self.layout = Layout(backbone, masked)
         self.rules = rules
         self._spare: deque[_Room] = deque(maxlen=_SPARE_ROOMS)
 
     def network(self, scores: np.ndarray) -> "FusedNetwork":
-        size = self.layout.flat_size
-        if scores.shape != (size,) or scores.dtype != np.float32:
-            raise ValueError(f"Expected {size:,} float32 scores, not {scores.shape} of {scores.dtype}.")
         return FusedNetwork(self.layout, self.rules, scores, self._spare)
 
-    def optimiser(self) -> Optimiser:
-        return Optimiser.at_zero(self.layout.size)
+    def optimiser(self, mean_squares: np.ndarray | None = None) -> Optimiser:
+        """RMSprop's state, by default at zero. Updates change it in place."""
+        optimiser = Optimiser.at_zero(self.layout.size)
+        if mean_squares is not None:
+            optimiser.squares[:] += self.layout.by_row(mean_squares / np.float32(1 - RMS_DECAY))
+        return optimiser
 
 
 class FusedNetwork:
     """Has its room to itself while it lives, so any number of them can run at once."""
 
     def __init__(self, layout: Layout, rules: Rules, scores: np.ndarray, spare: deque[_Room]) -> None:
+        self.rules = rules
         self._layout = layout
-        self._rules = rules
         self._spare = spare
         try:
             self._room = spare.pop()
         except IndexError:
             self._room = _Room(layout)
-        masks.load(self._room.weights, _plain(scores))
+        self.load(scores)
 
     def __del__(self) -> None:
         if hasattr(self, "_room"):  # not if making it was interrupted
@@ -63,21 +64,40 @@ class FusedNetwork:
         passes.predict(self._room.weights, self._room.work, self._checked(observations), log_policies, values)
         return log_policies, values
 
+    def load(self, scores: np.ndarray) -> None:
+        size = self._layout.flat_size
+        if scores.shape != (size,) or scores.dtype != np.float32:
+            raise ValueError(f"Expected {size:,} float32 scores, not {scores.shape} of {scores.dtype}.")
+        masks.load(self._room.weights, _plain(scores))
+
     def update(self, batch: Batch, orders: np.ndarray, optimiser: Optimiser) -> Diagnostics:
-        room, rules = self._room, self._rules
-        batch = batch._replace(observations=self._checked(batch.observations))
-        most_distinct = min(len(batch.observations), -(-orders.shape[1] // rules.minibatches))
-        if most_distinct > GROUP * len(room.work.signals):
-            room.work = self._layout.work(most_distinct)
-            room.gradient = aligned(self._layout.size, np.float32)
-        totals = np.zeros(len(Diagnostics._fields))
+        """Mask-PPO. Each row of `orders` is an epoch's steps, cut into minibatches of nearly equal size."""
+        room, rules, totals = self._room, self.rules, np.zeros(len(Diagnostics._fields))
+        batch = self._prepared(batch, -(-orders.shape[1] // rules.minibatches))
         ppo.update(room.weights, room.work, optimiser, rules, batch, orders, room.gradient, totals)
         return Diagnostics(*(totals / (len(orders) * rules.minibatches)).tolist())
 
+    def gradient(self, batch: Batch, steps: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """Of the loss on these steps. Their diagnostics, but for its norm, are added to `totals`."""
+        room, batch = self._room, self._prepared(batch, len(steps))
+        ppo.differentiate(room.weights, room.work, self.rules, batch, steps, room.gradient, totals)
+        return self._flat(room.gradient)
+
     def scores(self) -> np.ndarray:
+        return self._flat(self._room.weights.scores)
+
+    def _flat(self, by_row: np.ndarray) -> np.ndarray:
         flat = np.empty(self._layout.flat_size, np.float32)
-        masks.save(self._room.weights, flat)
+        masks.save(self._room.weights, by_row, flat)
         return flat
+
+    def _prepared(self, batch: Batch, minibatch: int) -> Batch:
+        room, most_distinct = self._room, min(len(batch.observations), minibatch)
+        if most_distinct > GROUP * len(room.work.signals):
+            room.work = self._layout.work(most_distinct)
+        if not len(room.gradient):
+            room.gradient = aligned(self._layout.size, np.float32)
+        return batch._replace(observations=self._checked(batch.observations))
 
     def _checked(self, observations: np.ndarray) -> np.ndarray:
         """The kernels check no index."""

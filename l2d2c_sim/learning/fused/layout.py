@@ -63,11 +63,17 @@ class Work(NamedTuple):
 
 
 class Layout:
-    def __init__(self, backbone: Backbone) -> None:
+    """Unless `masked`, the "scores" are the weights themselves: signs and magnitudes 1, float strips."""
+
+    def __init__(self, backbone: Backbone, masked: bool) -> None:
         *hidden, (actions, last_hidden), _ = backbone.shapes
         layers, flat, start, unit = [], 0, 0, 0
         for outputs, inputs in [*hidden, (actions + 1, last_hidden)]:
-            width, height, magnitude = _padded(inputs), _padded(outputs), weight_magnitude(inputs)
+            width, height, magnitude = (
+                _padded(inputs),
+                _padded(outputs),
+                weight_magnitude(inputs) if masked else 1,
+            )
             layers.append((inputs, outputs, width, height, flat, start, unit, unit + width, magnitude))
             flat, start, unit = flat + outputs * inputs, start + width * height, unit + width
         self.layers = np.array(layers, _LAYER)
@@ -76,7 +82,9 @@ class Layout:
         self.flat_size = flat
         self.size = start
         self.units = unit + _padded(actions + 1)
-        self._signs = self.by_row(backbone.signs, padding=0)
+        self._signs = self.by_row(backbone.signs if masked else np.ones_like(backbone.signs), padding=0)
+        self._strips: type = np.int8 if masked else np.float32
+        self._padding = PADDING if masked else 0.0
 
     def by_row(self, flat: np.ndarray, padding: float = PADDING) -> np.ndarray:
         rows = aligned(self.size, flat.dtype.type, padding)
@@ -87,8 +95,10 @@ class Layout:
 
     def weights(self) -> Weights:
         """Room for a mask."""
-        forward, backward = aligned(2 * self.size, np.int8).reshape(2, -1)
-        return Weights(self.layers, self._signs, aligned(self.size, np.float32, PADDING), forward, backward)
+        forward, backward = aligned(2 * self.size, self._strips).reshape(2, -1)
+        return Weights(
+            self.layers, self._signs, aligned(self.size, np.float32, self._padding), forward, backward
+        )
 
     def work(self, observations: int) -> Work:
         """Room for so many observations at once."""

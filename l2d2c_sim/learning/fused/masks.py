@@ -27,11 +27,12 @@ def load(weights: Weights, flat: np.ndarray) -> None:
 
 
 @kernel
-def save(weights: Weights, flat: np.ndarray) -> None:
+def save(weights: Weights, by_row: np.ndarray, flat: np.ndarray) -> None:
+    """Signed scores, or their gradient, as the plain ones."""
     for layer in weights.layers:
         for row in range(layer.outputs):
             start, target = layer.start + row * layer.width, layer.flat + row * layer.inputs
-            _copy_signed(weights.scores, start, flat, target, weights.signs, start, layer.inputs)
+            _copy_signed(by_row, start, flat, target, weights.signs, start, layer.inputs)
 
 
 @inlined

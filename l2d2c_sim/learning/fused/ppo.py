@@ -5,11 +5,12 @@ errors. So a minibatch sends each distinct observation through once, with its st
 """
 
 from math import exp, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from l2d2c_sim.learning.compiled import kernel, routine
-from l2d2c_sim.learning.engine import Batch, Rules
+from l2d2c_sim.learning.engine import CLIP_EPSILON, Batch, Rules
 from l2d2c_sim.learning.fused import gradients, rmsprop
 from l2d2c_sim.learning.fused import vectors as v
 from l2d2c_sim.learning.fused.layout import Weights, Work, place
@@ -18,8 +19,17 @@ from l2d2c_sim.learning.fused.rmsprop import Optimiser
 from l2d2c_sim.learning.fused.vectors import GROUP, LANES
 
 # The order of Diagnostics' fields.
-_POLICY_LOSS, _VALUE_LOSS, _ENTROPY, _APPROX_KL, _CLIP_FRACTION, _GRADIENT_NORM = range(6)
+_POLICY_LOSS, _VALUE_LOSS, _ENTROPY, _APPROX_KL, _CLIP_FRACTION, GRADIENT_NORM = range(6)
 _NONE = -1
+
+
+class _Lists(NamedTuple):
+    """The steps of each observation form a linked list, from `latest` through `earlier`."""
+
+    latest: np.ndarray
+    earlier: np.ndarray
+    distinct: np.ndarray
+    log_policy: np.ndarray
 
 
 @kernel
@@ -34,45 +44,76 @@ def update(
     totals: np.ndarray,
 ) -> None:
     """Changes the scores and the optimiser, and adds each minibatch's diagnostics to `totals`."""
-    layers, length, heads = weights.layers, orders.shape[1], weights.layers[-1].first_output
-    # The steps of each observation form a linked list, from `latest` through `earlier`.
-    latest = np.full(len(batch.observations), _NONE, np.int64)
-    earlier, distinct = np.empty(len(batch.shown), np.int64), np.empty(length, np.int64)
-    log_policy = np.empty(layers[-1].outputs - 1, np.float32)
-
+    layers, length, lists = weights.layers, orders.shape[1], _make_lists(weights, batch)
     for minibatch in range(len(orders) * rules.minibatches):
         epoch, index = minibatch // rules.minibatches, minibatch % rules.minibatches
         first, last = index * length // rules.minibatches, (index + 1) * length // rules.minibatches
-        count = 0
-        for position in range(first, last):
-            step = orders[epoch, position]
-            shown = batch.shown[step]
-            if latest[shown] == _NONE:
-                distinct[count] = shown
-                count += 1
-            earlier[step], latest[shown] = latest[shown], step
-
-        groups, size = -(-count // GROUP), last - first
-        for group in range(groups):
-            chosen = distinct[group * GROUP : min((group + 1) * GROUP, count)]
-            forward(weights, work, group, batch.observations, chosen)
-            signals, errors = work.signals[group], work.errors[group]
-            for at in range(place(heads), len(errors), LANES):
-                v.store(errors, at, v.splat(0.0))
-            for member, shown in enumerate(chosen):
-                value = read_heads(signals[member * LANES :], heads, log_policy)
-                own_errors = errors[place(heads) + member * LANES :]
-                _loss(log_policy, value, rules, batch, latest[shown], earlier, size, own_errors, totals)
-                latest[shown] = _NONE
-            backward(weights, work, group, len(chosen))
-
-        if groups > 1:
-            stored, norm = gradient, sqrt(gradients.store(layers, work, groups, gradient))
+        count = _propagate(weights, work, rules, batch, orders[epoch][first:last], lists, totals)
+        if count > GROUP:
+            stored, norm = gradient, sqrt(gradients.store(layers, work, -(-count // GROUP), gradient))
         else:
             stored, norm = gradient[:0], sqrt(gradients.squared_norm(layers, work, count))
-        totals[_GRADIENT_NORM] += norm
-        scale = min(1.0, rules.gradient_clip / (norm + 1e-6))  # as torch's clip_grad_norm_
+        totals[GRADIENT_NORM] += norm
+        scale = min(1.0, rules.gradient_clip / (norm + CLIP_EPSILON))
         rmsprop.step(weights, work, optimiser, stored, scale, rules.learning_rate, minibatch % 2 == 1)
+
+
+@kernel
+def differentiate(
+    weights: Weights,
+    work: Work,
+    rules: Rules,
+    batch: Batch,
+    steps: np.ndarray,
+    gradient: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Writes one minibatch's gradient by row, and adds to `totals` all diagnostics but its norm."""
+    count = _propagate(weights, work, rules, batch, steps, _make_lists(weights, batch), totals)
+    for at in range(0, len(gradient), LANES):
+        v.store(gradient, at, v.splat(0.0))
+    gradients.store(weights.layers, work, -(-count // GROUP), gradient)
+
+
+@kernel
+def _make_lists(weights: Weights, batch: Batch) -> _Lists:
+    earlier, distinct = np.empty(len(batch.shown), np.int64), np.empty(len(batch.shown), np.int64)
+    log_policy = np.empty(weights.layers[-1].outputs - 1, np.float32)
+    return _Lists(np.full(len(batch.observations), _NONE, np.int64), earlier, distinct, log_policy)
+
+
+@routine
+def _propagate(
+    weights: Weights,
+    work: Work,
+    rules: Rules,
+    batch: Batch,
+    steps: np.ndarray,
+    lists: _Lists,
+    totals: np.ndarray,
+) -> int:
+    """Fills in a minibatch's signals and errors, and gives the number of its distinct observations."""
+    latest, earlier, distinct, log_policy = lists
+    heads, count = weights.layers[-1].first_output, 0
+    for step in steps:
+        shown = batch.shown[step]
+        if latest[shown] == _NONE:
+            distinct[count] = shown
+            count += 1
+        earlier[step], latest[shown] = latest[shown], step
+    for group in range(-(-count // GROUP)):
+        chosen = distinct[group * GROUP : min((group + 1) * GROUP, count)]
+        forward(weights, work, group, batch.observations, chosen)
+        signals, errors = work.signals[group], work.errors[group]
+        for at in range(place(heads), len(errors), LANES):
+            v.store(errors, at, v.splat(0.0))
+        for member, shown in enumerate(chosen):
+            value = read_heads(signals[member * LANES :], heads, log_policy)
+            own_errors = errors[place(heads) + member * LANES :]
+            _loss(log_policy, value, rules, batch, latest[shown], earlier, len(steps), own_errors, totals)
+            latest[shown] = _NONE
+        backward(weights, work, group, len(chosen))
+    return count
 
 
 @routine

@@ -17,7 +17,7 @@ from l2d2c_sim.learning.fused.masks import threshold
 from l2d2c_sim.learning.fused.vectors import GROUP, LANES
 
 # Roots are estimated from their reciprocals, so no square may be 0. This one's root vanishes beside epsilon.
-_FLOOR = 1e-32
+FLOOR = 1e-32
 # The state leaves out the factor (1 − decay). Dividing epsilon and the rate by its root makes up for that.
 _ROOT = (1 - RMS_DECAY) ** 0.5
 _HIGHEST_BOOST = 16.0
@@ -29,7 +29,7 @@ class Optimiser(NamedTuple):
 
     @classmethod
     def at_zero(cls, size: int) -> "Optimiser":
-        return cls(aligned(size, np.float32, _FLOOR), np.ones(1))
+        return cls(aligned(size, np.float32, FLOOR), np.ones(1))
 
 
 @routine
@@ -81,7 +81,7 @@ def _age(optimiser: Optimiser) -> float:
     if boost[0] > _HIGHEST_BOOST:
         decay = v.splat(1 / (boost[0] * boost[0]))
         for at in range(0, len(squares), LANES):
-            v.store(squares, at, v.multiply_add(v.load(squares, at), decay, v.splat(_FLOOR)))
+            v.store(squares, at, v.multiply_add(v.load(squares, at), decay, v.splat(FLOOR)))
         boost[0] = 1
     boost[0] /= RMS_DECAY**0.5
     return boost[0]

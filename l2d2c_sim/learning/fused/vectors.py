@@ -50,7 +50,9 @@ def store(b: Any, array: Any, at: Any, vector: Any) -> None:
 
 @operation(VECTOR)
 def load_signs(b: Any, array: Any, at: Any) -> Any:
-    """A vector's worth of int8, as floats."""
+    """A vector's worth of int8, as floats. A baseline's weights are floats already."""
+    if array.type.pointee == FLOATS.element:
+        return emit.load(b, b.gep(array, [at]))
     return b.sitofp(emit.load(b, b.gep(array, [at]), BYTES), FLOATS)
 
 
@@ -63,7 +65,10 @@ def prefetch(b: Any, array: Any, at: Any) -> None:
 
 @operation(types.void)
 def store_mask(b: Any, masked: Any, target: Any, signs: Any, scores: Any, at: Any) -> None:
-    """Copies the int8 signs that their signed scores share, and writes 0 for the others."""
+    """Copies the int8 signs that their signed scores share, and 0 for the rest. Floats go as they are."""
+    if masked.type.pointee == FLOATS.element:
+        emit.store(b, b.gep(masked, [target]), emit.load(b, b.gep(scores, [at])))
+        return
     own = emit.load(b, b.gep(signs, [at]), BYTES)
     on = b.fcmp_ordered(">", b.fmul(emit.load(b, b.gep(scores, [at])), b.sitofp(own, FLOATS)), ZERO)
     emit.store(b, b.gep(masked, [target]), b.select(on, own, ir.Constant(BYTES, None)))
@@ -88,10 +93,16 @@ def count_bits(b: Any, bits: Any) -> Any:
 
 @operation(types.void)
 def transpose(b: Any, source: Any, read: Any, target: Any, write: Any) -> None:
-    """Copies a square of LANES × LANES int8, with rows and columns exchanged."""
-    square = emit.load(b, b.gep(source, [read]), ir.VectorType(ir.IntType(8), LANES * LANES))
-    order = [row * LANES + column for column in range(LANES) for row in range(LANES)]
-    emit.store(b, b.gep(target, [write]), emit.shuffle(b, square, square, order))
+    """Copies a square of LANES × LANES numbers, with rows and columns exchanged."""
+    kind, half = ir.VectorType(source.type.pointee, LANES), LANES // 2
+    starts = [INDEX(row * LANES) for row in range(LANES)]
+    rows = [emit.load(b, b.gep(b.gep(source, [read]), [start]), kind) for start in starts]
+    zipped = [lane // 2 + lane % 2 * LANES for lane in range(2 * LANES)]
+    for _ in range(half.bit_length()):  # a perfect shuffle, log₂ LANES times
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [emit.shuffle(b, *pair, lanes) for pair in pairs for lanes in (zipped[:LANES], zipped[LANES:])]
+    for start, row in zip(starts, rows, strict=True):
+        emit.store(b, b.gep(b.gep(target, [write]), [start]), row)
 
 
 @operation(VECTOR)

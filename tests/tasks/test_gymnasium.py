@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import l2d2c_sim as l2
+from l2d2c_sim.core.errors import RunFailed
+
+GUESS = f"{Path(__file__).with_name('toy_tasks.py')}:Guess"
+
+
+def scenario(*envs):
+    return {
+        "tasks": {"suite": "gymnasium", "envs": list(envs)},
+        "agents": {"count": 2},
+        "curriculum": {
+            "slots": 2,
+            "steps_per_slot": 1280,
+            "per_agent": {0: [0, 1 % len(envs)], 1: [1 % len(envs), 0]},
+        },
+        "learner": {
+            "hidden": [128, 128],
+            "discount": 0.5,
+            "rollout": 32,
+            "minibatches": 8,
+            "learning_rate": 0.003,
+        },
+    }
+
+
+def mean_return(policy, episodes):
+    env, total = policy.make_env(), 0.0
+    for episode in range(episodes):
+        observation, over = env.reset(seed=episode)[0], False
+        while not over:
+            observation, reward, terminated, truncated, _ = env.step(policy(observation))
+            total, over = total + reward, terminated or truncated
+    return total / episodes
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_with_negative_returns_a_collective_learns_shares_and_adopts_only_better_masks(tmp_path, nested):
+    envs = [{"id": GUESS, "kwargs": {"contrary": contrary, "nested": nested}} for contrary in (False, True)]
+    run = l2.run(scenario(*envs), out=tmp_path)
+    by_iteration = run.training.groupby("iteration")["mean_return"].mean()
+    assert by_iteration[0] < -7 < -4.5 < by_iteration[9]  # chance is -8, and the best is -4
+    adopted = run.events.query("kind == 'adopt'")
+    assert set(adopted["agent"]) == {0, 1}
+    assert (adopted["performance"] * 1.1 > adopted["previous"]).all()
+    assert by_iteration[11] > -4.5
+    assert mean_return(l2.load_policy(tmp_path, 1), 50) > -4.5
+    assert not l2.diff(run, l2.run(tmp_path / "scenario.yaml"))
+
+
+def test_minigrid_is_learnt_and_the_saved_mask_earns_its_recorded_return_in_the_real_environment(tmp_path):
+    changes = {"agents.count": 1, "curriculum.slots": 1, "evaluation": {"every": "1 h", "episodes": 200}}
+    recorded = l2.run("minigrid", changes, out=tmp_path).summary["final_icr"]
+    assert recorded > 0.8
+    assert mean_return(l2.load_policy(tmp_path, 0), 30) == pytest.approx(recorded, abs=0.03)
+    with pytest.raises(l2.BadInput, match="no mask for task 2"):
+        l2.load_policy(tmp_path, 2)
+
+
+def test_minigrid_without_a_table_takes_the_general_path():
+    changes = {
+        "agents.count": 1,
+        "curriculum": {"slots": 1, "steps_per_slot": 512},
+        "protocol.queries_per_slot": 1,
+    }
+    tasks = {"envs": [{"id": "MiniGrid-Empty-5x5-v0", "kwargs": {"max_steps": 20}}], "layout_seed": "random"}
+    assert l2.run("minigrid", changes | {"tasks": tasks}).training["episodes"][0] >= 4 * (128 // 20)
+
+
+@pytest.mark.parametrize(
+    ("envs", "message"),
+    [
+        (["Pendulum-v1"], "its actions are continuous"),
+        (["CartPole-v1", "Acrobot-v1"], "6 inputs and 3 actions, but CartPole-v1 has 4 and 2"),
+        (["CartPol-v1"], "Did you mean"),
+        ([{"id": "CartPole-v1", "kwargs": {"weight": 2}}], "weight"),
+        (["os:getcwd"], "must return a gymnasium.Env"),
+    ],
+)
+def test_what_cannot_be_learnt_is_refused_with_the_reason(envs, message):
+    with pytest.raises(l2.BadInput, match=message):
+        l2.run(scenario(*envs))
+
+
+def test_a_reward_that_is_not_finite_fails_the_run():
+    with pytest.raises(RunFailed, match="NaN"):
+        l2.run(scenario({"id": GUESS, "kwargs": {"reward": str(np.nan)}}))

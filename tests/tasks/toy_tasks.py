@@ -1,0 +1,30 @@
+"""Environments with known answers."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Guess(gymnasium.Env):
+    """Repeating the shown bit, or its opposite if `contrary`, costs 1. Anything else costs 3."""
+
+    action_space = spaces.Discrete(2, start=5)
+
+    def __init__(self, contrary=False, nested=False, reward=None):
+        self._contrary, self._nested, self._reward = contrary, nested, reward
+        parts = {"bit": spaces.Discrete(2), "one": spaces.Box(0, 1, (1,))}
+        self.observation_space = spaces.Dict(parts) if nested else parts["bit"]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._steps = 0
+        return self._show(), {}
+
+    def step(self, action):
+        self._steps += 1
+        cost = 1 if action - 5 == self._bit ^ self._contrary else 3
+        return self._show(), float(self._reward or -cost), False, self._steps == 4, {}
+
+    def _show(self):
+        self._bit = int(self.np_random.integers(2))
+        return {"bit": self._bit, "one": np.ones(1, np.float32)} if self._nested else self._bit

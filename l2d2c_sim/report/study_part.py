@@ -19,6 +19,8 @@ _NAMES = {
     "busiest_node_bytes": "Bytes of the busiest node",
     "query_to_mask_s.median": "Query to mask, median (s)",
     "query_to_mask_s.p95": "Query to mask, p95 (s)",
+    "bytes_total": "All bytes",
+    "messages.MTR.sent": "MTR sent",
     "final_icr": "Final ICR",
     "control_per_query": "Control messages a query",
     "window.control_bytes_per_agent": "Control bytes an agent",
@@ -66,6 +68,9 @@ class StudyPart:
 def metric_name(metric: str) -> str:
     if metric.startswith("window.icr."):
         return f"Mean ICR, {watch_name(metric.removeprefix('window.icr.'))}"
+    if metric.startswith("lifelong."):
+        _, watch, name = metric.split(".")
+        return f"{name.replace('_', ' ').capitalize()}, {watch_name(watch)}"
     return _NAMES.get(metric, metric.removeprefix("window.per_agent."))
 
 

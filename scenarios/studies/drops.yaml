@@ -2,7 +2,7 @@
 description: Cancelled queries, as in the paper, and real loss at the same rates. 12 agents, 16 tasks.
 parts:
   query_drop:
-    description: Fig. 4 and Table 1. Each single query is cancelled at the given rate.
+    description: Fig. 4, 5 and 10, and Table 1. Each single query is cancelled at the given rate.
     scenario: drop0
     seeds: [1, 2, 3, 4, 5]
     arms:
@@ -16,6 +16,7 @@ parts:
       window: [0 slots, 49 slots]  # what the paper's Table 1 covers
       watch: [collective, 0, each]
       levels: [50%, 70%, 90%]
+      run_figures: [training, message-timeline]
   loss:  # its cancelled queries are the runs above, which are not done twice
     description: Any message is lost at the given rate, against queries cancelled at that rate.
     scenario: drop0

@@ -12,8 +12,8 @@ from l2d2c_sim.live.host import Host
 from l2d2c_sim.live.journal import Lagged
 from l2d2c_sim.live.station import Letter, Setup
 from l2d2c_sim.live.store import Store
-from l2d2c_sim.live.timeline import Timeline
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.protocol.membership import Membership
 from l2d2c_sim.protocol.messages import Message
 

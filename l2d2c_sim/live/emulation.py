@@ -1,6 +1,6 @@
 """The scenario's network at one sender: a message goes to the socket when the link model lets it arrive."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from l2d2c_sim.core.draws import Draws
@@ -89,11 +89,8 @@ class Emulation:
             self._follow(now, sharing.abort_flows(now, broken))
 
     def _lost_on(self, route: Route) -> int:
-        """The hop, from 1, on which the message vanishes, or 0."""
         self._lossy_sends += 1
-        draw: Callable[[int], float] = self._loss_draws.under(self._agent, self._lossy_sends).uniform
-        odds = (max(link.loss, self._fabric.loss_floor) for link in route.links)
-        return next((hop for hop, loss in enumerate(odds, 1) if draw(hop) < loss), 0)
+        return self._fabric.lost_on(route, self._loss_draws.under(self._agent, self._lossy_sends))
 
     def _follow(self, now: int, change: sharing.Change) -> None:
         ended, groups = change

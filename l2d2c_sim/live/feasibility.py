@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.core.wording import readable_seconds
-from l2d2c_sim.live.timeline import Timeline
 from l2d2c_sim.network.channels import Channel, Link, Route
 from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.network.schedule import CHURN
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.scenario.units import format_rate
 
 MAX_AGENTS = 200

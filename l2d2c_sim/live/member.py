@@ -14,8 +14,8 @@ from l2d2c_sim.live.emulated_host import EmulatedHost
 from l2d2c_sim.live.journal import Began
 from l2d2c_sim.live.station import Setup
 from l2d2c_sim.live.store import Store
-from l2d2c_sim.live.timeline import Timeline
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.timeline import Timeline
 
 _POLL_S = 0.01
 

@@ -28,8 +28,8 @@ from l2d2c_sim.live.host import warm_up
 from l2d2c_sim.live.limits import limits_for
 from l2d2c_sim.live.member import Member
 from l2d2c_sim.live.station import Setup
-from l2d2c_sim.live.timeline import Timeline
 from l2d2c_sim.plan.plan import Plan, make_plan
+from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.scenario.loading import read_layers
 
 # On loopback only a busy host is slow to connect, and that must not pass for a fault of the scenario.
@@ -87,7 +87,7 @@ class Supervisor:
             now = self._catch_up(pace)
             if until is not None and now > until:
                 return until
-            if all(n == planned or self._timeline.is_gone(a, now) for a, n in self._iterations.items()):
+            if all(n == planned or self._timeline.is_gone(a) for a, n in self._iterations.items()):
                 return max(now, 0)
             if time.monotonic() > shown + _PROGRESS_S:
                 part = sum(self._iterations.values()) / (planned * len(self._iterations))

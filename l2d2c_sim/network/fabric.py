@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
+from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.network.channels import Channel, Link, Route
 from l2d2c_sim.network.layout import Layout
 from l2d2c_sim.network.paths import Damage, paths_over
@@ -21,7 +22,7 @@ class Fabric:
         self.links: dict[int, Link] = {}  # those used so far
         self.control_sent = [0] * len(layout.homes)  # bytes that each agent has put on a link
         self.masks_sent = [0] * len(layout.homes)
-        self.loss_floor = 0.0
+        self._loss_floor = 0.0
         self._latency_floor = 0
         self._uplinks = _limits(layout, settings, "uplink", layout.uplinks)
         self._downlinks = _limits(layout, settings, "downlink", layout.downlinks)
@@ -46,6 +47,13 @@ class Fabric:
             if self._cached_hops < MAX_CACHED_HOPS:
                 self._routes[key] = route
         return route
+
+    def lost_on(self, route: Route, draws: Draws) -> int:
+        """The hop, from 1, on which a message with these draws vanishes, or 0."""
+        for hop, link in enumerate(route.links, 1):
+            if draws.uniform(hop) < max(link.loss, self._loss_floor):
+                return hop
+        return 0
 
     def cut_short(self, sender: int, route: Route, hops: int) -> Route:
         """The part of a route that a message uses if it is lost on its last hop."""
@@ -114,7 +122,7 @@ class Fabric:
 
     def set_floors(self, loss: float, latency: int) -> None:
         """Raise every link to at least this loss and latency."""
-        self.loss_floor, self._latency_floor = loss, latency
+        self._loss_floor, self._latency_floor = loss, latency
         self._reroute()
 
     def _reroute(self) -> None:
@@ -146,7 +154,7 @@ class Fabric:
             ups = [self._uplinks[agent] for agent in (sender, *between) if agent in self._uplinks]
             downs = [self._downlinks[agent] for agent in (*between, receiver) if agent in self._downlinks]
             channels = (*ups, *links, *downs)
-        latency, lossy = 0, self.loss_floor > 0
+        latency, lossy = 0, self._loss_floor > 0
         for link in links:
             latency += max(link.latency, self._latency_floor)
             lossy = lossy or link.loss > 0

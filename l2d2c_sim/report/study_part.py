@@ -39,7 +39,9 @@ class StudyPart:
         self.learners = sorted(set(runs["learner"]))
         self.caution = any(learner in STAND_INS for learner in self.learners)
         ran = runs.dropna()
-        made = pd.concat([ran, runs[~runs["learner"].isin(ran["learner"])].fillna("")]).drop_duplicates()
+        made = pd.concat(
+            [ran, runs[~runs["learner"].isin(ran["learner"])].astype(object).fillna("")]
+        ).drop_duplicates()
         self.learner_labels = [learner_label(row) for row in made.to_dict("records")]
 
     @property

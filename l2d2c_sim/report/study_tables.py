@@ -140,7 +140,9 @@ def _difference(row: Any) -> str:
 def _ratio(row: Any) -> str:
     if row.metric.startswith("lifelong."):  # these have a sign, and lie around 0
         return MISSING
-    return estimate(row.ratio, row.ratio_high, (lambda times: f"{plain(times)}×") if row.ratio >= 10 else percent)
+    return estimate(
+        row.ratio, row.ratio_high, (lambda times: f"{plain(times)}×") if row.ratio >= 10 else percent
+    )
 
 
 def _not_reached(reached: int, of: int) -> str:

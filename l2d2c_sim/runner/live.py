@@ -14,10 +14,10 @@ from l2d2c_sim.live.feasibility import check_feasible
 from l2d2c_sim.live.host import own_device
 from l2d2c_sim.live.journal import read_journal
 from l2d2c_sim.live.launcher import launch
-from l2d2c_sim.live.timeline import Timeline
 from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.results.run import Run
 from l2d2c_sim.results.tables import TableStore
 from l2d2c_sim.runner.live_pace import pace_warnings

@@ -9,9 +9,9 @@ from l2d2c_sim.core.records import Adopted, Note, Record, Trained
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.journal import Began, Counted, Entry, Learned, Noted, Refused, Saved, Sent, Took
 from l2d2c_sim.live.store import load_history, load_mask
-from l2d2c_sim.live.timeline import Timeline
 from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.runner.live_messages import MessageReplay
 from l2d2c_sim.runner.live_pace import PaceKept
 from l2d2c_sim.runner.observers import Observers

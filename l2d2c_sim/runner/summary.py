@@ -40,7 +40,7 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
 
 
 def fault_figures(
-    plan: Plan, recovery: Recovery, fired: Collection[int], drops: Mapping[int, int]
+    plan: Plan, recovery: Recovery, fired: Collection[int | None], drops: Mapping[int, int]
 ) -> list[dict[str, Any]]:
     measured = recovery.of_faults()
     return [

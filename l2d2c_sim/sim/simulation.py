@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from l2d2c_sim.core.records import Observer
 from l2d2c_sim.learning.learner import Learner
-from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.results.invariants import Invariants
 from l2d2c_sim.results.message_log import MessageLog
 from l2d2c_sim.sim.clock import Clock, Event
@@ -34,14 +34,15 @@ class Simulation:
         progress: Progress | None = None,
     ) -> None:
         scenario = plan.scenario
-        self.fabric = Fabric(plan.layout, scenario.network, scenario.seed)
+        timeline = Timeline(plan)
+        self.fabric = timeline.fabric
         self._plan, self._progress = plan, progress
         self._clock = Clock()
         self._jobs = JobPool(learner, workers)
         self.hosts = Hosts(
             plan, self._clock, self.fabric, learner, self._jobs, log, invariants, self._trained
         )
-        self.faults = Faults(plan, self._clock, self.fabric, self.hosts, self._release)
+        self.faults = Faults(timeline, self._clock, self.hosts, self._release)
         self.liveness: Liveness | None = None
         if scenario.expect.liveness:
             self.liveness = Liveness(plan, self.fabric, self.hosts.transport.drops, self.hosts.memories)
@@ -57,7 +58,7 @@ class Simulation:
         until = self._plan.scenario.until
         if until is not None:
             self._clock.after(until + 1, self._cut_off)  # what happens at `until` itself still counts
-        self.faults.schedule()
+        self.faults.schedule(self._plan)
         thresholds = gc.get_threshold()
         # With thousands of agents, the default would walk all their objects again and again for nothing.
         gc.set_threshold(200_000, 50, 100)

@@ -107,13 +107,8 @@ class Transport:
         return kept
 
     def _lost_on(self, sender: int, route: Route) -> int:
-        """The hop, from 1, on which the message vanishes, or 0."""
         self._lossy_sends[sender] += 1
-        draws = self._loss_draws.under(sender, self._lossy_sends[sender])
-        for hop, link in enumerate(route.links, 1):
-            if draws.uniform(hop) < max(link.loss, self._fabric.loss_floor):
-                return hop
-        return 0
+        return self._fabric.lost_on(route, self._loss_draws.under(sender, self._lossy_sends[sender]))
 
     def _follow(self, change: sharing.Change) -> None:
         ended, groups = change

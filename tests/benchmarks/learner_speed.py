@@ -4,19 +4,20 @@
     python tests/benchmarks/learner_speed.py
 
 All use the same task, layer sizes, rollout, minibatches and epochs, and learn from scratch. They take turns,
-so that a change in the machine's speed meets them all. The exit code is 1 if the fused engine misses
-`--target`.
+so that a change in the machine's speed meets them all.
 """
 
-import argparse
 import os
 import platform
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 
 import torch
+from gymnasium.spaces import flatdim
+from measuring import verdicts
 from stable_baselines3 import PPO
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
@@ -28,11 +29,22 @@ from l2d2c_sim.learning.compiled import LANES
 from l2d2c_sim.learning.engine import RMS_DECAY, RMS_EPSILON
 from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.learning.sizes import layer_shapes, score_count
-from l2d2c_sim.scenario.learning import CTGraphTasks, MaskPPOSettings
-from l2d2c_sim.tasks.suite import CTGraphSuite
+from l2d2c_sim.scenario.learning import CTGraphTasks, GymnasiumTasks, MaskPPOSettings, MiniGridTasks
+from l2d2c_sim.tasks.suite import make_suite
 
-SETTINGS, TASKS = MaskPPOSettings(), CTGraphTasks()
+ROUNDS = 3
 BASELINE = "Stable-Baselines3"
+# Each with the iterations of a turn, and the fused engine's target.
+SUITES = {
+    "CT-graph": (MaskPPOSettings(), CTGraphTasks(), 20, 120),
+    "MiniGrid": (MaskPPOSettings(rollout=128, entropy=0.1), MiniGridTasks(), 20, 40),
+    "CartPole": (
+        MaskPPOSettings(rollout=128, entropy=0.01),
+        GymnasiumTasks(envs=["CartPole-v1"] * ROUNDS),
+        10,
+        3,
+    ),
+}
 
 Practice = Callable[[int, int], None]  # trains a task from scratch for some iterations
 
@@ -40,32 +52,33 @@ Practice = Callable[[int, int], None]  # trains a task from scratch for some ite
 class SharedBody(BaseFeaturesExtractor):
     """One body under both heads. With `net_arch`, each head would get its own, at twice the cost."""
 
-    def __init__(self, observation_space) -> None:
-        super().__init__(observation_space, SETTINGS.hidden[-1])
-        layers = create_mlp(TASKS.observation_size, -1, SETTINGS.hidden, with_bias=False)
+    def __init__(self, observation_space, hidden) -> None:
+        super().__init__(observation_space, hidden[-1])
+        layers = create_mlp(flatdim(observation_space), -1, hidden, with_bias=False)
         self.body = torch.nn.Sequential(torch.nn.Flatten(), *layers)
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         return self.body(observations)
 
 
-def stable_baselines(task: int, iterations: int) -> None:
-    suite = CTGraphSuite(TASKS)
+def stable_baselines(settings, tasks, task: int, iterations: int) -> None:
+    suite = make_suite(tasks)
     model = PPO(
         ActorCriticPolicy,
-        DummyVecEnv([lambda: suite.environment(task)] * SETTINGS.envs),
-        n_steps=SETTINGS.rollout,
-        batch_size=SETTINGS.steps_per_iteration // SETTINGS.minibatches,
-        n_epochs=SETTINGS.epochs,
-        learning_rate=SETTINGS.learning_rate,
-        gamma=SETTINGS.discount,
-        gae_lambda=SETTINGS.gae_lambda,
-        clip_range=SETTINGS.clip,
-        ent_coef=SETTINGS.entropy,
-        vf_coef=SETTINGS.value_weight,
-        max_grad_norm=SETTINGS.gradient_clip,
+        DummyVecEnv([lambda: suite.environment(task)] * settings.envs),
+        n_steps=settings.rollout,
+        batch_size=settings.steps_per_iteration // settings.minibatches,
+        n_epochs=settings.epochs,
+        learning_rate=settings.learning_rate,
+        gamma=settings.discount,
+        gae_lambda=settings.gae_lambda,
+        clip_range=settings.clip,
+        ent_coef=settings.entropy,
+        vf_coef=settings.value_weight,
+        max_grad_norm=settings.gradient_clip,
         policy_kwargs={
             "features_extractor_class": SharedBody,
+            "features_extractor_kwargs": {"hidden": settings.hidden},
             "net_arch": [],
             "ortho_init": False,
             "optimizer_class": torch.optim.RMSprop,
@@ -75,12 +88,12 @@ def stable_baselines(task: int, iterations: int) -> None:
         seed=task,
     )
     weights = sum(each.numel() for each in model.policy.parameters() if each.ndim == 2)
-    assert weights == score_count(layer_shapes(TASKS, SETTINGS.hidden))
-    model.learn(iterations * SETTINGS.steps_per_iteration)
+    assert weights == score_count(layer_shapes(tasks, settings.hidden))
+    model.learn(iterations * settings.steps_per_iteration)
 
 
-def ours(engine: str) -> Practice:
-    learner = MaskPPO(SETTINGS.model_copy(update={"engine": engine}), TASKS, "cpu")
+def ours(settings, tasks, engine: str) -> Practice:
+    learner = MaskPPO(settings.model_copy(update={"engine": engine}), tasks, "cpu")
 
     def practise(task: int, iterations: int) -> None:
         mask = state = None
@@ -93,34 +106,33 @@ def ours(engine: str) -> Practice:
     return practise
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each, on a new task every time")
-    parser.add_argument("--iterations", type=int, default=20, help="iterations in a turn")
-    parser.add_argument("--target", type=float, default=60, help="times as fast as the baseline")
-    options = parser.parse_args()
-
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    torch.set_num_threads(1)
-    contenders = {BASELINE: stable_baselines, "torch": ours("torch"), "fused": ours("fused")}
-    for practise in contenders.values():
-        practise(0, 1)  # compiling and lazy imports
-
+def gain(suite: str, settings, tasks, iterations: int) -> float:
+    contenders = {BASELINE: partial(stable_baselines, settings, tasks)}
+    contenders |= {engine: ours(settings, tasks, engine) for engine in ("torch", "fused")}
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for turn in range(options.rounds):
+    for task in range(ROUNDS):
         for name, practise in contenders.items():
+            practise(task, 1)  # compiling, lazy imports and the task's table
             began = time.process_time()
-            practise(turn % TASKS.total, options.iterations)
-            seconds[name].append((time.process_time() - began) / options.iterations)
-
-    print(f"{platform.machine()}, {LANES} lanes, torch {torch.__version__}; CPU time of one iteration")
-    speedups = {name: median(seconds[BASELINE]) / median(times) for name, times in seconds.items()}
+            practise(task, iterations)
+            seconds[name].append((time.process_time() - began) / iterations)
     for name, times in seconds.items():
-        spread = f"({min(times) * 1e3:.1f} to {max(times) * 1e3:.1f})"
-        print(f"{name:18} {median(times) * 1e3:7.1f} ms {spread:20} {speedups[name]:6.1f}×")
-    return int(speedups["fused"] < options.target)
+        print(
+            f"{suite:9}{name:18} {median(times) * 1e3:7.1f} ms",
+            f"({min(times) * 1e3:.1f} to {max(times) * 1e3:.1f})",
+        )
+    return median(seconds[BASELINE]) / median(seconds["fused"])
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+torch.set_num_threads(1)
+print(f"{platform.machine()}, {LANES} lanes, torch {torch.__version__}; CPU time of one iteration")
+sys.exit(
+    verdicts(
+        *(
+            (f"{name}: fused over {BASELINE}", gain(name, *rest), ">=", target)
+            for name, (*rest, target) in SUITES.items()
+        )
+    )
+)

@@ -1,8 +1,10 @@
-"""The scenario's faults over time. Each process works them out for itself, and all agree."""
+"""The scenario's faults as they change the network. Every driver and live process works out the same."""
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 
 from l2d2c_sim.core.records import Note
 from l2d2c_sim.network.fabric import Fabric
@@ -23,18 +25,22 @@ class Timeline:
         self.via: dict[int, Sequence[int]] = {}  # the bootstrap peers of each agent that has joined
         self._plan = plan
         self._churns = bool(churn and not churn.trace)
-        agents = range(scenario.agents.count)
-        churning = [random_churn(churn, scenario.seed, agent) for agent in agents if churn and self._churns]
-        self._changes = heapq.merge(plan.schedule.changes, *churning, key=lambda change: change.time)
-        self._next = next(self._changes, None)
         self._agents, self._links = Holds(list(plan.schedule.joins)), Holds()
         self._partitions: dict[int, dict[int, int]] = {}
         self._windows: dict[int, Change] = {}
         self._arrived = dict.fromkeys(plan.founders.ordered)
-        changes = plan.schedule.changes
-        self._last_returns = {agent: changes[at].time for agent, at in plan.schedule.last_returns().items()}
+        self._last_returns, self._applied = plan.schedule.last_returns(), 0
         for agent in plan.schedule.joins:
             self.fabric.set_agent(agent, False)
+
+    def random_churn(self) -> list[Iterator[Change]]:
+        """Each agent's, without end."""
+        scenario, agents = self._plan.scenario, range(self._plan.scenario.agents.count)
+        return [
+            random_churn(scenario.churn, scenario.seed, agent)
+            for agent in agents
+            if scenario.churn and self._churns
+        ]
 
     @property
     def due(self) -> int | None:
@@ -44,14 +50,27 @@ class Timeline:
     def advance(self, now: int, witness: Witness) -> None:
         while (change := self._next) and change.time <= min(now, self.horizon):
             self._next = next(self._changes, None)
-            self._apply(change, witness)
+            self.apply(change, witness)
 
-    def is_gone(self, agent: int, now: int) -> bool:
+    @cached_property
+    def _changes(self) -> Iterator[Change]:
+        return iter(
+            heapq.merge(self._plan.schedule.changes, *self.random_churn(), key=lambda change: change.time)
+        )
+
+    @cached_property
+    def _next(self) -> Change | None:
+        return next(self._changes, None)
+
+    def is_gone(self, agent: int) -> bool:
         """Down, with no return scheduled."""
         causes = self._agents.causes.get(agent, set()) - ({CHURN} if self._churns else set())
-        return bool(causes) and self._last_returns.get(agent, -1) <= now
+        return bool(causes) and self._last_returns.get(agent, -1) < self._applied
 
-    def _apply(self, change: Change, witness: Witness) -> None:
+    def apply(self, change: Change, witness: Witness) -> None:
+        """For a driver that keeps the changes on its own clock, instead of calling `advance`."""
+        self._applied += not (self._churns and change.cause == CHURN)
+
         def note(kind: str, agent: int | None = None, detail: str | None = None) -> None:
             witness(change.time, agent, Note(kind, detail=detail, fault=change.cause))
 
@@ -87,9 +106,11 @@ class Timeline:
         for agent in returning:
             self.fabric.set_agent(agent, True)
         for agent in (agent for agent in returning if agent not in self._arrived):
-            known = [peer for peer in self._arrived if self.fabric.up[peer]] or list(self._arrived)
+            up = list(
+                islice((peer for peer in self._arrived if self.fabric.up[peer]), DEFAULT_BOOTSTRAP_PEERS)
+            )
             named = self.via.get(agent) or self._plan.scenario.protocol.bootstrap
-            self.via[agent] = named or known[:DEFAULT_BOOTSTRAP_PEERS]
+            self.via[agent] = named or up or list(islice(self._arrived, DEFAULT_BOOTSTRAP_PEERS))
             self._arrived[agent] = None
         return kinds
 

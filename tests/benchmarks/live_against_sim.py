@@ -1,0 +1,58 @@
+"""How well the simulator predicts live runs: 12 real learners, 16 slots, 3 seeds. Takes 9 minutes."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+from measuring import verdicts
+
+import l2d2c_sim as l2
+
+SPEED, SEEDS = 5, (1, 2, 3)
+BASE = {"curriculum.slots": 16, "network.latency": "100 ms", "protocol.reply_window": "1 s"}
+SETTINGS = {
+    "no drops": {},
+    "75% drops": {"network.query_drop": 0.75},
+    "hubs, slow uplinks": {
+        "protocol.discovery": "hub",
+        "network.topology": {"kind": "hubs", "hubs": 3},
+        "network.uplink": "2 Mbit/s",
+        "network.per_node": {hub: {"uplink": "1 Gbit/s"} for hub in range(3)},
+    },
+}
+
+
+def measure(changes: dict, **backend) -> dict:
+    runs = [l2.run("drop0", BASE | changes, seed=seed, **backend) for seed in SEEDS]
+    messages = pd.concat(run.messages for run in runs).query("outcome != 'cancelled'")
+    transfers = messages.query("kind == 'MTR'").eval("arrived_s - sent_s")
+    return {
+        "training return": pd.concat(run.training for run in runs)["mean_return"].mean(),
+        **(messages["kind"].value_counts() / len(SEEDS)).to_dict(),
+        "median transfer (s)": transfers.median(),
+        "median long transfer (s)": transfers[transfers > 0.05 * SPEED].median(),
+        "long transfers": (transfers > 0.05 * SPEED).sum(),
+        "late iterations": sum(run.summary.get("live", {}).get("late_iterations", 0) for run in runs),
+    }
+
+
+simulated = [measure(changes) for changes in SETTINGS.values()]
+with ThreadPoolExecutor(len(SETTINGS)) as pool:
+    live = list(pool.map(lambda changes: measure(changes, backend="live", speed=SPEED), SETTINGS.values()))
+checks = []
+for name, *pair in zip(SETTINGS, simulated, live, strict=True):
+    table = pd.DataFrame(pair, ["sim", "live"]).T
+    print(f"{name} (learner: mask_ppo)\n{table.round(4)}\n")
+    for figure, (predicted, found) in table.iterrows():
+        if figure == "training return":
+            checks.append((f"{name}: {figure}, difference", abs(found - predicted), "<=", 0.03))
+        elif figure.isupper() or (figure == "median long transfer (s)" and pd.notna(predicted)):
+            checks.append(
+                (
+                    f"{name}: {figure}, relative",
+                    abs(found / predicted - 1),
+                    "<=",
+                    0.15 if figure.isupper() else 0.2,
+                )
+            )
+sys.exit(verdicts(*checks))

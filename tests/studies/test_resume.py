@@ -1,0 +1,172 @@
+"""Studies that are killed, changed, damaged or spread over a cluster."""
+
+import random
+import shutil
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+from agents import eventually
+
+import l2d2c_sim as l2
+from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.results.folder import locked
+from l2d2c_sim.scenario.documents import to_yaml
+from l2d2c_sim.studies.folder import StudyFolder
+
+STUDY = {
+    "scenario": {"extends": "explore", "network": {"topology": "ring.csv"}},
+    "arms": {"a": {}, "b": {"network.loss": 0.2}},
+}
+SEEDS = list(range(20))
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """A study file, and beside it the folder of its uninterrupted run."""
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "ring.csv").write_text("source,target\na,b\nb,c\nc,a\n")
+    (folder / "study.yaml").write_text(to_yaml(STUDY | {"seeds": SEEDS, "baseline": "a"}))
+    l2.study(folder / "study.yaml", out=folder / "whole")
+    return folder
+
+
+@pytest.fixture
+def resume(whole, tmp_path):
+    """Goes on with a copy of the whole study, and gives how many runs it had to do, and its warnings."""
+    shutil.copytree(whole, tmp_path, dirs_exist_ok=True)
+
+    def resume(changes=None, seeds=(0, 1), again=True):
+        told, waiting = [], []
+        options = {"warn": told.append, "begin": lambda _, runs, done: waiting.append(runs - done)}
+        l2.study(
+            tmp_path / "study.yaml",
+            changes,
+            out=tmp_path / "whole",
+            seeds=seeds,
+            resume=again,
+            workers=1,
+            **options,
+        )
+        return waiting[0], " ".join(told)
+
+    return resume
+
+
+def results(folder):
+    return pd.read_csv(folder / "results.csv").drop(columns="wall_time_s")
+
+
+def finished(folder):
+    return {path.parent.name: path.stat().st_mtime_ns for path in folder.glob("runs/*/summary.json")}
+
+
+def test_killed_at_ten_moments_it_ends_the_same_and_redoes_nothing(whole, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "l2d2c_sim",
+        "study",
+        whole / "study.yaml",
+        "--out",
+        tmp_path,
+        "--resume",
+        "--workers",
+        "1",
+    ]
+    pauses, done = random.Random(0), {}
+    for kill in range(10):
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as study:
+            study.stderr.readline()  # it has read its folder
+            if kill % 3:
+                eventually(lambda: len(finished(tmp_path)) > len(done))
+            time.sleep(pauses.random() / 20)
+            study.kill()
+        assert done.items() <= finished(tmp_path).items()
+        done = finished(tmp_path)
+    assert 0 < len(done) < 2 * len(SEEDS)
+    l2.study(whole / "study.yaml", out=tmp_path, resume=True)
+    assert done.items() <= finished(tmp_path).items()
+    assert results(tmp_path).equals(results(whole / "whole"))
+    for path in [tmp_path / "comparison.csv", *tmp_path.glob("figures/*")]:
+        assert path.read_bytes() == (whole / "whole" / path.relative_to(tmp_path)).read_bytes()
+
+
+def test_a_new_seed_runs_only_what_is_new(resume):
+    assert resume(seeds=[0, 99]) == (2, "")
+
+
+def test_a_changed_setting_or_input_file_is_named_and_destroys_nothing(resume, tmp_path):
+    before = finished(tmp_path / "whole")
+    runs, told = resume({"protocol.margin": 0.2})
+    assert (runs, "a change in protocol.margin" in told) == (4, True)
+    (tmp_path / "ring.csv").write_text("source,target\na,b\nb,c\n")
+    assert "input-topology.csv" in resume()[1]
+    assert before.items() <= finished(tmp_path / "whole").items()
+
+
+def test_another_version_reuses_nothing(resume, monkeypatch):
+    monkeypatch.setattr("l2d2c_sim.studies.cell.VERSION", "0.0.1")
+    runs, told = resume(seeds=[0])
+    assert (runs, "a change in version" in told) == (2, True)
+
+
+def test_a_torn_file_is_named_and_set_aside(resume, tmp_path):
+    (torn,) = tmp_path.glob("whole/runs/a-seed0-*/training.parquet")
+    torn.write_bytes(torn.read_bytes()[:100])
+    (tmp_path / "whole" / "study.json").write_text('{"form')
+    runs, told = resume()
+    assert (runs, "training.parquet is missing or damaged" in told, "study.json was damaged" in told) == (
+        1,
+        True,
+        True,
+    )
+    assert len(list((tmp_path / "whole" / "damaged").iterdir())) == 2
+
+
+def test_a_full_disk_says_so_and_keeps_the_finished_runs(resume, tmp_path, monkeypatch):
+    def write_to_a_full_disk(*_):
+        with open("/dev/full", "wb", buffering=0) as full:
+            full.write(b"x")
+
+    before = finished(tmp_path / "whole")
+    monkeypatch.setattr(StudyFolder, "accept", write_to_a_full_disk)
+    with pytest.raises(RunFailed, match="no room to write"):
+        resume(seeds=[99])
+    assert finished(tmp_path / "whole") == before
+
+
+def test_a_folder_in_use_or_not_to_be_resumed_is_left_alone(resume, tmp_path):
+    with locked(tmp_path / "whole"), pytest.raises(l2.BadInput, match="another process"):
+        resume()
+    with pytest.raises(l2.BadInput, match="Go on with --resume"):
+        resume(again=False)
+
+
+def test_a_dask_cluster_gives_the_same_results_although_a_worker_is_killed(whole, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=0, **loopback) as cluster, distributed.Client(cluster) as client:
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            cluster.scheduler_address,
+            "--nthreads",
+            "1",
+            "--no-nanny",
+        ]
+        command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        workers = [subprocess.Popen(command, cwd=tmp_path) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=60)
+            options = {"scheduler": cluster.scheduler_address, "progress": lambda done: workers[0].kill()}
+            l2.study(whole / "study.yaml", out=tmp_path / "out", seeds=SEEDS[:3], **options)
+            assert workers[0].wait() == -9
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert results(tmp_path / "out").equals(results(whole / "whole").query("seed < 3").reset_index(drop=True))

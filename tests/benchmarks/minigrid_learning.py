@@ -1,7 +1,9 @@
 """MiniGrid from scratch, five seeds a task, and what the trained masks earn in the real environment."""
 
+import runpy
 import sys
 import tempfile
+from pathlib import Path
 from statistics import fmean, median
 
 from measuring import verdicts
@@ -19,8 +21,13 @@ def real_return(policy, env) -> float:
             return reward
 
 
+grids = runpy.run_path(str(Path(__file__).parents[1] / "tasks" / "test_grids.py"))
 checks = []
 for task in range(3):
+    goals, timeouts = grids["replay"](grids["make_suite"](grids["MiniGridTasks"]()), task, 100_000)
+    print(
+        f"task {task}: the table agrees on 100,000 random steps, with {goals} goals and {timeouts} time-outs"
+    )
     passed, gaps = [], []
     for seed in range(1, 6):
         changes = {"agents.count": 1, "curriculum": {"slots": 1, "per_agent": {0: [task]}}}

@@ -61,7 +61,7 @@ def test_an_agent_that_is_killed_while_saving_comes_back_with_every_mask(tmp_pat
     held, pauses = set(), random.Random(0)
     for life in range(4):
         with AgentProcess(tmp_path, 0, "--unpaced") as agent:  # unpaced and scripted, it does little but save
-            eventually(lambda: agent.port and len(agent.entries(Began)) > life)  # noqa: B023
+            eventually(lambda life=life: agent.port and len(agent.entries(Began)) > life)
             time.sleep(0.02 + pauses.random() / 20)
         assert set(agent.entries(Began)[-1].held) == held
         assert "warning" not in agent.said

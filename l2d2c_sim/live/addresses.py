@@ -72,7 +72,7 @@ def read_peers(path: Path, agents: int) -> dict[int, Address]:
         raise BadInput(f"{path}: {error}") from None
     peers: dict[int, Address] = {}
     for row in rows:
-        place, cells = f"{path}, line {row.line}", row.cells
+        place, cells = f"{path}, line {row.line}", [cell for cell in row.cells if cell] or [""]
         named = _ID.fullmatch(cells[0])
         if not named and not peers and row is not rows[-1] and not re.search(r":\d+$", row.text):
             continue

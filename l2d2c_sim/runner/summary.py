@@ -34,8 +34,8 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
             "nodes": layout.nodes,
             "links": layout.link_count,
         },
-        "discovery": label(scenario.protocol.discovery),
-        "mask_encoding": scenario.protocol.mask_encoding,
+        "discovery": None if scenario.is_baseline else label(scenario.protocol.discovery),
+        "mask_encoding": None if scenario.is_baseline else scenario.protocol.mask_encoding,
     }
 
 

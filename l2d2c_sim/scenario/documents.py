@@ -27,11 +27,13 @@ Origins = dict[str, str]
 def read_document(path: Path) -> tuple[dict[Any, Any], Origins]:
     origins: Origins = {}
     data = _plain(_parse(read_text(path, MAX_BYTES), str(path)), "", str(path), origins)
-    if data is not None and not isinstance(data, dict):
+    if data is None:
+        raise BadInput(f"{path}: the file is empty. For a scenario of defaults alone, write {{}}.")
+    if not isinstance(data, dict):
         raise BadInput(
             f"{path}: this holds no settings. Write 'key: value' lines, with a space after the colon."
         )
-    return data or {}, origins
+    return data, origins
 
 
 def parse_value(text: str, place: str) -> Any:
@@ -80,6 +82,7 @@ def _parse(text: str, place: str) -> Any:
         ) from None
     except MarkedYAMLError as error:
         hint = " Indent with spaces, not tabs." if "'\\t'" in error.problem else ""
+        hint += " The text has no-break spaces: replace them with plain ones." * ("\xa0" in text)
         problem = ", ".join(part for part in (error.context, error.problem) if part)
         raise BadInput(f"{place}, line {error.problem_mark.line + 1}: not YAML: {problem}.{hint}") from None
     except BadInput:

@@ -20,8 +20,8 @@ def load(tmp_path):
     return load
 
 
-def test_an_empty_file_is_the_defaults(load):
-    scenario = load("")
+def test_no_key_is_needed(load):
+    scenario = load("{}")
     assert (scenario.agents.count, scenario.tasks.total, scenario.iterations_per_agent) == (12, 16, 640)
 
 
@@ -101,3 +101,12 @@ def test_bad_input_is_told_the_place_and_the_cause(load, text, words):
         load(text)
     assert [word for word in ["s.yaml", *words] if word not in str(refusal.value)] == []
     assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("# nothing\n", "is empty"), ("seed:\xa01\nuntil: 1 s", "no-break")]
+)
+def test_an_empty_file_and_a_pasted_space_are_named(tmp_path, text, message):
+    (tmp_path / "s.yaml").write_text(text, encoding="utf-8")
+    with pytest.raises(BadInput, match=message):
+        read_layers(tmp_path / "s.yaml")

@@ -81,7 +81,7 @@ def test_killed_at_ten_moments_it_ends_the_same_and_redoes_nothing(whole, tmp_pa
         with subprocess.Popen(command, stderr=subprocess.PIPE) as study:
             study.stderr.readline()  # it has read its folder
             if kill % 3:
-                eventually(lambda: len(finished(tmp_path)) > len(done))
+                eventually(lambda before=done: len(finished(tmp_path)) > len(before))
             time.sleep(pauses.random() / 20)
             study.kill()
         assert done.items() <= finished(tmp_path).items()

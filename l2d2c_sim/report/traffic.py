@@ -27,9 +27,9 @@ def totals(summary: Summary) -> list[Part]:
         for kind, total in used.items()
     ]
     caption = (
-        f"{payload_name(summary).capitalize()} took {readable_bytes(summary['bytes_masks'])}, and control messages "
-        f"{readable_bytes(summary['bytes_control'])}. A message counts once, however many links it crosses. "
-        "A cancelled query was never sent."
+        f"{payload_name(summary).capitalize()} took {readable_bytes(summary['bytes_masks'])}, "
+        f"and control messages {readable_bytes(summary['bytes_control'])}. A message counts once, "
+        "however many links it crosses. A cancelled query was never sent."
     )
     if "IDQ" in used:
         caption += " IDQ is a query, QR a reply to one, MR a request for a mask, and MTR the mask."

@@ -26,6 +26,7 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
             study.warnings.append(
                 f"metrics.run_figures: only the first {MAX_GROUPS} groups of '{part.name}' show."
             )
+        offered: set[str] = set()
         for group in part.groups[:MAX_GROUPS] if part.run_figures else ():
             finished = (
                 path for name in group.runs.values() if (path := run_folder(study.folder, name)).is_dir()
@@ -34,12 +35,9 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
                 continue
             run = load(folder)
             page, seed = run_page(run), run.summary["seed"]
+            offered |= page.figures.keys()
             for name in part.run_figures:
-                if (figure := page.figures.get(name)) is None:
-                    hint = suggest(name, page.figures)
-                    study.warnings.append(
-                        f"metrics.run_figures: '{group.label}' has no figure '{name}'. {hint}"
-                    )
+                if (figure := page.figures.get(name)) is None:  # a run without messages has no timeline
                     continue
                 shown = replace(
                     figure,
@@ -52,6 +50,11 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
                 figures.setdefault(part.name, []).append(shown)
                 names = {"part": part.name, "group": group.label, "learner": group.learner, "seed": seed}
                 rows += [names | {"figure": name} | point for point in _points(figure)]
+        study.warnings += [
+            f"metrics.run_figures: no run of '{part.name}' has a figure '{name}'. {suggest(name, sorted(offered))}"
+            for name in part.run_figures
+            if offered and name not in offered
+        ]
     if rows:
         study.tables["single_runs"] = pd.DataFrame(rows)
     return figures

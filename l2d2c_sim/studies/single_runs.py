@@ -51,7 +51,8 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
                 names = {"part": part.name, "group": group.label, "learner": group.learner, "seed": seed}
                 rows += [names | {"figure": name} | point for point in _points(figure)]
         study.warnings += [
-            f"metrics.run_figures: no run of '{part.name}' has a figure '{name}'. {suggest(name, sorted(offered))}"
+            f"metrics.run_figures: no run of '{part.name}' has a figure '{name}'. "
+            + suggest(name, sorted(offered))
             for name in part.run_figures
             if offered and name not in offered
         ]

@@ -74,7 +74,11 @@ parts:
       one agent: {agents.count: 1}
       collective: {curriculum.slots: 16}
     baseline: one agent
-    metrics: &table9 {watch: collective, levels: [20%, 50%, 70%], times: [20%, 50%, 70%]}
+    metrics: &table9
+      window: [0 slots, 16 slots]  # the runs differ in length, so their means are over what they share
+      watch: collective
+      levels: [20%, 50%, 70%]
+      times: [20%, 50%, 70%]
 
   table9_four_agents:
     description: Table 9's last rows, with four agents on 16 tasks.

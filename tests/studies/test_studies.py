@@ -30,7 +30,7 @@ STUDY = {
         "times": ["25 s"],
         "agent": 1,
         "show": ["adoptions"],
-        "run_figures": ["sharing"],
+        "run_figures": ["sharing", "message-timeline", "trainig"],
     },
 }
 SHARING = "<script>alert(1)</script>"
@@ -52,6 +52,11 @@ def test_figures_in_a_window_and_their_paired_differences(study):
     assert (earned["mean"], earned["difference"], earned["ratio"]) == pytest.approx((0.6, 0.3, 2))
     assert rows.loc[(SHARING, "window.per_agent.IDQ"), "mean"] == 4
     assert rows.loc[(SHARING, "window.icr.1"), "mean"] == 0.45
+
+
+def test_a_run_figure_is_missed_only_if_no_group_has_it(study):
+    (warning,) = (text for text in study.warnings if "run_figures" in text)
+    assert "'trainig'" in warning and "training" in warning
 
 
 def test_identical_arms_differ_by_exactly_zero(study):

@@ -64,6 +64,11 @@ class Evaluator:
         collective = (self._score("collective", task, {}) for task in range(len(self._held)))
         return icr if "collective" in icr else {"collective": math.fsum(collective)} | icr
 
+    def returns_of(self, agent: int) -> list[float]:
+        """On each task, with what it holds now."""
+        tasks = range(len(self._held))
+        return [self._score(str(agent), task, self._played.setdefault(task, {})) for task in tasks]
+
     def best_masks(self) -> dict[int, tuple[int, Mask]]:
         """For each task, the holder and the mask that the collective's evaluator would take."""
         best = {task: self._best_holder(task) for task in range(len(self._held))}

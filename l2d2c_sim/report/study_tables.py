@@ -84,7 +84,8 @@ def advantage_tables(part: StudyPart, watch: str) -> Iterator[Table]:
         yield Table(f"Performance advantage (PA): {who}", header, rows, about)
     if not (times := own("times")).empty:
         full = (
-            f"100% of the time is the baseline’s time to {part.settings['full_level']:.0%} of the best ICR."
+            f"100% of the time is the baseline’s time to {part.settings['full_level']:.0%} of the best ICR, "
+            "and unknown if it never got there."
         )
         title = f"Time to each level, as a part of the whole: {who}"
         yield _pivot(
@@ -104,9 +105,9 @@ def _by_metric(
     cell: Cell,
     caption: str,
 ) -> Table:
-    return _pivot(
-        part, title, rows, "metric", {name: metric_name(name) for name in metrics}, count, cell, caption
-    )
+    remark = ", whole run" if any(group["window_s"] for group in part.groups) else ""
+    columns = {name: metric_name(name) + ("" if name.startswith("window.") else remark) for name in metrics}
+    return _pivot(part, title, rows, "metric", columns, count, cell, caption)
 
 
 def _pivot(
@@ -168,12 +169,10 @@ def _ta(row: Any) -> str:
 def _time_part(row: Any) -> str:
     if row.reached < row.seeds:
         return _not_reached(row.reached, row.seeds)
-    return (
-        "100% not reached" if pd.isna(row.time_part) else estimate(row.time_part, row.time_part_high, percent)
-    )
+    return "100% unknown" if pd.isna(row.time_part) else estimate(row.time_part, row.time_part_high, percent)
 
 
 def _performance(row: Any) -> str:
     if row.measured < row.seeds:
-        return "100% not reached"
+        return "100% unknown"
     return estimate(row.performance, row.performance_high, percent)

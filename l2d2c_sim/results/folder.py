@@ -18,7 +18,8 @@ _TABLES = ("training", "evaluation", "messages", "message_counts", "events", "li
 _RUN_FILES = (
     *("summary.json", "summary.json.part", "report.html", "report.html.part", "masks.safetensors"),
     *(f"{table}.parquet" for table in _TABLES),
-    *("input-topology*", "input-trace*", "input-fit*", "input-code-*.py", "scenario.yaml"),
+    *(f"input-{name}{suffix}" for name in ("topology", "trace", "fit") for suffix in ("", ".*")),
+    *("input-code-*.py", "scenario.yaml"),
 )
 
 

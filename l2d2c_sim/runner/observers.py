@@ -31,8 +31,10 @@ class Observers:
         )
         self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
         self.recorder = Recorder(store, learner.statistics)
-        self.evaluator = Evaluator(scenario, learner, self._checkpoint)
-        self._lifelong = Lifelong(scenario.evaluation.watch, scenario.iterations_per_slot)
+        self.evaluator = Evaluator(scenario, learner, self.recorder.checkpoint)
+        self._lifelong = Lifelong(
+            scenario.evaluation.watch, scenario.iterations_per_slot, self.evaluator.returns_of
+        )
         self.recovery = Recovery(scenario.faults)
         self._agent_time = AgentTime([plan.start(agent) for agent in range(scenario.agents.count)])
         self.invariants = Invariants(scenario.protocol.margin, scenario.tasks.lowest_return)
@@ -45,10 +47,6 @@ class Observers:
         ]
         if scenario.faults or scenario.churn:
             self.all.append(self.recovery)
-
-    def _checkpoint(self, time: int, watch: str, returns: list[float]) -> None:
-        self.recorder.checkpoint(time, watch, returns)
-        self._lifelong.checkpoint(watch, returns)
 
     def figures(self, end: int, offered: int | None = None) -> dict[str, Any]:
         """Finish the tables, and give what was measured. `offered` is the driver's count of messages."""

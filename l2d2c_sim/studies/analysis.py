@@ -1,5 +1,6 @@
 """A study's tables, made from its folder alone."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -11,7 +12,7 @@ import pandas as pd
 
 from l2d2c_sim.core.errors import suggest
 from l2d2c_sim.core.files import write_atomically
-from l2d2c_sim.studies.comparing import compare
+from l2d2c_sim.studies.comparing import Runs, compare
 from l2d2c_sim.studies.folder import RUNS, run_folder
 from l2d2c_sim.studies.manifest import Group, Manifest, Part, read_manifest
 from l2d2c_sim.studies.measures import Measured, measure
@@ -123,13 +124,32 @@ def _add_part(
         against = None if group.baseline in (None, index) else part.groups[group.baseline or 0]
         names |= {"learner": group.learner, "baseline": against and against.label}
         names["baseline_learner"] = against and against.learner
-        for name, table in compare(part, runs, None if group.baseline is None else finished(group.baseline)):
+        baseline = None
+        if group.baseline is not None:
+            baseline = finished(group.baseline)
+        elif any(other.baseline is not None for other in part.groups):
+            baseline = {}
+            study.warnings.append(f"{title}: its baseline is excluded, so it is compared with nothing.")
+        if baseline and _lengths_differ(group, runs, baseline):
+            study.warnings.append(
+                f"{title}: its runs and the baseline's differ in length, so their mean ICRs cover different "
+                "times. Give metrics.window an end."
+            )
+        for name, table in compare(part, runs, baseline):
             pieces[name].append(pd.concat([pd.DataFrame(names, table.index, dtype=object), table], axis=1))
     for name in part.show:
         if known and name not in known:
             study.warnings.append(
                 f"metrics.show: no run of '{part.name}' has '{name}'. {suggest(name, known)}"
             )
+
+
+def _lengths_differ(group: Group, runs: Runs, baseline: Runs) -> bool:
+    is_open = group.window_s is None or group.window_s[1] is None
+    return is_open and not all(
+        math.isclose(runs[seed].figures["sim_time_s"], baseline[seed].figures["sim_time_s"], rel_tol=0.05)
+        for seed in runs.keys() & baseline.keys()
+    )
 
 
 def _result(study: Study, title: str, group: Group, seed: int, run: Measured | None) -> dict[str, Any]:

@@ -25,18 +25,17 @@ Table = tuple[str, pd.DataFrame]
 CURVE_POINTS = 500
 # The levels at which the TA figure is drawn, beside the study's own.
 _LEVELS = [step / 20 for step in range(1, 20)]
+# With this many slots, a training curve has a point a slot. With fewer it shows the course within them.
+_MANY_SLOTS = 16
+_TRAINING_POINTS = 300
 _NOT_COMPARED = ("format", "seed", "wall_time_s", "busiest_node")
 
 
 def compare(part: Part, runs: Runs, baseline: Runs | None) -> Iterator[Table]:
-    """`baseline` is `runs` itself for a group that is the baseline."""
+    """`baseline` is `runs` itself for a group that is the baseline, and None if the part has none."""
     paired = {} if baseline is None or baseline is runs else {s: baseline[s] for s in runs if s in baseline}
     yield "comparison", _figures(runs, paired)
-    training = pd.DataFrame({seed: run.training for seed, run in runs.items()}).sort_index()
-    yield (
-        "training",
-        _curve("iteration", training.index.to_numpy(), {s: training[s].to_numpy() for s in runs}),
-    )
+    yield "training", _training(runs)
     for watch in next(iter(runs.values())).icr:
         times = max((run.icr[watch].times for run in runs.values()), key=lambda times: times[-1])
         icr = _curve("time_s", times, {seed: run.icr[watch].at(times) for seed, run in runs.items()})
@@ -98,6 +97,22 @@ def _curve(axis: str, positions: np.ndarray, lines: Mapping[int, np.ndarray]) ->
     return pd.DataFrame(
         {axis: positions, "seeds": len(lines), **interval([*lines.values()])._asdict(), **each}
     )
+
+
+def _training(runs: Runs) -> pd.DataFrame:
+    """All seeds share the bins of the one that got furthest."""
+    slots = max((run.training["slot"] for run in runs.values()), key=len)
+    width = (
+        (slots == 0).sum()
+        if slots.nunique() >= _MANY_SLOTS
+        else math.ceil(len(slots) / _TRAINING_POINTS) or 1
+    )
+    means = {}
+    for seed, run in runs.items():
+        sums = run.training.groupby((run.training.index // width + 1) * width).sum()
+        means[seed] = sums["total"] / sums["count"]
+    lines = pd.DataFrame(means, dtype=float).sort_index()
+    return _curve("iteration", lines.index.to_numpy(), {seed: lines[seed].to_numpy() for seed in runs})
 
 
 def _thinned(curve: pd.DataFrame) -> pd.DataFrame:

@@ -47,7 +47,7 @@ class Design:
         if seeds is not None and not 0 < len(set(seeds)) == len(seeds):
             raise BadInput("--seeds: name at least one seed, and each only once.")
         study, parts = read_study(source)
-        names = [part.name for part in parts]
+        names = self.all_parts = [part.name for part in parts]
         for name in only:
             if name not in names:
                 raise BadInput(f"--part: the study has no part '{name}'. {suggest(name, names)}")

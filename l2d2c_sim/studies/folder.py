@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from itertools import count
@@ -33,7 +34,8 @@ def check_usable(folder: Path, resume: bool) -> None:
 
 def latest_folder(name: str, parent: Path = Path("runs")) -> Path:
     """The newest that a study of this name got for want of --out."""
-    begun = [path for path in parent.glob(f"*/{MANIFEST}") if path.parent.name.startswith(f"{name}-2")]
+    stamped = re.compile(re.escape(name) + r"-\d{8}-\d{6}(-\d+)?")
+    begun = [path for path in parent.glob(f"*/{MANIFEST}") if stamped.fullmatch(path.parent.name)]
     if not begun:
         raise BadInput(f"--resume: no study '{name}' is under {parent}/. Name its folder with --out.")
     return max(path.parent for path in begun)
@@ -42,7 +44,9 @@ def latest_folder(name: str, parent: Path = Path("runs")) -> Path:
 class StudyFolder:
     """Use it under the folder's lock. A run is written aside, and renamed into runs/ when it is whole."""
 
-    def __init__(self, path: Path, manifest: Manifest, cells: Mapping[str, Cell]) -> None:
+    def __init__(
+        self, path: Path, manifest: Manifest, cells: Mapping[str, Cell], all_parts: list[str]
+    ) -> None:
         self.path, self._manifest, self._cells = path, manifest, cells
         self.notices: list[str] = []
         self._runs = path / RUNS
@@ -55,6 +59,8 @@ class StudyFolder:
         for part in manifest.parts:
             for group in part.groups:
                 group.runs = {seed: self._names[key] for seed, key in group.runs.items()}
+        if earlier is not None:
+            self._keep_other_parts(earlier, all_parts)
         manifest.write(path)
         self._runs.mkdir(exist_ok=True)
         self.tidy()
@@ -87,6 +93,20 @@ class StudyFolder:
             kept = self._set_aside(self.path / MANIFEST)
             self.notices.append(f"{MANIFEST} was damaged, and is written anew. The old one is now {kept}.")
             return None
+
+    def _keep_other_parts(self, earlier: Manifest, all_parts: list[str]) -> None:
+        """So that a study which is run part by part ends in one report."""
+        manifest, chosen = self._manifest, {part.name for part in self._manifest.parts}
+        others = [part for part in earlier.parts if part.name in all_parts and part.name not in chosen]
+        if earlier.overrides == manifest.overrides:
+            manifest.parts = sorted([*manifest.parts, *others], key=lambda part: all_parts.index(part.name))
+            names = {name for part in others for group in part.groups for name in group.runs.values()}
+            manifest.failures = {name: text for name, text in earlier.failures.items() if name in names}
+        elif others:
+            self.notices.append(
+                f"The tables leave out {', '.join(part.name for part in others)}, which had another --set. "
+                f"Those runs stay in {self._runs}."
+            )
 
     def _is_whole(self, key: str) -> bool:
         run = self._runs / self._names[key]

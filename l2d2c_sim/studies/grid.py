@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from l2d2c_sim.core.errors import suggest
@@ -37,6 +37,7 @@ def points(part: Written) -> list[Point]:
         axes[ARM] = _choices(part, "arms", ARM, part.settings.arms)
     if (count := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise part.error("vary", f"the grid has {count:,} points, past the limit of {MAX_CELLS:,}.")
+    _check_apart(part, {name: choices for name, choices in axes.items() if name != ARM})
     excluded = [
         _select(part, f"exclude.{index}", axes, given) for index, given in enumerate(part.settings.exclude)
     ]
@@ -60,7 +61,31 @@ def flat(settings: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, A
 def overruled(choices: Mapping[str, Choice]) -> dict[str, Any]:
     """The varied keys that this arm sets for itself, with what it sets them to."""
     own = dict(flat(choices[ARM].overrides)) if ARM in choices else {}
-    return {name: _shown(own[name]) for name in choices if name in own and own[name] != choices[name].value}
+    found = {name: _replacing(own, name, choice) for name, choice in choices.items()}
+    return {name: _shown(keys.get(name, keys)) for name, keys in found.items() if keys}
+
+
+def _replacing(later: Mapping[str, Any], name: str, choice: Choice) -> dict[str, Any]:
+    """Those of the flat, later settings that make the label `name=value` untrue."""
+    stated = dict(flat(choice.overrides)) if name in choice.overrides else {}
+    return {
+        key: value
+        for key, value in later.items()
+        if any(
+            (key == f"{own}.kind" or f"{own}.".startswith(f"{key}.")) and value != was
+            for own, was in stated.items()
+        )
+    }
+
+
+def _check_apart(part: Written, axes: Mapping[str, list[Choice]]) -> None:
+    for (name, earlier), (other, later) in combinations(axes.items(), 2):
+        for choice, rival in product(earlier, later):
+            if keys := _replacing(dict(flat(rival.overrides)), name, choice):
+                problem = (
+                    f"{other} sets {next(iter(keys))}, which vary.{name} has set. Keep it in one of them."
+                )
+                raise part.error(rival.key, problem)
 
 
 def _shown(value: Any) -> Any:

@@ -19,15 +19,11 @@ from l2d2c_sim.studies.cell import Receipt, damaged_file, read_receipt
 from l2d2c_sim.studies.manifest import Group
 from l2d2c_sim.studies.statistics import Curve
 
-# With this many slots, a training curve has a point a slot. With fewer it shows the course within them.
-_MANY_SLOTS = 16
-_TRAINING_POINTS = 300
-
 
 class Measured(NamedTuple):
     figures: dict[str, Any]
     icr: dict[str, Curve]  # by watch
-    training: pd.Series  # the agents' mean return, by the iterations that each has done
+    training: pd.DataFrame  # by iteration: its slot, and the total and count of the agents' returns
     unmet: list[dict[str, Any]]
     warnings: list[str]
 
@@ -60,7 +56,10 @@ def measure(folder: Path, group: Group, agent: int | None) -> Measured:
     figures["warnings"] = " ".join(summary["warnings"])
     figures["learner"] = group.learner
     drawn = training if agent is None else training[training["agent"] == agent]
-    return Measured(figures, icr, _training_curve(drawn), unmet, summary["warnings"])
+    course = drawn.groupby("iteration").agg(
+        slot=("slot", "first"), total=("mean_return", "sum"), count=("mean_return", "size")
+    )
+    return Measured(figures, icr, course, unmet, summary["warnings"])
 
 
 def _dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -93,7 +92,7 @@ def _in_window(
             if whole
             else _per_agent_time(run, receipt, training, start, last)
         ),
-        "icr": {watch: curve.mean(start, last) for watch, curve in icr.items()},
+        "icr": {watch: curve.mean(start, last if math.isinf(end) else end) for watch, curve in icr.items()},
         "per_agent": {kind: float(sent.get(kind, 0)) / summary["agents"] for kind in summary["messages"]},
         "bytes_per_agent": float(size.sum()) / summary["agents"],
         "control_bytes_per_agent": float(size.drop([*PAYLOAD_KINDS], errors="ignore").sum())
@@ -134,13 +133,3 @@ def _per_agent_time(
     for time, agent, record in merge(trained, noted, key=lambda row: row[0]):
         tally.record(min(max(round(time * SECOND), first), last), agent, record)
     return tally.mean(last)
-
-
-def _training_curve(training: pd.DataFrame) -> pd.Series:
-    if training.empty:
-        return pd.Series([], dtype=float)
-    if training["slot"].max() + 1 >= _MANY_SLOTS:
-        width = training["iteration"][training["slot"] == 0].max() + 1
-    else:
-        width = training["iteration"].max() // _TRAINING_POINTS + 1
-    return training["mean_return"].groupby((training["iteration"] // width + 1) * width).mean()

@@ -56,8 +56,9 @@ def paired_difference(samples: ArrayLike, baseline: ArrayLike) -> Estimate:
 
 
 def ratio(above: ArrayLike, below: ArrayLike) -> np.ndarray:
+    """NaN over a negative number too, where the better figure would have the lower ratio."""
     below = np.asarray(below, float)
-    return np.asarray(above, float) / np.where(below == 0, np.nan, below)
+    return np.asarray(above, float) / np.where(below > 0, below, np.nan)
 
 
 def performance_advantage(curve: Curve, baseline: Curve, times: ArrayLike) -> np.ndarray:

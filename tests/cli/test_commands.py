@@ -75,11 +75,11 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing(cli, tmp_path, line,
 
 def test_force_replaces_a_run_and_keeps_other_files(cli, tmp_path):
     cli("s.yaml --out out")
-    (tmp_path / "out/notes.txt").write_text("mine")
+    (tmp_path / "out/input-trace-notes.txt").write_text("mine")
     assert cli("s.yaml --out out --seed 2")[0] == 2
     assert cli("out/scenario.yaml --out out --seed 2 --force")[0] == 0
     assert l2.load("out").summary["seed"] == 2
-    assert (tmp_path / "out/notes.txt").read_text() == "mine"
+    assert (tmp_path / "out/input-trace-notes.txt").read_text() == "mine"
 
 
 def test_force_does_not_overwrite_what_no_run_wrote(cli, tmp_path):

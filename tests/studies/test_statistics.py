@@ -32,6 +32,11 @@ def test_performance_advantage():
     assert performance_advantage(TOGETHER, ALONE, [0, 15, 30]) == pytest.approx([1, 129 / 33, 129 / 97])
 
 
+def test_there_is_no_advantage_over_negative_returns():
+    better, worse = (Curve(np.array([0.0]), np.array([value])) for value in (-100.0, -500.0))
+    assert np.isnan(performance_advantage(better, worse, [0])).all()
+
+
 def test_time_advantage():
     levels = [1, 2, 3.5]
     np.testing.assert_equal(time_advantage(ALONE.time_to(levels), TOGETHER.time_to(levels)), [1, 3, np.nan])

@@ -54,7 +54,9 @@ def panel_figures(part: StudyPart, panel: Panel, number: int) -> Iterator[Figure
         layout = style.layout(420, xaxis=x, yaxis=y, showlegend=True)
         layout["legend"] |= {"font": {"size": 11}, "traceorder": "normal"}
         id = f"{name}-{part.number}-{number}"
-        return Figure(id, title + panel.title, caption, data, layout, True, part.label, part.caution)
+        return Figure(
+            id, title + panel.title, caption, data, layout, name != "training", part.label, part.caution
+        )
 
     def rows(table: str, watch: str | None = None) -> pd.DataFrame:
         found = part.rows(table)
@@ -118,6 +120,7 @@ def panel_figures(part: StudyPart, panel: Panel, number: int) -> Iterator[Figure
                     minexponent=3,
                     ticksuffix="B",
                     dtick="D2",
+                    minorloglabels="complete",
                 ),
                 style.axis("Mean training return"),
             )

@@ -116,7 +116,9 @@ def _training(runs: Runs) -> pd.DataFrame:
 
 
 def _thinned(curve: pd.DataFrame) -> pd.DataFrame:
-    kept = {*range(0, len(curve), math.ceil(len(curve) / CURVE_POINTS)), len(curve) - 1}
+    """The last point stays, and the highest, which a table may quote."""
+    peak = int(curve["mean"].fillna(-math.inf).argmax())
+    kept = {*range(0, len(curve), math.ceil(len(curve) / CURVE_POINTS)), len(curve) - 1, peak}
     return curve.iloc[sorted(kept)].copy()
 
 

@@ -56,7 +56,9 @@ parts:
     arms: *arms
     exclude: [{arm: hubs + broadcast}, {uplink: 100 Mbit/s, arm: mesh + broadcast}]
     baseline: no sharing
-    metrics: *metrics
+    metrics:
+      window: [0 s, 85 s]  # all the training; a run lasts until its backlog of masks has landed
+      show: [control_messages, busiest_node_bytes, query_to_mask_s.p95]
 
   load:
     description: One slot of 1,024 agents on one seed. It shows the load, and is too short to compare returns.

@@ -87,3 +87,12 @@ def test_resuming_takes_no_folder_of_a_study_with_a_longer_name(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "study.json").touch()
     assert latest_folder("loss", tmp_path).name == "loss-20300101-120000"
+
+
+def test_a_long_pa_curve_is_thinned_without_losing_its_peak(tmp_path):
+    scenario = small.settings(agents=1, iterations=600, script={0: {0: [0.1]}}) | {"evaluation.every": "10 s"}
+    arms = {"even": {}, "spike": {"learner.script": {0: {0: [0.1, 0.1, 0.9, 0.1]}}}}
+    settings = {"scenario": scenario, "arms": arms, "baseline": "even", "metrics": {"watch": 0}}
+    tables = l2.study(settings, out=tmp_path, workers=1).tables
+    assert len(tables["pa"]) < 500
+    assert tables["pa"]["mean"].max() == tables["peak_pa"]["mean"].item() > 7

@@ -9,6 +9,8 @@ from l2d2c_sim.tasks.table import frozen
 
 _HALF = np.finfo(np.float16)
 _FLOATS = {"scores": "<f4", "half": "<f2"}
+# Of a new mask's range. Larger scores are slow to flip, so learning stalls; smaller ones flip by noise.
+_REBUILT_SIZE = np.float32(0.25)
 
 
 def encode(scores: np.ndarray, encoding: Encoding) -> bytes:
@@ -27,7 +29,7 @@ def decode(data: bytes, encoding: Encoding, backbone: Backbone) -> np.ndarray:
         raise ValueError(f"A mask encoded as '{encoding}' has {expected:,} bytes, not {len(data):,}.")
     if encoding == "bits":
         on = np.unpackbits(np.frombuffer(data, np.uint8), count=backbone.size)
-        return frozen((on - np.float32(0.5)) * backbone.initial_range)
+        return frozen((2 * on - np.float32(1)) * _REBUILT_SIZE * backbone.initial_range)
     scores = np.frombuffer(data, _FLOATS[encoding]).astype(np.float32)
     if not np.isfinite(scores).all():
         raise ValueError("The mask holds scores that are not finite numbers.")

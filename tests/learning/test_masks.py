@@ -72,7 +72,7 @@ def test_what_each_encoding_loses():
         sent(MASK, "half")[np.abs(MASK) > 1e-7], MASK.astype(np.float16)[np.abs(MASK) > 1e-7]
     )
     for layer in LEARNER.tensors(sent(MASK, "bits")).values():
-        assert np.allclose(np.abs(layer), 0.5 / np.sqrt(layer.shape[1]))
+        assert np.allclose(np.abs(layer), 0.25 / np.sqrt(layer.shape[1]))
 
 
 @every_encoding

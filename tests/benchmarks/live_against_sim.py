@@ -1,7 +1,6 @@
-"""How well the simulator predicts live runs: 12 real learners, 16 slots, 3 seeds. Takes 9 minutes."""
+"""How well the simulator predicts live runs: 12 real learners, 16 slots, 3 seeds. Takes 30 minutes."""
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 from measuring import verdicts
@@ -36,13 +35,11 @@ def measure(changes: dict, **backend) -> dict:
     }
 
 
-simulated = [measure(changes) for changes in SETTINGS.values()]
-with ThreadPoolExecutor(len(SETTINGS)) as pool:
-    live = list(pool.map(lambda changes: measure(changes, backend="live", speed=SPEED), SETTINGS.values()))
 checks = []
-for name, *pair in zip(SETTINGS, simulated, live, strict=True):
+for name, changes in SETTINGS.items():
+    pair = measure(changes), measure(changes, backend="live", speed=SPEED)
     table = pd.DataFrame(pair, ["sim", "live"]).T
-    print(f"{name} (learner: mask_ppo)\n{table.round(4)}\n")
+    print(f"{name} (learner: mask_ppo)\n{table.round(4)}\n", flush=True)
     for figure, (predicted, found) in table.iterrows():
         if figure == "training return":
             checks.append((f"{name}: {figure}, difference", abs(found - predicted), "<=", 0.03))

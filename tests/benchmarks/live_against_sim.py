@@ -1,4 +1,7 @@
-"""How well the simulator predicts live runs: 12 real learners, 16 slots, 3 seeds. Takes 30 minutes."""
+"""How well the simulator predicts live runs: 12 real learners, 16 slots, 3 seeds.
+
+Each setting takes 10 minutes. Name some as arguments to run only those.
+"""
 
 import sys
 
@@ -36,7 +39,8 @@ def measure(changes: dict, **backend) -> dict:
 
 
 checks = []
-for name, changes in SETTINGS.items():
+for name in sys.argv[1:] or SETTINGS:
+    changes = SETTINGS[name]
     pair = measure(changes), measure(changes, backend="live", speed=SPEED)
     table = pd.DataFrame(pair, ["sim", "live"]).T
     print(f"{name} (learner: mask_ppo)\n{table.round(4)}\n", flush=True)

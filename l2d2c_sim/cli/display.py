@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from l2d2c_sim.core.wording import learner_label, payload_name, readable_bytes, readable_seconds
+from l2d2c_sim.core.wording import counted, learner_label, payload_name, readable_bytes, readable_seconds
 
 # Without a terminal, as in a batch job's log, a line this often.
 _LOG_INTERVAL_S = 30
@@ -63,7 +63,9 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
         f"{readable_seconds(summary['sim_time_s'])} {how} in {readable_seconds(summary['wall_time_s'])}"
     )
     for watch, icr in summary["icr"].items():
-        rows[f"Final ICR, {watched.get(watch, f'agent {watch}')}"] = f"{icr:.2f} of {summary['tasks']}"
+        rows[f"Final ICR, {watched.get(watch, f'agent {watch}')}"] = (
+            f"{icr:.2f} over {counted(summary['tasks'], 'task')}"
+        )
     if summary["iterations"]:
         rows["Mean training return"] = f"{summary['mean_training_return']:.3f}"
     if summary["iterations"] and (summary["faults"] or summary["churn"]):

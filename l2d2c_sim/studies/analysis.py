@@ -32,6 +32,8 @@ _FIGURE_TABLES = (
 # A spreadsheet would run text that starts so as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _VARIED = "vary."
+# `best_return` may be rounded, or one figure for tasks that differ a little.
+_BEST_RETURN_SLACK = 1.05
 
 
 @dataclass(repr=False)
@@ -135,6 +137,11 @@ def _add_part(
                 f"{title}: its runs and the baseline's differ in length, so their mean ICRs cover different "
                 "times. Give metrics.window an end."
             )
+        if (highest := _highest_return(runs)) > part.best_return * _BEST_RETURN_SLACK:
+            study.warnings.append(
+                f"{title}: its ICR reaches {highest:.3g} a task, but levels and TA take {part.best_return:g} "
+                "as the best. Set metrics.best_return."
+            )
         for name, table in compare(part, runs, baseline):
             pieces[name].append(pd.concat([pd.DataFrame(names, table.index, dtype=object), table], axis=1))
     for name in part.show:
@@ -142,6 +149,11 @@ def _add_part(
             study.warnings.append(
                 f"metrics.show: no run of '{part.name}' has '{name}'. {suggest(name, known)}"
             )
+
+
+def _highest_return(runs: Runs) -> float:
+    peaks = (icr.values.max() / run.figures["tasks"] for run in runs.values() for icr in run.icr.values())
+    return max(peaks, default=0.0)
 
 
 def _lengths_differ(group: Group, runs: Runs, baseline: Runs) -> bool:

@@ -35,13 +35,20 @@ def test_unequal_lengths_and_a_missing_baseline_are_named(tmp_path):
     more = {
         "vary": {"agents.count": [3, 4]},
         "exclude": [{"agents.count": 4, "arm": "quick"}],
-        "metrics": {"watch": "collective", "best_return": 0.1},
+        "metrics": {"watch": "collective", "levels": [0.1], "full_level": 0.1},
     }
     study = l2.study(PACES | more, out=tmp_path, workers=1)
     lengths, unpaired = study.warnings
     assert lengths.startswith("agents.count=3, slow: its runs and the baseline's differ in length")
     assert unpaired.startswith("agents.count=4, slow: its baseline is excluded")
-    assert study.tables["levels"].query("level == 0.5")["time_part"].isna().tolist() == [False, False, True]
+    assert study.tables["levels"].query("level == 0.1")["time_part"].isna().tolist() == [False, False, True]
+
+
+def test_returns_above_the_assumed_best_are_named(tmp_path):
+    metrics = {"watch": "collective", "best_return": 0.25}
+    study = l2.study({"scenario": small.settings(), "metrics": metrics}, out=tmp_path, workers=1)
+    (warning,) = study.warnings
+    assert "reaches 0.45 a task, but levels and TA take 0.25 as the best" in warning
 
 
 def test_seeds_share_the_training_curves_bins_when_only_some_reach_the_16th_slot(tmp_path):

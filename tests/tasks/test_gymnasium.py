@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.scenario.documents import to_yaml
 
 GUESS = f"{Path(__file__).with_name('toy_tasks.py')}:Guess"
 
@@ -89,3 +91,8 @@ def test_what_cannot_be_learnt_is_refused_with_the_reason(envs, message):
 def test_a_reward_that_is_not_finite_fails_the_run():
     with pytest.raises(RunFailed, match="NaN"):
         l2.run(scenario({"id": GUESS, "kwargs": {"reward": str(np.nan)}}))
+
+
+def test_the_terminal_does_not_take_the_number_of_tasks_for_the_best_icr(cli):
+    Path("g.yaml").write_text(to_yaml(scenario({"id": GUESS, "kwargs": {"reward": 10}})))
+    assert re.search(r"Final ICR, collective +[\d.]+ over 1 task\n", cli("g.yaml")[1])

@@ -7,22 +7,22 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from l2d2c_sim.learning.policy import load_policy
-    from l2d2c_sim.results.difference import diff
-    from l2d2c_sim.results.run import Run, load
-    from l2d2c_sim.runner.api import run
+    from l2d2c_sim.learners.policy import load_policy
+    from l2d2c_sim.results.checks.diff import diff
+    from l2d2c_sim.results.store.run import Run, load
+    from l2d2c_sim.runs.api import run
     from l2d2c_sim.studies.api import study
 
 __all__ = ["BadInput", "Run", "__version__", "diff", "load", "load_policy", "run", "study"]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
-    "run": "runner.api",
-    "diff": "results.difference",
-    "load": "results.run",
-    "Run": "results.run",
+    "run": "runs.api",
+    "diff": "results.checks.diff",
+    "load": "results.store.run",
+    "Run": "results.store.run",
     "study": "studies.api",
-    "load_policy": "learning.policy",
+    "load_policy": "learners.policy",
 }
 
 

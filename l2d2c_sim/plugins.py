@@ -3,11 +3,10 @@
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.jobs import Job, Outcome
 from l2d2c_sim.core.node import Send, SetTimer
-from l2d2c_sim.learning.custom import CustomLearner
-from l2d2c_sim.learning.learner import Learner
-from l2d2c_sim.protocol.discovery import Broadcast, Discovery, Gossip, Neighbours
-from l2d2c_sim.protocol.hub_discovery import HubDiscovery
-from l2d2c_sim.protocol.messages import IDQ, QR, Message
+from l2d2c_sim.learners.learner import CustomLearner, Learner
+from l2d2c_sim.peers.discovery import Broadcast, Discovery, Gossip, Neighbours
+from l2d2c_sim.peers.hubs import HubDiscovery
+from l2d2c_sim.peers.messages import IDQ, QR, Message
 from l2d2c_sim.scenario.fields import Count, Duration, Probability
 from l2d2c_sim.scenario.fields import Section as Settings
 

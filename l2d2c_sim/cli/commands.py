@@ -40,7 +40,7 @@ def run(
 ) -> None:
     """Run a scenario, and write its tables and report."""
     from l2d2c_sim.plan.plan import make_plan
-    from l2d2c_sim.results.folder import check_free, new_folder
+    from l2d2c_sim.results.store.folder import check_free, new_folder
     from l2d2c_sim.scenario.pins import write_pin
     from l2d2c_sim.scenario.plugins import label
 
@@ -53,7 +53,7 @@ def run(
         check_free(out, force)
 
     from l2d2c_sim.cli.display import progress_bar, show_run, warn
-    from l2d2c_sim.runner.single import make_runner
+    from l2d2c_sim.runs.runner import make_runner
 
     name = Path(scenario).stem
     runner = make_runner(plan, name, workers, device.lower(), backend.lower(), speed)
@@ -126,7 +126,7 @@ def fit(
 ) -> None:
     """Fit a surrogate learner to real learning runs of a scenario."""
     from l2d2c_sim.cli.display import progress_bar
-    from l2d2c_sim.fitting.transitions import fit_surrogate, write_fit
+    from l2d2c_sim.studies.fitting import fit_surrogate, write_fit
 
     name, layers = Path(scenario).stem, read_scenario(scenario, settings, seed)
     out = check_new_file(out or Path(f"{name}-fit.json"), force)
@@ -140,8 +140,8 @@ def fit(
 @commands.command("gpu")
 def gpu() -> None:
     """Check this machine's GPU: agreement with the CPU, repeatability and speed."""
-    from l2d2c_sim.learning.devices import gpu_name
-    from l2d2c_sim.runner.gpu_check import check_device
+    from l2d2c_sim.learners.devices import gpu_name
+    from l2d2c_sim.runs.gpu_check import check_device
 
     if (name := gpu_name()) is None:
         print(

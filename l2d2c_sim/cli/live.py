@@ -78,8 +78,8 @@ def merge(
 ) -> None:
     """Join the folders of live agents into one run, and evaluate their masks."""
     from l2d2c_sim.cli.display import show_run, warn
-    from l2d2c_sim.results.folder import new_folder
-    from l2d2c_sim.runner.merge import MergeRunner
+    from l2d2c_sim.results.store.folder import new_folder
+    from l2d2c_sim.runs.merge import MergeRunner
 
     runner = MergeRunner(folders, out)
     folder = out or new_folder("merged")

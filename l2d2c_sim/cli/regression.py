@@ -21,9 +21,9 @@ RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 @commands.command("diff")
 def diff(first: RunFolder, second: RunFolder) -> None:
     """Show the settings and figures in which two runs differ, and the first event that does."""
-    from l2d2c_sim.results import difference
+    from l2d2c_sim.results.checks import diff as comparison
 
-    found = difference.diff(first, second)
+    found = comparison.diff(first, second)
     print(found)
     raise Exit(int(bool(found)))
 
@@ -55,8 +55,8 @@ def explore(
     out = check_new_file(out or Path(f"{name}-failure.yaml"), force)
 
     from l2d2c_sim.cli.display import progress_bar
-    from l2d2c_sim.explore.case_file import write_case
     from l2d2c_sim.explore.search import search
+    from l2d2c_sim.explore.trial import write_case
 
     with progress_bar(f"exploring {name}", quiet) as progress:
         result = search(layers, schedules, budget_s, progress)

@@ -84,7 +84,7 @@ def report(folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a
         _show(rebuild(folder))
         return
     from l2d2c_sim.report.run_report import write_run_report
-    from l2d2c_sim.results.run import load
+    from l2d2c_sim.results.store.run import load
 
     write_run_report(load(folder), folder / "report.html")
     print(folder / "report.html")

@@ -9,12 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from l2d2c_sim.core.masks import Mask
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.handshake import Addresses
 from l2d2c_sim.live.limits import Refusal
+from l2d2c_sim.peers.messages import MTR, Message
+from l2d2c_sim.peers.wire import Decoder, frame, mask_frame_size
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.protocol.messages import MTR, Message
-from l2d2c_sim.protocol.wire import Decoder, frame, mask_frame_size
 
 MAX_PERFORMANCE = 1e100  # so that no sum of performances overflows
 

@@ -5,17 +5,17 @@ import os
 import signal
 
 from l2d2c_sim.core.records import GOES_DOWN, Note
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.clock import Clock
 from l2d2c_sim.live.emulation import Emulation
+from l2d2c_sim.live.endpoint import Outgoing, Setup
 from l2d2c_sim.live.host import Host
 from l2d2c_sim.live.journal import Lagged
-from l2d2c_sim.live.station import Letter, Setup
 from l2d2c_sim.live.store import Store
+from l2d2c_sim.peers.membership import Membership
+from l2d2c_sim.peers.messages import Message
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
-from l2d2c_sim.protocol.membership import Membership
-from l2d2c_sim.protocol.messages import Message
 
 
 class EmulatedHost(Host):
@@ -25,7 +25,7 @@ class EmulatedHost(Host):
         super().__init__(plan, learner, setup, store, clock)
         self.left = asyncio.Event()
         self._timeline = timeline
-        self._emulation = Emulation(plan.scenario, setup.agent, timeline.fabric, clock, self)
+        self._emulation = Emulation(plan.scenario, setup.agent, timeline.network, clock, self)
         self._emulation.resume(store.past)
 
     def start(self, members: Membership, epoch: int = 0, amnesia: bool = False) -> None:
@@ -49,14 +49,14 @@ class EmulatedHost(Host):
             self._emulation.abort_broken(now)
         return now
 
-    def written(self, letter: Letter) -> None:
+    def written(self, outgoing: Outgoing) -> None:
         """The emulation has already told the node, when the mask's last bit left."""
 
     def _cancels(self, message: Message, receiver: int) -> bool:
         return self._emulation.cancels(message, receiver)
 
-    def _send(self, letter: Letter) -> None:
-        self._emulation.send(letter)
+    def _send(self, outgoing: Outgoing) -> None:
+        self._emulation.send(outgoing)
 
     def _follow_timeline(self) -> None:
         self.catch_up()

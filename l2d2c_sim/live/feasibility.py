@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.core.wording import readable_seconds
-from l2d2c_sim.network.channels import Channel, Link, Route
-from l2d2c_sim.network.fabric import Fabric
-from l2d2c_sim.network.schedule import CHURN
+from l2d2c_sim.network.bandwidth import Channel, Link, Route
+from l2d2c_sim.network.faults.schedule import CHURN
+from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.scenario.units import format_rate
@@ -70,30 +70,30 @@ def check_feasible(plan: Plan, speed: float) -> None:
     rerouting = (c.time for c in plan.schedule.changes if c.verb in _REROUTING and c.cause != CHURN)
     for time in dict.fromkeys([-1, *rerouting, *plan.schedule.joins.values()]):
         timeline.advance(time, lambda *_: None)
-        _check_sharing(plan, timeline.fabric)
+        _check_sharing(plan, timeline.network)
 
 
-def _routes(plan: Plan, fabric: Fabric) -> Iterator[tuple[int, int, Route]]:
+def _routes(plan: Plan, network: NetworkState) -> Iterator[tuple[int, int, Route]]:
     agents = range(plan.scenario.agents.count)
-    for sender in (agent for agent in agents if fabric.up[agent]):
+    for sender in (agent for agent in agents if network.up[agent]):
         near = plan.layout.neighbours(sender) if plan.scenario.protocol.discovery == "neighbours" else None
         for receiver in agents if near is None else near:
-            if receiver != sender and (route := fabric.route(sender, receiver)):
+            if receiver != sender and (route := network.route(sender, receiver)):
                 yield sender, receiver, route
 
 
-def _check_sharing(plan: Plan, fabric: Fabric) -> None:
+def _check_sharing(plan: Plan, network: NetworkState) -> None:
     enough = 8 * plan.mask_bytes * SECOND / (NEGLIGIBLE * plan.scenario.agents.iteration_time)
     users: dict[Channel, dict[int, float]] = {}  # the most that each sender can put on it
-    network = plan.scenario.network
+    settings = plan.scenario.network
     uplinks = {
-        agent: getattr(network.per_node.get(agent), "uplink", None)
+        agent: getattr(settings.per_node.get(agent), "uplink", None)
         or plan.layout.uplinks.get(home)
-        or network.uplink
+        or settings.uplink
         for agent, home in enumerate(plan.layout.homes)
     }
     examples: dict[Channel, tuple[int, int, Route]] = {}
-    for sender, receiver, route in _routes(plan, fabric):
+    for sender, receiver, route in _routes(plan, network):
         for channel in (channel for channel in route.channels if channel.bandwidth < enough):
             users.setdefault(channel, {})[sender] = min(channel.bandwidth, uplinks.get(sender) or enough)
             examples.setdefault(channel, (sender, receiver, route))
@@ -101,21 +101,23 @@ def _check_sharing(plan: Plan, fabric: Fabric) -> None:
         if sum(senders.values()) > channel.bandwidth:
             crossing = readable_seconds(8 * plan.mask_bytes / channel.bandwidth)
             raise BadInput(
-                f"--backend live cannot emulate {_name(plan, fabric, channel, *examples[channel])}: "
+                f"--backend live cannot emulate {_name(plan, network, channel, *examples[channel])}: "
                 f"{len(senders)} senders share its {format_rate(channel.bandwidth)}, over which a mask takes "
                 f"{crossing}, and each knows only its own traffic. Use --backend sim, or raise it to "
                 f"{format_rate(-int(-enough // 10**6) * 10**6)}."
             )
 
 
-def _name(plan: Plan, fabric: Fabric, channel: Channel, sender: int, receiver: int, route: Route) -> str:
+def _name(
+    plan: Plan, network: NetworkState, channel: Channel, sender: int, receiver: int, route: Route
+) -> str:
     if isinstance(channel, Link):
         return f"the link {plan.layout.name(channel.source)} – {plan.layout.name(channel.target)}"
     relays = [] if plan.layout.routers else [link.source for link in route.links[1:]]
     is_uplink = route.channels.index(channel) < route.channels.index(route.links[0])
     # An agent's own limits stand at the two ends of its shortest routes.
     for agent in relays:
-        own = fabric.route(agent, receiver) if is_uplink else fabric.route(sender, agent)
+        own = network.route(agent, receiver) if is_uplink else network.route(sender, agent)
         if own and own.channels[0 if is_uplink else -1] is channel:
             return f"the {'uplink' if is_uplink else 'downlink'} of agent {agent}, which forwards for others"
     return f"the uplink of agent {sender}" if is_uplink else f"the downlink of agent {receiver}"

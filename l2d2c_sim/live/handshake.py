@@ -5,9 +5,9 @@ from hashlib import blake2b
 
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.limits import Refusal
+from l2d2c_sim.peers.messages import Message
+from l2d2c_sim.peers.wire import Decoder
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.protocol.messages import Message
-from l2d2c_sim.protocol.wire import Decoder
 
 WIRE_VERSION = 1
 MAX_HELLO_BYTES = 4096

@@ -5,22 +5,22 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from l2d2c_sim.agent.agent import Memory
-from l2d2c_sim.agent.nodes import make_node
 from l2d2c_sim.core.jobs import Job, Outcome
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.clock import Clock
 from l2d2c_sim.live.codec import Codec
+from l2d2c_sim.live.endpoint import Endpoint, Outgoing, Setup
 from l2d2c_sim.live.journal import Began, Ended, Entry, Located, Lost, Read, Sent, Slipped
 from l2d2c_sim.live.listener import Listener
 from l2d2c_sim.live.outbox import Outbox
-from l2d2c_sim.live.station import Letter, Setup, Station
 from l2d2c_sim.live.store import Store
+from l2d2c_sim.methods.nodes import make_node
+from l2d2c_sim.peers.agent import Memory
+from l2d2c_sim.peers.membership import Membership
+from l2d2c_sim.peers.messages import MTR, Message
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.protocol.membership import Membership
-from l2d2c_sim.protocol.messages import MTR, Message
 
 HOUSEKEEPING_S = 1.0
 
@@ -43,7 +43,7 @@ class Host:
     """On a real network. The training job runs on a thread, and all else on the event loop."""
 
     def __init__(self, plan: Plan, learner: Learner, setup: Setup, store: Store, clock: Clock) -> None:
-        self.station = Station(plan, setup, clock, store.journal, Codec(plan, learner))
+        self.endpoint = Endpoint(plan, setup, clock, store.journal, Codec(plan, learner))
         self.after_iteration: Callable[[], None] = lambda: None
         self.timers_run = self.paced = True
         self._plan, self._learner, self._setup, self._store, self._clock = plan, learner, setup, store, clock
@@ -72,11 +72,11 @@ class Host:
         located = {entry.agent: entry for _, entry in store.past if isinstance(entry, Located)}
         for agent, entry in located.items():
             if agent not in setup.peers:  # the user's word is the later one
-                self.station.locate(agent, Address(entry.host, entry.port), entry.incarnation, True)
+                self.endpoint.locate(agent, Address(entry.host, entry.port), entry.incarnation, True)
         store.past = []
         self._node = make_node(self._plan, self._agent, self._memory)
         self._act(now, self._node.start(now))
-        self._clock.spawn(Listener(self.station, self._deliver).serve())
+        self._clock.spawn(Listener(self.endpoint, self._deliver).serve())
         self._clock.spawn(self._keep_house())
 
     def leave(self, now: int) -> None:
@@ -91,31 +91,31 @@ class Host:
     def catch_up(self) -> int:
         return self._clock.now()
 
-    def post(self, letter: Letter) -> None:
-        key = letter.receiver, isinstance(letter.message, MTR)
+    def post(self, outgoing: Outgoing) -> None:
+        key = outgoing.receiver, isinstance(outgoing.message, MTR)
         if key not in self._outboxes:
-            self._outboxes[key] = Outbox(self.station, *key, self)
-        self._outboxes[key].put(letter)
+            self._outboxes[key] = Outbox(self.endpoint, *key, self)
+        self._outboxes[key].put(outgoing)
 
-    def written(self, letter: Letter) -> None:
-        self.transferred(letter)
+    def written(self, outgoing: Outgoing) -> None:
+        self.transferred(outgoing)
 
-    def transferred(self, letter: Letter) -> None:
-        if isinstance(letter.message, MTR):
-            self._clock.soon(self._react, "transferred", letter.receiver, letter.message)
+    def transferred(self, outgoing: Outgoing) -> None:
+        if isinstance(outgoing.message, MTR):
+            self._clock.soon(self._react, "transferred", outgoing.receiver, outgoing.message)
 
-    def lost(self, letter: Letter, cause: str, hops: int | None = None, unsent: int = 0) -> None:
-        self.station.log(Lost(letter.number, cause, hops, unsent))
+    def lost(self, outgoing: Outgoing, cause: str, hops: int | None = None, unsent: int = 0) -> None:
+        self.endpoint.log(Lost(outgoing.number, cause, hops, unsent))
 
-    def unreachable(self, letter: Letter) -> None:
-        due = letter.sent + self._plan.scenario.protocol.connect_timeout
-        self._clock.at(due, self._on_time, "refused", letter.receiver, letter.message)
+    def unreachable(self, outgoing: Outgoing) -> None:
+        due = outgoing.sent + self._plan.scenario.protocol.connect_timeout
+        self._clock.at(due, self._on_time, "refused", outgoing.receiver, outgoing.message)
 
     def _cancels(self, message: Message, receiver: int) -> bool:
         return False
 
-    def _send(self, letter: Letter) -> None:
-        self.post(letter)
+    def _send(self, outgoing: Outgoing) -> None:
+        self.post(outgoing)
 
     def _listening(self, now: int) -> Node | None:
         until = self._plan.scenario.until
@@ -140,10 +140,10 @@ class Host:
         """The journal comes first, so that no peer can hear of what a crash then undoes."""
         records = [action for action in actions if not isinstance(action, Send | SetTimer | Compute)]
         page = [*causes, *self._store.entries(records, self._memory)]
-        letters: list[Letter] = []
+        outgoings: list[Outgoing] = []
         for action in actions:
             if isinstance(action, Send):
-                letters += self._address(now, action, page)
+                outgoings += self._address(now, action, page)
             elif isinstance(action, SetTimer):
                 self._clock.at(now + action.delay, self._on_time, "timer", action.tag)
             elif isinstance(action, Compute):
@@ -151,22 +151,22 @@ class Host:
                 self._clock.spawn(self._train(action, due))
         if page:
             self._store.journal.write(now, page)
-        for letter in letters:
-            self._send(letter)
+        for outgoing in outgoings:
+            self._send(outgoing)
 
-    def _address(self, now: int, send: Send, page: list[Entry]) -> list[Letter]:
-        message, letters = send.message, []
-        size = self.station.codec.size(message) + self._plan.scenario.network.overhead
+    def _address(self, now: int, send: Send, page: list[Entry]) -> list[Outgoing]:
+        message, outgoings = send.message, []
+        size = self.endpoint.codec.size(message) + self._plan.scenario.network.overhead
         task = getattr(message, "task", -1)
         for receiver in send.receivers:
             cancelled = self._cancels(message, receiver)
             if receiver != self._agent:
                 number = next(self._numbers)
                 page.append(Sent(number, type(message).__name__, receiver, task, size, cancelled))
-                letters += [] if cancelled else [Letter(number, now, message, receiver, size)]
+                outgoings += [] if cancelled else [Outgoing(number, now, message, receiver, size)]
             elif not cancelled:
                 self._clock.soon(self._react, "receive", receiver, message)
-        return letters
+        return outgoings
 
     async def _train(self, compute: Compute, due: int) -> None:
         train, jobs = self._learner.train, [compute.job]
@@ -188,5 +188,5 @@ class Host:
             await self._write_down()
 
     async def _write_down(self) -> None:
-        self.station.write_refusals()
+        self.endpoint.write_refusals()
         await self._store.tidy()

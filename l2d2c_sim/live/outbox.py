@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Protocol
 
 from l2d2c_sim.core.time import SECOND
+from l2d2c_sim.live.endpoint import Endpoint, Outgoing
 from l2d2c_sim.live.journal import Wrote
 from l2d2c_sim.live.limits import QUEUED_MASKS, QUEUED_MESSAGES, Refusal
-from l2d2c_sim.live.station import Letter, Station
 from l2d2c_sim.live.tls import certified_name
 
 FIRST_BACK_OFF_S = 0.05
@@ -20,33 +20,33 @@ _CHUNK_BYTES = 2**16
 
 
 class Sender(Protocol):
-    def written(self, letter: Letter) -> None:
+    def written(self, outgoing: Outgoing) -> None:
         """It has left the queue, for the socket or for good."""
 
-    def lost(self, letter: Letter, cause: str, hops: int | None = None, unsent: int = 0) -> None: ...
+    def lost(self, outgoing: Outgoing, cause: str, hops: int | None = None, unsent: int = 0) -> None: ...
 
-    def unreachable(self, letter: Letter) -> None: ...
+    def unreachable(self, outgoing: Outgoing) -> None: ...
 
 
 class Outbox:
-    def __init__(self, station: Station, peer: int, masks: bool, sender: Sender) -> None:
-        self.queue: deque[tuple[Letter, float]] = deque()  # each with when it was put there
-        self._station, self._peer, self._masks, self._sender = station, peer, masks, sender
+    def __init__(self, endpoint: Endpoint, peer: int, masks: bool, sender: Sender) -> None:
+        self.queue: deque[tuple[Outgoing, float]] = deque()  # each with when it was put there
+        self._endpoint, self._peer, self._masks, self._sender = endpoint, peer, masks, sender
         self._writer: asyncio.StreamWriter | None = None
         self._stream = self._position = self._told = 0
-        self._latest: Letter | None = None
+        self._latest: Outgoing | None = None
         self._emptying: asyncio.Task[None] | None = None
         self._back_off, self._next_call, self._used = FIRST_BACK_OFF_S, 0.0, 0.0
 
-    def put(self, letter: Letter) -> None:
+    def put(self, outgoing: Outgoing) -> None:
         if len(self.queue) >= (QUEUED_MASKS if self._masks else QUEUED_MESSAGES):
             self._refuse(Refusal("queue", "too much is waiting to be sent to it"))
-            self._sender.lost(letter, "fault", hops=0)
-            self._sender.written(letter)
+            self._sender.lost(outgoing, "fault", hops=0)
+            self._sender.written(outgoing)
             return
-        self.queue.append((letter, time.monotonic()))
+        self.queue.append((outgoing, time.monotonic()))
         if len(self.queue) == 1:
-            self._emptying = self._station.clock.spawn(self._empty())
+            self._emptying = self._endpoint.clock.spawn(self._empty())
 
     def abandon(self) -> None:
         """Whatever the peer has not read by now is lost."""
@@ -57,19 +57,19 @@ class Outbox:
 
     async def _empty(self) -> None:
         while self.queue:
-            letter, posted = self.queue[0]
+            outgoing, posted = self.queue[0]
             if self._writer is None:
-                await self._call_until(posted + self._station.limits.connect)
+                await self._call_until(posted + self._endpoint.limits.connect)
             if self._writer is None:
-                self._sender.lost(letter, "refused", hops=0)
-                self._sender.unreachable(letter)
+                self._sender.lost(outgoing, "refused", hops=0)
+                self._sender.unreachable(outgoing)
             else:
-                await self._write(self._writer, letter, posted)
-            self._sender.written(letter)
+                await self._write(self._writer, outgoing, posted)
+            self._sender.written(outgoing)
             self.queue.popleft()
 
     async def _call_until(self, deadline: float) -> None:
-        patience = self._station.limits.connect
+        patience = self._endpoint.limits.connect
         while self._writer is None:
             await asyncio.sleep(min(self._next_call, deadline) - time.monotonic())
             if self._next_call > deadline:
@@ -90,41 +90,41 @@ class Outbox:
             self._back_off = min(2 * self._back_off, patience / 2)
 
     async def _call(self) -> None:
-        station, tls = self._station, self._station.setup.tls
-        if self._peer not in station.addresses:
+        endpoint, tls = self._endpoint, self._endpoint.setup.tls
+        if self._peer not in endpoint.addresses:
             raise ConnectionError
         name = certified_name(self._peer) if tls else None
         reader, writer = await asyncio.open_connection(
-            *station.addresses[self._peer], ssl=tls.client if tls else None, server_hostname=name
+            *endpoint.addresses[self._peer], ssl=tls.client if tls else None, server_hostname=name
         )
         try:
-            self._stream = station.greet(writer, self._masks)
-            if (body := await station.read_frame(reader)) is None:
+            self._stream = endpoint.greet(writer, self._masks)
+            if (body := await endpoint.read_frame(reader)) is None:
                 raise Refusal("greeting", "it hung up on our greeting. Do both use TLS, with the same --ca")
-            station.accept_greeting(body, writer, self._peer)
+            endpoint.accept_greeting(body, writer, self._peer)
             # Without this, a write into a cut link would seem to succeed for a quarter of an hour.
             with suppress(AttributeError):
-                patience = min(round(1000 * station.limits.connect), 2**31 - 1)
+                patience = min(round(1000 * endpoint.limits.connect), 2**31 - 1)
                 writer.get_extra_info("socket").setsockopt(socket.SOL_TCP, socket.TCP_USER_TIMEOUT, patience)
             writer.transport.set_write_buffer_limits(1, 0)
         except BaseException:
             writer.transport.abort()
             raise
         self._writer, self._position, self._told, self._used = writer, 0, 0, time.monotonic()
-        station.clock.spawn(self._watch(reader, writer))
+        endpoint.clock.spawn(self._watch(reader, writer))
 
-    async def _write(self, writer: asyncio.StreamWriter, letter: Letter, posted: float) -> None:
-        station, news = self._station, b""
+    async def _write(self, writer: asyncio.StreamWriter, outgoing: Outgoing, posted: float) -> None:
+        endpoint, news = self._endpoint, b""
         if not self._masks:
-            news, self._told = station.address_frames(self._told)
-        data = memoryview(news + station.codec.encode(letter.message))
-        self._position, self._latest = self._position + 1, letter
-        waited = round((time.monotonic() - posted) * station.clock.pace.speed * SECOND)
-        station.log(Wrote(self._stream, self._position, letter.number, waited))
+            news, self._told = endpoint.address_frames(self._told)
+        data = memoryview(news + endpoint.codec.encode(outgoing.message))
+        self._position, self._latest = self._position + 1, outgoing
+        waited = round((time.monotonic() - posted) * endpoint.clock.pace.speed * SECOND)
+        endpoint.log(Wrote(self._stream, self._position, outgoing.number, waited))
         try:
             for at in range(0, len(data), _CHUNK_BYTES):
                 writer.write(data[at : at + _CHUNK_BYTES])
-                async with asyncio.timeout(station.limits.stall):
+                async with asyncio.timeout(endpoint.limits.stall):
                     await writer.drain()
         except OSError as error:
             self._hang_up(writer, error)
@@ -132,7 +132,7 @@ class Outbox:
 
     async def _watch(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Close the connection when the peer does, or before the peer would find it idle."""
-        idle, failure = self._station.limits.idle / 2, None
+        idle, failure = self._endpoint.limits.idle / 2, None
         while self.queue or time.monotonic() < self._used + idle:
             try:
                 async with asyncio.timeout(idle / 4) as nap:
@@ -154,4 +154,4 @@ class Outbox:
             self._sender.unreachable(self._latest)
 
     def _refuse(self, refusal: Refusal) -> None:
-        self._station.refuse(f"agent {self._peer}", refusal)
+        self._endpoint.refuse(f"agent {self._peer}", refusal)

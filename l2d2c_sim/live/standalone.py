@@ -11,19 +11,19 @@ from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import write_atomically
-from l2d2c_sim.learning.choice import make_learner
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learners.choice import make_learner
+from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.addresses import Address, listen_on
 from l2d2c_sim.live.clock import Clock, Pace
+from l2d2c_sim.live.endpoint import Setup
 from l2d2c_sim.live.host import Host, own_device, warm_up
 from l2d2c_sim.live.journal import JOURNAL, Began
 from l2d2c_sim.live.limits import limits_for
-from l2d2c_sim.live.station import Setup
 from l2d2c_sim.live.store import Store
 from l2d2c_sim.live.tls import Tls
+from l2d2c_sim.peers.membership import Membership, Roster
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.protocol.membership import Membership, Roster
-from l2d2c_sim.results.folder import SCENARIO_HEADER, holds_anything, locked
+from l2d2c_sim.results.store.folder import SCENARIO_HEADER, holds_anything, locked
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.loading import portable
 

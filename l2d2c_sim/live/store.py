@@ -7,11 +7,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from zlib import crc32
 
-from l2d2c_sim.agent.agent import Memory
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.masks import Encoding, Mask
 from l2d2c_sim.core.records import Adopted, Measured, Record, Trained
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.journal import (
     Began,
     Counted,
@@ -25,6 +24,7 @@ from l2d2c_sim.live.journal import (
     Took,
     read_journal,
 )
+from l2d2c_sim.peers.agent import Memory
 from l2d2c_sim.scenario.schema import Scenario
 
 HISTORY = "history.bin"

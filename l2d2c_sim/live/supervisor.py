@@ -20,14 +20,14 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Note
 from l2d2c_sim.core.time import MILLISECOND
-from l2d2c_sim.learning.choice import make_learner
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learners.choice import make_learner
+from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.addresses import Address, listen_on
 from l2d2c_sim.live.clock import Pace
+from l2d2c_sim.live.endpoint import Setup
 from l2d2c_sim.live.host import warm_up
 from l2d2c_sim.live.limits import limits_for
-from l2d2c_sim.live.member import Member
-from l2d2c_sim.live.station import Setup
+from l2d2c_sim.live.process import AgentProcess
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.scenario.loading import read_layers
@@ -69,7 +69,7 @@ class Supervisor:
         try:
             self._timeline.advance(0, self._witness)
             for agent in self._iterations:
-                if self._timeline.fabric.up[agent]:
+                if self._timeline.network.up[agent]:
                     self._start(agent)
             self._collect()
             self._pace = Pace(time.monotonic_ns() + _HEAD_START, self._speed)
@@ -108,7 +108,7 @@ class Supervisor:
 
         self._timeline.advance(now, witness)
         for agent in returning:
-            if self._timeline.fabric.up[agent]:
+            if self._timeline.network.up[agent]:
                 self._start(agent)
         return now
 
@@ -156,7 +156,7 @@ class Supervisor:
             kind, *details = pipe.recv()
         except (EOFError, ConnectionError):
             life, status = self._incarnations[agent], self._kill(agent)
-            was_up = self._timeline.fabric.up[agent]
+            was_up = self._timeline.network.up[agent]
             if self._pace and self._stopped is None:
                 self._catch_up(self._pace)
             if self._stopped is None and was_up and life == self._incarnations[agent]:
@@ -188,7 +188,9 @@ class Supervisor:
                 agent, incarnation, listener, address, self._addresses, self._limits, fixed_addresses=True
             )
             folder, forgot = self._scratch / str(agent), self._forgot.get(agent, -1)
-            Member(self._plan, setup, folder, self._timeline, forgot, theirs).live(self._ready, self._pace)
+            AgentProcess(self._plan, setup, folder, self._timeline, forgot, theirs).live(
+                self._ready, self._pace
+            )
         finally:
             os._exit(1)
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from l2d2c_sim.core.time import seconds
-from l2d2c_sim.network.channels import Link
-from l2d2c_sim.network.fabric import Fabric
+from l2d2c_sim.network.bandwidth import Link
+from l2d2c_sim.network.state import NetworkState
 
 
-def link_load(fabric: Fabric) -> dict[str, list[Any]]:
+def link_load(network: NetworkState) -> dict[str, list[Any]]:
     """A row for each direction of each link. A mesh's unused links are left out."""
-    layout, links = fabric.layout, dict(fabric.links)
+    layout, links = network.layout, dict(network.links)
     for source, targets in enumerate(layout.links or ()):
         for target, spec in targets.items():
             if source * layout.nodes + target not in links:
@@ -28,15 +28,15 @@ def link_load(fabric: Fabric) -> dict[str, list[Any]]:
     }
 
 
-def node_load(fabric: Fabric, hubs: Sequence[int]) -> dict[str, list[Any]]:
+def node_load(network: NetworkState, hubs: Sequence[int]) -> dict[str, list[Any]]:
     """A message counts once at each node that sent, forwarded or received it."""
-    layout = fabric.layout
+    layout = network.layout
     nodes = range(layout.nodes)
     control, masks = [0] * layout.nodes, [0] * layout.nodes
     for agent, home in enumerate(layout.homes):
-        control[home] += fabric.control_sent[agent]
-        masks[home] += fabric.masks_sent[agent]
-    for link in fabric.links.values():
+        control[home] += network.control_sent[agent]
+        masks[home] += network.masks_sent[agent]
+    for link in network.links.values():
         if link.source != link.target:
             control[link.target] += link.control_bytes - link.lost_control_bytes
             masks[link.target] += link.mask_bytes - link.lost_mask_bytes

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from l2d2c_sim.core.errors import BadSetting, suggest
-from l2d2c_sim.results.lifelong import LIFELONG_FIGURES
+from l2d2c_sim.results.metrics.lifelong import LIFELONG_FIGURES
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.expect import EventPattern, ExpectedEvents
 from l2d2c_sim.scenario.schema import Scenario

@@ -6,23 +6,23 @@ from functools import cached_property
 from pathlib import Path
 
 from l2d2c_sim.core.errors import BadSetting
-from l2d2c_sim.learning.fit_file import Fit, read_fit
-from l2d2c_sim.learning.sizes import encoded_size
-from l2d2c_sim.network.layout import Layout, LinkSpec
-from l2d2c_sim.network.replay import replay_trace
-from l2d2c_sim.network.schedule import build_schedule
+from l2d2c_sim.learners.backbone import encoded_size
+from l2d2c_sim.learners.fit import Fit, read_fit
+from l2d2c_sim.network.faults.churn import replay_trace
+from l2d2c_sim.network.faults.schedule import build_schedule
+from l2d2c_sim.network.topology.layout import Layout, LinkSpec
+from l2d2c_sim.peers.discovery import Neighbours
+from l2d2c_sim.peers.hubs import HubDiscovery
+from l2d2c_sim.peers.membership import Membership, Roster
+from l2d2c_sim.peers.parcels import BASELINE_KINDS
+from l2d2c_sim.peers.peer import strategy_of
+from l2d2c_sim.peers.standing import Place
 from l2d2c_sim.plan import plugins
 from l2d2c_sim.plan.expectations import check_expectations, check_message_kind, why_no_liveness
 from l2d2c_sim.plan.timetable import Timetable
-from l2d2c_sim.protocol.discovery import Neighbours
-from l2d2c_sim.protocol.hub_discovery import HubDiscovery
-from l2d2c_sim.protocol.membership import Membership, Roster
-from l2d2c_sim.protocol.parcels import BASELINE_KINDS
-from l2d2c_sim.protocol.peer import strategy_of
-from l2d2c_sim.protocol.standing import Place
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
-from l2d2c_sim.scenario.learning import DDPPOSettings, SurrogateSettings
+from l2d2c_sim.scenario.learners import DDPPOSettings, SurrogateSettings
 from l2d2c_sim.scenario.loading import resolve
 from l2d2c_sim.scenario.network import Mesh, TopologyFile
 from l2d2c_sim.scenario.plugins import plugin_of
@@ -183,14 +183,14 @@ def _layout(scenario: Scenario) -> Layout:
     link = LinkSpec(network.latency, network.bandwidth, network.loss)
     # NetworkX is imported only where it is needed, to keep `check` quick.
     if isinstance(network.topology, TopologyFile):
-        from l2d2c_sim.network.placement import place
+        from l2d2c_sim.network.topology.placement import place
 
         return place(network.topology, network.placement, agents, link, scenario.seed)
     if network.placement != "auto":
         raise BadSetting("network.placement", "this is for a topology file. Here each agent is a node.")
     if isinstance(network.topology, Mesh):
         return Layout(agents, None, link, range(agents))
-    from l2d2c_sim.network.generators import generate
+    from l2d2c_sim.network.topology.generators import generate
 
     return generate(network.topology, agents, link, scenario.seed)
 

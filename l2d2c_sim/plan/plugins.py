@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from l2d2c_sim.core.errors import BadSetting
-from l2d2c_sim.learning.learner import Learner
-from l2d2c_sim.protocol.discovery import Discovery
-from l2d2c_sim.protocol.messages import FIRST_PLUGIN_TAG, KINDS, Message
+from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.peers.discovery import Discovery
+from l2d2c_sim.peers.messages import FIRST_PLUGIN_TAG, KINDS, Message
 from l2d2c_sim.scenario.loading import code_references
 from l2d2c_sim.scenario.plugins import installed_sources, plugin_of
 from l2d2c_sim.scenario.schema import Scenario

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import islice
 
 from l2d2c_sim.core.records import Note
-from l2d2c_sim.network.fabric import Fabric
-from l2d2c_sim.network.schedule import CHURN, Change, Holds, random_churn
+from l2d2c_sim.network.faults.schedule import CHURN, Change, Holds, random_churn
+from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 
 DEFAULT_BOOTSTRAP_PEERS = 3
@@ -20,7 +20,7 @@ Witness = Callable[[int, int | None, Note], None]
 class Timeline:
     def __init__(self, plan: Plan) -> None:
         scenario, churn = plan.scenario, plan.scenario.churn
-        self.fabric = Fabric(plan.layout, scenario.network, scenario.seed)
+        self.network = NetworkState(plan.layout, scenario.network, scenario.seed)
         self.horizon: float = scenario.until or math.inf  # nothing happens after it
         self.via: dict[int, Sequence[int]] = {}  # the bootstrap peers of each agent that has joined
         self._plan = plan
@@ -31,7 +31,7 @@ class Timeline:
         self._arrived = dict.fromkeys(plan.founders.ordered)
         self._last_returns, self._applied = plan.schedule.last_returns(), 0
         for agent in plan.schedule.joins:
-            self.fabric.set_agent(agent, False)
+            self.network.set_agent(agent, False)
 
     def random_churn(self) -> list[Iterator[Change]]:
         """Each agent's, without end."""
@@ -79,7 +79,7 @@ class Timeline:
                 for agent in change.agents:
                     if self._agents.hold(agent, change):
                         note(change.verb, agent)
-                        self.fabric.set_agent(agent, False)
+                        self.network.set_agent(agent, False)
                     if change.amnesia and agent in self._arrived:
                         note("amnesia", agent)
             case "restart" | "join":
@@ -88,7 +88,7 @@ class Timeline:
             case "link_down" | "link_up":
                 switch = self._links.release if change.verb == "link_up" else self._links.hold
                 links, name = [link for link in change.links if switch(link, change)], self._plan.layout.name
-                self.fabric.set_links(links, change.verb == "link_up")
+                self.network.set_links(links, change.verb == "link_up")
                 for one, other in links:
                     note(change.verb, detail=f"{name(one)} – {name(other)}")
             case "partition" | "heal":
@@ -104,10 +104,10 @@ class Timeline:
         returning = [agent for agent in change.agents if self._agents.release(agent, change)]
         kinds = [(agent, "restart" if agent in self._arrived else "join") for agent in returning]
         for agent in returning:
-            self.fabric.set_agent(agent, True)
+            self.network.set_agent(agent, True)
         for agent in (agent for agent in returning if agent not in self._arrived):
             up = list(
-                islice((peer for peer in self._arrived if self.fabric.up[peer]), DEFAULT_BOOTSTRAP_PEERS)
+                islice((peer for peer in self._arrived if self.network.up[peer]), DEFAULT_BOOTSTRAP_PEERS)
             )
             named = self.via.get(agent) or self._plan.scenario.protocol.bootstrap
             self.via[agent] = named or up or list(islice(self._arrived, DEFAULT_BOOTSTRAP_PEERS))
@@ -123,11 +123,11 @@ class Timeline:
             for cause in [change.cause] if change.own_end else list(self._partitions):
                 self._partitions.pop(cause, None)
         if changed := len(self._partitions) != before:
-            self.fabric.set_partitions(list(self._partitions.values()), sides)
+            self.network.set_partitions(list(self._partitions.values()), sides)
         return changed
 
     def _degrade(self, change: Change) -> None:
         if self._windows.pop(change.cause, None) is None:
             self._windows[change.cause] = change
         floors = [(0.0, 0), *((window.loss, window.latency) for window in self._windows.values())]
-        self.fabric.set_floors(max(loss for loss, _ in floors), max(latency for _, latency in floors))
+        self.network.set_floors(max(loss for loss, _ in floors), max(latency for _, latency in floors))

@@ -5,9 +5,9 @@ from itertools import islice
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import SECOND, seconds
-from l2d2c_sim.network.channels import Route
-from l2d2c_sim.network.fabric import Fabric
-from l2d2c_sim.network.schedule import CHURN
+from l2d2c_sim.network.bandwidth import Route
+from l2d2c_sim.network.faults.schedule import CHURN
+from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.network import Network
 from l2d2c_sim.scenario.plugins import plugin_of
@@ -60,7 +60,7 @@ def _timing(plan: Plan) -> Iterator[str]:
     scenario, protocol = plan.scenario, plan.scenario.protocol
     if not protocol.queries_per_slot or scenario.is_baseline:
         return
-    fabric = Fabric(plan.layout, scenario.network, scenario.seed)
+    network = NetworkState(plan.layout, scenario.network, scenario.seed)
     drawn = islice(Draws(scenario.seed, "warnings").shuffled(scenario.agents.count), SAMPLED_AGENTS)
     sample = sorted({*drawn, *islice(scenario.network.per_node, SAMPLED_AGENTS)})
     slowest_reply = slowest_mask = (0.0, 0, 0)
@@ -69,7 +69,7 @@ def _timing(plan: Plan) -> Iterator[str]:
         providers = sample if place.neighbours is None else place.neighbours[:SAMPLED_AGENTS]
         asked = place.own_hubs[:1] or providers
         for peer in {*asked, *providers} - {agent}:
-            there, back = fabric.route(agent, peer), fabric.route(peer, agent)
+            there, back = network.route(agent, peer), network.route(peer, agent)
             if there and back:
                 round_trip = there.latency + back.latency
                 transfer = round_trip + _sending(back, plan.mask_bytes + scenario.network.overhead)

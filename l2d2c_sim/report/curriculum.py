@@ -9,7 +9,7 @@ import pandas as pd
 from l2d2c_sim.report import style
 from l2d2c_sim.report.page import Figure, Part
 from l2d2c_sim.report.reading import in_batches
-from l2d2c_sim.results.run import Run
+from l2d2c_sim.results.store.run import Run
 
 MAX_AGENTS = 48
 MAX_SLOTS = 128

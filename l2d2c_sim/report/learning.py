@@ -13,7 +13,7 @@ from l2d2c_sim.report.headline import MAX_WATCHES, absent, watch_name
 from l2d2c_sim.report.page import Figure, Note
 from l2d2c_sim.report.reading import few_rows, in_batches, spread
 from l2d2c_sim.report.time_axis import TimeAxis
-from l2d2c_sim.results.run import Run
+from l2d2c_sim.results.store.run import Run
 
 MAX_CHECKPOINTS = 1000
 MAX_ITERATIONS = 2000

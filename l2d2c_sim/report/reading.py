@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from l2d2c_sim.results.run import Run
+from l2d2c_sim.results.store.run import Run
 
 BATCH_ROWS = 131_072
 

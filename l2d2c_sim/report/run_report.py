@@ -9,7 +9,7 @@ from l2d2c_sim.report.page import Page, Section, write_page
 from l2d2c_sim.report.timeline import timeline_figures
 from l2d2c_sim.report.topology import topology_figures
 from l2d2c_sim.report.traffic import sharing_figure, totals
-from l2d2c_sim.results.run import Run
+from l2d2c_sim.results.store.run import Run
 
 
 def write_run_report(run: Run, path: Path) -> None:

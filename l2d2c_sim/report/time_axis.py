@@ -7,7 +7,7 @@ import numpy as np
 
 from l2d2c_sim.report import style
 from l2d2c_sim.report.reading import few_rows, spread
-from l2d2c_sim.results.run import Run
+from l2d2c_sim.results.store.run import Run
 
 MAX_FAULTS = 100
 MAX_CRASHES = 300

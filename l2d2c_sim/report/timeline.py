@@ -13,7 +13,7 @@ from l2d2c_sim.report.headline import Summary, absent
 from l2d2c_sim.report.page import Figure, Note, Part
 from l2d2c_sim.report.reading import spread
 from l2d2c_sim.report.time_axis import TimeAxis
-from l2d2c_sim.results.run import Run
+from l2d2c_sim.results.store.run import Run
 
 WINDOW_S = 120
 MAX_SENDERS = 24

@@ -9,7 +9,7 @@ import pandas as pd
 from l2d2c_sim.core.wording import readable_bytes
 from l2d2c_sim.report import positions, style
 from l2d2c_sim.report.page import Figure, Part
-from l2d2c_sim.results.run import Run
+from l2d2c_sim.results.store.run import Run
 
 MAX_NODES = 120
 MAX_MAP_NODES = 800

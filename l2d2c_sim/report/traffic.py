@@ -11,7 +11,7 @@ from l2d2c_sim.report.headline import Summary, absent
 from l2d2c_sim.report.page import Figure, Note, Part, Table
 from l2d2c_sim.report.reading import in_batches
 from l2d2c_sim.report.timeline import kind_colours
-from l2d2c_sim.results.run import Run
+from l2d2c_sim.results.store.run import Run
 
 MAX_CELLS = 64  # along each side
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.scenario.fields import MAX_TASKS
-from l2d2c_sim.scenario.learning import CTGraphTasks, PPOSettings, ScriptedSettings
+from l2d2c_sim.scenario.learners import PPOSettings, ScriptedSettings
 from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.scenario.tasks import CTGraphTasks
 
 MAX_LEAVES = 4096
 MAX_BATCH = 1_000_000

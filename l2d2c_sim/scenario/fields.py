@@ -83,6 +83,7 @@ AnyCase = BeforeValidator(lower_case)
 OneOrMany = BeforeValidator(_listed)
 
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_no_truth_value)]
+Seed32 = Annotated[Whole, Field(lt=2**32)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_no_truth_value)]
 Number = Annotated[float, Field(ge=0), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]

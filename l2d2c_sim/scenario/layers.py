@@ -8,10 +8,11 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.bundled import bundled, find
 from l2d2c_sim.scenario.documents import Origins, plain_key
-from l2d2c_sim.scenario.learning import LEARNERS, SUITES
+from l2d2c_sim.scenario.learners import LEARNERS
 from l2d2c_sim.scenario.network import TOPOLOGIES
 from l2d2c_sim.scenario.plugins import located
 from l2d2c_sim.scenario.schema import PROTOCOLS
+from l2d2c_sim.scenario.tasks import SUITES
 
 _KINDS = {"tasks": SUITES, "learner": LEARNERS, "protocol": PROTOCOLS, "network.topology": TOPOLOGIES}
 

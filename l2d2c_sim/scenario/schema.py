@@ -22,16 +22,9 @@ from l2d2c_sim.scenario.fields import (
     lower_case,
 )
 from l2d2c_sim.scenario.kinds import Kinds
-from l2d2c_sim.scenario.learning import (
-    LEARNERS,
-    SUITES,
-    BaselineSettings,
-    CTGraphTasks,
-    LearnerShape,
-    MaskPPOSettings,
-    TaskSettings,
-)
+from l2d2c_sim.scenario.learners import LEARNERS, BaselineSettings, LearnerShape, MaskPPOSettings
 from l2d2c_sim.scenario.network import Network
+from l2d2c_sim.scenario.tasks import SUITES, CTGraphTasks, TaskSettings
 
 Order = Annotated[Literal["random", "shuffled", "sequential"] | Ids, AnyCase]
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from l2d2c_sim.scenario.learning import LEARNERS, SUITES
+from l2d2c_sim.scenario.learners import LEARNERS
+from l2d2c_sim.scenario.tasks import SUITES
 
 _DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
     "minigrid": {

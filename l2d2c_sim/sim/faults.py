@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Note
-from l2d2c_sim.network.schedule import Change
+from l2d2c_sim.network.faults.schedule import Change
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.sim.clock import Clock, Event

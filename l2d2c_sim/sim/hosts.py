@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from l2d2c_sim.agent.agent import Memory
-from l2d2c_sim.agent.nodes import make_node
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.masks import Mask
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Record, Trained
-from l2d2c_sim.learning.learner import Learner
-from l2d2c_sim.network.fabric import Fabric
+from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.methods.nodes import make_node
+from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.peers.agent import Memory
+from l2d2c_sim.peers.messages import MTR, Message
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.protocol.messages import MTR, Message
-from l2d2c_sim.results.invariants import Invariants
-from l2d2c_sim.results.message_log import MessageLog
+from l2d2c_sim.results.checks.invariants import Invariants
+from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.sim.clock import Clock, Event
 from l2d2c_sim.sim.jobs import JobPool
 from l2d2c_sim.sim.transport import Transport
@@ -26,14 +26,14 @@ class Hosts:
         self,
         plan: Plan,
         clock: Clock,
-        fabric: Fabric,
+        network: NetworkState,
         learner: Learner,
         jobs: JobPool,
         log: MessageLog,
         invariants: Invariants,
         after_iteration: Callable[[int], None],
     ) -> None:
-        self.transport = Transport(plan, clock, fabric, log, self)
+        self.transport = Transport(plan, clock, network, log, self)
         self.memories: dict[int, Memory] = {}  # of the agents that have ever been up
         self.timers_run = self.nodes_react = True
         self._plan, self._clock, self._learner, self._jobs = plan, clock, learner, jobs

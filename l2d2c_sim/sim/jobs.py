@@ -3,7 +3,7 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from l2d2c_sim.core.jobs import Job, Outcome
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learners.learner import Learner
 
 
 class JobPool:

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from l2d2c_sim.agent.agent import Memory
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Measured, Note, Record, Trained
 from l2d2c_sim.core.time import seconds
-from l2d2c_sim.network.drops import Drops
-from l2d2c_sim.network.fabric import Fabric
+from l2d2c_sim.network.faults.drops import Drops
+from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.peers.agent import Memory
+from l2d2c_sim.peers.hubs import CLAIM_LIFE_IN_REPORTS
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.protocol.hub import CLAIM_LIFE_IN_REPORTS
-from l2d2c_sim.results.verdicts import Verdict
+from l2d2c_sim.results.checks.expectations import Verdict
 
 # One query can fail by bad luck: the provider that it finds may relapse before it is asked.
 FRUITLESS_QUERIES = 3
@@ -28,8 +28,10 @@ def repair_time(plan: Plan) -> int:
 
 
 class Liveness:
-    def __init__(self, plan: Plan, fabric: Fabric, drops: Drops, memories: Mapping[int, Memory]) -> None:
-        self._plan, self._fabric, self._drops, self._memories = plan, fabric, drops, memories
+    def __init__(
+        self, plan: Plan, network: NetworkState, drops: Drops, memories: Mapping[int, Memory]
+    ) -> None:
+        self._plan, self._network, self._drops, self._memories = plan, network, drops, memories
         self._repair = repair_time(plan)
         self._held: defaultdict[int, dict[int, float]] = defaultdict(dict)  # by task, then agent
         self._better: defaultdict[tuple[int, int], dict[int, int]] = defaultdict(dict)  # provider: since
@@ -111,7 +113,7 @@ class Liveness:
         return self._connected(agent, peer) and self._memories[agent].members.knows(peer)
 
     def _connected(self, one: int, other: int) -> bool:
-        fabric = self._fabric
-        if not (fabric.up[one] and fabric.up[other]):
+        network = self._network
+        if not (network.up[one] and network.up[other]):
             return False
-        return one == other or bool(fabric.route(one, other) and fabric.route(other, one))
+        return one == other or bool(network.route(one, other) and network.route(other, one))

@@ -5,11 +5,11 @@ import sys
 from collections.abc import Callable, Sequence
 
 from l2d2c_sim.core.records import Observer
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
-from l2d2c_sim.results.invariants import Invariants
-from l2d2c_sim.results.message_log import MessageLog
+from l2d2c_sim.results.checks.invariants import Invariants
+from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.sim.clock import Clock, Event
 from l2d2c_sim.sim.faults import Faults
 from l2d2c_sim.sim.hosts import Hosts
@@ -35,17 +35,17 @@ class Simulation:
     ) -> None:
         scenario = plan.scenario
         timeline = Timeline(plan)
-        self.fabric = timeline.fabric
+        self.network = timeline.network
         self._plan, self._progress = plan, progress
         self._clock = Clock()
         self._jobs = JobPool(learner, workers)
         self.hosts = Hosts(
-            plan, self._clock, self.fabric, learner, self._jobs, log, invariants, self._trained
+            plan, self._clock, self.network, learner, self._jobs, log, invariants, self._trained
         )
         self.faults = Faults(timeline, self._clock, self.hosts, self._release)
         self.liveness: Liveness | None = None
         if scenario.expect.liveness:
-            self.liveness = Liveness(plan, self.fabric, self.hosts.transport.drops, self.hosts.memories)
+            self.liveness = Liveness(plan, self.network, self.hosts.transport.drops, self.hosts.memories)
             observers = [*observers, self.liveness]
         self.hosts.observe = [observer.record for observer in observers]
         self._awaited = set(range(scenario.agents.count))  # neither finished nor gone for good

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.results.folder import locked, new_folder
+from l2d2c_sim.results.store.folder import locked, new_folder
 from l2d2c_sim.scenario.loading import Source
 from l2d2c_sim.studies.cluster import ClusterPool
 from l2d2c_sim.studies.design import Design

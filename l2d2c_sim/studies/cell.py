@@ -63,7 +63,7 @@ def code_of(plan: Plan) -> dict[str, Any]:
 
 def engine_of(cell: Cell) -> dict[str, Any]:
     """What `auto` comes to on this machine. Making the learner also checks its settings."""
-    from l2d2c_sim.learning.choice import make_learner
+    from l2d2c_sim.learners.choice import make_learner
 
     with _planned(cell) as plan:
         learner = make_learner(plan.scenario, cell.device)
@@ -71,7 +71,7 @@ def engine_of(cell: Cell) -> dict[str, Any]:
 
 
 def run_cell(cell: Cell, folder: Path, threads: int, progress: Callable[[float], None]) -> None:
-    from l2d2c_sim.runner.single import Runner
+    from l2d2c_sim.runs.runner import Runner
 
     with _planned(cell) as plan:
         _check_makers(cell, code_of(plan))

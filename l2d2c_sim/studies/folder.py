@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.results.folder import LOCK, holds_anything
+from l2d2c_sim.results.store.folder import LOCK, holds_anything
 from l2d2c_sim.studies.cell import KEY_LENGTH, Cell, damaged_file, files_in, read_receipt
 from l2d2c_sim.studies.grid import flat
 from l2d2c_sim.studies.manifest import MANIFEST, DamagedManifest, Manifest, read_manifest

@@ -7,7 +7,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from l2d2c_sim.runner.single import count_workers
+from l2d2c_sim.runs.runner import count_workers
 from l2d2c_sim.studies.cell import Cell, engine_of
 from l2d2c_sim.studies.worker import Worker
 

@@ -13,8 +13,8 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.masks import Handle, Mask
 from l2d2c_sim.core.records import PAYLOAD_KINDS, Note, Trained
 from l2d2c_sim.core.time import SECOND, seconds
-from l2d2c_sim.results.agent_time import AgentTime
-from l2d2c_sim.results.run import Run, load
+from l2d2c_sim.results.metrics.agent_time import AgentTime
+from l2d2c_sim.results.store.run import Run, load
 from l2d2c_sim.studies.cell import Receipt, damaged_file, read_receipt
 from l2d2c_sim.studies.manifest import Group
 from l2d2c_sim.studies.statistics import Curve

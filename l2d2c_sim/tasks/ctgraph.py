@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from l2d2c_sim.scenario.learning import IMAGE_SIDE
+from l2d2c_sim.scenario.tasks import IMAGE_SIDE
 from l2d2c_sim.tasks.images import draw_images, mark_goal, to_observation
 from l2d2c_sim.tasks.tree import Tree
 

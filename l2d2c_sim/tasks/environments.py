@@ -11,7 +11,7 @@ from gymnasium.wrappers import TimeLimit
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.imports import import_code, import_named
-from l2d2c_sim.scenario.learning import Environment
+from l2d2c_sim.scenario.tasks import Environment
 from l2d2c_sim.tasks.table import Table
 
 # For an environment that declares no limit of its own. Evaluation could otherwise last for ever.

@@ -10,7 +10,7 @@ from gymnasium.wrappers import OrderEnforcing
 from minigrid.minigrid_env import MiniGridEnv
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.scenario.learning import MiniGridTasks
+from l2d2c_sim.scenario.tasks import MiniGridTasks
 from l2d2c_sim.tasks.environments import GymnasiumSuite, make_environment
 from l2d2c_sim.tasks.table import Table, Transition, frozen, tabulate
 

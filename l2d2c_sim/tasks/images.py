@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from l2d2c_sim.scenario.learning import IMAGE_SIDE
+from l2d2c_sim.scenario.tasks import IMAGE_SIDE
 
 _CELLS = 4
 _GREY_STEP = 127

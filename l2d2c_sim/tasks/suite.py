@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from l2d2c_sim.scenario.learning import CTGraphTasks, MiniGridTasks, TaskSettings
+from l2d2c_sim.scenario.tasks import CTGraphTasks, MiniGridTasks, TaskSettings
 from l2d2c_sim.tasks.images import draw_images, mark_goal, to_observation
 from l2d2c_sim.tasks.table import Table, frozen, tabulate
 from l2d2c_sim.tasks.tree import Tree

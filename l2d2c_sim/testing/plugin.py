@@ -16,7 +16,7 @@ from l2d2c_sim.core.errors import BadInput, ExpectationWarning
 from l2d2c_sim.core.wording import broken_expectations, learner_label
 
 if TYPE_CHECKING:
-    from l2d2c_sim.results.run import Run
+    from l2d2c_sim.results.store.run import Run
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -25,11 +25,12 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from l2d2c_sim.core.jobs import Job
 from l2d2c_sim.core.masks import Handle, Mask
-from l2d2c_sim.learning.compiled import LANES
-from l2d2c_sim.learning.engine import RMS_DECAY, RMS_EPSILON
-from l2d2c_sim.learning.mask_ppo import MaskPPO
-from l2d2c_sim.learning.sizes import layer_shapes, score_count
-from l2d2c_sim.scenario.learning import CTGraphTasks, GymnasiumTasks, MaskPPOSettings, MiniGridTasks
+from l2d2c_sim.learners.backbone import layer_shapes, score_count
+from l2d2c_sim.learners.compiled import LANES
+from l2d2c_sim.learners.mask_ppo import MaskPPO
+from l2d2c_sim.learners.ppo.batch import RMS_DECAY, RMS_EPSILON
+from l2d2c_sim.scenario.learners import MaskPPOSettings
+from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks
 from l2d2c_sim.tasks.suite import make_suite
 
 ROUNDS = 3

@@ -9,9 +9,9 @@ import numpy as np
 from measuring import cost_of, verdicts
 
 from l2d2c_sim.live.journal import Learned
+from l2d2c_sim.peers.messages import IDQ, QR
+from l2d2c_sim.peers.wire import frame
 from l2d2c_sim.plan.plan import make_plan
-from l2d2c_sim.protocol.messages import IDQ, QR
-from l2d2c_sim.protocol.wire import frame
 from l2d2c_sim.scenario.loading import read_layers
 
 sys.path.append(str(Path(__file__).parents[1]))

@@ -11,9 +11,9 @@ from unittest.mock import patch
 from measuring import verdicts
 
 import l2d2c_sim as l2
-from l2d2c_sim.learning import rollout, targets
-from l2d2c_sim.learning.fused import masks, passes, ppo
-from l2d2c_sim.results.invariants import Invariants
+from l2d2c_sim.learners.engines.cpu import masks, passes, ppo
+from l2d2c_sim.learners.ppo import rollout, targets
+from l2d2c_sim.results.checks.invariants import Invariants
 
 MASK_MB = 0.4384
 

@@ -12,7 +12,7 @@ import small
 from safetensors.numpy import load_file
 
 import l2d2c_sim as l2
-from l2d2c_sim.results.folder import locked
+from l2d2c_sim.results.store.folder import locked
 
 
 def test_a_run_writes_a_new_folder_and_prints_its_results(cli, tmp_path):

@@ -17,9 +17,9 @@ from peers import Peer, next_of
 
 from l2d2c_sim.core.masks import Handle, Mask
 from l2d2c_sim.live.journal import Learned, Took
+from l2d2c_sim.peers.messages import IDQ, MR, MTR, QR
+from l2d2c_sim.peers.wire import frame
 from l2d2c_sim.plan.plan import make_plan
-from l2d2c_sim.protocol.messages import IDQ, MR, MTR, QR
-from l2d2c_sim.protocol.wire import frame
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.loading import read_layers
 

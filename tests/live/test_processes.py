@@ -15,12 +15,12 @@ import small
 from agents import AgentProcess, eventually
 
 import l2d2c_sim as l2
-from l2d2c_sim.agent.agent import Memory
 from l2d2c_sim.core.masks import Handle, Mask
 from l2d2c_sim.core.records import Trained
-from l2d2c_sim.learning.choice import make_learner
+from l2d2c_sim.learners.choice import make_learner
 from l2d2c_sim.live.journal import JOURNAL, Began, Learned, Located, Noted, Took
 from l2d2c_sim.live.store import Store
+from l2d2c_sim.peers.agent import Memory
 from l2d2c_sim.scenario.documents import to_yaml
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.time import MICROSECOND, MILLISECOND
-from l2d2c_sim.network.readers.graphs import read_graph, to_node_link
-from l2d2c_sim.network.readers.listing import MAX_BYTES, MAX_NODES, MAX_RECORDS
+from l2d2c_sim.network.topology.readers.graphs import read_graph, to_node_link
+from l2d2c_sim.network.topology.readers.listing import MAX_BYTES, MAX_NODES, MAX_RECORDS
 
 EDGES = "source,target,latency_ms,loss\nZürich,Paris,12.5,0.01\nParis,New York,40.25,0\nNew York,Oslo,50,0\n"
 BARE_EDGES = "a,b,12.5\nb,c,40.25\nc,d,50\nd,a,7\n"

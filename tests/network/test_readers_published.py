@@ -8,8 +8,8 @@ import pytest
 import small
 
 from l2d2c_sim.core.time import MILLISECOND
-from l2d2c_sim.network.readers.graphs import read_graph
-from l2d2c_sim.network.readers.trace import read_trace
+from l2d2c_sim.network.topology.readers.graphs import read_graph
+from l2d2c_sim.network.topology.readers.trace import read_trace
 
 NETWORKS = Path(__file__).parents[3] / "shared" / "networks"
 if not NETWORKS.is_dir():

@@ -7,7 +7,7 @@ import pytest
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.time import MILLISECOND, SECOND
-from l2d2c_sim.network.readers.trace import TraceRow, read_trace
+from l2d2c_sim.network.topology.readers.trace import TraceRow, read_trace
 
 
 @pytest.fixture
@@ -63,5 +63,5 @@ def test_errors_name_the_file_the_line_and_the_cause(read, text, message):
 
 
 def test_reading_a_trace_does_not_import_networkx():
-    code = "import sys, l2d2c_sim.network.readers.trace; sys.exit('networkx' in sys.modules)"
+    code = "import sys, l2d2c_sim.network.topology.readers.trace; sys.exit('networkx' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

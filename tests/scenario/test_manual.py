@@ -5,7 +5,7 @@ from pathlib import Path
 
 import l2d2c_sim as l2
 from l2d2c_sim.plan.plan import make_plan
-from l2d2c_sim.results.verdicts import flat_figures
+from l2d2c_sim.results.checks.expectations import flat_figures
 from l2d2c_sim.scenario.documents import parse_value
 from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.schema import Scenario

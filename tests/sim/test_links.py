@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from l2d2c_sim.core.masks import Handle, Mask
 from l2d2c_sim.core.time import MILLISECOND, SECOND
-from l2d2c_sim.network.fabric import Fabric
 from l2d2c_sim.network.load import link_load, node_load
-from l2d2c_sim.protocol.messages import MR, MTR
-from l2d2c_sim.protocol.wire import frame
-from l2d2c_sim.results.message_log import MessageLog
-from l2d2c_sim.results.run import Run
-from l2d2c_sim.results.tables import TableStore
+from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.peers.messages import MR, MTR
+from l2d2c_sim.peers.wire import frame
+from l2d2c_sim.results.store.message_log import MessageLog
+from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.tables import TableStore
 from l2d2c_sim.sim.clock import Clock
 from l2d2c_sim.sim.transport import Transport
 
@@ -30,9 +30,9 @@ class Wires:
     def __init__(self, agents=5, **network):
         plan = small.plan({f"network.{key}": value for key, value in network.items()}, agents=agents)
         self.clock, self._store = Clock(), TableStore(None, "scripted")
-        self.fabric = Fabric(plan.layout, plan.scenario.network, 1)
+        self.network = NetworkState(plan.layout, plan.scenario.network, 1)
         self._log = MessageLog(self._store, plan.message_kinds, SECOND, keep_rows=True)
-        self.transport = Transport(plan, self.clock, self.fabric, self._log, self)
+        self.transport = Transport(plan, self.clock, self.network, self._log, self)
 
     def deliver(self, sender, receiver, message):
         """The log has it."""
@@ -119,9 +119,9 @@ def test_a_lossy_path_delivers_the_product_of_its_hops(hops):
 
 def test_routes_follow_failures_and_repairs():
     wires = Wires(topology="ring", latency="1 s", bandwidth="1e9 Gbit/s")
-    wires.at(5, lambda: wires.fabric.set_agent(1, False))
-    wires.at(15, lambda: wires.fabric.set_agent(1, True))
-    wires.at(25, lambda: wires.fabric.set_links([(1, 2)], False))
+    wires.at(5, lambda: wires.network.set_agent(1, False))
+    wires.at(15, lambda: wires.network.set_agent(1, True))
+    wires.at(25, lambda: wires.network.set_links([(1, 2)], False))
     for time in 0, 10, 20, 30:
         wires.send(PACKET, 0, 2, at=time)
     assert wires.arrivals() == [2, 13, 22, 33]
@@ -129,7 +129,7 @@ def test_routes_follow_failures_and_repairs():
 
 def test_a_transfer_through_a_node_that_dies_is_lost_and_frees_its_bandwidth():
     wires = Wires(topology="ring", latency=0, uplink=A_MASK_A_SECOND).send(MASK, 0, 2, 4)
-    wires.at(1, lambda: (wires.fabric.set_agent(1, False), wires.transport.abort_broken()))
+    wires.at(1, lambda: (wires.network.set_agent(1, False), wires.transport.abort_broken()))
     table = wires.messages()
     assert table["cause"][0] == "fault"
     assert table["arrived_s"][1] == pytest.approx(1.5)
@@ -138,7 +138,7 @@ def test_a_transfer_through_a_node_that_dies_is_lost_and_frees_its_bandwidth():
 def test_load_is_counted_on_every_link_and_node_with_masks_apart():
     wires = Wires(3, topology=LINE).send(MASK, 0, 2).send(PACKET, 2, 1)
     wires.clock.run()
-    links, nodes = link_load(wires.fabric), node_load(wires.fabric, ())
+    links, nodes = link_load(wires.network), node_load(wires.network, ())
     assert list(zip(links["source"], links["target"], strict=True)) == [(0, 1), (1, 0), (1, 2), (2, 1)]
     assert links["mask_bytes"] == [MASK_SIZE, 0, MASK_SIZE, 0]
     assert links["control_bytes"] == [0, 0, 0, PACKET_SIZE]
@@ -165,7 +165,7 @@ def test_no_link_or_uplink_carries_more_than_its_bandwidth(sends, topology, over
         wires.send(MASK if is_mask else PACKET, sender, *receivers, at=time * MILLISECOND / SECOND)
     table = wires.messages()
     assert (table["outcome"] == "delivered").all()
-    routes = [wires.fabric.route(*ends) for ends in zip(table["sender"], table["receiver"], strict=True)]
+    routes = [wires.network.route(*ends) for ends in zip(table["sender"], table["receiver"], strict=True)]
     for channel in Counter(channel for route in routes for channel in route.channels):
         crossing = table[[channel in route.channels for route in routes]]
         sent, arrived, size = (crossing[name].to_numpy() for name in ("sent_s", "arrived_s", "bytes"))

@@ -12,7 +12,7 @@ from agents import eventually
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.results.folder import locked
+from l2d2c_sim.results.store.folder import locked
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.studies.folder import StudyFolder
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.learning.rollout import Actor, Episodes
-from l2d2c_sim.scenario.learning import MiniGridTasks
+from l2d2c_sim.learners.ppo.rollout import Actor, Episodes
 from l2d2c_sim.scenario.loading import read_layers, resolve
+from l2d2c_sim.scenario.tasks import MiniGridTasks
 from l2d2c_sim.tasks.suite import make_suite
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from l2d2c_sim.scenario.learning import CTGraphTasks
+from l2d2c_sim.scenario.tasks import CTGraphTasks
 from l2d2c_sim.tasks import suite as suite_module
 from l2d2c_sim.tasks.ctgraph import CTGraph
 from l2d2c_sim.tasks.suite import CTGraphSuite

@@ -1,1 +1,0 @@
-"""The agent as a node, and the evaluator that watches it."""

@@ -1,1 +1,0 @@
-"""Fitting the surrogate learner to real runs."""

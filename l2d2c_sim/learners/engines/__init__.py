@@ -1,0 +1,1 @@
+"""The engines that carry out mask-PPO's update."""

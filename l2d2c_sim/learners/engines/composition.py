@@ -1,0 +1,49 @@
+"""The paper's Eq. 1: a mask as a weighted sum of a new one and those that the agent already holds."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from l2d2c_sim.learners.backbone import Backbone, softmax
+from l2d2c_sim.learners.engines.cpu import flat
+
+
+class Composition:
+    """`own` and `logits` are trained, in place. The new mask comes first among the sources."""
+
+    def __init__(self, backbone: Backbone, new: np.ndarray, others: Sequence[tuple[int, np.ndarray]]) -> None:
+        self._backbone = backbone
+        self._tasks = [task for task, _ in others]
+        self.others = [scores for _, scores in others]
+        self.own = new.copy()
+        self.logits = np.zeros((len(backbone.names), 1 + len(others)), np.float32)  # by layer and source
+        self.squares = [np.zeros_like(self.own), np.zeros(self.logits.size, np.float32)]  # RMSprop's
+
+    @property
+    def parameters(self) -> list[np.ndarray]:
+        return [self.own, self.logits.ravel()]
+
+    def scores(self) -> np.ndarray:
+        total, weights = np.zeros_like(self.own), softmax(self.logits)
+        for layer, span in enumerate(self._backbone.spans):
+            for source, weight in zip((self.own, *self.others), weights[layer].tolist(), strict=True):
+                flat.add_scaled(total[span], source[span], weight)
+        return total
+
+    def pull_back(self, gradient: np.ndarray) -> list[np.ndarray]:
+        """The gradients of `parameters`, from that of `scores()`, which is used up."""
+        spans, weights = self._backbone.spans, softmax(self.logits)
+        sources = self.own, *self.others
+        slopes = np.array([[flat.dot(gradient[span], source[span]) for source in sources] for span in spans])
+        of_logits = weights * (slopes - (weights * slopes).sum(axis=1, keepdims=True))
+        for span, weight in zip(spans, weights[:, 0], strict=True):
+            gradient[span] *= weight
+        return [gradient, of_logits.astype(np.float32).ravel()]
+
+    def describe(self) -> str:
+        """JSON: the sources' tasks, with null for the new mask, and each layer's weights for them."""
+        weights = softmax(self.logits.astype(np.float64)).round(6).tolist()
+        return json.dumps(
+            {"sources": [None, *self._tasks], **dict(zip(self._backbone.names, weights, strict=True))}
+        )

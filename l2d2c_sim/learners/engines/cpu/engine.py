@@ -1,0 +1,111 @@
+"""The fused kernels as a network that predicts and learns."""
+
+from collections import deque
+
+import numpy as np
+
+from l2d2c_sim.learners.backbone import Backbone
+from l2d2c_sim.learners.engines.cpu import masks, passes, ppo
+from l2d2c_sim.learners.engines.cpu.layout import Layout, aligned
+from l2d2c_sim.learners.engines.cpu.rmsprop import Optimiser
+from l2d2c_sim.learners.engines.cpu.vectors import GROUP
+from l2d2c_sim.learners.ppo.batch import RMS_DECAY, Batch, Diagnostics, Rules
+from l2d2c_sim.tasks.table import frozen
+
+_SPARE_ROOMS = 64
+
+
+class _Room:
+    """All the memory that one network writes. It is used again, because fresh pages are slow to come by."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.weights = layout.weights()
+        self.work = layout.work(GROUP)
+        self.gradient = aligned(0, np.float32)  # a network that only predicts needs none
+
+
+class FusedEngine:
+    def __init__(self, backbone: Backbone, rules: Rules, masked: bool = True) -> None:
+        self.layout = Layout(backbone, masked)
+        self.rules = rules
+        self._spare: deque[_Room] = deque(maxlen=_SPARE_ROOMS)
+
+    def network(self, scores: np.ndarray) -> "FusedNetwork":
+        return FusedNetwork(self.layout, self.rules, scores, self._spare)
+
+    def optimiser(self, mean_squares: np.ndarray | None = None) -> Optimiser:
+        """RMSprop's state, by default at zero. Updates change it in place."""
+        optimiser = Optimiser.at_zero(self.layout.size)
+        if mean_squares is not None:
+            optimiser.squares[:] += self.layout.by_row(mean_squares / np.float32(1 - RMS_DECAY))
+        return optimiser
+
+
+class FusedNetwork:
+    """Has its room to itself while it lives, so any number of them can run at once."""
+
+    def __init__(self, layout: Layout, rules: Rules, scores: np.ndarray, spare: deque[_Room]) -> None:
+        self.rules = rules
+        self._layout = layout
+        self._spare = spare
+        try:
+            self._room = spare.pop()
+        except IndexError:
+            self._room = _Room(layout)
+        self.load(scores)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_room"):  # not if making it was interrupted
+            self._spare.append(self._room)
+
+    def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_policies = np.empty((len(observations), self._layout.actions), np.float32)
+        values = np.empty(len(observations), np.float32)
+        passes.predict(self._room.weights, self._room.work, self._checked(observations), log_policies, values)
+        return log_policies, values
+
+    def load(self, scores: np.ndarray) -> None:
+        size = self._layout.flat_size
+        if scores.shape != (size,) or scores.dtype != np.float32:
+            raise ValueError(f"Expected {size:,} float32 scores, not {scores.shape} of {scores.dtype}.")
+        masks.load(self._room.weights, _plain(scores))
+
+    def update(self, batch: Batch, orders: np.ndarray, optimiser: Optimiser) -> Diagnostics:
+        """Mask-PPO. Each row of `orders` is an epoch's steps, cut into minibatches of nearly equal size."""
+        room, rules, totals = self._room, self.rules, np.zeros(len(Diagnostics._fields))
+        batch = self._prepared(batch, -(-orders.shape[1] // rules.minibatches))
+        ppo.update(room.weights, room.work, optimiser, rules, batch, orders, room.gradient, totals)
+        return Diagnostics(*(totals / (len(orders) * rules.minibatches)).tolist())
+
+    def gradient(self, batch: Batch, steps: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """Of the loss on these steps. Their diagnostics, but for its norm, are added to `totals`."""
+        room, batch = self._room, self._prepared(batch, len(steps))
+        ppo.differentiate(room.weights, room.work, self.rules, batch, steps, room.gradient, totals)
+        return self._flat(room.gradient)
+
+    def scores(self) -> np.ndarray:
+        return self._flat(self._room.weights.scores)
+
+    def _flat(self, by_row: np.ndarray) -> np.ndarray:
+        flat = np.empty(self._layout.flat_size, np.float32)
+        masks.save(self._room.weights, by_row, flat)
+        return flat
+
+    def _prepared(self, batch: Batch, minibatch: int) -> Batch:
+        room, most_distinct = self._room, min(len(batch.observations), minibatch)
+        if most_distinct > GROUP * len(room.work.signals):
+            room.work = self._layout.work(most_distinct)
+        if not len(room.gradient):
+            room.gradient = aligned(self._layout.size, np.float32)
+        return batch._replace(observations=self._checked(batch.observations))
+
+    def _checked(self, observations: np.ndarray) -> np.ndarray:
+        """The kernels check no index."""
+        if observations.shape[1:] != (self._layout.inputs,):
+            raise ValueError(f"Expected rows of {self._layout.inputs} numbers, not {observations.shape}.")
+        return _plain(observations)
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    """Contiguous, float32 and read-only: a kernel would be compiled again for each other kind of array."""
+    return frozen(np.ascontiguousarray(array, np.float32).view())

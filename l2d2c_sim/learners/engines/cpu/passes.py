@@ -1,0 +1,138 @@
+"""The forward and backward passes of one group of up to eight observations."""
+
+from math import exp, log
+
+import numpy as np
+
+from l2d2c_sim.learners.compiled import inlined, kernel, routine
+from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, place
+from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
+from l2d2c_sim.learning.fused import vectors as v
+
+
+@routine
+def forward(weights: Weights, work: Work, group: int, observations: np.ndarray, chosen: np.ndarray) -> None:
+    """Fills in a group's signals for the chosen observations. Its spare members see zeros."""
+    layers, signals = weights.layers, work.signals[group]
+    inputs = layers[0].inputs
+    whole = inputs & -LANES
+    for member in range(GROUP):
+        spare = member >= len(chosen)
+        source = observations[chosen[0 if spare else member]]
+        for unit in range(0, whole, LANES):
+            v.store(signals, place(unit) + member * LANES, v.splat(0.0) if spare else v.load(source, unit))
+        for unit in range(whole, inputs):
+            signals[place(unit) + member * LANES] = 0 if spare else source[unit]
+    for index, layer in enumerate(layers):
+        count = find_live(work, work.signals[group : group + 1], index, layer.first_input, layer.inputs)
+        live = work.live[layer.first_input :][:count]
+        source, target = signals[place(layer.first_input) :], signals[place(layer.first_output) :]
+        _multiply(
+            len(chosen), weights.forward[layer.start :], layer.width, live, source, layer.height, target
+        )
+        magnitude, is_hidden = v.splat(layer.magnitude), index < len(layers) - 1
+        for at in range(0, layer.height * GROUP, LANES):
+            total = v.load(target, at) * magnitude
+            v.store(target, at, v.where_positive(total, total) if is_hidden else total)
+
+
+@routine
+def backward(weights: Weights, work: Work, group: int, members: int) -> None:
+    """Carries a group's errors at the heads back to every hidden layer, and lists the units that have any."""
+    signals, errors = work.signals[group], work.errors[group]
+    for index in range(len(weights.layers) - 1, -1, -1):
+        layer = weights.layers[index]
+        count = find_live(work, work.errors[group : group + 1], index + 1, layer.first_output, layer.outputs)
+        if index:
+            live = work.live[layer.first_output :][:count]
+            below, above = place(layer.first_input), place(layer.first_output)
+            strips, magnitude = weights.backward[layer.start :], v.splat(layer.magnitude)
+            _multiply(members, strips, layer.height, live, errors[above:], layer.width, errors[below:])
+            for at in range(below, above, LANES):
+                v.store(errors, at, v.where_positive(v.load(signals, at), v.load(errors, at) * magnitude))
+
+
+@routine
+def find_live(work: Work, groups: np.ndarray, level: int, first: int, units: int) -> int:
+    """Lists a level's units that are not 0 for all members of the groups. The others add nothing to a sum."""
+    live, count = work.live[first:], 0
+    for block in range(0, units, LANES):
+        found = 0
+        for group in range(len(groups)):
+            found |= v.lanes_in_use(groups, group * groups.shape[1] + place(first + block))
+        for lane in range(LANES):
+            v.put(live, count, block + lane)
+            count += found >> lane & 1
+    work.live_counts[level] = count
+    return count
+
+
+@routine
+def _multiply(
+    members: int,
+    strips: np.ndarray,
+    length: int,
+    live: np.ndarray,
+    source: np.ndarray,
+    units: int,
+    target: np.ndarray,
+) -> None:
+    """Each member's live sources times a matrix of signs, in strips of `length`, into `units` targets."""
+    # Each branch has its number of sums compiled in. Fewer than these would only wait for each other.
+    if members <= 5:
+        _multiply_for(5, strips, length, live, source, units, target)
+    elif members == 6:
+        _multiply_for(6, strips, length, live, source, units, target)
+    elif members == 7:
+        _multiply_for(7, strips, length, live, source, units, target)
+    else:
+        _multiply_for(GROUP, strips, length, live, source, units, target)
+
+
+@inlined
+def _multiply_for(
+    members: int,
+    strips: np.ndarray,
+    length: int,
+    live: np.ndarray,
+    source: np.ndarray,
+    units: int,
+    target: np.ndarray,
+) -> None:
+    for block in range(0, units, LANES):
+        sums, strip = v.splat_group(0.0), strips[block * length :]
+        for index in range(len(live)):
+            unit = v.get(live, index)
+            sums = v.add_scaled(members, sums, v.load_signs(strip, unit * LANES), source, place(unit))
+        v.store_group(target, place(block), sums)
+
+
+@routine
+def read_heads(signals: np.ndarray, first: int, log_policy: np.ndarray) -> float:
+    """Writes one member's log-probabilities, and returns its value. `first` is the heads' first unit."""
+    actions = len(log_policy)
+    highest, total = -np.inf, 0.0
+    for action in range(actions):
+        log_policy[action] = signals[place(first + action)]
+        highest = max(highest, log_policy[action])
+    for action in range(actions):
+        total += exp(log_policy[action] - highest)
+    normaliser = highest + log(total)
+    for action in range(actions):
+        log_policy[action] -= normaliser
+    return signals[place(first + actions)]
+
+
+@kernel
+def predict(
+    weights: Weights, work: Work, observations: np.ndarray, log_policies: np.ndarray, values: np.ndarray
+) -> None:
+    chosen, heads = work.places, weights.layers[-1].first_output
+    for first in range(0, len(observations), GROUP):
+        members = min(GROUP, len(observations) - first)
+        for member in range(members):
+            chosen[member] = first + member
+        forward(weights, work, np.int64(0), observations, chosen[:members])  # type: ignore[arg-type]
+        for member in range(members):
+            signals = work.signals[0][member * LANES :]
+            values[first + member] = read_heads(signals, heads, log_policies[first + member])

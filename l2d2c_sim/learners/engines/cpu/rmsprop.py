@@ -1,0 +1,125 @@
+"""RMSprop on the scores, a row at a time.
+
+A step is the same if the gradient, epsilon and the root of the state are all multiplied by one number. So the
+state is never decayed: each step's gradient is *boosted* a little more than the last, and a row without a
+gradient needs no work at all.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from l2d2c_sim.learners.compiled import inlined, routine
+from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, aligned, place
+from l2d2c_sim.learners.engines.cpu.masks import threshold
+from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
+from l2d2c_sim.learners.ppo.batch import RMS_DECAY, RMS_EPSILON
+from l2d2c_sim.learning.fused import vectors as v
+
+# Roots are estimated from their reciprocals, so no square may be 0. This one's root vanishes beside epsilon.
+FLOOR = 1e-32
+# The state leaves out the factor (1 − decay). Dividing epsilon and the rate by its root makes up for that.
+_ROOT = (1 - RMS_DECAY) ** 0.5
+_HIGHEST_BOOST = 16.0
+
+
+class Optimiser(NamedTuple):
+    squares: np.ndarray  # by row: the mean squared gradient, times boost² / (1 − decay)
+    boost: np.ndarray  # one float64
+
+    @classmethod
+    def at_zero(cls, size: int) -> "Optimiser":
+        return cls(aligned(size, np.float32, FLOOR), np.ones(1))
+
+
+@routine
+def step(
+    weights: Weights,
+    work: Work,
+    optimiser: Optimiser,
+    gradient: np.ndarray,
+    scale: float,
+    rate: float,
+    downwards: bool,
+) -> None:
+    """One step on the live rows of a stored gradient, times `scale`, or on the first group's if it is empty.
+
+    The direction changes no result. Taking turns starts each sweep on what the last one left in the cache.
+    """
+    layers, boost = weights.layers, _age(optimiser)
+    signals, errors, users, crossed = work.signals, work.errors, work.users, work.crossed
+    rule = weights.scores, optimiser.squares, crossed, 2 * boost * RMS_EPSILON / _ROOT, -2 * rate / _ROOT
+    for turn in range(len(layers)):
+        index = len(layers) - 1 - turn if downwards else turn
+        layer = layers[index]
+        first, width, inputs, outputs = layer.start, layer.width, layer.first_input, layer.first_output
+        rows, factor = work.live[outputs:][: work.live_counts[index + 1]], scale * boost * layer.magnitude
+        for unit in range(outputs, outputs + layer.height, LANES):
+            v.store_users(users, unit, errors, place(unit))
+        last, source = len(rows) - 1, signals[0][place(inputs) :]
+        for position in range(len(rows)):
+            here = last - position if downwards else position
+            row = v.get(rows, here)
+            later = v.get(rows, max(here - 1, 0) if downwards else min(here + 1, last))
+            span = first + row * width, first + later * width, width
+            if len(gradient):
+                _move_row(
+                    1, rule, span, v.splat_group(scale * boost), gradient, v.same_places(span[0]), LANES
+                )
+            else:
+                members = v.get(users, outputs + row)
+                places = v.places_of(members)
+                factors = v.splat_scaled(errors, places, place(outputs + row), factor)
+                _form_and_move_row(v.count_bits(members), rule, span, factors, source, places)
+        threshold(weights, layer, crossed)
+
+
+@routine
+def _age(optimiser: Optimiser) -> float:
+    """Returns the new step's boost, which is folded into the state now and then, long before it overflows."""
+    squares, boost = optimiser
+    if boost[0] > _HIGHEST_BOOST:
+        decay = v.splat(1 / (boost[0] * boost[0]))
+        for at in range(0, len(squares), LANES):
+            v.store(squares, at, v.multiply_add(v.load(squares, at), decay, v.splat(FLOOR)))
+        boost[0] = 1
+    boost[0] /= RMS_DECAY**0.5
+    return boost[0]
+
+
+@inlined
+def _form_and_move_row(terms: int, rule: Any, span: Any, factors: Any, signals: Any, places: Any) -> None:
+    # Each branch has its number of terms compiled in.
+    if terms == 1:
+        _move_row(1, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 2:
+        _move_row(2, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 3:
+        _move_row(3, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 4:
+        _move_row(4, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 5:
+        _move_row(5, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 6:
+        _move_row(6, rule, span, factors, signals, places, GROUP * LANES)
+    elif terms == 7:
+        _move_row(7, rule, span, factors, signals, places, GROUP * LANES)
+    else:
+        _move_row(GROUP, rule, span, factors, signals, places, GROUP * LANES)
+
+
+@inlined
+def _move_row(terms: int, rule: Any, span: Any, factors: Any, source: Any, places: Any, stride: int) -> None:
+    """Steps one row while fetching the next. Its boosted gradient is a sum of `terms` rows of `source`."""
+    scores, squares, crossed, epsilon, speed = rule
+    start, ahead, width = span
+    for block in range(width // LANES):
+        at = start + block * LANES
+        v.prefetch(squares, ahead + block * LANES)
+        v.prefetch(scores, ahead + block * LANES)
+        gradient, old = v.sum_products(terms, factors, source, places, block * stride), v.load(scores, at)
+        square = v.multiply_add(gradient, gradient, v.load(squares, at))
+        new = v.multiply_add(gradient / v.twice_root_plus(square, v.splat(epsilon)), v.splat(speed), old)
+        v.store(squares, at, square)
+        v.store(scores, at, new)
+        v.flag_not_positive(crossed, start // LANES + block, old * new)

@@ -1,0 +1,45 @@
+"""Mask-PPO's iterations on the fused engine, one job after another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from l2d2c_sim.learners.engines.composition import Composition
+from l2d2c_sim.learners.engines.cpu.engine import FusedEngine, FusedNetwork
+from l2d2c_sim.learners.engines.cpu.rmsprop import Optimiser
+from l2d2c_sim.learners.engines.cpu.stepwise import Stepwise
+from l2d2c_sim.learners.engines.iteration import Iteration, Update
+from l2d2c_sim.learners.ppo.batch import Batch, Diagnostics
+from l2d2c_sim.learners.ppo.experience import Collector
+
+
+class FusedTrainer:
+    def __init__(self, engine: FusedEngine, collector: Collector) -> None:
+        self._engine, self._collector = engine, collector
+
+    def optimiser(self, mean_squares: np.ndarray | None = None) -> Optimiser:
+        return self._engine.optimiser(mean_squares)
+
+    def train(self, iterations: Sequence[Iteration]) -> list[Update]:
+        return [self._iterate(iteration) for iteration in iterations]
+
+    def _iterate(self, iteration: Iteration) -> Update:
+        _, task, scores, earlier, state, generator = iteration
+        network = self._engine.network(scores)
+        seen = self._collector.collect(network, task, state.episodes, earlier, generator)
+        orders = self._collector.orders(generator)
+        if state.composition:
+            diagnostics = update_composed(network, state.composition, seen.batch, orders)
+        else:
+            diagnostics = network.update(seen.batch, orders, state.optimiser)
+        return Update(network.scores(), seen.performance, seen.episodes, diagnostics)
+
+
+def update_composed(
+    network: FusedNetwork, composition: Composition, batch: Batch, orders: np.ndarray
+) -> Diagnostics:
+    update = Stepwise(network, batch, orders)
+    while not update.is_over:
+        update.descend(composition.parameters, composition.squares, composition.pull_back(update.gradient()))
+        network.load(composition.scores())
+    return update.diagnostics()

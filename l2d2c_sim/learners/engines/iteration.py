@@ -1,0 +1,35 @@
+"""A job of mask-PPO as an engine gets it, and what the engine makes of it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from l2d2c_sim.learners.engines.composition import Composition
+from l2d2c_sim.learners.ppo.batch import Diagnostics
+from l2d2c_sim.learners.ppo.experience import Running
+
+
+@dataclass(slots=True)
+class SlotState:
+    """What carries over between a slot's iterations. An engine changes it in place."""
+
+    optimiser: Any  # the engine's own; None while there is a composition, which has its own
+    episodes: Running
+    composition: Composition | None = None
+
+
+class Iteration(NamedTuple):
+    agent: int
+    task: int
+    scores: np.ndarray
+    earlier: float  # the performance of an environment that ends no episode
+    state: SlotState
+    generator: np.random.Generator
+
+
+class Update(NamedTuple):
+    scores: np.ndarray
+    performance: float
+    episodes: int
+    diagnostics: Diagnostics

@@ -1,0 +1,66 @@
+"""A surrogate's fit: transitions of performance seen in real runs, and the settings that they hold for."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.core.files import read_text
+from l2d2c_sim.scenario.learners import MaskSettings
+from l2d2c_sim.scenario.schema import Scenario
+
+FIT_FORMAT = 1
+MAX_BYTES = 64_000_000
+
+# Where the mask that an iteration starts from comes from.
+Origin = Literal["new", "own", "adopted"]
+Index = Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
+
+
+class Cell(msgspec.Struct, frozen=True):
+    origin: Origin
+    position: Index  # iterations since the optimiser was reset
+    band: Index  # how many of the fit's `edges` the performance has reached
+    seen: int
+    following: Annotated[list[float], msgspec.Meta(min_length=1)]  # equally likely next performances
+
+
+class Fit(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FIT_FORMAT
+    version: str
+    bound_to: dict[str, Any]
+    fitted_on: dict[str, Any]
+    iterations_per_slot: Annotated[int, msgspec.Meta(ge=1)]
+    mask_encoding: str
+    edges: list[float]
+    cells: Annotated[list[Cell], msgspec.Meta(min_length=1)]
+
+    def check_bound(self, scenario: Scenario) -> None:
+        wanted = bound_settings(scenario)
+        for key, fitted in self.bound_to.items():
+            if wanted.get(key) != fitted:
+                problem = (
+                    f"the surrogate was fitted with {fitted}, and says nothing of {wanted.get(key)}. "
+                    "Make a fit for these settings with `l2d2c-sim fit`, and name it in learner.fit."
+                )
+                raise BadSetting(key, problem)
+
+
+def bound_settings(scenario: Scenario) -> dict[str, Any]:
+    """All that shapes learning on one task. The number of tasks does not."""
+    learner = {name: getattr(scenario.learner, name) for name in MaskSettings.model_fields if name != "kind"}
+    tasks = scenario.tasks.model_dump(mode="json", exclude={"count", "image_seeds"})
+    return {f"learner.{name}": value for name, value in learner.items()} | {
+        f"tasks.{name}": value for name, value in tasks.items()
+    }
+
+
+def read_fit(path: Path) -> Fit:
+    try:
+        fit = msgspec.json.decode(read_text(path, MAX_BYTES), type=Fit)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadInput(f"{path}: this is not a fit as `l2d2c-sim fit` writes it: {error}.") from None
+    if fit.format > FIT_FORMAT:
+        raise BadInput(f"{path}: this fit is from the later version {fit.version}. Upgrade l2d2c-sim.")
+    return fit

@@ -1,0 +1,1 @@
+"""PPO's rollouts and targets, for any policy on any task."""

@@ -1,0 +1,123 @@
+"""Collecting experience and evaluating, for any policy on any task. Nothing here knows of masks."""
+
+from collections.abc import Callable
+from functools import partial
+from math import isinf
+from typing import NamedTuple
+
+import numpy as np
+
+from l2d2c_sim.learners.ppo import stepping
+from l2d2c_sim.learners.ppo.batch import Batch, Policy
+from l2d2c_sim.learners.ppo.rollout import Actor, Episodes, Trace
+from l2d2c_sim.learners.ppo.stepping import Environments, Steps
+from l2d2c_sim.learners.ppo.targets import advantages_and_returns, make_batch, normalised, performance
+from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.tasks.suite import Suite
+
+_STEP_BYTES = 4 + 4 + 4 + 1  # the action, its log-probability, the reward, and how the episode ended
+
+
+class Trajectory(NamedTuple):
+    """All arrays but the first are by environment and step."""
+
+    observations: np.ndarray
+    shown: np.ndarray  # the step's row of `observations`
+    following: np.ndarray  # the row of where it led, before any reset
+    actions: np.ndarray
+    log_probabilities: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    ended: np.ndarray
+
+    @property
+    def encoded_size(self) -> int:
+        """With a float32 observation for each step, and for each state that a value is bootstrapped from."""
+        is_cut = self.ended.copy()
+        is_cut[:, -1] = True
+        rows = self.shown.size + int((is_cut & ~self.terminated).sum())
+        return rows * self.observations[0].nbytes + self.shown.size * _STEP_BYTES
+
+
+Running = Episodes | Environments  # a slot's episodes in progress, which a rollout changes in place
+
+
+class Experience(NamedTuple):
+    batch: Batch
+    performance: float  # always finite
+    episodes: int  # that ended
+    trajectory: Callable[[], Trajectory]
+
+
+class Collector:
+    """Steps a task's table if it has one, and otherwise its environments. Threads may share it."""
+
+    def __init__(self, suite: Suite, settings: PPOSettings) -> None:
+        self.suite, self.settings = suite, settings
+
+    def begin(self, task: int, generator: np.random.Generator) -> Running:
+        if table := self.suite.table(task):
+            return Episodes.begin(table, self.settings.envs)
+        return Environments(self.suite, task, self.settings.envs, generator)
+
+    def collect(
+        self, policy: Policy, task: int, running: Running, earlier: float, generator: np.random.Generator
+    ) -> Experience:
+        """One rollout. An environment that ends no episode counts as the `earlier` performance."""
+        settings = self.settings
+        if isinstance(running, Episodes):
+            table = self.suite.table(task)
+            assert table is not None
+            actor = Actor(policy, table)
+            trace = actor.act(running, settings.rollout, generator)
+            batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
+            return Experience(
+                batch, *performance(trace.earned, trace.ended, earlier), partial(_of_trace, actor, trace)
+            )
+        steps = running.act(policy, settings.rollout, generator)
+        if isinf(earlier) and not steps.ended.any(axis=1).all():
+            # There is no lowest return to fall back on, and minus infinity would spoil every mean.
+            earlier = self.evaluate(policy, task, settings.envs, generator)
+        return Experience(
+            self._batch(steps), *performance(steps.earned, steps.ended, earlier), partial(_of_steps, steps)
+        )
+
+    def orders(self, generator: np.random.Generator) -> np.ndarray:
+        """For each epoch, a rollout's steps in random order."""
+        steps = self.settings.steps_per_iteration
+        return np.array([generator.permutation(steps) for _ in range(self.settings.epochs)])
+
+    def evaluate(self, policy: Policy, task: int, episodes: int, generator: np.random.Generator) -> float:
+        if table := self.suite.table(task):
+            return Actor(policy, table).mean_return(episodes, generator)
+        return stepping.mean_return(policy, self.suite, task, episodes, generator)
+
+    def _batch(self, steps: Steps) -> Batch:
+        outcomes = steps.rewards, steps.values, steps.next_values, steps.terminated, steps.ended
+        advantages, returns = advantages_and_returns(
+            *outcomes, self.settings.discount, self.settings.gae_lambda
+        )
+        return Batch(
+            observations=steps.observations.reshape(steps.actions.size, -1),
+            shown=np.arange(steps.actions.size, dtype=np.int64),
+            actions=steps.actions.ravel(),
+            log_probabilities=steps.log_probabilities.ravel(),
+            advantages=normalised(advantages.ravel()),
+            returns=returns.ravel(),
+        )
+
+
+def _of_trace(actor: Actor, trace: Trace) -> Trajectory:
+    rows, places = np.unique(actor.table.shows[[trace.states, trace.entered]], return_inverse=True)
+    taken = actor.log_probabilities[trace.states, trace.actions]
+    outcomes = trace.rewards, trace.terminated, trace.ended
+    return Trajectory(actor.table.observations[rows], places[0], places[1], trace.actions, taken, *outcomes)
+
+
+def _of_steps(steps: Steps) -> Trajectory:
+    shown = np.arange(steps.actions.size, dtype=np.int64).reshape(steps.actions.shape)
+    following = shown + 1
+    following[tuple(np.array(list(steps.last_seen)).T)] = shown.size + np.arange(len(steps.last_seen))
+    observations = np.vstack([steps.observations.reshape(shown.size, -1), *steps.last_seen.values()])
+    outcomes = steps.rewards, steps.terminated, steps.ended
+    return Trajectory(observations, shown, following, steps.actions, steps.log_probabilities, *outcomes)

@@ -1,0 +1,148 @@
+"""Acting in environments that have no table, one Python call a step."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from weakref import finalize
+
+import numpy as np
+
+from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.learners.ppo.batch import Policy
+from l2d2c_sim.tasks.suite import Suite
+
+# The most episodes that an evaluation plays at once.
+_SIDE_BY_SIDE = 8
+
+
+class Steps(NamedTuple):
+    """What happened, by environment and step."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    log_probabilities: np.ndarray  # of the action
+    values: np.ndarray
+    next_values: np.ndarray  # of where the action led, before any reset
+    rewards: np.ndarray
+    terminated: np.ndarray
+    ended: np.ndarray  # terminated or truncated
+    earned: np.ndarray  # the episode's return so far
+    last_seen: dict[tuple[int, int], np.ndarray]  # where a truncated step, or the rollout's last, led
+
+
+class Environments:
+    """Copies of one task, each with an episode in progress. They are closed with the last reference."""
+
+    def __init__(self, suite: Suite, task: int, count: int, generator: np.random.Generator) -> None:
+        self._task = task
+        self._earned = [0.0] * count
+        self._seen = np.empty((count, suite.observation_size), np.float32)
+        try:
+            self._envs = [suite.environment(task) for _ in range(count)]
+            finalize(self, _close, self._envs)
+            for index, seed in enumerate(generator.integers(2**31, size=count).tolist()):
+                self._seen[index] = self._envs[index].reset(seed=seed)[0].ravel()
+        except Exception as error:
+            raise self._failure(error) from error
+
+    def act(self, policy: Policy, steps: int, generator: np.random.Generator) -> Steps:
+        """Takes `steps` steps in each environment. An episode that ends is followed at once by a new one."""
+        count = len(self._envs)
+        observations = np.empty((count, steps, self._seen.shape[1]), np.float32)
+        log_probabilities, values = (
+            np.empty((count, steps), np.float32),
+            np.empty((count, steps + 1), np.float32),
+        )
+        rows: list[list[tuple[int, float, bool, bool, float]]] = [[] for _ in range(count)]
+        cut_short: dict[tuple[int, int], np.ndarray] = {}
+        for step, draws in enumerate(generator.random((steps, count)).tolist()):
+            observations[:, step] = self._seen
+            log_policies, values[:, step] = policy.predict(self._seen)
+            for index, chances in enumerate(np.exp(log_policies).tolist()):
+                action = _choose(chances, draws[index])
+                log_probabilities[index, step] = log_policies[index, action]
+                reward, terminated, earned, final = self._step(index, action)
+                rows[index].append((action, reward, terminated, final is not None, earned))
+                if final is not None and not terminated:
+                    cut_short[index, step] = final
+        values[:, steps] = policy.predict(self._seen)[1]
+        next_values = values[:, 1:].copy()
+        if cut_short:
+            _, last_values = policy.predict(np.array([*cut_short.values()]))
+            next_values[tuple(np.array(list(cut_short)).T)] = last_values
+        actions, rewards, terminations, ends, returns = np.array(rows).transpose(2, 0, 1).copy()
+        self._require_finite(observations, self._seen, rewards, *cut_short.values())
+        return Steps(
+            observations,
+            actions.astype(np.int64),
+            log_probabilities,
+            values[:, :-1].copy(),
+            next_values,
+            rewards,
+            terminations > 0,
+            ends > 0,
+            returns,
+            {(index, steps - 1): seen.copy() for index, seen in enumerate(self._seen)} | cut_short,
+        )
+
+    def play(self, policy: Policy, episodes: int, generator: np.random.Generator) -> float:
+        """The mean return of whole episodes. All that begin are played out, or short ones would win."""
+        playing = list(range(min(episodes, len(self._envs))))
+        unbegun, total = episodes - len(playing), 0.0
+        while playing:
+            self._require_finite(self._seen)
+            chances = np.exp(policy.predict(self._seen[playing])[0]).tolist()
+            for index, own, draw in zip(playing[:], chances, generator.random(len(playing)), strict=True):
+                *_, earned, final = self._step(index, _choose(own, draw))
+                if final is not None:
+                    total += earned
+                    if unbegun:
+                        unbegun -= 1
+                    else:
+                        playing.remove(index)
+        self._require_finite(total)
+        return total / episodes
+
+    def _step(self, index: int, action: int) -> tuple[float, bool, float, np.ndarray | None]:
+        """The reward, whether it terminated, the return so far, and the last observation if it has ended."""
+        env, final = self._envs[index], None
+        try:
+            observation, paid, terminated, truncated, _ = env.step(action)
+            reward = float(paid)
+            earned = self._earned[index] = self._earned[index] + reward
+            if terminated or truncated:
+                final, self._earned[index] = observation.ravel(), 0.0
+                observation = env.reset()[0]
+            self._seen[index] = observation.ravel()
+        except Exception as error:
+            raise self._failure(error) from error
+        return reward, bool(terminated), earned, final
+
+    def _failure(self, error: Exception) -> RunFailed:
+        return RunFailed(f"the environment of task {self._task} raised {type(error).__name__}: {error}")
+
+    def _require_finite(self, *numbers: Any) -> None:
+        if not all(np.isfinite(each).all() for each in numbers):
+            raise RunFailed(
+                f"the environment of task {self._task} gave a reward or observation of NaN or ±inf."
+            )
+
+
+def mean_return(
+    policy: Policy, suite: Suite, task: int, episodes: int, generator: np.random.Generator
+) -> float:
+    return Environments(suite, task, min(episodes, _SIDE_BY_SIDE), generator).play(
+        policy, episodes, generator
+    )
+
+
+def _choose(chances: Sequence[float], draw: float) -> int:
+    for action, chance in enumerate(chances):
+        draw -= chance
+        if draw < 0:
+            return action
+    return len(chances) - 1
+
+
+def _close(envs: Sequence[Any]) -> None:
+    for env in envs:
+        env.close()

@@ -1,0 +1,243 @@
+"""How bandwidth is shared, without a clock: callers say what time it is, and are told when to ask again.
+
+A large message is a flow. Flows get max-min fair rates, set anew whenever one of them starts or ends.
+A small message is a packet. Packets queue on each channel and together take at most one flow's share, or
+what the flows leave. So a packet costs a few additions, and still no channel exceeds its bandwidth.
+"""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Container, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from l2d2c_sim.core.time import SECOND
+from l2d2c_sim.network.topology.layout import LinkSpec
+
+
+class Burst(NamedTuple):
+    """Packets that take `rate` bits a second from a channel's flows."""
+
+    start: int
+    end: int
+    rate: float
+
+
+class Channel:
+    """One direction of a link, or an agent's uplink or downlink."""
+
+    __slots__ = ("bandwidth", "bursts", "flows", "free_at", "spare")
+
+    def __init__(self, bandwidth: int) -> None:
+        self.bandwidth = bandwidth
+        self.free_at = 0  # when its queue of packets will be empty
+        # Most channels never carry a flow, and a mesh can have millions, so these start as None.
+        self.flows: dict[Flow, None] | None = None
+        self.bursts: deque[Burst] | None = None
+        self.spare: float = bandwidth
+
+
+class Link(Channel):
+    __slots__ = (
+        *("source", "target", "latency", "loss"),
+        *("messages", "control_bytes", "mask_bytes", "lost_control_bytes", "lost_mask_bytes"),
+    )
+
+    def __init__(self, source: int, target: int, spec: LinkSpec) -> None:
+        super().__init__(spec.bandwidth)
+        self.source, self.target = source, target
+        self.latency, self.loss = spec.latency, spec.loss
+        self.messages = self.control_bytes = self.mask_bytes = 0
+        self.lost_control_bytes = self.lost_mask_bytes = 0  # of the above, what never reached the target
+
+
+class Route(NamedTuple):
+    links: tuple[Link, ...]
+    channels: tuple[Channel, ...]  # the links, and the uplinks and downlinks along them
+    latency: int
+    lossy: bool
+
+
+PACKET_BYTES = 1500
+
+# A flow that packets keep from ending is looked at again after this part of its age, at the soonest.
+_PATIENCE = 1e-3
+
+
+class Flow:
+    __slots__ = ("bits", "cargo", "channels", "group", "rate", "started")
+
+    def __init__(self, now: int, channels: Sequence[Channel], size: int, cargo: Any) -> None:
+        self.channels = channels
+        self.cargo = cargo
+        self.started = now
+        self.bits: float = 8 * size  # still to send
+        self.rate = 0.0
+        self.group: Group | None = None  # None once it has ended
+
+    @property
+    def bytes_left(self) -> int:
+        return 0 if self.is_sent else math.ceil(self.bits / 8)
+
+    @property
+    def is_sent(self) -> bool:
+        return self.bits <= self.rate / (2 * SECOND)  # less than half a nanosecond's worth is rounding
+
+
+class Group:
+    """Flows that are joined by shared channels. Their rates hold from `since`, and one may end at `due`."""
+
+    __slots__ = ("channels", "current", "due", "flows", "since")
+
+    def __init__(self, now: int, flows: list[Flow], channels: list[Channel]) -> None:
+        self.since = self.due = now
+        self.flows, self.channels = flows, channels
+        self.current = True
+
+
+# The flows that have ended, and the groups to `revisit` when they are due.
+Change = tuple[list[Flow], list[Group]]
+
+
+def queue_packet(now: int, channels: Iterable[Channel], size: int) -> int:
+    """When the packet's last bit has been sent."""
+    sent, work = now, 8 * SECOND * size
+    for channel in channels:
+        start = channel.free_at
+        if start < now:
+            start = now
+        if channel.flows:
+            rate = max(channel.spare, channel.bandwidth / (len(channel.flows) + 1))
+            end = start + math.ceil(work / rate)
+            _bursts(channel).append(Burst(start, end, work / (end - start)))
+        else:
+            end = start - -work // channel.bandwidth
+        channel.free_at = end
+        if end > sent:
+            sent = end
+    return sent
+
+
+def start_flow(now: int, flow: Flow) -> Change:
+    met = (next(iter(channel.flows)).group for channel in flow.channels if channel.flows)
+    flows = _advance(now, dict.fromkeys(group for group in met if group))
+    for channel in flow.channels:
+        if not channel.flows:
+            channel.flows = {}
+            bursts = _bursts(channel)
+            while bursts and bursts[0].end <= now:
+                bursts.popleft()
+            queued_from = max(now, bursts[-1].end if bursts else 0)
+            if channel.free_at > queued_from:
+                bursts.append(Burst(queued_from, channel.free_at, channel.bandwidth))
+        channel.flows[flow] = None
+    return _regroup(now, [*flows, flow])
+
+
+def revisit(now: int, group: Group) -> Change:
+    return _regroup(now, _advance(now, [group])) if group.current else ([], [])
+
+
+def abort_flows(now: int, aborted: Sequence[Flow]) -> Change:
+    """End these flows at once. They are among the ended ones, with `bytes_left` unsent."""
+    flows = _advance(now, dict.fromkeys(flow.group for flow in aborted if flow.group))
+    return _regroup(now, flows, set(aborted))
+
+
+def _bursts(channel: Channel) -> deque[Burst]:
+    if channel.bursts is None:
+        channel.bursts = deque()
+    return channel.bursts
+
+
+def _advance(now: int, groups: Iterable[Group]) -> list[Flow]:
+    """Take off what each flow has sent since its rate was set."""
+    flows = []
+    for group in groups:
+        group.current = False
+        elapsed = (now - group.since) / SECOND
+        slowed: dict[Flow, float] = {}
+        for channel in group.channels:
+            if channel.bursts and elapsed:
+                excess = _packet_bits(channel.bursts, group.since, now) / elapsed - channel.spare
+                if excess > 0:
+                    kept = max(0.0, 1 - excess / (channel.bandwidth - channel.spare))
+                    slowed.update((flow, min(kept, slowed.get(flow, 1.0))) for flow in channel.flows or ())
+        for flow in group.flows:
+            flow.bits -= flow.rate * elapsed * slowed.get(flow, 1.0)
+        flows += group.flows
+    return flows
+
+
+def _packet_bits(bursts: deque[Burst], since: int, now: int) -> float:
+    bits = 0.0
+    while bursts and bursts[0].start < now:
+        start, end, rate = bursts[0]
+        bits += rate * (min(end, now) - max(start, since)) / SECOND
+        if end > now:
+            break
+        bursts.popleft()
+    return bits
+
+
+def _regroup(now: int, flows: list[Flow], aborted: Container[Flow] = ()) -> Change:
+    ended: list[Flow] = []
+    going: list[Flow] = []
+    for flow in flows:
+        flow.group = None
+        (ended if flow.is_sent or flow in aborted else going).append(flow)
+    for flow in ended:
+        for channel in flow.channels:
+            assert channel.flows is not None
+            del channel.flows[flow]
+            if not channel.flows:
+                channel.flows, channel.spare, channel.bursts = None, channel.bandwidth, channel.bursts or None
+    return ended, [_gather(now, flow) for flow in going if flow.group is None]
+
+
+def _gather(now: int, first: Flow) -> Group:
+    group = first.group = Group(now, [first], [])
+    unfixed: dict[Channel, int] = {}
+    for flow in group.flows:  # grows as it is walked
+        for channel in flow.channels:
+            if channel not in unfixed and channel.flows:
+                unfixed[channel] = len(channel.flows)
+                for other in channel.flows:
+                    if other.group is None:
+                        other.group = group
+                        group.flows.append(other)
+    group.channels = list(unfixed)
+    _share(group, unfixed)
+    soonest = min(group.flows, key=lambda flow: flow.bits / flow.rate)
+    wait = soonest.bits / soonest.rate * SECOND
+    if any(channel.free_at > now for channel in soonest.channels):
+        wait = max(wait, _PATIENCE * (now - soonest.started))
+    group.due = now + max(1, round(wait))
+    return group
+
+
+def _share(group: Group, unfixed: dict[Channel, int]) -> None:
+    """Progressive filling: the channel that offers its flows the least fixes their rate, and so on."""
+    for flow in group.flows:
+        flow.rate = 0.0
+    offers = []
+    for order, channel in enumerate(group.channels):
+        channel.spare = channel.bandwidth
+        offers.append((channel.bandwidth / unfixed[channel], order, channel))
+    heapq.heapify(offers)
+    left = len(group.flows)
+    while left:
+        offered, order, channel = heapq.heappop(offers)
+        if not unfixed[channel]:
+            continue
+        rate = channel.spare / unfixed[channel]
+        if rate > offered:  # some of its flows were fixed elsewhere, and left more for the rest
+            heapq.heappush(offers, (rate, order, channel))
+            continue
+        for flow in channel.flows or ():
+            if not flow.rate:
+                flow.rate = rate
+                left -= 1
+                for crossed in flow.channels:
+                    crossed.spare -= rate
+                    unfixed[crossed] -= 1

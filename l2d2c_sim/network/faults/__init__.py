@@ -1,0 +1,1 @@
+"""What goes wrong, and when: scheduled faults and churn."""

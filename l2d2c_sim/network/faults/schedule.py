@@ -1,0 +1,155 @@
+"""Faults and churn as a list of changes in order of time."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.core.time import MILLISECOND
+from l2d2c_sim.network.topology.layout import Layout
+from l2d2c_sim.scenario.consistency import check_agents
+from l2d2c_sim.scenario.faults import Churn, Fault, FirstHubs
+from l2d2c_sim.scenario.schema import Scenario
+
+# Causes that are not one of the scenario's `faults`, which go by their index.
+CHURN = -1
+NOT_JOINED = -2
+
+_UNDONE_BY = {
+    "crash": "restart",
+    "leave": "restart",
+    "partition": "heal",
+    "link_down": "link_up",
+    "degrade": "restore",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    time: int
+    verb: str
+    cause: int
+    own_end: bool = False  # it undoes only its own cause, as the end of a `for` does; else every cause
+    agents: Sequence[int] = ()
+    via: Sequence[int] = ()
+    amnesia: bool = False
+    links: Sequence[tuple[int, int]] = ()
+    groups: Sequence[Sequence[int]] = ()
+    loss: float = 0.0
+    latency: int = 0
+
+
+class Holds:
+    """Why each agent or link is down. It is up when no cause is left, so overlapping faults add up."""
+
+    def __init__(self, joiners: Sequence[int] = ()) -> None:
+        self.causes: dict[Hashable, set[int]] = {agent: {NOT_JOINED} for agent in joiners}
+
+    def hold(self, thing: Hashable, change: Change) -> bool:
+        """Whether this takes it down."""
+        was_up = thing not in self.causes
+        self.causes.setdefault(thing, set()).add(change.cause)
+        return was_up
+
+    def release(self, thing: Hashable, change: Change) -> bool:
+        """Whether this brings it up."""
+        causes = self.causes.get(thing)
+        if causes is None:
+            return False
+        if change.verb == "join":
+            causes.discard(NOT_JOINED)
+        elif change.own_end:
+            causes.discard(change.cause)
+        else:
+            causes &= {NOT_JOINED}
+        if not causes:
+            del self.causes[thing]
+        return not causes
+
+
+@dataclass(frozen=True)
+class Schedule:
+    changes: Sequence[Change]
+    joins: Mapping[int, int] = field(default_factory=dict)  # agent: time
+
+    def last_returns(self) -> dict[int, int]:
+        """For each agent that ever comes up, the position of the last change that brings it up."""
+        holds, last = Holds(list(self.joins)), {}
+        for position, change in enumerate(self.changes):
+            for agent in change.agents:
+                if change.verb in ("crash", "leave"):
+                    holds.hold(agent, change)
+                elif holds.release(agent, change):
+                    last[agent] = position
+        return last
+
+
+def build_schedule(scenario: Scenario, layout: Layout, hubs: Sequence[int], trace: list[Change]) -> Schedule:
+    changes = list(trace)
+    for index, fault in enumerate(scenario.faults):
+        if fault.drop is None:
+            change = _change(index, fault, scenario, layout, hubs)
+            changes.append(change)
+            if fault.lasts:
+                end = change.time + fault.lasts
+                changes.append(replace(change, time=end, verb=_UNDONE_BY[change.verb], own_end=True))
+    joins: dict[int, int] = {}
+    for change in changes:
+        for agent in change.agents if change.verb == "join" else ():
+            if agent in joins:
+                problem = f"agent {agent} joins twice. To bring an agent back, write `restart`."
+                raise BadSetting(f"faults.{change.cause}.join", problem)
+            joins[agent] = change.time
+    return Schedule(sorted(changes, key=lambda change: change.time), joins)
+
+
+def random_churn(churn: Churn, seed: int, agent: int) -> Iterator[Change]:
+    """An agent's crashes and restarts, without end. Times up and down are exponential."""
+    assert churn.up and churn.down
+    draws, time, turn = Draws(seed, "churn").under(agent), 0, 0
+    while True:
+        for verb, mean in ("crash", churn.up), ("restart", churn.down):
+            # Whole milliseconds hide the last bit of the logarithm, in which machines may differ.
+            time += MILLISECOND * max(1, round(-math.log(1 - draws.uniform(turn)) * mean / MILLISECOND))
+            turn += 1
+            yield Change(time, verb, CHURN, verb == "restart", [agent], amnesia=churn.amnesia)
+
+
+def _change(index: int, fault: Fault, scenario: Scenario, layout: Layout, hubs: Sequence[int]) -> Change:
+    assert fault.at is not None
+    verb, key = fault.verb, f"faults.{index}.{fault.verb}"
+    change, named = Change(fault.at, verb, index), getattr(fault, verb)
+    if verb in ("loss", "latency"):
+        return replace(change, verb="degrade", loss=fault.loss or 0.0, latency=fault.latency or 0)
+    if verb in ("link_down", "link_up"):
+        return replace(change, links=[_link(key, ends, layout) for ends in named])
+    if verb == "partition":
+        listed = [agent for group in named for agent in group]
+        check_agents(key, listed, scenario)
+        if len(set(listed)) < len(listed):
+            raise BadSetting(key, "an agent is listed twice. Put each in one group.")
+        if len(named) == 1 and len(listed) == scenario.hosts:
+            raise BadSetting(key, "all agents are in one group, so nothing is cut. Write [[0, 1], [2, 3]].")
+        return replace(change, groups=named)
+    if verb == "heal":
+        return change
+    if isinstance(named, FirstHubs):
+        if named.hubs > len(hubs):
+            raise BadSetting(key, f"there are {len(hubs)} hubs, so write at most {len(hubs)}.")
+        named = hubs[: named.hubs]
+    check_agents(key, named, scenario)
+    check_agents(f"faults.{index}.via", fault.via or (), scenario)
+    if fault.via and len(named) == 1 and set(fault.via) == set(named):
+        raise BadSetting(f"faults.{index}.via", "an agent cannot join through itself. Name another.")
+    return replace(change, agents=list(dict.fromkeys(named)), via=fault.via or (), amnesia=fault.amnesia)
+
+
+def _link(key: str, names: tuple[str, str], layout: Layout) -> tuple[int, int]:
+    try:
+        one, other = sorted(layout.node_named(name) for name in names)
+    except ValueError as error:
+        raise BadSetting(key, str(error)) from None
+    if not layout.has_link(one, other):
+        raise BadSetting(key, f"no link joins {names[0]} and {names[1]}.")
+    return one, other

@@ -1,0 +1,172 @@
+"""The network as it is now: who is up, what is cut, and the route that a message would take."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+
+from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.network.bandwidth import Channel, Link, Route
+from l2d2c_sim.network.routes import Damage, paths_over
+from l2d2c_sim.network.topology.layout import Layout
+from l2d2c_sim.scenario.network import Network
+
+MAX_CACHED_HOPS = 2_000_000
+
+
+class NetworkState:
+    """`epoch` counts the failures so far, so a message can tell whether one met it on its way."""
+
+    def __init__(self, layout: Layout, settings: Network, seed: int) -> None:
+        self.layout = layout
+        self.epoch = 0
+        self.up = [True] * len(layout.homes)
+        self.links: dict[int, Link] = {}  # those used so far
+        self.control_sent = [0] * len(layout.homes)  # bytes that each agent has put on a link
+        self.masks_sent = [0] * len(layout.homes)
+        self._loss_floor = 0.0
+        self._latency_floor = 0
+        self._uplinks = _limits(layout, settings, "uplink", layout.uplinks)
+        self._downlinks = _limits(layout, settings, "downlink", layout.downlinks)
+        self._damage = Damage()
+        self._paths = paths_over(layout, self._damage, seed)
+        self._routes: dict[int, Route | None] = {}
+        self._cached_hops = 0
+        self._sides: Sequence[int] | None = None  # of each agent
+        self._agent_failed = [0] * len(layout.homes)  # the epoch of its latest failure
+        self._link_failed: dict[tuple[int, int], int] = {}
+        self._splits: list[tuple[int, Mapping[int, int]]] = []
+
+    def route(self, sender: int, receiver: int) -> Route | None:
+        """None if the receiver is down or out of reach."""
+        if not self.up[receiver]:
+            return None
+        key = sender * len(self.up) + receiver
+        route = self._routes.get(key)
+        if route is None and key not in self._routes:
+            route = self._find(sender, receiver)
+            self._cached_hops += 4 + (len(route.links) if route else 0)
+            if self._cached_hops < MAX_CACHED_HOPS:
+                self._routes[key] = route
+        return route
+
+    def lost_on(self, route: Route, draws: Draws) -> int:
+        """The hop, from 1, on which a message with these draws vanishes, or 0."""
+        for hop, link in enumerate(route.links, 1):
+            if draws.uniform(hop) < max(link.loss, self._loss_floor):
+                return hop
+        return 0
+
+    def cut_short(self, sender: int, route: Route, hops: int) -> Route:
+        """The part of a route that a message uses if it is lost on its last hop."""
+        return self._over(sender, None, route.links[:hops])
+
+    def count_control(self, sender: int, route: Route, size: int, lost: bool) -> None:
+        self.control_sent[sender] += size
+        for link in route.links:
+            link.messages += 1
+            link.control_bytes += size
+        if lost:
+            route.links[-1].lost_control_bytes += size
+
+    def count_mask(self, sender: int, route: Route, size: int, lost: bool) -> None:
+        self.masks_sent[sender] += size
+        for link in route.links:
+            link.messages += 1
+            link.mask_bytes += size
+        if lost:
+            route.links[-1].lost_mask_bytes += size
+
+    def broke(self, since: int, sender: int, receiver: int, route: Route, farewell: bool = False) -> bool:
+        """Whether anything on the way has failed after that epoch. A farewell outlives its sender."""
+        between = [] if self.layout.routers else [link.target for link in route.links]
+        if any(
+            self._agent_failed[agent] > since for agent in [receiver, *between, *[sender] * (not farewell)]
+        ):
+            return True
+        if any(self._link_failed.get((link.source, link.target), 0) > since for link in route.links):
+            return True
+        splits = (groups for epoch, groups in self._splits if epoch > since)
+        return any(
+            groups.get(agent) != groups.get(sender) for groups in splits for agent in (receiver, *between)
+        )
+
+    def set_agent(self, agent: int, up: bool) -> None:
+        self.up[agent] = up
+        if not up:
+            self.epoch += 1
+            self._agent_failed[agent] = self.epoch
+        if not self.layout.routers:
+            (self._damage.nodes.discard if up else self._damage.nodes.add)(agent)
+            if self._paths.forwards(agent):
+                self._reroute()
+
+    def set_links(self, links: Iterable[tuple[int, int]], up: bool) -> None:
+        self.epoch += not up
+        for one, other in links:
+            for ends in (one, other), (other, one):
+                (self._damage.links.discard if up else self._damage.links.add)(ends)
+                if not up:
+                    self._link_failed[ends] = self.epoch
+        self._reroute()
+
+    def set_partitions(self, partitions: Sequence[Mapping[int, int]], new: Mapping[int, int] | None) -> None:
+        """Each partition gives the group of the agents that it lists. The others form one more group."""
+        if new is not None:
+            self.epoch += 1
+            self._splits.append((self.epoch, new))
+        numbers: dict[tuple[int | None, ...], int] = {}
+        groups = (tuple(partition.get(agent) for partition in partitions) for agent in range(len(self.up)))
+        self._sides = [numbers.setdefault(group, len(numbers)) for group in groups] if partitions else None
+        # A file's routers belong to no side, so there a partition only keeps the agents apart.
+        self._damage.sides = None if self.layout.routers else self._sides
+        self._reroute()
+
+    def set_floors(self, loss: float, latency: int) -> None:
+        """Raise every link to at least this loss and latency."""
+        self._loss_floor, self._latency_floor = loss, latency
+        self._reroute()
+
+    def _reroute(self) -> None:
+        self._routes.clear()
+        self._cached_hops = 0
+        self._paths.reset(self._latency_floor)
+
+    def _find(self, sender: int, receiver: int) -> Route | None:
+        if self._sides is not None and self._sides[sender] != self._sides[receiver]:
+            return None
+        source, target = self.layout.homes[sender], self.layout.homes[receiver]
+        path = [source, target] if source == target else self._paths.find(source, target)
+        if path is None:
+            return None
+        return self._over(sender, receiver, tuple([self._link(*ends) for ends in pairwise(path)]))
+
+    def _link(self, source: int, target: int) -> Link:
+        key = source * self.layout.nodes + target
+        link = self.links.get(key)
+        if link is None:
+            link = self.links[key] = Link(source, target, self.layout.spec(source, target))
+        return link
+
+    def _over(self, sender: int, receiver: int | None, links: tuple[Link, ...]) -> Route:
+        channels: tuple[Channel, ...] = links
+        if self._uplinks or self._downlinks:
+            # Where the agent is the node, what it forwards passes through its limits too.
+            between = [] if self.layout.routers else [link.source for link in links[1:]]
+            ups = [self._uplinks[agent] for agent in (sender, *between) if agent in self._uplinks]
+            downs = [self._downlinks[agent] for agent in (*between, receiver) if agent in self._downlinks]
+            channels = (*ups, *links, *downs)
+        latency, lossy = 0, self._loss_floor > 0
+        for link in links:
+            latency += max(link.latency, self._latency_floor)
+            lossy = lossy or link.loss > 0
+        return Route(links, channels, latency, lossy)
+
+
+def _limits(
+    layout: Layout, settings: Network, name: str, stated: Mapping[int, int]
+) -> dict[int | None, Channel]:
+    limits: dict[int | None, Channel] = {}
+    for agent, home in enumerate(layout.homes):
+        own = getattr(settings.per_node.get(agent), name, None)
+        if rate := own or stated.get(home) or getattr(settings, name):
+            limits[agent] = Channel(rate)
+    return limits

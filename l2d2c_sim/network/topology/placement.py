@@ -1,0 +1,53 @@
+"""A topology file with agents placed on its nodes."""
+
+from dataclasses import replace
+
+import networkx as nx
+
+from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.network.topology.layout import Layout, LinkSpec
+from l2d2c_sim.network.topology.readers.graphs import read_graph
+from l2d2c_sim.scenario.network import TopologyFile
+
+
+def place(file: TopologyFile, placement: list[str] | str, agents: int, link: LinkSpec, seed: int) -> Layout:
+    read = read_graph(
+        file.file,
+        format=file.format,
+        latency_unit=file.latency_unit,
+        bandwidth_unit=file.bandwidth_unit,
+        round_trip=file.round_trip,
+    )
+    graph = read.graph
+    links = [{target: link._replace(**stated) for target, stated in graph[node].items()} for node in graph]
+    layout = Layout(
+        nodes=len(graph),
+        links=links,
+        default_link=link,
+        homes=(),
+        routers=True,
+        names=[name for _, name in graph.nodes(data="name")],
+        labels=nx.get_node_attributes(graph, "label"),
+        positions=nx.get_node_attributes(graph, "position"),
+        uplinks=nx.get_node_attributes(graph, "uplink"),
+        downlinks=nx.get_node_attributes(graph, "downlink"),
+    )
+    if isinstance(placement, list):
+        homes = _named(layout, placement, agents)
+    else:
+        nodes = sorted(max(nx.weakly_connected_components(graph), key=len))
+        dealt = [nodes[index] for index in Draws(seed, "placement").shuffled(len(nodes))]
+        homes = [dealt[agent % len(dealt)] for agent in range(agents)]
+    placed = f"Agents sit on {len(set(homes)):,} of the {len(graph):,} nodes."
+    return replace(layout, homes=homes, notes=[*read.notes, placed])
+
+
+def _named(layout: Layout, names: list[str], agents: int) -> list[int]:
+    if len(names) != agents:
+        problem = f"this names {len(names)} nodes for {agents} agents. Name one for each; a node may repeat."
+        raise BadSetting("network.placement", problem)
+    try:
+        return [layout.node_named(name) for name in names]
+    except ValueError as error:
+        raise BadSetting("network.placement", str(error)) from None

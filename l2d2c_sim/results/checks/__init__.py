@@ -1,0 +1,1 @@
+"""Invariants, expectations, and the comparison of two runs."""

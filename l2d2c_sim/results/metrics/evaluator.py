@@ -1,0 +1,108 @@
+"""The paper's evaluation agents. They follow records only, so they cannot disturb a run."""
+
+import math
+from collections.abc import Callable
+
+from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.core.masks import Handle, Mask
+from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Trained
+from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.scenario.schema import Scenario
+
+# Takes the time, the watch, and the mean return on each task.
+Sink = Callable[[int, str, list[float]], None]
+
+
+class Evaluator:
+    """A checkpoint at time t sees every record up to and including t."""
+
+    def __init__(self, scenario: Scenario, learner: Learner, sink: Sink) -> None:
+        tasks = scenario.tasks.total
+        self._learner, self._sink = learner, sink
+        self._agents = scenario.agents.count
+        self._plays_all = scenario.is_baseline  # its one network answers for every task
+        self._episodes = scenario.evaluation.episodes
+        self._interval = scenario.checkpoint_interval
+        self._seeds = Draws(scenario.seed, "evaluation")
+        self._next = 0
+        self._watches = scenario.evaluation.watch
+        self._returns = {watch: [0.0] * tasks for watch in self._watches}
+        self._held: list[dict[int, Mask]] = [{} for _ in range(tasks)]  # by task, then agent
+        self._tasks_of: dict[int, set[int]] = {}
+        self._down: set[int] = set()
+        self._changed: set[int] = set()
+        self._played: dict[int, dict[Handle, float]] = {}  # by task, as of its last change
+
+    def record(self, now: int, agent: int | None, record: Record) -> None:
+        while self._next < now:
+            self._checkpoint(self._next)
+            self._next += self._interval
+        if agent is None:
+            return
+        if isinstance(record, Trained | Adopted):
+            for task in range(len(self._held)) if self._plays_all else (record.task,):
+                held = self._held[task]
+                if agent not in held:
+                    self._tasks_of.setdefault(agent, set()).add(task)
+                held[agent] = record.mask
+                self._changed.add(task)
+        elif isinstance(record, Note) and record.kind in (*GOES_DOWN, *GOES_UP, "amnesia"):
+            self._changed |= self._tasks_of.get(agent, set())
+            if record.kind in GOES_DOWN:
+                self._down.add(agent)
+            elif record.kind in GOES_UP:
+                self._down.discard(agent)
+            else:
+                for task in self._tasks_of.pop(agent, ()):
+                    del self._held[task][agent]
+
+    def finish(self, end: int) -> dict[str, float]:
+        """Take the last checkpoint, and give each watch's ICR there, the collective's always."""
+        self.record(end, None, Note("end"))
+        self._checkpoint(end)
+        icr = {watch: math.fsum(returns) for watch, returns in self._returns.items()}
+        collective = (self._score("collective", task, {}) for task in range(len(self._held)))
+        return icr if "collective" in icr else {"collective": math.fsum(collective)} | icr
+
+    def returns_of(self, agent: int) -> list[float]:
+        """On each task, with what it holds now."""
+        tasks = range(len(self._held))
+        return [self._score(str(agent), task, self._played.setdefault(task, {})) for task in tasks]
+
+    def best_masks(self) -> dict[int, tuple[int, Mask]]:
+        """For each task, the holder and the mask that the collective's evaluator would take."""
+        best = {task: self._best_holder(task) for task in range(len(self._held))}
+        return {task: (agent, self._held[task][agent]) for task, agent in best.items() if agent is not None}
+
+    def _checkpoint(self, time: int) -> None:
+        for task in self._changed:
+            played: dict[Handle, float] = {}
+            for watch in self._watches:
+                self._returns[watch][task] = self._score(watch, task, played)
+            self._played[task] = played
+        self._changed.clear()
+        for watch in self._watches:
+            self._sink(time, watch, self._returns[watch])
+
+    def _score(self, watch: str, task: int, played: dict[Handle, float]) -> float:
+        held = self._held[task]
+        if watch == "each":
+            online = (mask for agent, mask in held.items() if agent not in self._down)
+            return math.fsum(self._play(task, mask, played) for mask in online) / self._agents
+        agent = self._best_holder(task) if watch == "collective" else int(watch)
+        if agent is None or agent not in held or agent in self._down:
+            return 0.0
+        return self._play(task, held[agent], played)
+
+    def _best_holder(self, task: int) -> int | None:
+        claims = ((-mask.performance, agent) for agent, mask in self._held[task].items())
+        return min((claim for claim in claims if claim[1] not in self._down), default=(0, None))[1]
+
+    def _play(self, task: int, mask: Mask, played: dict[Handle, float]) -> float:
+        handle = mask.handle
+        result = played.get(handle, self._played.get(task, played).get(handle))
+        if result is None:
+            seed = self._seeds.bits(handle.agent, handle.job)
+            result = self._learner.evaluate(mask.payload, task, self._episodes, seed)
+        played[handle] = result
+        return result

@@ -1,0 +1,104 @@
+"""Every message's fate: totals, counts over time, the fingerprint's part, and if wanted a row for each."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+
+import numpy as np
+import pyarrow as pa
+
+from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.time import SECOND
+from l2d2c_sim.results.store.tables import BATCH_ROWS, TableStore
+
+DELIVERED, CANCELLED, LOSS, REFUSED, FAULT, DROPPED = range(6)
+_CAUSES = [None, "query_drop", "loss", "refused", "fault", "drop"]
+_OUTCOMES = ["delivered", "cancelled", "lost"]
+
+# Sent, arrived or -1, kind, sender, receiver, task or -1, bytes, fate.
+Row = tuple[int, int, int, int, int, int, int, int]
+_WIDTH = 8
+
+
+class MessageLog:
+    def __init__(self, store: TableStore, kinds: Iterable[type], bin_width: int, keep_rows: bool) -> None:
+        self._store, self._bin_width, self._keep_rows = store, bin_width, keep_rows
+        self._kinds = {kind: code for code, kind in enumerate(kinds)}
+        self._values: list[int] = []
+        self._binned: dict[tuple[int, int, int], list[int]] = {}  # (bin, kind, outcome): count, bytes
+        self._fates, self._contents = blake2b(), blake2b()
+        if keep_rows:
+            store.open("messages")
+
+    def posted(self, kind: type, frame: bytes) -> int:
+        """Take note of a message's content, and give the code of its kind."""
+        if kind not in self._kinds:
+            raise RunFailed(
+                f"a {kind.__name__} was sent, and the strategy's `messages` do not list that class."
+            )
+        self._contents.update(frame)
+        return self._kinds[kind]
+
+    def add(self, row: Row) -> None:
+        values = self._values
+        values += row
+        if len(values) >= BATCH_ROWS * _WIDTH:
+            self._flush()
+
+    def finish(self) -> dict[str, dict[str, int]]:
+        """Write what is left, and give the totals of each kind."""
+        self._flush()
+        names = [kind.__name__ for kind in self._kinds]
+        totals = {
+            name: dict.fromkeys(("sent", "delivered", "lost", "cancelled", "bytes"), 0) for name in names
+        }
+        keys = sorted(self._binned)
+        for key in keys:
+            (count, size), total, outcome = self._binned[key], totals[names[key[1]]], _OUTCOMES[key[2]]
+            total[outcome] += count
+            total["sent"] += count * (outcome != "cancelled")
+            total["bytes"] += size
+        counts = {
+            "sent_s": [key[0] * self._bin_width / SECOND for key in keys],
+            "kind": [names[key[1]] for key in keys],
+            "outcome": [_OUTCOMES[key[2]] for key in keys],
+            "count": [self._binned[key][0] for key in keys],
+            "bytes": [self._binned[key][1] for key in keys],
+        }
+        for table in ["message_counts"] + ["messages"] * (not self._keep_rows):
+            self._store.write_whole(table, counts, like="message_counts")  # type: ignore[arg-type]
+        return totals
+
+    def digest(self) -> bytes:
+        return self._fates.digest() + self._contents.digest()
+
+    def _flush(self) -> None:
+        if not self._values:
+            return
+        rows = np.fromiter(self._values, "<i8", len(self._values)).reshape(-1, _WIDTH)
+        self._values.clear()
+        self._fates.update(rows.data)
+        sent, arrived, kind, sender, receiver, task, size, fate = rows.T
+        outcome = np.minimum(fate, LOSS)
+        shape = int(sent.max()) // self._bin_width + 1, len(self._kinds), len(_OUTCOMES)
+        cells = np.ravel_multi_index((sent // self._bin_width, kind, outcome), shape)
+        found, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        sizes = np.zeros(len(found), np.int64)
+        np.add.at(sizes, which, size)
+        keys = zip(*(index.tolist() for index in np.unravel_index(found, shape)), strict=True)
+        for key, count, total in zip(keys, counts.tolist(), sizes.tolist(), strict=True):
+            binned = self._binned.setdefault(key, [0, 0])
+            binned[0] += count
+            binned[1] += total
+        if self._keep_rows:
+            columns = [
+                sent / SECOND,
+                pa.array(arrived / SECOND, mask=arrived < 0),
+                pa.array([kind.__name__ for kind in self._kinds]).take(kind),
+                sender,
+                receiver,
+                pa.array(task, pa.int32(), mask=task < 0),
+                size,
+                pa.array(_OUTCOMES).take(outcome),
+                pa.array(_CAUSES).take(fate),
+            ]
+            self._store.write("messages", columns)

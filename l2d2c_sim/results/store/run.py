@@ -1,0 +1,170 @@
+"""A finished run, in a folder or in memory."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.files import read_text
+from l2d2c_sim.core.version import RUN_FORMAT
+from l2d2c_sim.scenario.documents import read_document
+from l2d2c_sim.scenario.loading import portable
+from l2d2c_sim.scenario.schema import Scenario
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from l2d2c_sim.results.checks.expectations import Verdict
+
+MAX_SUMMARY_BYTES = 64_000_000
+
+
+class Run:
+    """The summary is a dict. Each table is a DataFrame, read when it is first used."""
+
+    def __init__(
+        self,
+        summary: dict[str, Any],
+        folder: Path | None,
+        buffers: Mapping[str, pa.Buffer] | None = None,
+        scenario: Scenario | None = None,
+    ) -> None:
+        self.summary = summary
+        self.folder = folder
+        self._buffers, self._scenario = buffers or {}, scenario
+
+    def __repr__(self) -> str:
+        return (
+            f"<Run of {self.summary['learner']}, seed {self.summary['seed']}, in {self.folder or 'memory'}>"
+        )
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The resolved scenario, as in scenario.yaml."""
+        if self.folder:
+            return read_document(self.folder / "scenario.yaml")[0]
+        assert self._scenario is not None
+        return portable(self._scenario)[0]
+
+    @cached_property
+    def training(self) -> "pd.DataFrame":
+        return self.table("training")
+
+    @cached_property
+    def evaluation(self) -> "pd.DataFrame":
+        return self.table("evaluation")
+
+    @cached_property
+    def messages(self) -> "pd.DataFrame":
+        """In order of sending. If the run recorded only counts, the same as `message_counts`."""
+        return self.table("messages").sort_values("sent_s", kind="stable", ignore_index=True)
+
+    @cached_property
+    def message_counts(self) -> "pd.DataFrame":
+        return self.table("message_counts")
+
+    @cached_property
+    def events(self) -> "pd.DataFrame":
+        return self.table("events")
+
+    @cached_property
+    def links(self) -> "pd.DataFrame":
+        return self.table("links")
+
+    @cached_property
+    def nodes(self) -> "pd.DataFrame":
+        return self.table("nodes")
+
+    @cached_property
+    def icr(self) -> "pd.DataFrame":
+        """A row for each checkpoint, indexed by `time_s`, and a column for each watch."""
+        return self.evaluation.pivot_table("mean_return", "time_s", "watch", aggfunc="sum", sort=False)
+
+    @cached_property
+    def compositions(self) -> "pd.DataFrame":
+        """Eq. 1's weights after each iteration: a row a layer and source task (NA: the new mask)."""
+        import pandas as pd
+
+        rows = []
+        for event in self.events.query("kind == 'compose'").itertuples():
+            layers = json.loads(event.detail)
+            sources = layers.pop("sources")
+            for layer, weights in layers.items():
+                pairs = zip(sources, weights, strict=True)
+                rows += [(event.time_s, event.agent, event.task, layer, *pair) for pair in pairs]
+        columns = ["time_s", "agent", "task", "layer", "source", "weight"]
+        return pd.DataFrame(rows, columns=columns).astype({"source": "Int32"})
+
+    def table(self, name: str, columns: Sequence[str] | None = None, filters: Any = None) -> "pd.DataFrame":
+        """Part of a table, without reading the rest. `filters` are PyArrow's: [("agent", "==", 0)]."""
+        import pandas as pd
+
+        frame = self.arrow(name, columns, filters).to_pandas()
+        for column in frame.columns.intersection(_OPTIONAL_IDS.get(name, [])):
+            frame[column] = frame[column].astype(pd.Int32Dtype())
+        frame.attrs["learner"] = self.summary["learner"]
+        return frame
+
+    def arrow(self, name: str, columns: Sequence[str] | None = None, filters: Any = None) -> pa.Table:
+        """The same as a PyArrow table."""
+        with self._source(name) as source:
+            if filters:
+                return pq.read_table(source, columns=columns, filters=filters)
+            return pq.ParquetFile(source).read(columns)
+
+    def batches(self, name: str, columns: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
+        """A table in pieces of at most `rows`, for one that does not fit in memory."""
+        with self._source(name) as source:
+            table = pq.ParquetFile(source, pre_buffer=False)
+            yield from table.iter_batches(rows, columns=columns, use_threads=False)
+
+    @contextmanager
+    def _source(self, name: str) -> Iterator[Any]:
+        source = self.folder / f"{name}.parquet" if self.folder else pa.BufferReader(self._buffers[name])
+        try:
+            yield source
+        except (OSError, pa.ArrowInvalid) as error:
+            raise BadInput(f"{source}: this table is missing or damaged ({error}).") from None
+
+    @property
+    def broken(self) -> list["Verdict"]:
+        """The expectations and invariants that did not hold."""
+        return [verdict for verdict in self.summary.get("expectations", ()) if not verdict["met"]]
+
+    def log(self, *kinds: str) -> list[str]:
+        """Messages and events in order of time, a line each: all of them, or those of these kinds."""
+        from l2d2c_sim.results.store.lines import log_lines
+
+        return log_lines(self, kinds)
+
+
+# Ids that some rows lack. Pandas would turn such a column into floats.
+_OPTIONAL_IDS = {"messages": ["task"], "events": ["agent", "task", "peer", "fault"]}
+
+
+def load(folder: str | Path) -> Run:
+    """Open a run folder."""
+    folder = Path(folder)
+    path = folder / "summary.json"
+    if not path.is_file():
+        begun = (folder / "scenario.yaml").is_file()
+        problem = (
+            "the run did not finish" if begun else "no run is there" if folder.is_dir() else "no such folder"
+        )
+        raise BadInput(f"{folder}: {problem}, so there is no summary.json.")
+    try:
+        summary = json.loads(read_text(path, MAX_SUMMARY_BYTES))
+        is_later = summary["format"] > RUN_FORMAT
+    except (json.JSONDecodeError, RecursionError, KeyError, TypeError):
+        raise BadInput(f"{path}: this is damaged, or is not a run's summary.") from None
+    if is_later:
+        raise BadInput(
+            f"{folder}: this run is from the later version {summary.get('version')}. Upgrade l2d2c-sim."
+        )
+    return Run(summary, folder.absolute())

@@ -1,0 +1,64 @@
+"""`l2d2c_sim.run`."""
+
+import sys
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from l2d2c_sim.core.errors import ExpectationWarning
+from l2d2c_sim.core.wording import broken_expectations
+from l2d2c_sim.plan.plan import make_plan
+from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.runs.runner import make_runner
+from l2d2c_sim.scenario.loading import Source, read_layers
+from l2d2c_sim.sim.simulation import Progress
+
+
+def run(
+    scenario: Source | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+    backend: str = "sim",
+    speed: float | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> Run:
+    """Run a scenario: a path, a bundled name, or a mapping of settings.
+
+    `overrides` has dotted keys, as `--set` does, and `network.topology` also takes a NetworkX graph. Without
+    `out` nothing is written. `progress` is called with the part that is done, from 0 to 1. Bad input raises
+    `BadInput` before anything runs. Broken expectations warn, and are in `run.broken`.
+    """
+    with TemporaryDirectory() as scratch:
+        layers = read_layers(_graphs_as_files({} if scenario is None else scenario, Path(scratch)))
+        changes = {
+            **_graphs_as_files(overrides or {}, Path(scratch)),
+            **({} if seed is None else {"seed": seed}),
+        }
+        plan = make_plan(layers.overridden(changes, "overrides", Path()))
+        name = Path(scenario).stem if isinstance(scenario, str | Path) else "run"
+        runner = make_runner(plan, name, workers, device, backend, speed)
+        result = runner.run(None if out is None else Path(out), force, progress=progress)
+    if result.broken:
+        warnings.warn(broken_expectations(result.broken), ExpectationWarning, stacklevel=2)
+    return result
+
+
+def _graphs_as_files(settings: Any, folder: Path) -> Any:
+    """A graph goes through a file, so that it is read as any other and saved with the run."""
+    networkx = sys.modules.get("networkx")
+    if networkx is not None and isinstance(settings, networkx.Graph):
+        from l2d2c_sim.network.topology.readers.graphs import to_node_link
+
+        path = folder / f"graph-{id(settings)}.json"
+        path.write_text(to_node_link(settings), encoding="utf-8")
+        return path
+    if isinstance(settings, Mapping):
+        return {key: _graphs_as_files(value, folder) for key, value in settings.items()}
+    return settings

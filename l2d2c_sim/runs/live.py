@@ -1,0 +1,105 @@
+"""A live run: agents' processes on this machine, and then the same folder as a simulation's."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from operator import itemgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from l2d2c_sim.core.time import seconds
+from l2d2c_sim.core.wording import readable_seconds
+from l2d2c_sim.live.feasibility import check_feasible
+from l2d2c_sim.live.host import own_device
+from l2d2c_sim.live.journal import read_journal
+from l2d2c_sim.live.launcher import launch
+from l2d2c_sim.network.load import link_load, node_load
+from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.timeline import Timeline
+from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.tables import TableStore
+from l2d2c_sim.runs.observers import Observers
+from l2d2c_sim.runs.replay import Replay, pace_warnings
+from l2d2c_sim.runs.runner import Runner
+from l2d2c_sim.runs.saving import save_masks, save_scenario
+from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings
+from l2d2c_sim.scenario.plugins import label
+
+
+class JournalRunner(Runner, ABC):
+    """Makes a run of agents' folders. A subclass says how their journals are played."""
+
+    @abstractmethod
+    def _play(self, replay: Replay) -> int:
+        """Gives the time at which the run ended."""
+
+    def _links(self, network: NetworkState) -> dict[str, list[Any]]:
+        return link_load(network)
+
+    @abstractmethod
+    def _complete(self, summary: dict[str, Any], replay: Replay, observers: Observers) -> None:
+        """Add `faults`, and whatever else is particular to this kind of run."""
+
+    def _replay(self, agents: Mapping[int, Path], network: NetworkState, folder: Path | None) -> Run:
+        plan, learner = self._plan, self._learner
+        store = TableStore(folder, label(plan.scenario.learner.kind))
+        try:
+            observers = Observers(plan, learner, store)
+            replay = Replay(plan, learner, agents, observers, network)
+            figures = observers.figures(self._play(replay), replay.messages.offered)
+            nodes = node_load(network, plan.hubs if plan.uses_hubs or network.layout.hubs else ())
+            store.write_whole("nodes", nodes)
+            store.write_whole("links", self._links(network))
+        finally:
+            buffers = store.close()
+        summary = heading(plan, learner, self._name) | figures | {"backend": "live"}
+        summary["busiest_node_bytes"] = max(nodes["bytes"])
+        summary["busiest_node"] = nodes["bytes"].index(summary["busiest_node_bytes"])
+        summary["live"] = replay.pace.figures() | {"refusals": dict(sorted(replay.refusals.items()))}
+        summary["warnings"] = [*self.warnings, *pace_warnings(summary)]
+        summary["wall_time_s"] = round(time.perf_counter() - self._began, 3)
+        self._complete(summary, replay, observers)
+        if folder is not None:
+            save_masks(folder, plan, learner, replay.best_masks())
+        return Run(summary, folder and folder.absolute(), buffers)
+
+
+class LiveRunner(JournalRunner):
+    def __init__(self, plan: Plan, name: str, workers: int | None, device: str, speed: float) -> None:
+        check_feasible(plan, speed)
+        super().__init__(plan, name, workers, own_device(device))
+        self._speed = speed
+        self._timeline = Timeline(plan)
+        self._agents: dict[int, Path] = {}
+
+    def _execute(self, folder: Path | None, progress: Callable[[float], None] | None) -> Run:
+        with TemporaryDirectory(prefix="l2d2c-live-") as name:
+            scratch = Path(name)
+            save_scenario(scratch, self._plan)
+            self._timeline.horizon = launch(
+                scratch, self._learner.device, self._workers, self._speed, progress
+            )
+            self._agents = {agent: scratch / str(agent) for agent in range(self._plan.scenario.agents.count)}
+            return self._replay(self._agents, self._timeline.network, folder)
+
+    def _play(self, replay: Replay) -> int:
+        """All processes read one clock, so the order of time is that of cause and effect."""
+        journals = ((agent, read_journal(folder)[0]) for agent, folder in self._agents.items())
+        entries = [(now, agent, entry) for agent, lines in journals for now, entry in lines]
+        end = max(
+            replay.play(sorted(entries, key=itemgetter(0)), self._timeline), int(self._timeline.horizon)
+        )
+        return min(end, self._plan.scenario.until or end)
+
+    def _complete(self, summary: dict[str, Any], replay: Replay, observers: Observers) -> None:
+        drops, delay = replay.messages.drops.fired, replay.pace.worst_delay
+        summary["faults"] = fault_figures(self._plan, observers.recovery, replay.fired, drops)
+        summary["live"] |= {"speed": self._speed, "worst_delay_s": seconds(delay)}
+        summary["warnings"] += run_warnings(summary)
+        if delay > self._plan.scenario.protocol.reply_window:
+            summary["warnings"].append(
+                f"This machine held an event up by {readable_seconds(seconds(delay))} of scenario time, "
+                "more than reply_window. Replies may have been late for that alone: lower --speed."
+            )

@@ -1,0 +1,90 @@
+"""Everything that watches a run, and the summary that they give together."""
+
+from typing import Any
+
+import numpy as np
+
+from l2d2c_sim.core.records import PAYLOAD_KINDS, Observer
+from l2d2c_sim.core.time import SECOND, seconds
+from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.results.checks.invariants import Invariants
+from l2d2c_sim.results.metrics.agent_time import AgentTime
+from l2d2c_sim.results.metrics.evaluator import Evaluator
+from l2d2c_sim.results.metrics.lifelong import Lifelong
+from l2d2c_sim.results.metrics.recovery import Recovery
+from l2d2c_sim.results.store.message_log import MessageLog
+from l2d2c_sim.results.store.recorder import Recorder
+from l2d2c_sim.results.store.tables import TableStore
+
+# Past this many messages of one kind, `record.messages: auto` keeps only counts.
+MAX_AUTO_ROWS = 500_000
+
+
+class Observers:
+    def __init__(self, plan: Plan, learner: Learner, store: TableStore) -> None:
+        scenario = self._scenario = plan.scenario
+        wanted = scenario.record.messages
+        needed = any(expected.kind == "message" for expected in scenario.expect.events)
+        self.keeps_messages = (
+            needed or wanted == "all" or (wanted == "auto" and plan.messages <= MAX_AUTO_ROWS)
+        )
+        self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
+        self.recorder = Recorder(store, learner.statistics)
+        self.evaluator = Evaluator(scenario, learner, self.recorder.checkpoint)
+        self._lifelong = Lifelong(
+            scenario.evaluation.watch, scenario.iterations_per_slot, self.evaluator.returns_of
+        )
+        self.recovery = Recovery(scenario.faults)
+        self._agent_time = AgentTime([plan.start(agent) for agent in range(scenario.agents.count)])
+        self.invariants = Invariants(scenario.protocol.margin, scenario.tasks.lowest_return)
+        self.all: list[Observer] = [
+            self.recorder,
+            self.evaluator,
+            self._lifelong,
+            self._agent_time,
+            self.invariants,
+        ]
+        if scenario.faults or scenario.churn:
+            self.all.append(self.recovery)
+
+    def figures(self, end: int, offered: int | None = None) -> dict[str, Any]:
+        """Finish the tables, and give what was measured. `offered` is the driver's count of messages."""
+        icr = self.evaluator.finish(end)
+        recorder, counts = self.recorder, self.recorder.counts
+        recorder.finish()
+        messages = self.log.finish()
+        if offered is not None:
+            self.invariants.settle(end, offered, messages)
+        total = sum(kind["bytes"] for kind in messages.values())
+        control = [figures for kind, figures in messages.items() if kind not in PAYLOAD_KINDS]
+        control_bytes = sum(kind["bytes"] for kind in control)
+        waits = np.asarray(recorder.query_to_mask) / SECOND
+        median, p95 = np.percentile(waits, [50, 95]).tolist() if len(waits) else (None, None)
+        return {
+            "iterations": recorder.iterations,
+            "unfinished_agents": self._agent_time.unfinished,
+            "sim_time_s": seconds(end),
+            "final_icr": icr["collective"],
+            "icr": icr,
+            "mean_training_return": recorder.mean_training_return,
+            "return_per_agent_time": self._agent_time.mean(end),
+            "lifelong": self._lifelong.figures(),
+            "adoptions": counts["adopt"],
+            "queries": {
+                "asked": counts["queries"],
+                "unanswered": counts["queries"] - counts["answered"],
+                "late_replies": counts["late_replies"],
+                "expired_requests": counts["expired"],
+            },
+            "query_to_mask_s": {"count": len(waits), "median": median, "p95": p95},
+            "bytes_total": total,
+            "bytes_control": control_bytes,
+            "bytes_masks": total - control_bytes,
+            "control_messages": sum(kind["sent"] for kind in control),
+            "messages": messages,
+            "messages_recorded": "all" if self.keeps_messages else "counts",
+            "churn": self.recovery.of_churn() if self._scenario.churn else None,
+            "fingerprint": recorder.fingerprint(self.log.digest()),
+            "expectations": self.invariants.broken(),
+        }

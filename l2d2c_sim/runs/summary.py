@@ -1,0 +1,70 @@
+"""The parts of summary.json that are not plain measurements: what ran, each fault's story, and warnings."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from l2d2c_sim.core.time import seconds
+from l2d2c_sim.core.version import RUN_FORMAT, VERSION
+from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.results.metrics.recovery import Recovery
+from l2d2c_sim.scenario.plugins import label
+
+_NOT_MEASURED = dict.fromkeys(("ended_s", "recovery_s", "sharing_resumed_s"))
+
+
+def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
+    scenario, layout = plan.scenario, plan.layout
+    return {
+        "format": RUN_FORMAT,
+        "version": VERSION,
+        "status": "complete",
+        "name": name,
+        "backend": "sim",
+        "learner": label(scenario.learner.kind),
+        "engine": learner.engine,
+        "device": learner.device,
+        "device_reason": getattr(learner, "device_reason", None),
+        "batch": getattr(learner, "batch", 1),
+        "seed": scenario.seed,
+        "agents": scenario.agents.count,
+        "tasks": scenario.tasks.total,
+        "topology": {
+            "kind": scenario.network.topology.kind,
+            "nodes": layout.nodes,
+            "links": layout.link_count,
+        },
+        "discovery": None if scenario.is_baseline else label(scenario.protocol.discovery),
+        "mask_encoding": None if scenario.is_baseline else scenario.protocol.mask_encoding,
+    }
+
+
+def fault_figures(
+    plan: Plan, recovery: Recovery, fired: Collection[int | None], drops: Mapping[int, int]
+) -> list[dict[str, Any]]:
+    measured = recovery.of_faults()
+    return [
+        {
+            "kind": fault.verb,
+            "at_s": seconds(drops.get(index, fault.at or 0)),
+            "fired": index in fired or index in drops,
+            **measured.get(index, _NOT_MEASURED),
+        }
+        for index, fault in enumerate(plan.scenario.faults)
+    ]
+
+
+def run_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
+    """What only the run could show."""
+    for index, fault in enumerate(summary["faults"]):
+        if not fault["fired"]:
+            reason = "no message matched it" if fault["kind"] == "drop" else "it had nothing to change"
+            reason = "the run ended before it" if fault["at_s"] > summary["sim_time_s"] else reason
+            yield f"Fault {index} ({fault['kind']}) never fired: {reason}."
+    messages = summary["messages"]
+    unexplained = summary["queries"]["expired_requests"] - messages["MR"]["lost"] - messages["MTR"]["lost"]
+    if unexplained > 0:
+        yield (
+            f"At least {unexplained:,} of {messages['MR']['sent']:,} requests expired although nothing "
+            "was lost: under this load, masks take longer than transfer_timeout."
+        )

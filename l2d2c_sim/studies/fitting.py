@@ -1,0 +1,112 @@
+"""From real runs' tables to a surrogate's fit."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.core.files import write_atomically
+from l2d2c_sim.core.version import VERSION
+from l2d2c_sim.learners.fit import Cell, Fit, bound_settings
+from l2d2c_sim.plan.plan import Plan, make_plan
+from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.runs.runner import Runner
+from l2d2c_sim.scenario.layers import Layers
+from l2d2c_sim.scenario.learners import MaskPPOSettings
+from l2d2c_sim.sim.simulation import Progress
+
+# Bands of performance. They are narrow near 0, where learning takes off, and near 1, where masks relapse.
+EDGES = [
+    0.001,
+    0.006,
+    0.012,
+    0.025,
+    0.05,
+    0.1,
+    0.15,
+    0.2,
+    0.3,
+    0.4,
+    0.5,
+    0.6,
+    0.7,
+    0.8,
+    0.87,
+    0.93,
+    0.97,
+    0.99,
+    0.9999,
+]
+MAX_KEPT = 256
+
+
+def fit_surrogate(
+    layers: Layers, name: str, runs: int, workers: int | None, device: str, progress: Progress | None = None
+) -> Fit:
+    """Run the scenario with real learners, on `runs` seeds from its own upwards."""
+    scenario = make_plan(layers).scenario
+    if not isinstance(scenario.learner, MaskPPOSettings):
+        raise layers.locate(BadSetting("learner.kind", "a fit needs real learning. Write mask_ppo."))
+    if scenario.faults or scenario.churn:
+        problem = "a fit is made without faults, since they reset the optimiser in mid-slot. Remove them."
+        raise layers.locate(BadSetting("faults" if scenario.faults else "churn", problem))
+    seeds = range(scenario.seed, scenario.seed + runs)
+    seen = []
+    for done, seed in enumerate(seeds):
+        runner = Runner(Plan(scenario.model_copy(update={"seed": seed})), name, workers, device)
+        run = runner.run(None, progress=progress and (lambda part, done=done: progress((done + part) / runs)))  # type: ignore[misc]
+        seen.append(transitions(run, scenario.iterations_per_slot))
+    return Fit(
+        version=VERSION,
+        bound_to=bound_settings(scenario),
+        fitted_on={
+            "scenario": name,
+            "seeds": list(seeds),
+            "learner": "mask_ppo",
+            "iterations": sum(map(len, seen)),
+        },
+        iterations_per_slot=scenario.iterations_per_slot,
+        mask_encoding=scenario.protocol.mask_encoding,
+        edges=EDGES,
+        cells=_cells(seen),
+    )
+
+
+def write_fit(fit: Fit, path: Path) -> None:
+    text = msgspec.json.encode(fit).decode().replace('{"origin"', '\n{"origin"')
+    write_atomically(path, text + "\n")
+
+
+def transitions(run: Run, per_slot: int) -> pd.DataFrame:
+    """For each iteration: the origin and performance of the mask that it started from, and its result."""
+    trained = run.training.rename(columns={"mean_return": "performance"}).assign(origin="own")
+    adopted = run.events[run.events["kind"] == "adopt"].astype({"agent": "int32", "task": "int32"})
+    # At a boundary the result comes first and the adoption second, and a stable sort keeps them so.
+    held = pd.concat([trained, adopted.assign(origin="adopted")], ignore_index=True)
+    held = held.sort_values("time_s", kind="stable")
+    before = held.groupby(["agent", "task"])[["origin", "performance"]].shift()
+    table = pd.DataFrame(
+        {
+            "origin": before["origin"].fillna("new"),
+            "position": held["iteration"] % per_slot,
+            "band": np.searchsorted(EDGES, before["performance"].fillna(0.0), side="right"),
+            "following": held["performance"],
+        }
+    )
+    return table[held["origin"] == "own"].astype({"position": int})
+
+
+def _cells(seen: Sequence[pd.DataFrame]) -> list[Cell]:
+    cells = []
+    for (origin, position, band), group in pd.concat(seen).groupby(["origin", "position", "band"]):
+        values = np.sort(group["following"].to_numpy())
+        # Equal slices by their means, so that a rare relapse keeps its weight.
+        kept = min(MAX_KEPT, len(values))
+        means = np.repeat(values, kept).reshape(kept, -1).mean(axis=1)
+        cells.append(Cell(origin, int(position), int(band), len(values), means.round(4).tolist()))
+    if not cells:
+        raise BadInput("the runs ended before any iteration did, so there is nothing to fit. Raise `until`.")
+    return cells

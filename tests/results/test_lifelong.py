@@ -1,0 +1,44 @@
+import pytest
+import small
+
+import l2d2c_sim as l2
+from l2d2c_sim.core.records import Trained
+from l2d2c_sim.results.metrics.lifelong import Lifelong
+
+
+def test_known_answers():
+    ends = [(0, [0.9, 0.3, 0.0]), (1, [1.0, 0.8, 0.1]), (0, [0.7, 0.5, 0.4]), (2, [0.2, 0.6, 1.0])]
+    evaluations = (returns for _, returns in ends)
+    lifelong = Lifelong(["collective", "0"], 2, lambda agent: next(evaluations))
+    for slot, (task, _) in enumerate(ends):
+        lifelong.record(0, 0, Trained(slot, 2 * slot, task, None, ()))
+        lifelong.record(0, 0, Trained(slot, 2 * slot + 1, task, None, ()))
+    assert lifelong.figures()["0"] == pytest.approx(
+        {
+            "forgetting": ((1.0 - 0.2) + (0.8 - 0.6)) / 2,
+            "backward_transfer": ((0.2 - 0.7) + (0.6 - 0.8)) / 2,
+            "forward_transfer": (0.3 + 0.4) / 2,
+        }
+    )
+
+
+def test_masks_are_forgotten_only_by_amnesia():
+    def forgetting(**more):
+        changes = {"curriculum": {"order": [0, 1], "steps_per_slot": 2560}}
+        return small.run(changes | more, agents=1, iterations=2).summary["lifelong"]["0"]["forgetting"]
+
+    assert forgetting() == 0
+    assert forgetting(faults=[{"at": "22 s", "crash": 0, "for": "1 s", "amnesia": True}]) == 0.9
+
+
+@pytest.mark.parametrize("every", ["5 s", "12 s", "50 s", "1 h"])
+def test_a_slots_last_iterations_are_no_transfer_wherever_the_checkpoints_fall(every):
+    ramp = [step / 10 for step in range(1, 11)]
+    settings = {
+        "learner": {"kind": "scripted", "script": {0: dict.fromkeys(range(3), ramp)}},
+        "agents": {"count": 1},
+        "tasks": {"count": 3},
+        "curriculum": {"slots": 3, "order": "sequential"},
+        "evaluation": {"every": every},
+    }
+    assert set(l2.run(settings).summary["lifelong"]["0"].values()) == {0}

@@ -1,9 +1,9 @@
 """The three things that can change between releases."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 # Raised when the same scenario gives other events, so that an old fingerprint reads as outdated.
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 
 # Raised when the files of a run folder change shape.
 RUN_FORMAT = 1

@@ -135,7 +135,7 @@ def test_a_blank_observation_teaches_nothing():
 
 def test_the_other_vector_width_agrees_too():
     program = (
-        "import runpy, sys; from l2d2c_sim.learning import compiled; compiled.LANES = int(sys.argv[2]);"
+        "import runpy, sys; from l2d2c_sim.learners import compiled; compiled.LANES = int(sys.argv[2]);"
         "t = runpy.run_path(sys.argv[1]);"
         "[t['Case'](t[s], 20, n).compare() for s in ('PAPER', 'ODD', 'MANY_ACTIONS') for n in (6, 20)];"
         "t['test_many_steps_agree'](t['ODD'], 83, 14, 7)"

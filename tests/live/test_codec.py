@@ -2,7 +2,6 @@ import pytest
 import small
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from l2d2c_sim.protocol import messages as m
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.masks import Handle, Mask
@@ -10,6 +9,7 @@ from l2d2c_sim.learners.choice import make_learner
 from l2d2c_sim.live.addresses import Address, read_peers
 from l2d2c_sim.live.codec import Codec
 from l2d2c_sim.live.limits import Refusal
+from l2d2c_sim.peers import messages as m
 from l2d2c_sim.peers.wire import frame, mask_frame_size
 
 PLAN = small.plan({"learner.hidden": [1]})

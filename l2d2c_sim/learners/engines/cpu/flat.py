@@ -6,10 +6,10 @@ from math import sqrt
 import numpy as np
 
 from l2d2c_sim.learners.compiled import kernel
+from l2d2c_sim.learners.engines.cpu import vectors as v
 from l2d2c_sim.learners.engines.cpu.rmsprop import FLOOR
 from l2d2c_sim.learners.engines.cpu.vectors import LANES
 from l2d2c_sim.learners.ppo.batch import CLIP_EPSILON, RMS_DECAY, RMS_EPSILON, Rules
-from l2d2c_sim.learning.fused import vectors as v
 
 _RUN = 64 * LANES  # so many products are summed in float32
 

@@ -5,9 +5,9 @@ from math import exp, log
 import numpy as np
 
 from l2d2c_sim.learners.compiled import inlined, kernel, routine
+from l2d2c_sim.learners.engines.cpu import vectors as v
 from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, place
 from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
-from l2d2c_sim.learning.fused import vectors as v
 
 
 @routine

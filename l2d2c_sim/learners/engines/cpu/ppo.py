@@ -11,12 +11,12 @@ import numpy as np
 
 from l2d2c_sim.learners.compiled import kernel, routine
 from l2d2c_sim.learners.engines.cpu import gradients, rmsprop
+from l2d2c_sim.learners.engines.cpu import vectors as v
 from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, place
 from l2d2c_sim.learners.engines.cpu.passes import backward, forward, read_heads
 from l2d2c_sim.learners.engines.cpu.rmsprop import Optimiser
 from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
 from l2d2c_sim.learners.ppo.batch import CLIP_EPSILON, Batch, Rules
-from l2d2c_sim.learning.fused import vectors as v
 
 # The order of Diagnostics' fields.
 _POLICY_LOSS, _VALUE_LOSS, _ENTROPY, _APPROX_KL, _CLIP_FRACTION, GRADIENT_NORM = range(6)

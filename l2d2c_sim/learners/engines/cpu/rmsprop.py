@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from l2d2c_sim.learners.compiled import inlined, routine
+from l2d2c_sim.learners.engines.cpu import vectors as v
 from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, aligned, place
 from l2d2c_sim.learners.engines.cpu.masks import threshold
 from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
 from l2d2c_sim.learners.ppo.batch import RMS_DECAY, RMS_EPSILON
-from l2d2c_sim.learning.fused import vectors as v
 
 # Roots are estimated from their reciprocals, so no square may be 0. This one's root vanishes beside epsilon.
 FLOOR = 1e-32

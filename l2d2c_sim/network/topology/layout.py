@@ -13,7 +13,8 @@ class LinkSpec(NamedTuple):
 
     latency: int
     bandwidth: int
-    loss: float
+    loss: float  # of whole messages
+    packet_loss: float = 0.0
 
 
 @dataclass(frozen=True)

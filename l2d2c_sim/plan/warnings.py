@@ -102,7 +102,8 @@ def _idle_settings(plan: Plan) -> Iterator[str]:
         if changed and protocol.discovery not in readers and not (name == "hubs" and scenario.faults):
             yield f"protocol.{name} changes nothing under {protocol.discovery} discovery."
     for name, default in layout.default_link._asdict().items():
-        if layout.routers and layout.link_count and default != Network.model_fields[name].default:
+        setting = Network.model_fields.get(name)
+        if layout.routers and layout.link_count and setting and default != setting.default:
             specs = (spec for targets in layout.links or () for spec in targets.values())
             if all(getattr(spec, name) != default for spec in specs):
                 yield f"network.{name} applies to no link between nodes, because the file gives each its own."

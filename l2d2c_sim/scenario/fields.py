@@ -87,6 +87,7 @@ Seed32 = Annotated[Whole, Field(lt=2**32)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_no_truth_value)]
 Number = Annotated[float, Field(ge=0), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+Return = Annotated[float, BeforeValidator(_no_truth_value)]
 Ids = Annotated[list[Whole], Field(min_length=1), OneOrMany]
 Probability = Annotated[float, BeforeValidator(units.parse_probability)]
 

@@ -3,14 +3,16 @@
 from math import inf
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_serializer, model_validator
 
+from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.scenario.fields import (
     MAX_TASKS,
     AnyCase,
     Count,
     OneOrMany,
     Probability,
+    Return,
     Section,
     Seed32,
 )
@@ -61,8 +63,22 @@ class CTGraphTasks(Section):
 
 
 class Environment(Section):
+    """One task. `floor` and `best` are its returns under random actions and under the best policy."""
+
     id: Annotated[str, Field(min_length=1)]  # a Gymnasium id, `module:factory` or `file.py:factory`
     kwargs: dict[str, JsonValue] = {}
+    floor: Return | None = None
+    best: Return | None = None
+
+    @model_validator(mode="after")
+    def _best_above_floor(self) -> "Environment":
+        if self.floor is not None and self.best is not None and self.best <= self.floor:
+            raise BadSetting("best", f"{self.best:g} must be above the floor, {self.floor:g}.")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _only_what_is_stated(self, dump: Any) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value is not None}
 
 
 def _spelt_out(given: Any) -> Any:

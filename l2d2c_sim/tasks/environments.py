@@ -1,7 +1,9 @@
 """Any Gymnasium environment with discrete actions, as a task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
+from numbers import Real
 from typing import Any
 
 import gymnasium
@@ -16,6 +18,7 @@ from l2d2c_sim.tasks.table import Table
 
 # For an environment that declares no limit of its own. Evaluation could otherwise last for ever.
 STEP_LIMIT = 10_000
+LONGEST_EPISODE = 1_000_000
 
 
 def make_environment(named: Environment) -> gymnasium.Env:
@@ -30,6 +33,32 @@ def make_environment(named: Environment) -> gymnasium.Env:
     if where:
         import_code(where)  # Gymnasium's own `module:Name-v0`: the module registers the id
     return gymnasium.make(name, **{"disable_env_checker": True} | kwargs)
+
+
+def limited(env: gymnasium.Env, declared_as: str = "_max_episode_steps") -> gymnasium.Env:
+    """The environment with episodes that are sure to end: it may declare a limit and not enforce it."""
+    declared = env.get_wrapper_attr(declared_as) if env.has_wrapper_attr(declared_as) else None
+    if declared is None:
+        declared = getattr(env.unwrapped.spec, "max_episode_steps", None)
+    if not isinstance(declared, Real) or not 1 <= float(declared) < np.inf:
+        return TimeLimit(env, STEP_LIMIT)
+    steps = int(min(float(declared), LONGEST_EPISODE))
+    inner = env
+    while isinstance(inner, gymnasium.Wrapper) and not isinstance(inner, TimeLimit):
+        inner = inner.env
+    # A wrapper around a `TimeLimit` may join several of its episodes into one.
+    return TimeLimit(env, max(steps, STEP_LIMIT) if isinstance(inner, TimeLimit) else steps)
+
+
+@contextmanager
+def blaming(task: int, named: Environment) -> Iterator[None]:
+    """Turns whatever the user's own code raises into a message that names the setting."""
+    try:
+        yield
+    except Exception as error:
+        explained = isinstance(error, BadInput | gymnasium.error.Error)
+        cause = str(error) if explained else f"it failed with {type(error).__name__}: {error}"
+        raise BadSetting(f"tasks.envs.{task}", f"{named.id}: {cause}") from error
 
 
 class Flat(gymnasium.Wrapper):
@@ -68,6 +97,10 @@ def _flattens(space: gymnasium.Space) -> bool:
     return isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
 
 
+def flat_environment(named: Environment) -> Flat:
+    return Flat(limited(make_environment(named)))
+
+
 class GymnasiumSuite:
     """Making one tries each environment once, so that a bad one is refused before anything runs."""
 
@@ -83,8 +116,7 @@ class GymnasiumSuite:
                 raise BadSetting(f"tasks.envs.{task}", problem)
 
     def environment(self, task: int) -> gymnasium.Env:
-        env = make_environment(self._named[task])
-        return Flat(env if env.has_wrapper_attr("_max_episode_steps") else TimeLimit(env, STEP_LIMIT))
+        return flat_environment(self._named[task])
 
     def table(self, task: int) -> Table | None:
         return None
@@ -93,14 +125,9 @@ class GymnasiumSuite:
         return None
 
     def _try(self, task: int) -> tuple[int, int]:
-        try:
-            with self.environment(task) as env:
-                inputs, observation = spaces.flatdim(env.observation_space), env.reset(seed=0)[0]
-                if observation.shape != (inputs,):
-                    raise BadInput(f"reset gave {observation.size} numbers, and its space promises {inputs}.")
-                env.step(0)
+        with blaming(task, self._named[task]), self.environment(task) as env:
+            inputs, observation = spaces.flatdim(env.observation_space), env.reset(seed=0)[0]
+            if observation.shape != (inputs,):
+                raise BadInput(f"reset gave {observation.size} numbers, and its space promises {inputs}.")
+            env.step(0)
             return inputs, spaces.flatdim(env.action_space)
-        except Exception as error:  # the user's own code may raise anything
-            explained = isinstance(error, BadInput | gymnasium.error.Error)
-            cause = str(error) if explained else f"it failed with {type(error).__name__}: {error}"
-            raise BadSetting(f"tasks.envs.{task}", f"{self._named[task].id}: {cause}") from error

@@ -11,7 +11,7 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.scenario.tasks import MiniGridTasks
-from l2d2c_sim.tasks.environments import GymnasiumSuite, make_environment
+from l2d2c_sim.tasks.environments import LONGEST_EPISODE, GymnasiumSuite, limited, make_environment
 from l2d2c_sim.tasks.table import Table, Transition, frozen, tabulate
 
 _IMAGE_SCALE = np.float32(0.1)
@@ -58,7 +58,7 @@ class MiniGridSuite(GymnasiumSuite):
         super().__init__(settings.envs)
 
     def environment(self, task: int) -> Grid:
-        return Grid(make_environment(self._named[task]), self._settings)
+        return Grid(limited(make_environment(self._named[task]), "max_steps"), self._settings)
 
     def table(self, task: int) -> Table | None:
         return self._tables(task)
@@ -70,8 +70,8 @@ class MiniGridSuite(GymnasiumSuite):
     def _build_table(self, task: int) -> Table | None:
         if self._settings.layout_seed == "random" or self._settings.actions != _MOVES:
             return None
-        with self.environment(task) as env:
-            if not _has_plain_rules(env.env):
+        with Grid(make_environment(self._named[task]), self._settings) as env:
+            if not _has_plain_rules(env.env) or not 1 <= env.get_wrapper_attr("max_steps") <= LONGEST_EPISODE:
                 return None
             survey = _Survey(env)
         observations, shows = np.unique(survey.observations, axis=0, return_inverse=True)

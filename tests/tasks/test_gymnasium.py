@@ -90,7 +90,7 @@ def test_what_cannot_be_learnt_is_refused_with_the_reason(envs, message):
 
 def test_a_reward_that_is_not_finite_fails_the_run():
     with pytest.raises(RunFailed, match="NaN"):
-        l2.run(scenario({"id": GUESS, "kwargs": {"reward": str(np.nan)}}))
+        l2.run(scenario({"id": GUESS, "kwargs": {"reward": str(np.nan)}, "floor": 0}))
 
 
 def test_the_terminal_does_not_take_the_number_of_tasks_for_the_best_icr(cli):

@@ -1,7 +1,7 @@
 """Any Gymnasium environment with discrete actions, as a task."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from copy import deepcopy
 from numbers import Real
 from typing import Any
@@ -125,7 +125,7 @@ class GymnasiumSuite:
         return None
 
     def _try(self, task: int) -> tuple[int, int]:
-        with blaming(task, self._named[task]), self.environment(task) as env:
+        with blaming(task, self._named[task]), closing(self.environment(task)) as env:
             inputs, observation = spaces.flatdim(env.observation_space), env.reset(seed=0)[0]
             if observation.shape != (inputs,):
                 raise BadInput(f"reset gave {observation.size} numbers, and its space promises {inputs}.")

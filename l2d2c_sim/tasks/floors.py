@@ -1,6 +1,7 @@
 """Each task's floor, which is the mean return of uniformly random actions, and its best return if known."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from weakref import finalize
 
 from l2d2c_sim.core.errors import BadSetting
@@ -63,5 +64,5 @@ def _measure(tasks: GymnasiumTasks, task: int) -> float:
     from l2d2c_sim.tasks.environments import blaming, flat_environment
     from l2d2c_sim.tasks.random_play import mean_random_return
 
-    with blaming(task, tasks.envs[task]), flat_environment(tasks.envs[task]) as env:
+    with blaming(task, tasks.envs[task]), closing(flat_environment(tasks.envs[task])) as env:
         return mean_random_return(env)

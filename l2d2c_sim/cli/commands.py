@@ -53,7 +53,7 @@ def run(
         check_free(out, force)
 
     from l2d2c_sim.cli.display import progress_bar, show_run, warn
-    from l2d2c_sim.runs.runner import make_runner
+    from l2d2c_sim.runs.api import make_runner
 
     name = Path(scenario).stem
     runner = make_runner(plan, name, workers, device.lower(), backend.lower(), speed)

@@ -10,7 +10,7 @@ from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.wording import broken_expectations
 from l2d2c_sim.explore.schedules import Settings
 from l2d2c_sim.plan.plan import Plan, make_plan
-from l2d2c_sim.results.checks.expectations import Verdict
+from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.layers import Layers

@@ -8,6 +8,7 @@ import numpy as np
 from l2d2c_sim.report import style
 from l2d2c_sim.report.reading import few_rows, spread
 from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.summary import FaultFigures
 
 MAX_FAULTS = 100
 MAX_CRASHES = 300
@@ -99,7 +100,7 @@ class TimeAxis:
         ]
 
 
-def _until(fault: dict[str, Any], end_of_run: float) -> float:
+def _until(fault: FaultFigures, end_of_run: float) -> float:
     if fault["ended_s"] is not None:
         return float(fault["ended_s"])
     lasts = fault["kind"] in ("crash", "leave", "partition", "link_down", "loss", "latency")

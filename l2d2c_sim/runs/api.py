@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from l2d2c_sim.core.errors import ExpectationWarning
+from l2d2c_sim.core.errors import BadInput, ExpectationWarning
 from l2d2c_sim.core.wording import broken_expectations
-from l2d2c_sim.plan.plan import make_plan
+from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.results.store.run import Run
-from l2d2c_sim.runs.runner import make_runner
+from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.scenario.loading import Source, read_layers
 from l2d2c_sim.sim.simulation import Progress
 
@@ -48,6 +48,20 @@ def run(
     if result.broken:
         warnings.warn(broken_expectations(result.broken), ExpectationWarning, stacklevel=2)
     return result
+
+
+def make_runner(
+    plan: Plan, name: str, workers: int | None, device: str, backend: str = "sim", speed: float | None = None
+) -> Runner:
+    if backend == "live":
+        from l2d2c_sim.runs.live import LiveRunner
+
+        return LiveRunner(plan, name, workers, device, 1.0 if speed is None else speed)
+    if backend != "sim":
+        raise BadInput(f"--backend: '{backend}' is not known. Choose from: sim, live.")
+    if speed is not None:
+        raise BadInput("--speed: a simulation runs as fast as it can. This is for --backend live.")
+    return Runner(plan, name, workers, device)
 
 
 def _graphs_as_files(settings: Any, folder: Path) -> Any:

@@ -9,7 +9,7 @@ from l2d2c_sim.core.jobs import Job
 from l2d2c_sim.learners.devices import iterations_per_second
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.plan.plan import make_plan
-from l2d2c_sim.results.checks.expectations import Verdict
+from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings

@@ -19,6 +19,7 @@ from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
 from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.replay import Replay, pace_warnings
@@ -63,7 +64,7 @@ class JournalRunner(Runner, ABC):
         self._complete(summary, replay, observers)
         if folder is not None:
             save_masks(folder, plan, learner, replay.best_masks())
-        return Run(summary, folder and folder.absolute(), buffers)
+        return Run(as_summary(summary), folder and folder.absolute(), buffers, plan.scenario)
 
 
 class LiveRunner(JournalRunner):

@@ -13,6 +13,7 @@ from l2d2c_sim.plan.warnings import find_warnings
 from l2d2c_sim.results.checks.expectations import judge
 from l2d2c_sim.results.store.folder import check_free, locked
 from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
 from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.saving import finish_folder, save_masks, save_scenario
@@ -30,20 +31,6 @@ def count_workers(workers: int | None) -> int:
     if not 1 <= workers <= MAX_WORKERS:
         raise BadInput(f"--workers: write a number from 1 to {MAX_WORKERS}, not {workers}.")
     return workers
-
-
-def make_runner(
-    plan: Plan, name: str, workers: int | None, device: str, backend: str = "sim", speed: float | None = None
-) -> "Runner":
-    if backend == "live":
-        from l2d2c_sim.runs.live import LiveRunner
-
-        return LiveRunner(plan, name, workers, device, 1.0 if speed is None else speed)
-    if backend != "sim":
-        raise BadInput(f"--backend: '{backend}' is not known. Choose from: sim, live.")
-    if speed is not None:
-        raise BadInput("--speed: a simulation runs as fast as it can. This is for --backend live.")
-    return Runner(plan, name, workers, device)
 
 
 class Runner:
@@ -98,4 +85,4 @@ class Runner:
         if folder is not None:
             save_masks(folder, plan, learner, observers.evaluator.best_masks())
         summary["wall_time_s"] = round(time.perf_counter() - self._began, 3)
-        return Run(summary, folder and folder.absolute(), buffers, plan.scenario)
+        return Run(as_summary(summary), folder and folder.absolute(), buffers, plan.scenario)

@@ -36,6 +36,7 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
         },
         "discovery": None if scenario.is_baseline else label(scenario.protocol.discovery),
         "mask_encoding": None if scenario.is_baseline else scenario.protocol.mask_encoding,
+        "notes": list(plan.notes),
     }
 
 

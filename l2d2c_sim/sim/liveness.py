@@ -10,7 +10,7 @@ from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.peers.agent import Memory
 from l2d2c_sim.peers.hubs import CLAIM_LIFE_IN_REPORTS
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.results.checks.expectations import Verdict
+from l2d2c_sim.results.store.summary import Verdict
 
 # One query can fail by bad luck: the provider that it finds may relapse before it is asked.
 FRUITLESS_QUERIES = 3

@@ -78,7 +78,7 @@ def run_cell(cell: Cell, folder: Path, threads: int, progress: Callable[[float],
         summary = (
             Runner(plan, cell.name, threads, cell.device).run(folder, report=False, progress=progress).summary
         )
-    _check_makers(cell, {key: summary[key] for key in ("engine", "device")})
+    _check_makers(cell, {"engine": summary["engine"], "device": summary["device"]})
     agents = plan.scenario.agents
     starts = [plan.start(agent) for agent in range(agents.count)]
     checksums = {name: checksum(folder / name) for name in files_in(folder)}

@@ -15,6 +15,7 @@ from l2d2c_sim.core.records import PAYLOAD_KINDS, Note, Trained
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.results.metrics.agent_time import AgentTime
 from l2d2c_sim.results.store.run import Run, load
+from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.studies.cell import Receipt, damaged_file, read_receipt
 from l2d2c_sim.studies.manifest import Group
 from l2d2c_sim.studies.statistics import Curve
@@ -24,7 +25,7 @@ class Measured(NamedTuple):
     figures: dict[str, Any]
     icr: dict[str, Curve]  # by watch
     training: pd.DataFrame  # by iteration: its slot, and the total and count of the agents' returns
-    unmet: list[dict[str, Any]]
+    unmet: list[Verdict]
     warnings: list[str]
 
 
@@ -39,13 +40,22 @@ def measure(folder: Path, group: Group, agent: int | None) -> Measured:
     totals = run.table("evaluation").groupby(["watch", "time_s"])["mean_return"].sum()
     icr = {watch: Curve(totals[watch].index.to_numpy(), totals[watch].to_numpy()) for watch in group.watches}
     training = run.table("training", ["time_s", "agent", "slot", "iteration", "mean_return"])
-    unmet = [expectation for expectation in summary.get("expectations") or () if not expectation["met"]]
+    unmet = run.broken
     figures = dict(
         _dotted(
             {
-                key: summary[key]
-                for key in summary
-                if key not in ("name", "device_reason", "expectations", "warnings")
+                key: value
+                for key, value in summary.items()
+                if key
+                not in (
+                    "name",
+                    "device_reason",
+                    "expectations",
+                    "warnings",
+                    "notes",
+                    "floors",
+                    "payload_kinds",
+                )
             }
         )
     )

@@ -1,24 +1,16 @@
 """A finished run held against its scenario's expectations."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any
 
 import numpy as np
 
 from l2d2c_sim.core.time import SECOND
+from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.scenario.expect import Bounds, Expect, ExpectedEvents
 
-if TYPE_CHECKING:
-    from l2d2c_sim.results.store.run import Run
-
 _SHOWN_TIMES = 3
-
-
-class Verdict(TypedDict):
-    name: str
-    expected: str
-    actual: str
-    met: bool
 
 
 def flat_figures(summary: Any, prefix: str = "") -> dict[str, Any]:
@@ -30,7 +22,7 @@ def flat_figures(summary: Any, prefix: str = "") -> dict[str, Any]:
     return {name: value for key, inner in named for name, value in flat_figures(inner, key).items()}
 
 
-def judge(run: "Run", expect: Expect) -> Iterator[Verdict]:
+def judge(run: Run, expect: Expect) -> Iterator[Verdict]:
     figures = flat_figures(run.summary) if expect.figures else {}
     for name, bounds in expect.figures.items():
         value = figures.get(name)
@@ -56,7 +48,7 @@ def _judge_fingerprint(pinned: str, actual: str) -> Verdict:
     return Verdict(name="fingerprint", expected=pinned, actual=actual + remark, met=pinned == actual)
 
 
-def _judge_events(name: str, run: "Run", expected: ExpectedEvents) -> Verdict:
+def _judge_events(name: str, run: Run, expected: ExpectedEvents) -> Verdict:
     times, window = _matching_times(run, expected), expected.window
     after = -np.inf if window.after is None else window.after / SECOND
     before = np.inf if window.before is None else window.before / SECOND
@@ -80,7 +72,7 @@ def _judge_events(name: str, run: "Run", expected: ExpectedEvents) -> Verdict:
     return Verdict(name=name, expected=", ".join(words), actual=actual, met=window.count.admit(len(inside)))
 
 
-def _matching_times(run: "Run", expected: ExpectedEvents) -> np.ndarray:
+def _matching_times(run: Run, expected: ExpectedEvents) -> np.ndarray:
     wanted = {key: value for key, value in expected.pattern if value is not None}
     if expected.kind == "message":
         table, time = run.arrow("messages"), "sent_s"

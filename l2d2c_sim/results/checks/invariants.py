@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Trained
 from l2d2c_sim.core.time import seconds
-from l2d2c_sim.results.checks.expectations import Verdict
+from l2d2c_sim.results.store.summary import Verdict
 
 RULES = {
     "margin": "no agent adopts a mask that fails the margin",

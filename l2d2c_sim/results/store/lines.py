@@ -1,13 +1,13 @@
 """A run's rows as lines of text."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
 
 from l2d2c_sim.core.errors import BadInput, suggest
 from l2d2c_sim.core.records import EVENT_KINDS
-
-if TYPE_CHECKING:
-    from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.summary import Summary
 
 Row = Mapping[str, Any]
 
@@ -39,21 +39,21 @@ def training_line(row: Row) -> str:
     return f"train agent {row['agent']} task {row['task']} at {row['mean_return']:.6g}"
 
 
-def log_lines(run: "Run", kinds: Sequence[str]) -> list[str]:
+def log_lines(summary: Summary, table: Callable[[str], pa.Table], kinds: Sequence[str]) -> list[str]:
     """A message stands at the time of its sending. `train` lines come only when they are asked for."""
-    known = [*run.summary["messages"], *EVENT_KINDS, "train"]
+    known = [*summary["messages"], *EVENT_KINDS, "train"]
     for kind in kinds:
         if kind not in known:
             raise BadInput(f"no message or event is called '{kind}'. {suggest(kind, known)}")
     wanted = set(kinds or known[:-1])
     lines = []
     if "train" in wanted:
-        lines += [(row["time_s"], training_line(row)) for row in run.arrow("training").to_pylist()]
-    events = run.arrow("events").to_pylist()
+        lines += [(row["time_s"], training_line(row)) for row in table("training").to_pylist()]
+    events = table("events").to_pylist()
     lines += [(row["time_s"], event_line(row)) for row in events if row["kind"] in wanted]
-    if wanted & run.summary["messages"].keys():
-        if run.summary["messages_recorded"] != "all":
+    if wanted & summary["messages"].keys():
+        if summary["messages_recorded"] != "all":
             raise BadInput("this run kept only counts of its messages. Run it with record.messages: all.")
-        rows = sorted(run.arrow("messages").to_pylist(), key=lambda row: (row["sender"], row["receiver"]))
+        rows = sorted(table("messages").to_pylist(), key=lambda row: (row["sender"], row["receiver"]))
         lines += [(row["sent_s"], message_line(row)) for row in rows if row["kind"] in wanted]
     return [f"{time:.3f} {line}" for time, line in sorted(lines, key=lambda line: line[0])]

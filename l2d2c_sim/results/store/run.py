@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.files import read_text
-from l2d2c_sim.core.version import RUN_FORMAT
+from l2d2c_sim.results.store.lines import log_lines
+from l2d2c_sim.results.store.summary import SUMMARY, Summary, Verdict, read_summary
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.schema import Scenario
@@ -20,17 +20,13 @@ from l2d2c_sim.scenario.schema import Scenario
 if TYPE_CHECKING:
     import pandas as pd
 
-    from l2d2c_sim.results.checks.expectations import Verdict
-
-MAX_SUMMARY_BYTES = 64_000_000
-
 
 class Run:
     """The summary is a dict. Each table is a DataFrame, read when it is first used."""
 
     def __init__(
         self,
-        summary: dict[str, Any],
+        summary: Summary,
         folder: Path | None,
         buffers: Mapping[str, pa.Buffer] | None = None,
         scenario: Scenario | None = None,
@@ -133,15 +129,13 @@ class Run:
             raise BadInput(f"{source}: this table is missing or damaged ({error}).") from None
 
     @property
-    def broken(self) -> list["Verdict"]:
+    def broken(self) -> list[Verdict]:
         """The expectations and invariants that did not hold."""
-        return [verdict for verdict in self.summary.get("expectations", ()) if not verdict["met"]]
+        return [verdict for verdict in self.summary["expectations"] if not verdict["met"]]
 
     def log(self, *kinds: str) -> list[str]:
         """Messages and events in order of time, a line each: all of them, or those of these kinds."""
-        from l2d2c_sim.results.store.lines import log_lines
-
-        return log_lines(self, kinds)
+        return log_lines(self.summary, self.arrow, kinds)
 
 
 # Ids that some rows lack. Pandas would turn such a column into floats.
@@ -151,20 +145,11 @@ _OPTIONAL_IDS = {"messages": ["task"], "events": ["agent", "task", "peer", "faul
 def load(folder: str | Path) -> Run:
     """Open a run folder."""
     folder = Path(folder)
-    path = folder / "summary.json"
+    path = folder / SUMMARY
     if not path.is_file():
         begun = (folder / "scenario.yaml").is_file()
         problem = (
             "the run did not finish" if begun else "no run is there" if folder.is_dir() else "no such folder"
         )
         raise BadInput(f"{folder}: {problem}, so there is no summary.json.")
-    try:
-        summary = json.loads(read_text(path, MAX_SUMMARY_BYTES))
-        is_later = summary["format"] > RUN_FORMAT
-    except (json.JSONDecodeError, RecursionError, KeyError, TypeError):
-        raise BadInput(f"{path}: this is damaged, or is not a run's summary.") from None
-    if is_later:
-        raise BadInput(
-            f"{folder}: this run is from the later version {summary.get('version')}. Upgrade l2d2c-sim."
-        )
-    return Run(summary, folder.absolute())
+    return Run(read_summary(path), folder.absolute())

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.learners.choice import make_learner
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.addresses import Address, listen_on
@@ -23,9 +22,9 @@ from l2d2c_sim.live.store import Store
 from l2d2c_sim.live.tls import Tls
 from l2d2c_sim.peers.membership import Membership, Roster
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.results.store.folder import SCENARIO_HEADER, holds_anything, locked
-from l2d2c_sim.scenario.documents import to_yaml
-from l2d2c_sim.scenario.loading import portable
+from l2d2c_sim.results.store.folder import holds_anything, locked
+from l2d2c_sim.results.store.saved_scenario import SCENARIO, first_difference, save_scenario
+from l2d2c_sim.scenario.loading import read_layers, resolve
 
 _POLL_S = 0.01
 
@@ -152,12 +151,11 @@ def _check_folder(folder: Path) -> None:
 def _keep_scenario(plan: Plan, folder: Path) -> None:
     """Save the scenario for `merge`. An agent that comes back must bring the same one."""
     (folder / JOURNAL).touch()
-    settings, files = portable(plan.scenario)
-    text, path = SCENARIO_HEADER + to_yaml(settings), folder / "scenario.yaml"
-    inputs = {folder / name: source.read_bytes() for name, source in files.items()}
-    if not path.is_file():
-        for copy, content in inputs.items():
-            copy.write_bytes(content)
-        write_atomically(path, text)
-    elif path.read_text(encoding="utf-8") != text or any(c.read_bytes() != b for c, b in inputs.items()):
-        raise BadInput(f"{folder}: this agent began with another scenario. Run {path}, or use another --out.")
+    path = folder / SCENARIO
+    if not path.is_file() or not (folder / JOURNAL).stat().st_size:
+        save_scenario(folder, plan.scenario)
+    elif problem := first_difference(resolve(read_layers(path)), plan.scenario):
+        raise BadInput(
+            f"{folder}: this agent began with another scenario than it has now: {problem}. "
+            f"Run {path}, or use another --out."
+        )

@@ -19,12 +19,13 @@ from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.saved_scenario import save_scenario
 from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
 from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.replay import Replay, pace_warnings
 from l2d2c_sim.runs.runner import Runner
-from l2d2c_sim.runs.saving import save_masks, save_scenario
+from l2d2c_sim.runs.saving import save_masks
 from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings
 from l2d2c_sim.scenario.plugins import label
 
@@ -78,7 +79,7 @@ class LiveRunner(JournalRunner):
     def _execute(self, folder: Path | None, progress: Callable[[float], None] | None) -> Run:
         with TemporaryDirectory(prefix="l2d2c-live-") as name:
             scratch = Path(name)
-            save_scenario(scratch, self._plan)
+            save_scenario(scratch, self._plan.scenario)
             self._timeline.horizon = launch(
                 scratch, self._learner.device, self._workers, self._speed, progress
             )

@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +15,11 @@ from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.saved_scenario import first_difference
 from l2d2c_sim.runs.live import JournalRunner
 from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.replay import Replay
-from l2d2c_sim.scenario.loading import read_layers
+from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.network import Network
 
 
@@ -31,8 +31,10 @@ class MergeRunner(JournalRunner):
         self._journals: dict[int, list[Line]] = {}
         for folder in folders:
             self._read(folder)
-            _check_same_scenario(folders[0], folder)
         plan = make_plan(read_layers(folders[0] / "scenario.yaml"))
+        for other in folders[1:]:
+            if problem := first_difference(plan.scenario, resolve(read_layers(other / "scenario.yaml"))):
+                raise BadInput(f"{folders[0]} and {other} ran different scenarios: {problem}.")
         super().__init__(plan, "merged", device="cpu")
         self._errors = clock_errors(self._journals)
         self.warnings = []  # the simulator's are about a network that was not there
@@ -78,7 +80,7 @@ class MergeRunner(JournalRunner):
     def _complete(self, summary: dict[str, Any], replay: Replay, observers: Observers) -> None:
         ahead = {str(agent): seconds(error) for (agent, _), error in sorted(self._errors.items())}
         summary["live"]["clock_ahead_s"] = ahead
-        summary |= {"faults": [], "churn": None, "wall_time_s": summary["sim_time_s"]}
+        summary |= {"faults": [], "churn": None, "notes": [], "wall_time_s": summary["sim_time_s"]}
         if replay.trainers - self._agents.keys():  # what a missing agent trained cannot be checked
             verdicts = summary["expectations"]
             summary["expectations"] = [item for item in verdicts if item["name"] != "invariant.provenance"]
@@ -95,14 +97,6 @@ def _with_lives(lines: Sequence[Line]) -> Iterator[Line]:
             said_goodbye = False
         last, said_goodbye = time, said_goodbye or isinstance(entry, Ended)
         yield time, entry
-
-
-def _check_same_scenario(first: Path, other: Path) -> None:
-    texts = ((folder / "scenario.yaml").read_text(encoding="utf-8").splitlines() for folder in (first, other))
-    for ours, theirs in zip_longest(*texts, fillvalue=""):
-        if ours != theirs:
-            problem = f"one has '{ours.strip()}' where the other has '{theirs.strip()}'"
-            raise BadInput(f"{first} and {other} ran different scenarios: {problem}.")
 
 
 Journals = Mapping[int, Sequence[Line]]

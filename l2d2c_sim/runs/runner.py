@@ -2,22 +2,23 @@
 
 import os
 import time
-from contextlib import nullcontext
 from pathlib import Path
 
-from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.learners.choice import make_learner
 from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.warnings import find_warnings
 from l2d2c_sim.results.checks.expectations import judge
-from l2d2c_sim.results.store.folder import check_free, locked
+from l2d2c_sim.results.store.folder import REPORT, check_free, locked, writing_run
 from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.saved_scenario import save_scenario
 from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
 from l2d2c_sim.runs.observers import Observers
-from l2d2c_sim.runs.saving import finish_folder, save_masks, save_scenario
+from l2d2c_sim.runs.saving import save_masks, save_summary
 from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings
+from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.sim.simulation import Progress, Simulation
 
@@ -31,6 +32,17 @@ def count_workers(workers: int | None) -> int:
     if not 1 <= workers <= MAX_WORKERS:
         raise BadInput(f"--workers: write a number from 1 to {MAX_WORKERS}, not {workers}.")
     return workers
+
+
+def _draw(run: Run, folder: Path) -> None:
+    from l2d2c_sim.report.run_report import write_run_report
+
+    try:
+        write_run_report(run, folder / REPORT)
+    except OSError as error:
+        raise RunFailed(
+            f"the run is saved, but its report is not ({error}). Draw it with: l2d2c-sim report {folder}"
+        ) from error
 
 
 class Runner:
@@ -48,16 +60,22 @@ class Runner:
     def run(
         self, folder: Path | None, force: bool = False, report: bool = True, progress: Progress | None = None
     ) -> Run:
-        if folder is not None:
-            check_free(folder, force)
-        with nullcontext() if folder is None else locked(folder):
-            if folder is not None:
-                check_free(folder, force)  # another process may have finished there meanwhile
-                save_scenario(folder, self._plan)
-            run = self._execute(folder, progress)
-            run.summary["expectations"] += judge(run, self._plan.scenario.expect)
-            if folder is not None:
-                finish_folder(run, folder, report)
+        if folder is None:
+            return self._judged(None, progress)
+        check_free(folder, force)
+        with locked(folder):
+            with writing_run(folder, force, portable(self._plan.scenario)[1]) as place:
+                save_scenario(place, self._plan.scenario)
+                summary = self._judged(place, progress).summary
+                save_summary(place, summary)
+            run = Run(summary, folder.absolute())
+            if report:
+                _draw(run, folder)
+        return run
+
+    def _judged(self, folder: Path | None, progress: Progress | None) -> Run:
+        run = self._execute(folder, progress)
+        run.summary["expectations"] += judge(run, self._plan.scenario.expect)
         return run
 
     def _execute(self, folder: Path | None, progress: Progress | None) -> Run:

@@ -1,29 +1,19 @@
 """The files of a run folder that are not tables."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.masks import Mask
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.results.store.folder import SCENARIO_HEADER, clear_run
-from l2d2c_sim.results.store.run import Run
-from l2d2c_sim.scenario.documents import to_yaml
+from l2d2c_sim.results.store.folder import MASKS
+from l2d2c_sim.results.store.summary import SUMMARY, Summary
 from l2d2c_sim.scenario.loading import portable
-
-
-def save_scenario(folder: Path, plan: Plan) -> None:
-    """Clear the folder of an earlier run, and write the scenario with the files that it needs."""
-    settings, files = portable(plan.scenario)
-    inputs = {name: path.read_bytes() for name, path in files.items()}  # they may be the old run's
-    clear_run(folder)
-    (folder / "scenario.yaml").write_text(SCENARIO_HEADER + to_yaml(settings), encoding="utf-8")
-    for name, content in inputs.items():
-        (folder / name).write_bytes(content)
 
 
 def save_masks(folder: Path, plan: Plan, learner: Learner, best: Mapping[int, tuple[int, Mask]]) -> None:
@@ -38,18 +28,13 @@ def save_masks(folder: Path, plan: Plan, learner: Learner, best: Mapping[int, tu
         for task, (holder, mask) in best.items()
     }
     about = {"learner": settings["learner"], "tasks": settings["tasks"], "masks": held}
-    save_file(tensors, folder / "masks.safetensors", {key: json.dumps(value) for key, value in about.items()})
+    # The library's own `save_file` would make a file that only its owner can read.
+    (folder / MASKS).write_bytes(save(tensors, {key: json.dumps(value) for key, value in about.items()}))
 
 
-def finish_folder(run: Run, folder: Path, report: bool) -> None:
-    """The summary comes last and marks the run complete. A report that fails must not cost the run."""
-    summary = json.dumps(run.summary, indent=2, allow_nan=False) + "\n"
-    try:
-        if report:
-            from l2d2c_sim.report.run_report import write_run_report
-
-            write_run_report(run, folder / "report.html")
-    except Exception:
-        write_atomically(folder / "summary.json", summary)
-        raise
-    write_atomically(folder / "summary.json", summary)
+def save_summary(folder: Path, summary: Summary) -> None:
+    """The summary marks a run as whole, so all else must be on the disk before it."""
+    for path in filter(Path.is_file, folder.glob("[!.]*")):
+        with path.open("rb+") as stream:
+            os.fsync(stream.fileno())
+    write_atomically(folder / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")

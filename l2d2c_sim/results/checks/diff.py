@@ -10,11 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
 
+from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import learner_label
 from l2d2c_sim.results.checks.expectations import flat_figures
+from l2d2c_sim.results.store.folder import MASKS
 from l2d2c_sim.results.store.lines import Row, event_line, message_line, training_line
 from l2d2c_sim.results.store.run import Run, load
+from l2d2c_sim.results.store.saved_scenario import saved_inputs
+from l2d2c_sim.results.store.tables import COLUMNS
 
 LEAD_UP = 8
 _SEARCHED_ROWS = 5000
@@ -134,9 +140,10 @@ class Difference:
     figures: Pairs
     first: Divergence | None
     messages_compared: bool
+    files: list[str]  # the tables, and the masks, whose content differs
 
     def __bool__(self) -> bool:
-        return bool(self.settings or self.figures or self.first)
+        return bool(self.settings or self.figures or self.first or self.files)
 
     def __str__(self) -> str:
         blocks = [[f"Learner: {' against '.join(dict.fromkeys(self.learners))}"]]
@@ -144,6 +151,8 @@ class Difference:
             width = max(map(len, pairs), default=0)
             rows = [f"  {key:<{width}}  {' → '.join(_shown(pair))}" for key, pair in pairs.items()]
             blocks.append([f"{title} that differ", *rows] if rows else [f"{title}: the same."])
+        if self.files:
+            blocks.append([f"Files that differ: {', '.join(self.files)}."])
         blocks.append(self._events())
         if not self.messages_compared:
             blocks.append(["Messages were compared only as counts. For each one, set record.messages: all."])
@@ -168,7 +177,8 @@ def diff(first: Run | str | Path, second: Run | str | Path) -> Difference:
     settings = [flat_figures(run.settings) for run in (one, other)]
     if one.folder and other.folder:
         for flat, folder in zip(settings, (one.folder, other.folder), strict=True):
-            flat |= {path.name: sha256(path.read_bytes()).hexdigest()[:12] for path in folder.glob("input-*")}
+            inputs = (folder / name for name in sorted(saved_inputs(folder)))
+            flat |= {path.name: sha256(path.read_bytes()).hexdigest()[:12] for path in inputs}
     figures = (
         flat_figures({key: value for key, value in run.summary.items() if key not in _NOT_FIGURES})
         for run in (one, other)
@@ -179,7 +189,33 @@ def diff(first: Run | str | Path, second: Run | str | Path) -> Difference:
         figures=_differing(*figures),
         first=first_divergence(one, other),
         messages_compared=one.summary["messages_recorded"] == other.summary["messages_recorded"] == "all",
+        files=list(_differing_files(one, other)),
     )
+
+
+def _differing_files(one: Run, other: Run) -> Iterator[str]:
+    """Every file is read, so that a run that lacks one is refused and never passes for the same."""
+    for name in COLUMNS:
+        ours, theirs = one.arrow(name), other.arrow(name)
+        if ours.schema != theirs.schema or not all(map(_same_column, ours.columns, theirs.columns)):
+            yield f"{name}.parquet"
+    masks = [_masks_checksum(run.folder) for run in (one, other) if run.folder]
+    if len(set(masks)) > 1:
+        yield MASKS
+
+
+def _same_column(ours: pa.ChunkedArray, theirs: pa.ChunkedArray) -> bool:
+    if pa.types.is_floating(ours.type):
+        return np.array_equal(ours.to_numpy(), theirs.to_numpy(), equal_nan=True)
+    return bool(ours.equals(theirs))
+
+
+def _masks_checksum(folder: Path) -> tuple[tuple[str, bytes], ...]:
+    try:
+        tensors = load_file(folder / MASKS)
+    except (OSError, SafetensorError) as error:
+        raise BadInput(f"{folder / MASKS}: this is missing or damaged ({error}).") from None
+    return tuple((name, sha256(tensors[name].tobytes()).digest()) for name in sorted(tensors))
 
 
 def _differing(ours: dict[str, Any], theirs: dict[str, Any]) -> Pairs:

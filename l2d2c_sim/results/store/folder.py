@@ -1,7 +1,9 @@
 """Taking a folder for a run, without harming what a user keeps there."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -9,18 +11,17 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.results.store.saved_scenario import SCENARIO, holds_scenario, saved_inputs
+from l2d2c_sim.results.store.summary import SUMMARY
+from l2d2c_sim.results.store.tables import COLUMNS
 
-SCENARIO_HEADER = "# Resolved by l2d2c-sim. Running this file repeats the run.\n"
 LOCK = ".lock"
+MASKS = "masks.safetensors"
+REPORT = "report.html"
 
-_TABLES = ("training", "evaluation", "messages", "message_counts", "events", "links", "nodes")
-# The summary goes first, so that a folder that is half cleared never looks complete.
-_RUN_FILES = (
-    *("summary.json", "summary.json.part", "report.html", "report.html.part", "masks.safetensors"),
-    *(f"{table}.parquet" for table in _TABLES),
-    *(f"input-{name}{suffix}" for name in ("topology", "trace", "fit") for suffix in ("", ".*")),
-    *("input-code-*.py", "scenario.yaml"),
-)
+# A run that is to replace another is written here, inside the folder, until it is whole.
+_DRAFT = ".replacement"
+_RUN_FILES = (SUMMARY, REPORT, MASKS, *(f"{table}.parquet" for table in COLUMNS), SCENARIO)
 
 
 def new_folder(name: str, parent: Path = Path("runs")) -> Path:
@@ -61,27 +62,58 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        (folder / LOCK).unlink(missing_ok=True)
         lock.release()
+        with suppress(OSError):  # on Windows, the next process may have opened it already
+            (folder / LOCK).unlink()
 
 
-def check_free(folder: Path, force: bool) -> None:
+def check_free(folder: Path, force: bool, inputs: Collection[str] = ()) -> None:
+    """`inputs` are the names under which the new run will keep its input files."""
     if not holds_anything(folder):
         return
     if not force:
         raise BadInput(
             f"{folder}: the folder is not empty. Use another --out, or --force to replace a run in it."
         )
-    scenario = folder / "scenario.yaml"
-    is_run = scenario.is_file() and scenario.read_bytes().startswith(SCENARIO_HEADER.strip().encode())
-    if not is_run and (clashing := _run_files(folder)):
-        raise BadInput(f"{clashing[-1]}: no run wrote this, and a run would overwrite it. Use another --out.")
+    replaceable = {*_RUN_FILES, *saved_inputs(folder)} if holds_scenario(folder) else set()
+    for name in *_RUN_FILES, *inputs:
+        if name not in replaceable and os.path.lexists(folder / name):
+            raise BadInput(
+                f"{folder / name}: no run wrote this, and a run would overwrite it. Use another --out."
+            )
 
 
-def clear_run(folder: Path) -> None:
-    for path in _run_files(folder):
-        path.unlink()
+@contextmanager
+def writing_run(folder: Path, force: bool, inputs: Collection[str]) -> Iterator[Path]:
+    """Gives the place to write a run to, under the folder's lock. An old run stays until the new is whole."""
+    finish_replacing(folder)
+    check_free(folder, force, inputs)
+    draft = folder / _DRAFT
+    shutil.rmtree(draft, ignore_errors=True)
+    if not holds_anything(folder):
+        yield folder
+        return
+    draft.mkdir()
+    try:
+        yield draft
+    finally:
+        finish_replacing(folder)
+        shutil.rmtree(draft, ignore_errors=True)
 
 
-def _run_files(folder: Path) -> list[Path]:
-    return [path for pattern in _RUN_FILES for path in folder.glob(pattern)]
+def awaits_replacing(folder: Path) -> bool:
+    return (folder / _DRAFT / SUMMARY).is_file()
+
+
+def finish_replacing(folder: Path) -> None:
+    """Move a whole draft into its folder. If the process dies on the way, the next call does the rest."""
+    if not awaits_replacing(folder):
+        return
+    draft = folder / _DRAFT
+    # The old summary goes first and the new one comes last, so a mix of two runs never looks complete.
+    if (draft / SCENARIO).is_file():
+        for name in SUMMARY, REPORT, *saved_inputs(folder):
+            (folder / name).unlink(missing_ok=True)
+    for path in sorted(draft.iterdir(), key=lambda path: (path.name == SUMMARY, path.name != SCENARIO)):
+        path.replace(folder / path.name)
+    draft.rmdir()

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.results.store.folder import awaits_replacing, finish_replacing, locked
 from l2d2c_sim.results.store.lines import log_lines
 from l2d2c_sim.results.store.summary import SUMMARY, Summary, Verdict, read_summary
 from l2d2c_sim.scenario.documents import read_document
@@ -125,7 +126,7 @@ class Run:
         source = self.folder / f"{name}.parquet" if self.folder else pa.BufferReader(self._buffers[name])
         try:
             yield source
-        except (OSError, pa.ArrowInvalid) as error:
+        except (OSError, KeyError, pa.ArrowInvalid) as error:
             raise BadInput(f"{source}: this table is missing or damaged ({error}).") from None
 
     @property
@@ -146,6 +147,9 @@ def load(folder: str | Path) -> Run:
     """Open a run folder."""
     folder = Path(folder)
     path = folder / SUMMARY
+    if awaits_replacing(folder):
+        with locked(folder):
+            finish_replacing(folder)
     if not path.is_file():
         begun = (folder / "scenario.yaml").is_file()
         problem = (

@@ -1,0 +1,61 @@
+"""The scenario in a run's or an agent's folder: scenario.yaml, and a copy of each file that it names."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.files import write_atomically
+from l2d2c_sim.scenario.documents import read_document, to_yaml
+from l2d2c_sim.scenario.loading import portable
+from l2d2c_sim.scenario.schema import Scenario
+
+SCENARIO = "scenario.yaml"
+_HEADER = "# Resolved by l2d2c-sim. Running this file repeats the run.\n"
+
+
+def save_scenario(folder: Path, scenario: Scenario) -> None:
+    settings, files = portable(scenario)
+    write_atomically(folder / SCENARIO, _HEADER + to_yaml(settings))
+    for name, path in files.items():
+        (folder / name).write_bytes(path.read_bytes())
+
+
+def holds_scenario(folder: Path) -> bool:
+    """Whether the folder has a scenario.yaml that a run or an agent wrote."""
+    path = folder / SCENARIO
+    return path.is_file() and path.read_bytes().startswith(_HEADER.strip().encode())
+
+
+def saved_inputs(folder: Path) -> set[str]:
+    """The names of the copies that belong to the folder's scenario. This runs none of its code."""
+    try:
+        settings = read_document(folder / SCENARIO)[0]
+    except BadInput:
+        return set()
+    named = {value.partition(":")[0] for _, value in _leaves(settings) if isinstance(value, str)}
+    return {path.name for path in folder.glob("input-*") if path.name in named}
+
+
+def first_difference(one: Scenario, other: Scenario) -> str | None:
+    """In words. Resolved settings are compared, because each release writes the same scenario its own way."""
+    ours, theirs = _identity(one), _identity(other)
+    for key in ours | theirs:
+        if ours.get(key) != theirs.get(key):
+            return f"{key} is {ours.get(key)} in the first and {theirs.get(key)} in the second"
+    return None
+
+
+def _identity(scenario: Scenario) -> dict[str, Any]:
+    settings, files = portable(scenario)
+    checksums = {name: sha256(path.read_bytes()).hexdigest()[:12] for name, path in files.items()}
+    return dict(_leaves(settings)) | {f"the checksum of {name}": value for name, value in checksums.items()}
+
+
+def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(inner, f"{key}.{name}" if key else str(name))
+    else:
+        yield key, value

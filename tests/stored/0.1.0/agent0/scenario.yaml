@@ -1,0 +1,62 @@
+# Resolved by l2d2c-sim. Running this file repeats the run.
+seed: 1
+until: null
+tasks:
+  suite: ctgraph
+  depth: 2
+  branching: 2
+  wait_probability: 0.0
+  image_seeds: null
+  count: 2
+curriculum:
+  order: [0]
+  slots: 6
+  steps_per_slot: 1280
+  per_agent: {}
+agents:
+  count: 2
+  iteration_time: 100 ms
+  jitter: 0.05
+  per_agent: {}
+learner:
+  kind: scripted
+  rollout: 320
+  envs: 4
+  hidden: [4]
+  script:
+    '0':
+      '0': [0.9]
+protocol:
+  discovery: broadcast
+  hubs: null
+  fanout: 3
+  queries_per_slot: 1
+  margin: 0.1
+  reply_window: 50 ms
+  transfer_timeout: 1 min
+  mask_encoding: scores
+  bootstrap: null
+  probe_interval: 30 s
+  connect_timeout: 3 s
+  report_interval: 5 min
+network:
+  topology:
+    kind: mesh
+  placement: auto
+  latency: 1 ms
+  bandwidth: 1 Gbit/s
+  uplink: null
+  downlink: null
+  per_node: {}
+  overhead: 0 B
+  loss: 0.0
+  query_drop: 0.0
+faults: []
+churn: null
+evaluation:
+  every: 200 ms
+  episodes: 25
+  watch: [collective, '0']
+record:
+  messages: auto
+expect: {}

@@ -1,0 +1,114 @@
+"""What release 0.1.0 wrote opens whole. The files under 0.1.0/ are its own, and are never made again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import l2d2c_sim as l2
+from l2d2c_sim.live.journal import JOURNAL, Began, Learned, read_journal
+
+RUNS = ["mask_ppo", "dd_ppo", "plug_in", "merged"]
+
+
+@pytest.fixture(autouse=True)
+def stored(cli, tmp_path):
+    shutil.copytree(Path(__file__).with_name("0.1.0"), tmp_path, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_gives_its_figures_tables_log_and_report(cli, name):
+    run, written = l2.load(name), json.loads(Path(name, "summary.json").read_text())
+    for totals in written["messages"].values():
+        totals["in_flight"] = 0
+    assert written.items() <= run.summary.items()
+    assert len(run.training) == written["iterations"]
+    assert run.icr["collective"].iloc[-1] == pytest.approx(written["final_icr"])
+    assert run.messages["bytes"].sum() == run.message_counts["bytes"].sum() == written["bytes_total"]
+    assert run.links["mask_bytes"].sum() >= written["bytes_masks"]
+    assert run.nodes["bytes"].max() == written["busiest_node_bytes"]
+    assert len(run.log()) == len(run.events) + len(run.messages)
+    assert run.settings["agents"]["count"] == written["agents"]
+    assert cli(f"report {name}")[0] == 0
+    assert written["fingerprint"] in Path(name, "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "protocol", "payloads"),
+    [("plug_in", "l2d2c", ["MTR"]), ("dd_ppo", "dd_ppo", ["MTR", "GRADIENT"])],
+)
+def test_a_summary_gains_what_its_release_took_for_granted(name, protocol, payloads):
+    summary = l2.load(name).summary
+    gained = [summary[key] for key in ("protocol", "payload_kinds", "floors", "notes")]
+    assert gained == [protocol, payloads, [0, 0], []]
+
+
+def test_runs_are_compared(cli):
+    assert cli("diff plug_in plug_in")[0] == 0
+    assert l2.diff("mask_ppo", "dd_ppo").settings["learner.kind"] == ("mask_ppo", "dd_ppo")
+
+
+def test_a_mask_is_a_policy():
+    policy = l2.load_policy("mask_ppo", int(l2.load("mask_ppo").training["task"][0]))
+    observation, _ = policy.make_env().reset(seed=0)
+    assert policy.probabilities(observation).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "name", ["plug_in", *(pytest.param(name, marks=pytest.mark.slow) for name in ("mask_ppo", "dd_ppo"))]
+)
+def test_a_scenario_runs_again_and_replaces_its_run(name):
+    old = l2.load(name).summary
+    new = l2.run(f"{name}/scenario.yaml", out=name, force=True).summary
+    assert new["version"] == l2.__version__
+    for key in "learner", "discovery", "topology", "iterations":
+        assert new[key] == old[key]
+
+
+def test_a_fit_makes_a_surrogate():
+    changes = {"protocol.queries_per_slot": 1, "curriculum.steps_per_slot": 1280}
+    run = l2.run("real.yaml", changes | {"learner": {"kind": "surrogate", "fit": "fit.json"}})
+    assert (run.summary["learner"], run.summary["iterations"]) == ("surrogate", 4)
+
+
+def test_a_study_gives_its_report(cli):
+    assert cli("report study")[0] == 0
+    results = pd.read_csv("study/results.csv").set_index("arm")
+    assert results["adoptions"].to_dict() == {"sharing": 1, "alone": 0}
+    assert Path("study/report.html").is_file()
+
+
+@pytest.mark.slow
+def test_a_study_is_resumed_with_new_runs_and_keeps_the_old(cli):
+    status, _, err = cli("study study.yaml --out study --resume --workers 1")
+    assert (status, "2 of the finished runs no longer match" in err) == (0, True)
+    assert set(pd.read_csv("study/results.csv")["version"]) == {l2.__version__}
+    assert len(list(Path("study").glob("*/*/summary.json"))) == 4
+
+
+def test_agents_are_merged_as_they_were(cli):
+    assert cli("merge agent0 agent1 --out again")[0] == 0
+    old, new = l2.load("merged"), l2.load("again")
+    assert new.log() == old.log()
+    assert (new.summary["final_icr"], new.summary["bytes_total"]) == (0.9, old.summary["bytes_total"])
+
+
+@pytest.mark.parametrize("scenario", ["small.yaml", "agent0/scenario.yaml"])
+def test_an_agent_goes_on_with_its_masks_and_is_merged_with_one_that_did_not(cli, scenario):
+    journal = Path("agent0", JOURNAL)
+    journal.write_bytes(journal.read_bytes()[:-300])  # as if it had been killed
+    status, out, _ = cli(f"agent {scenario} --id 0 --out agent0 --unpaced --linger 10ms")
+    assert (status, "has trained 6 of 6" in out) == (0, True)
+    entries = [entry for _, entry in read_journal(journal.parent)[0]]
+    assert [list(entry.held) for entry in entries if isinstance(entry, Began)] == [[], [0]]
+    assert [entry.iteration for entry in entries if isinstance(entry, Learned)] == list(range(6))
+    assert cli("merge agent0 agent1 --out again")[0] == 0
+
+
+def test_an_old_agent_is_merged_with_a_new_one_and_refuses_another_scenario(cli):
+    assert cli("agent small.yaml --id 1 --out new --unpaced --linger 10ms")[0] == 0
+    assert cli("merge agent0 new --out again")[0] == 0
+    status, _, err = cli("agent small.yaml --seed 2 --id 0 --out agent0")
+    assert (status, "seed is 1" in err) == (2, True)

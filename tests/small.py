@@ -17,7 +17,11 @@ def settings(agents=3, iterations=4, script=None):
         | {"per_agent": {agent: {"start": 0} for agent in range(agents)}},
         "curriculum": {"order": [0], "slots": iterations, "steps_per_slot": 1280},
         "protocol": {"queries_per_slot": 1},
-        "learner": {"kind": "scripted", "script": {0: {0: [0.9]}} if script is None else script},
+        "learner": {
+            "kind": "scripted",
+            "rollout": 320,
+            "script": {0: {0: [0.9]}} if script is None else script,
+        },
     }
 
 
@@ -30,3 +34,9 @@ def run(changes=None, out=None, **shape):
 
 def plan(changes=None, **shape):
     return make_plan(read_layers(settings(**shape)).overridden(changes or {}, "a test", Path()))
+
+
+def tasks(floors, bests=None):
+    """Tasks for a stand-in learner, with stated floors."""
+    stated = zip(floors, bests or [None] * len(floors), strict=True)
+    return {"suite": "gymnasium", "envs": [{"id": "CartPole-v1", "floor": f, "best": b} for f, b in stated]}

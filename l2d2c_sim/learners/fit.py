@@ -10,7 +10,7 @@ from l2d2c_sim.core.files import read_text
 from l2d2c_sim.scenario.learners import MaskSettings
 from l2d2c_sim.scenario.schema import Scenario
 
-FIT_FORMAT = 1
+FIT_FORMAT = 2
 MAX_BYTES = 64_000_000
 
 # Where the mask that an iteration starts from comes from.
@@ -18,7 +18,25 @@ Origin = Literal["new", "own", "adopted"]
 Index = Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
 
 
+class Scale(msgspec.Struct, frozen=True):
+    """Puts one task's returns on the scale of all, where the floor is 0 and the best is 1."""
+
+    floor: float = 0.0
+    span: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+
+    def level_of(self, performance: float) -> float:
+        return (performance - self.floor) / self.span
+
+    def performance_at(self, level: float) -> float:
+        return self.floor + level * self.span
+
+
+_AS_IT_IS = Scale()
+
+
 class Cell(msgspec.Struct, frozen=True):
+    """What real learners did next in one situation. Performances are levels of a `Scale`."""
+
     origin: Origin
     position: Index  # iterations since the optimiser was reset
     band: Index  # how many of the fit's `edges` the performance has reached
@@ -27,14 +45,20 @@ class Cell(msgspec.Struct, frozen=True):
 
 
 class Fit(msgspec.Struct, frozen=True, kw_only=True):
+    """The content of a fit's file."""
+
     format: int = FIT_FORMAT
     version: str
     bound_to: dict[str, Any]
     fitted_on: dict[str, Any]
     iterations_per_slot: Annotated[int, msgspec.Meta(ge=1)]
     mask_encoding: str
+    scales: list[Scale] = []  # by task; none where returns run from 0 to 1, and in format 1
     edges: list[float]
     cells: Annotated[list[Cell], msgspec.Meta(min_length=1)]
+
+    def scale(self, task: int) -> Scale:
+        return self.scales[task] if task < len(self.scales) else _AS_IT_IS
 
     def check_bound(self, scenario: Scenario) -> None:
         wanted = bound_settings(scenario)
@@ -48,9 +72,10 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def bound_settings(scenario: Scenario) -> dict[str, Any]:
-    """All that shapes learning on one task. The number of tasks does not."""
+    """All that shapes learning on one task. The number of tasks does not, nor what is stated of them."""
     learner = {name: getattr(scenario.learner, name) for name in MaskSettings.model_fields if name != "kind"}
-    tasks = scenario.tasks.model_dump(mode="json", exclude={"count", "image_seeds"})
+    free: Any = {"count": True, "image_seeds": True, "envs": {"__all__": {"floor", "best"}}}
+    tasks = scenario.tasks.model_dump(mode="json", exclude=free)
     return {f"learner.{name}": value for name, value in learner.items()} | {
         f"tasks.{name}": value for name, value in tasks.items()
     }

@@ -45,13 +45,15 @@ def icr_figure(run: Run) -> Figure | Note:
     ]
     caption = (
         f"The sum over {counted(tasks, 'task')} of the mean evaluation return. For the collective, each task "
-        "is played with the best mask that any online agent holds."
+        "is played with the best mask that any online agent holds. A task without a mask scores its floor."
     )
     if len(times) < len(all_times):
         caption += f" An even sample of {len(times):,} of the {len(all_times):,} checkpoints is drawn."
     if len(watches) < len(all_watches):
         caption += f" The first {len(watches)} of {len(all_watches):,} watches are drawn."
-    yaxis = style.axis("ICR (sum of returns over tasks)", **_from_zero(icr))
+    yaxis = style.axis(
+        "ICR (sum of returns over tasks)", **_from_floor(icr, math.fsum(run.summary["floors"]))
+    )
     layout = time.layout(380, yaxis=yaxis, showlegend=True, hovermode="x unified")
     return Figure("icr", "Instant cumulative return (ICR)", caption + time.caption, data, layout)
 
@@ -84,14 +86,17 @@ def training_figure(run: Run, agent: int | None = None) -> Figure | Note:
         curve | {"name": f"agent {agent}", "line": style.line(0, 1.2), "cliponaxis": False},
         _adoptions(adopted.iloc[spread(len(adopted), MAX_ADOPTIONS)], time),
     ]
-    yaxis = style.axis("Mean training return", **_from_zero(rows["mean_return"]))
+    floor = min(run.summary["floors"][task] for task in rows["task"].unique())
+    yaxis = style.axis("Mean training return", **_from_floor(rows["mean_return"], floor))
     layout = time.layout(360, yaxis=yaxis, showlegend=True)
     return Figure("training", f"Training of agent {agent}", caption + time.caption, data, layout)
 
 
-def _from_zero(values: pd.Series) -> dict[str, Any]:
-    """Left to itself, plotly would centre a line of zeros between -1 and 1."""
-    return {"rangemode": "tozero"} if values.any() else {"range": [0, 1]}
+def _from_floor(values: pd.Series, floor: float) -> dict[str, Any]:
+    """An axis that shows the floor. Left to itself, plotly would centre a line that never leaves it."""
+    if (values == floor).all():
+        return {"range": [floor, floor + 1]}
+    return {"autorangeoptions": {"include": floor}} if floor else {"rangemode": "tozero"}
 
 
 def _agent_to_show(run: Run) -> int | None:

@@ -89,7 +89,7 @@ def panel_figures(part: StudyPart, panel: Panel, number: int) -> Iterator[Figure
         yield figure("training", title, f"{bands} Data: figures/training.csv.", data, *map(style.axis, axes))
     for watch in watches:
         if not (pa := rows("pa", watch)).empty:
-            caption = "ICR over the baseline’s, with 1/32 added to both. Data: figures/pa.csv."
+            caption = "ICR over the baseline’s, both above their floor and plus 1/32. Data: figures/pa.csv."
             title = f"Performance advantage: {watch_name(watch)}"
             yield figure(f"pa-{watch}", title, caption, *over_time(pa, False), style.axis("PA"))
         if not (levels := rows("levels", watch)).empty and levels["ta"].notna().any():
@@ -101,7 +101,7 @@ def panel_figures(part: StudyPart, panel: Panel, number: int) -> Iterator[Figure
                 "did not reach the level. Data: figures/levels.csv."
             )
             data = _curves(ta.assign(x=ta["level"] * 100), panel, False, "lines+markers")
-            x = style.axis("Level (% of the best ICR)", range=[0, 100])
+            x = style.axis("Level (% from the floor to the best ICR)", range=[0, 100])
             yield figure(
                 f"ta-{watch}", f"Time advantage: {watch_name(watch)}", caption, data, x, style.axis("TA")
             )

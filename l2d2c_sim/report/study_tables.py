@@ -31,8 +31,11 @@ def main_tables(part: StudyPart) -> list[Table]:
         names = paired["baseline"].unique()
         against = f"“{part.named(names[0])}”" if len(names) == 1 else "the baseline"
         about = "Each run is paired with the baseline’s run of the same seed and other grid values."
-        for title, cell in (f"Difference from {against}", _difference), (f"Ratio to {against}", _ratio):
-            tables.append(_by_metric(part, title, paired, metrics, "pairs", cell, about))
+        tables.append(
+            _by_metric(part, f"Difference from {against}", paired, metrics, "pairs", _difference, about)
+        )
+        about += " Returns and ICRs count from their floor."
+        tables.append(_by_metric(part, f"Ratio to {against}", paired, metrics, "pairs", _ratio, about))
     return tables
 
 
@@ -55,16 +58,17 @@ def advantage_tables(part: StudyPart, watch: str) -> Iterator[Table]:
         return rows if rows.empty else rows[rows["watch"] == watch]
 
     levels, who = own("levels"), watch_name(watch)
-    if levels.empty:
-        return
-    levels = levels[levels["level"].isin(part.settings["levels"])]
     columns = {level: f"{level * 100:g}%" for level in part.settings["levels"]}
-    about = "Levels are parts of the best possible ICR. A level that a seed never reached has no mean."
-    about += " Data: figures/levels.csv."
-    yield _pivot(part, f"Seconds to each level: {who}", levels, "level", columns, "seeds", _time, about)
-    if not (paired := levels[levels["pairs"] > 0]).empty:
-        about = "The baseline’s time to a level over the group’s. Data: figures/levels.csv."
-        yield _pivot(part, f"Time advantage (TA): {who}", paired, "level", columns, "pairs", _ta, about)
+    if not levels.empty:
+        levels = levels[levels["level"].isin(part.settings["levels"])]
+        about = (
+            "Levels run from the ICR’s floor (0%) to the best ICR (100%). A level that a seed never reached "
+            "has no mean. Data: figures/levels.csv."
+        )
+        yield _pivot(part, f"Seconds to each level: {who}", levels, "level", columns, "seeds", _time, about)
+        if not (paired := levels[levels["pairs"] > 0]).empty:
+            about = "The baseline’s time to a level over the group’s. Data: figures/levels.csv."
+            yield _pivot(part, f"Time advantage (TA): {who}", paired, "level", columns, "pairs", _ta, about)
     if not (peaks := own("peak_pa")).empty:
         rows = [
             [
@@ -84,14 +88,14 @@ def advantage_tables(part: StudyPart, watch: str) -> Iterator[Table]:
         yield Table(f"Performance advantage (PA): {who}", header, rows, about)
     if not (times := own("times")).empty:
         full = (
-            f"100% of the time is the baseline’s time to {part.settings['full_level']:.0%} of the best ICR, "
+            f"100% of the time is the baseline’s time to the level of {part.settings['full_level']:.0%}, "
             "and unknown if it never got there."
         )
         title = f"Time to each level, as a part of the whole: {who}"
         yield _pivot(
             part, title, levels, "level", columns, "seeds", _time_part, f"{full} Data: figures/levels.csv."
         )
-        moments, title = {time: time for time in times["time"]}, f"Part of the best ICR at each time: {who}"
+        moments, title = {time: time for time in times["time"]}, f"Level at each time: {who}"
         about = f"{full} A run that has ended keeps its last ICR. Data: figures/times.csv."
         yield _pivot(part, title, times, "time", moments, "seeds", _performance, about)
 

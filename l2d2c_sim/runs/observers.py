@@ -16,6 +16,7 @@ from l2d2c_sim.results.metrics.recovery import Recovery
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.results.store.recorder import Recorder
 from l2d2c_sim.results.store.tables import TableStore
+from l2d2c_sim.tasks.floors import floors_of
 
 # Past this many messages of one kind, `record.messages: auto` keeps only counts.
 MAX_AUTO_ROWS = 500_000
@@ -32,11 +33,12 @@ class Observers:
         self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
         self.recorder = Recorder(store, learner.statistics)
         self.evaluator = Evaluator(scenario, learner, self.recorder.checkpoint)
+        floors = floors_of(scenario.tasks)
         self._lifelong = Lifelong(
-            scenario.evaluation.watch, scenario.iterations_per_slot, self.evaluator.returns_of
+            scenario.evaluation.watch, scenario.iterations_per_slot, self.evaluator.returns_of, floors
         )
-        self.recovery = Recovery(scenario.faults)
-        self._agent_time = AgentTime([plan.start(agent) for agent in range(scenario.agents.count)])
+        self.recovery = Recovery(scenario.faults, floors)
+        self._agent_time = AgentTime([plan.start(agent) for agent in range(scenario.agents.count)], floors)
         self.invariants = Invariants(scenario.protocol.margin, scenario.tasks.lowest_return)
         self.all: list[Observer] = [
             self.recorder,

@@ -9,6 +9,7 @@ from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.metrics.recovery import Recovery
 from l2d2c_sim.scenario.plugins import label
+from l2d2c_sim.tasks.floors import floors_of
 
 _NOT_MEASURED = dict.fromkeys(("ended_s", "recovery_s", "sharing_resumed_s"))
 
@@ -29,6 +30,7 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
         "seed": scenario.seed,
         "agents": scenario.agents.count,
         "tasks": scenario.tasks.total,
+        "floors": list(floors_of(scenario.tasks)),
         "topology": {
             "kind": scenario.network.topology.kind,
             "nodes": layout.nodes,

@@ -107,7 +107,7 @@ def _add_part(
     def finished(index: int) -> dict[int, Measured]:
         group = part.groups[index]
         folders = {seed: run_folder(study.folder, run) for seed, run in group.runs.items()}
-        return {seed: measure(run, group, part.agent) for seed, run in folders.items() if run.is_dir()}
+        return {seed: measure(run, group, part) for seed, run in folders.items() if run.is_dir()}
 
     known: set[str] = set()
     for index, group in enumerate(part.groups):
@@ -137,11 +137,8 @@ def _add_part(
                 f"{title}: its runs and the baseline's differ in length, so their mean ICRs cover different "
                 "times. Give metrics.window an end."
             )
-        if (highest := _highest_return(runs)) > part.best_return * _BEST_RETURN_SLACK:
-            study.warnings.append(
-                f"{title}: its ICR reaches {highest:.3g} a task, but levels and TA take {part.best_return:g} "
-                "as the best. Set metrics.best_return."
-            )
+        if doubt := _doubt_of_scale(runs):
+            study.warnings.append(f"{title}: {doubt}")
         for name, table in compare(part, runs, baseline):
             pieces[name].append(pd.concat([pd.DataFrame(names, table.index, dtype=object), table], axis=1))
     for name in part.show:
@@ -151,9 +148,33 @@ def _add_part(
             )
 
 
-def _highest_return(runs: Runs) -> float:
-    peaks = (icr.values.max() / run.figures["tasks"] for run in runs.values() for icr in run.icr.values())
-    return max(peaks, default=0.0)
+def _doubt_of_scale(runs: Runs) -> str | None:
+    """Why the figures that need a floor or a best return are left out, or may mislead."""
+    if any(math.isnan(run.floor) for run in runs.values()):
+        return (
+            "levels, PA, TA and ratios of returns are left out. Release 0.1 took 0 for the worst return, "
+            "and these returns go below it. Run the study again."
+        )
+    one = next(iter(runs.values()))
+    floor, best = (icr / one.figures["tasks"] for icr in (one.floor, one.best))
+    if math.isnan(best):
+        return (
+            "levels and TA are left out, because no best return is known. State metrics.best_return, or "
+            "`best` for each of tasks.envs."
+        )
+    if best <= floor:
+        return (
+            f"levels and TA are left out, because metrics.best_return, {best:g}, is not above the floor, "
+            f"{floor:.4g} a task."
+        )
+    peaks = (icr.values.max() for run in runs.values() for icr in run.icr.values())
+    highest = max(peaks, default=-math.inf) / one.figures["tasks"]
+    if highest - floor > (best - floor) * _BEST_RETURN_SLACK:
+        return (
+            f"its ICR reaches {highest:.4g} a task, but levels and TA take {best:g} as the best. "
+            "Set metrics.best_return."
+        )
+    return None
 
 
 def _lengths_differ(group: Group, runs: Runs, baseline: Runs) -> bool:

@@ -12,6 +12,7 @@ from l2d2c_sim.studies.measures import Measured
 from l2d2c_sim.studies.statistics import (
     PA_OFFSET,
     Estimate,
+    above_floor,
     interval,
     paired_difference,
     performance_advantage,
@@ -40,11 +41,12 @@ def compare(part: Part, runs: Runs, baseline: Runs | None) -> Iterator[Table]:
         times = max((run.icr[watch].times for run in runs.values()), key=lambda times: times[-1])
         icr = _curve("time_s", times, {seed: run.icr[watch].at(times) for seed, run in runs.items()})
         tables = [("icr", _thinned(icr))]
-        clocks = runs if baseline is None else baseline
-        full = {seed: float(_time_to(part, run, watch, [part.full_level])[0]) for seed, run in clocks.items()}
-        tables.append(("levels", _levels(part, runs, paired, watch, full)))
-        if part.times:
-            tables.append(("times", _times(part, runs, watch, full)))
+        if _have_span(runs):
+            clocks = runs if baseline is None else baseline
+            full = {seed: float(_time_to(run, watch, [part.full_level])[0]) for seed, run in clocks.items()}
+            tables.append(("levels", _levels(part, runs, paired if _have_span(paired) else {}, watch, full)))
+            if part.times:
+                tables.append(("times", _times(part, runs, watch, full)))
         if paired and all(watch in run.icr for run in paired.values()):
             advantage = _advantage(runs, paired, watch, times)
             if advantage["mean"].notna().any():
@@ -66,6 +68,10 @@ def _figures(runs: Runs, paired: Runs) -> pd.DataFrame:
     def is_number(value: Any) -> bool:
         return value is None or (isinstance(value, int | float) and not isinstance(value, bool))
 
+    def floors(some: list[Measured]) -> np.ndarray:
+        rows = [[run.floors.get(name, 0.0) for name in names] for run in some]
+        return np.array(rows, float).reshape(len(some), len(names))
+
     def matrix(some: list[Measured]) -> np.ndarray:
         rows = [
             [value if is_number(value := run.figures.get(name)) else None for name in names] for run in some
@@ -79,6 +85,9 @@ def _figures(runs: Runs, paired: Runs) -> pd.DataFrame:
         matrix([runs[s] for s in paired]),
         matrix([*paired.values()]),
     )
+    ratios = ratio(
+        above_floor(own, floors([runs[s] for s in paired])), above_floor(theirs, floors([*paired.values()]))
+    )
     return pd.DataFrame(
         {
             "metric": names,
@@ -87,7 +96,7 @@ def _figures(runs: Runs, paired: Runs) -> pd.DataFrame:
             **interval(every)._asdict(),
             "pairs": len(paired),
             **_columns("difference", paired_difference(own, theirs)),
-            **_columns("ratio", interval(ratio(own, theirs))),
+            **_columns("ratio", interval(ratios)),
         }
     )
 
@@ -125,7 +134,7 @@ def _thinned(curve: pd.DataFrame) -> pd.DataFrame:
 def _advantage(runs: Runs, paired: Runs, watch: str, times: np.ndarray) -> pd.DataFrame:
     """Until the shorter of the two sides has ended."""
     times = times[times <= max(run.icr[watch].times[-1] for run in paired.values())]
-    pairs = {seed: (runs[seed].icr[watch], other.icr[watch]) for seed, other in paired.items()}
+    pairs = {seed: (runs[seed].gain(watch), other.gain(watch)) for seed, other in paired.items()}
     table = _curve(
         "time_s", times, {seed: performance_advantage(*pair, times) for seed, pair in pairs.items()}
     )
@@ -134,22 +143,22 @@ def _advantage(runs: Runs, paired: Runs, watch: str, times: np.ndarray) -> pd.Da
     return table
 
 
-def _best_icr(part: Part, run: Measured) -> float:
-    return run.figures["tasks"] * part.best_return
+def _have_span(runs: Runs) -> bool:
+    return all(run.span > 0 for run in runs.values())
 
 
-def _time_to(part: Part, run: Measured, watch: str, levels: list[float]) -> np.ndarray:
-    """Levels are parts of the run's own best ICR, so arms may differ in their number of tasks."""
-    if watch not in run.icr:
+def _time_to(run: Measured, watch: str, levels: list[float]) -> np.ndarray:
+    """Levels run from the run's own floor to its own best ICR, so arms may differ in their tasks."""
+    if watch not in run.icr or not run.span > 0:
         return np.full(len(levels), np.nan)
-    return run.icr[watch].time_to(np.multiply(levels, _best_icr(part, run)))
+    return run.gain(watch).time_to(np.multiply(levels, run.span))
 
 
 def _levels(part: Part, runs: Runs, paired: Runs, watch: str, full: Mapping[int, float]) -> pd.DataFrame:
     levels = sorted({*_LEVELS, *part.levels})
-    times = {seed: _time_to(part, run, watch, levels) for seed, run in runs.items()}
+    times = {seed: _time_to(run, watch, levels) for seed, run in runs.items()}
     shape = len(paired), len(levels)
-    theirs = np.reshape([_time_to(part, run, watch, levels) for run in paired.values()], shape)
+    theirs = np.reshape([_time_to(run, watch, levels) for run in paired.values()], shape)
     advantages = time_advantage(theirs, np.reshape([times[seed] for seed in paired], shape))
     return pd.DataFrame(
         {
@@ -172,9 +181,7 @@ def _times(part: Part, runs: Runs, watch: str, full: Mapping[int, float]) -> pd.
             for seed in runs
         ]
     )
-    reached = [
-        run.icr[watch].at(at) / _best_icr(part, run) for run, at in zip(runs.values(), moments, strict=True)
-    ]
+    reached = [run.gain(watch).at(at) / run.span for run, at in zip(runs.values(), moments, strict=True)]
     ends = np.array([[run.icr[watch].times[-1]] for run in runs.values()])
     return pd.DataFrame(
         {

@@ -10,15 +10,17 @@ import pandas as pd
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.version import VERSION
-from l2d2c_sim.learners.fit import Cell, Fit, bound_settings
+from l2d2c_sim.learners.fit import Cell, Fit, Scale, bound_settings
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.results.store.run import Run
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.sim.simulation import Progress
+from l2d2c_sim.tasks.floors import bests_of, floors_of
 
-# Bands of performance. They are narrow near 0, where learning takes off, and near 1, where masks relapse.
+# Bands of performance, from the floor at 0 to the best at 1. They are narrow where learning takes off, and
+# where masks relapse.
 EDGES = [
     0.001,
     0.006,
@@ -59,6 +61,10 @@ def fit_surrogate(
         runner = Runner(Plan(scenario.model_copy(update={"seed": seed})), name, workers, device)
         run = runner.run(None, progress=progress and (lambda part, done=done: progress((done + part) / runs)))  # type: ignore[misc]
         seen.append(transitions(run, scenario.iterations_per_slot))
+    pooled = pd.concat(seen, ignore_index=True)
+    if pooled.empty:
+        raise BadInput("the runs ended before any iteration did, so there is nothing to fit. Raise `until`.")
+    scales = _scales(pooled, floors_of(scenario.tasks), bests_of(scenario.tasks))
     return Fit(
         version=VERSION,
         bound_to=bound_settings(scenario),
@@ -66,12 +72,13 @@ def fit_surrogate(
             "scenario": name,
             "seeds": list(seeds),
             "learner": "mask_ppo",
-            "iterations": sum(map(len, seen)),
+            "iterations": len(pooled),
         },
         iterations_per_slot=scenario.iterations_per_slot,
         mask_encoding=scenario.protocol.mask_encoding,
+        scales=scales if any(scale != Scale() for scale in scales) else [],
         edges=EDGES,
-        cells=_cells(seen),
+        cells=_cells(pooled, scales),
     )
 
 
@@ -92,21 +99,36 @@ def transitions(run: Run, per_slot: int) -> pd.DataFrame:
         {
             "origin": before["origin"].fillna("new"),
             "position": held["iteration"] % per_slot,
-            "band": np.searchsorted(EDGES, before["performance"].fillna(0.0), side="right"),
+            "task": held["task"],
+            "before": before["performance"],
             "following": held["performance"],
         }
     )
     return table[held["origin"] == "own"].astype({"position": int})
 
 
-def _cells(seen: Sequence[pd.DataFrame]) -> list[Cell]:
+def _scales(seen: pd.DataFrame, floors: Sequence[float], bests: Sequence[float | None]) -> list[Scale]:
+    """Where no best is known, the return that was seen furthest from the floor sets the span."""
+    distances = (seen["following"] - np.asarray(floors)[seen["task"]]).abs()
+    furthest = distances.groupby(seen["task"]).max().to_dict()
+    usual = float(np.median([*furthest.values()]))  # for a task that no agent came to
+    return [
+        Scale(floor, (furthest.get(task, usual) or 1.0) if best is None else best - floor)
+        for task, (floor, best) in enumerate(zip(floors, bests, strict=True))
+    ]
+
+
+def _cells(seen: pd.DataFrame, scales: Sequence[Scale]) -> list[Cell]:
+    floor, span = np.array([(scale.floor, scale.span) for scale in scales])[seen["task"]].T
+    levels = seen.assign(
+        band=np.searchsorted(EDGES, ((seen["before"] - floor) / span).fillna(0.0), side="right"),
+        following=(seen["following"] - floor) / span,
+    )
     cells = []
-    for (origin, position, band), group in pd.concat(seen).groupby(["origin", "position", "band"]):
+    for (origin, position, band), group in levels.groupby(["origin", "position", "band"]):
         values = np.sort(group["following"].to_numpy())
         # Equal slices by their means, so that a rare relapse keeps its weight.
         kept = min(MAX_KEPT, len(values))
         means = np.repeat(values, kept).reshape(kept, -1).mean(axis=1)
         cells.append(Cell(origin, int(position), int(band), len(values), means.round(4).tolist()))
-    if not cells:
-        raise BadInput("the runs ended before any iteration did, so there is nothing to fit. Raise `until`.")
     return cells

@@ -37,7 +37,7 @@ class Part(Struct):
     levels: list[float]
     times: list[tuple[float, str]]
     full_level: float
-    best_return: float
+    best_return: float | None  # of every task
     show: list[str]
     agent: int | None  # whose training curve is drawn, if not that of all
     run_figures: list[str]

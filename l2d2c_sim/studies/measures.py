@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.masks import Handle, Mask
@@ -16,20 +17,43 @@ from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.results.metrics.agent_time import AgentTime
 from l2d2c_sim.results.store.run import Run, load
 from l2d2c_sim.results.store.summary import Verdict
+from l2d2c_sim.scenario.tasks import GymnasiumTasks, TaskSettings
 from l2d2c_sim.studies.cell import Receipt, damaged_file, read_receipt
-from l2d2c_sim.studies.manifest import Group
-from l2d2c_sim.studies.statistics import Curve
+from l2d2c_sim.studies.manifest import Group, Part
+from l2d2c_sim.studies.statistics import Curve, above_floor
+from l2d2c_sim.tasks.floors import bests_of
+
+_NO_FIGURES = "name", "device_reason", "expectations", "warnings", "notes", "floors", "payload_kinds"
+_TASKS: TypeAdapter[TaskSettings] = TypeAdapter(TaskSettings)
 
 
 class Measured(NamedTuple):
+    """One run as a study sees it. A floor or a best that is not known is NaN."""
+
     figures: dict[str, Any]
     icr: dict[str, Curve]  # by watch
     training: pd.DataFrame  # by iteration: its slot, and the total and count of the agents' returns
     unmet: list[Verdict]
     warnings: list[str]
+    floors: dict[str, float]  # for each figure that is a return, what random actions would make it
+    best: float  # ICR
+
+    @property
+    def floor(self) -> float:
+        """Of the ICR."""
+        return self.floors["final_icr"]
+
+    @property
+    def span(self) -> float:
+        return self.best - self.floor
+
+    def gain(self, watch: str) -> Curve:
+        """The ICR above its floor."""
+        times, values = self.icr[watch]
+        return Curve(times, above_floor(values, self.floor))
 
 
-def measure(folder: Path, group: Group, agent: int | None) -> Measured:
+def measure(folder: Path, group: Group, part: Part) -> Measured:
     if name := damaged_file(folder, (".json", ".parquet")):
         raise BadInput(
             f"{folder / name}: this is missing or damaged. The study's command with --resume runs it again."
@@ -39,37 +63,50 @@ def measure(folder: Path, group: Group, agent: int | None) -> Measured:
     summary = run.summary
     totals = run.table("evaluation").groupby(["watch", "time_s"])["mean_return"].sum()
     icr = {watch: Curve(totals[watch].index.to_numpy(), totals[watch].to_numpy()) for watch in group.watches}
-    training = run.table("training", ["time_s", "agent", "slot", "iteration", "mean_return"])
+    training = run.table("training", ["time_s", "agent", "slot", "iteration", "task", "mean_return"])
     unmet = run.broken
-    figures = dict(
-        _dotted(
-            {
-                key: value
-                for key, value in summary.items()
-                if key
-                not in (
-                    "name",
-                    "device_reason",
-                    "expectations",
-                    "warnings",
-                    "notes",
-                    "floors",
-                    "payload_kinds",
-                )
-            }
-        )
-    )
+    figures = dict(_dotted({key: value for key, value in summary.items() if key not in _NO_FIGURES}))
     asked = summary.get("queries", {}).get("asked")
     figures["control_per_query"] = summary["control_messages"] / asked if asked else None
-    figures |= _dotted(_in_window(run, receipt, training, icr, group.window_s or (0.0, None)), "window.")
+    window = group.window_s or (0.0, None)
+    figures |= _dotted(_in_window(run, receipt, training, icr, window), "window.")
     figures["unmet_expectations"] = "; ".join(expectation["name"] for expectation in unmet)
     figures["warnings"] = " ".join(summary["warnings"])
     figures["learner"] = group.learner
-    drawn = training if agent is None else training[training["agent"] == agent]
+    drawn = training if part.agent is None else training[training["agent"] == part.agent]
     course = drawn.groupby("iteration").agg(
         slot=("slot", "first"), total=("mean_return", "sum"), count=("mean_return", "size")
     )
-    return Measured(figures, icr, course, unmet, summary["warnings"])
+    floors = _floors_of_figures(run, receipt, training, window)
+    tasks, stated = _TASKS.validate_python(receipt.settings["tasks"]), part.best_return
+    if isinstance(tasks, GymnasiumTasks) and summary["version"].startswith("0.1."):
+        # That release took 0 for the floor, and wrote down a best return of 1 when none was stated.
+        stated = None if stated == 1 else stated
+        if (training["mean_return"] < 0).any():
+            floors = dict.fromkeys(floors, math.nan)
+    bests = np.array(bests_of(tasks) if stated is None else [stated] * tasks.total, float)
+    return Measured(figures, icr, course, unmet, summary["warnings"], floors, math.fsum(bests))
+
+
+def _floors_of_figures(
+    run: Run, receipt: Receipt, training: pd.DataFrame, window: tuple[float, float | None]
+) -> dict[str, float]:
+    """The run's own measures, as if every iteration had earned its task's floor."""
+    summary, floors = run.summary, np.array(run.summary["floors"])
+    icrs = ["final_icr", *(f"{within}icr.{watch}" for within in ("", "window.") for watch in summary["icr"])]
+    found = dict.fromkeys(icrs, math.fsum(floors))
+    by_chance = training.assign(mean_return=floors[training["task"]])
+    for within, (start, end) in {"": (0.0, None), "window.": window}.items():
+        means: list[float | None] = [floors[0]] * 2
+        if np.ptp(floors):
+            last = min(summary["sim_time_s"], math.inf if end is None else end)
+            means = [
+                _mean_return(by_chance, start, last),
+                _per_agent_time(run, receipt, by_chance, start, last),
+            ]
+        for name, mean in zip(("mean_training_return", "return_per_agent_time"), means, strict=True):
+            found[within + name] = math.nan if mean is None else mean
+    return found
 
 
 def _dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -90,13 +127,12 @@ def _in_window(
     summary = run.summary
     start, end = window[0], math.inf if window[1] is None else window[1]
     last = min(end, summary["sim_time_s"])
-    returns = training["mean_return"][training["time_s"].between(start, end, inclusive="right")]
     sent, size = _messages(run, seconds(receipt.iteration_ns), start, end)
     whole = start == 0 and end >= summary["sim_time_s"]
     return {
         "start_s": start,
         "end_s": last,
-        "mean_training_return": math.fsum(returns) / len(returns) if len(returns) else None,
+        "mean_training_return": _mean_return(training, start, end),
         "return_per_agent_time": (
             summary["return_per_agent_time"]
             if whole
@@ -108,6 +144,11 @@ def _in_window(
         "control_bytes_per_agent": float(size.drop([*PAYLOAD_KINDS], errors="ignore").sum())
         / summary["agents"],
     }
+
+
+def _mean_return(training: pd.DataFrame, start: float, end: float) -> float | None:
+    returns = training["mean_return"][training["time_s"].between(start, end, inclusive="right")]
+    return math.fsum(returns) / len(returns) if len(returns) else None
 
 
 def _messages(run: Run, bin_s: float, start: float, end: float) -> tuple[pd.Series, pd.Series]:
@@ -133,11 +174,11 @@ def _per_agent_time(
     if end <= start:
         return None
     first, last = round(start * SECOND), round(end * SECOND)
-    tally = AgentTime(np.clip(receipt.starts_ns, first, last).tolist())
+    tally = AgentTime(np.clip(receipt.starts_ns, first, last).tolist(), run.summary["floors"])
     events = run.table("events", ["time_s", "agent", "kind"], [("kind", "!=", "adopt")]).dropna()
     trained: Iterator[tuple[float, int, Trained | Note]] = (
-        (time, agent, Trained(slot, iteration, 0, Mask(Handle(agent, iteration), performance, None), ()))
-        for time, agent, slot, iteration, performance in training.itertuples(index=False)
+        (time, agent, Trained(slot, iteration, task, Mask(Handle(agent, iteration), performance, None), ()))
+        for time, agent, slot, iteration, task, performance in training.itertuples(index=False)
     )
     noted = ((time, int(agent), Note(kind)) for time, agent, kind in events.itertuples(index=False))
     for time, agent, record in merge(trained, noted, key=lambda row: row[0]):

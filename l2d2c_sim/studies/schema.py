@@ -12,7 +12,7 @@ from l2d2c_sim.core.time import seconds
 from l2d2c_sim.scenario import units
 from l2d2c_sim.scenario.bundled import find
 from l2d2c_sim.scenario.documents import Origins, read_document
-from l2d2c_sim.scenario.fields import OneOrMany, Positive, Probability, Section, Whole
+from l2d2c_sim.scenario.fields import OneOrMany, Probability, Return, Section, Whole
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.loading import Source, validate
 from l2d2c_sim.scenario.schema import Scenario, Watch
@@ -66,7 +66,7 @@ class Metrics(Section):
     levels: Annotated[list[Level], OneOrMany, Distinct] = [0.2, 0.5, 0.7]
     times: Annotated[list[Annotated[Moment, BeforeValidator(_time)]], OneOrMany, Distinct] = []
     full_level: Level = 0.95
-    best_return: Positive = 1.0
+    best_return: Return | None = None
     show: Annotated[list[str], OneOrMany, Distinct] = []
     agent: Whole | None = None
     run_figures: Annotated[list[str], OneOrMany, Distinct] = []

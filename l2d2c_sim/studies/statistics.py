@@ -10,6 +10,7 @@ CONFIDENCE = 0.95
 # The authors add this to both ICRs, so that PA has a value while nothing is learnt.
 PA_OFFSET = 1 / 32
 _ROUNDING = 1e-9
+_RELATIVE_ROUNDING = 1e-12
 
 
 class Estimate(NamedTuple):
@@ -55,6 +56,12 @@ def paired_difference(samples: ArrayLike, baseline: ArrayLike) -> Estimate:
     return interval(np.subtract(samples, baseline))
 
 
+def above_floor(returns: ArrayLike, floors: ArrayLike) -> np.ndarray:
+    """Exactly 0 for a return that is its floor but for rounding, which nothing may then be divided by."""
+    gains = np.subtract(returns, floors)
+    return np.where(np.abs(gains) <= _RELATIVE_ROUNDING * np.abs(floors), 0.0, gains)
+
+
 def ratio(above: ArrayLike, below: ArrayLike) -> np.ndarray:
     """NaN over a negative number too, where the better figure would have the lower ratio."""
     below = np.asarray(below, float)
@@ -62,6 +69,7 @@ def ratio(above: ArrayLike, below: ArrayLike) -> np.ndarray:
 
 
 def performance_advantage(curve: Curve, baseline: Curve, times: ArrayLike) -> np.ndarray:
+    """Of two ICRs above their floors."""
     return ratio(curve.at(times) + PA_OFFSET, baseline.at(times) + PA_OFFSET)
 
 

@@ -13,7 +13,7 @@ from l2d2c_sim.core.jobs import Job
 from l2d2c_sim.core.masks import Handle, Mask
 from l2d2c_sim.learners.backbone import action_probabilities
 from l2d2c_sim.learners.mask_ppo import MaskPPO
-from l2d2c_sim.learners.ppo.rollout import Episodes
+from l2d2c_sim.learners.ppo.rollout import Actor, Episodes
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 
@@ -180,15 +180,37 @@ def test_every_task_setting_changes_the_mask(name):
 
 def test_count_sets_the_number_of_tasks():
     last = replace(FIRST, task=4999)
-    assert result(make({"count": 5000}, **SMALL), last)
+    learner = make({"count": 5000}, **SMALL)
+    assert result(learner, last)[0] != result(learner, replace(last, task=4999 % 16))[0]
     with pytest.raises(ValueError, match="tasks are 0 to 15"):
         result(make(**SMALL), last)
+
+
+class Guide:
+    """A policy that knows the way to a table's reward."""
+
+    def __init__(self, table):
+        entered, ahead = table.moves.entered[..., 0], np.argwhere(table.moves.reward[..., 0] > 0)[0]
+        self._actions = {}
+        while True:
+            state, action = ahead
+            self._actions[table.observations[table.shows[state]].tobytes()] = action
+            if state == table.moves.start:
+                break
+            ahead = np.argwhere(entered == state)[0]
+
+    def predict(self, observations):
+        chosen = [self._actions.get(row.tobytes(), 0) for row in observations]
+        return np.where(np.eye(3)[chosen], 0, -np.inf).astype(np.float32), np.zeros(len(chosen), np.float32)
 
 
 def test_a_deep_tree_trains_and_evaluates():
     learner = make({"depth": 12, "count": 4096}, **SMALL)
     outcome = practise(learner, 2, replace(FIRST, task=4095))[-1]
-    assert outcome.performance == learner.evaluate(outcome.payload, 4095, 25, seed=0) == 0
+    assert outcome.statistics[-1] > 0  # episodes ended, since a wrong turn ends one
+    assert (outcome.payload != learner.backbone.new_mask(FIRST.mask_seed)).mean() > 0.1
+    table = learner.suite.table(4095)
+    assert Actor(Guide(table), table).mean_return(25, np.random.default_rng(0)) == 1
 
 
 def test_evaluation_samples_from_its_seed():

@@ -9,7 +9,7 @@ from l2d2c_sim.results.metrics.lifelong import Lifelong
 def test_known_answers():
     ends = [(0, [0.9, 0.3, 0.0]), (1, [1.0, 0.8, 0.1]), (0, [0.7, 0.5, 0.4]), (2, [0.2, 0.6, 1.0])]
     evaluations = (returns for _, returns in ends)
-    lifelong = Lifelong(["collective", "0"], 2, lambda agent: next(evaluations))
+    lifelong = Lifelong(["collective", "0"], 2, lambda agent: next(evaluations), [0.0, 0.1, -0.5])
     for slot, (task, _) in enumerate(ends):
         lifelong.record(0, 0, Trained(slot, 2 * slot, task, None, ()))
         lifelong.record(0, 0, Trained(slot, 2 * slot + 1, task, None, ()))
@@ -17,7 +17,7 @@ def test_known_answers():
         {
             "forgetting": ((1.0 - 0.2) + (0.8 - 0.6)) / 2,
             "backward_transfer": ((0.2 - 0.7) + (0.6 - 0.8)) / 2,
-            "forward_transfer": (0.3 + 0.4) / 2,
+            "forward_transfer": ((0.3 - 0.1) + (0.4 + 0.5)) / 2,
         }
     )
 

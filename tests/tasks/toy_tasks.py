@@ -28,3 +28,39 @@ class Guess(gymnasium.Env):
     def _show(self):
         self._bit = int(self.np_random.integers(2))
         return {"bit": self._bit, "one": np.ones(1, np.float32)} if self._nested else self._bit
+
+
+class Shifted(Guess):
+    """`Guess` with a constant added to each episode's return. Chance then earns `shift` − 8."""
+
+    def __init__(self, shift=0, **settings):
+        super().__init__(**settings)
+        self._shift = shift
+
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation, reward + self._shift * truncated, terminated, truncated, info
+
+
+class Endless(gymnasium.Env):
+    """Pays 1 a step, and never ends an episode, whatever limit it declares."""
+
+    action_space = observation_space = spaces.Discrete(2)
+
+    def __init__(self, declared=None):
+        self._max_episode_steps = float(declared) if isinstance(declared, str) else declared
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, False, False, {}
+
+
+class _Deaf(gymnasium.Wrapper):
+    def step(self, action):
+        return *super().step(action)[:3], False, {}
+
+
+def swallowed_limit():
+    return _Deaf(gymnasium.wrappers.TimeLimit(Endless(), 5))

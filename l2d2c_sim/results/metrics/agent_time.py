@@ -1,4 +1,4 @@
-"""Return per scheduled agent-time: the training return over time, in which an agent that is down scores 0."""
+"""Return per scheduled agent-time: the training return over time, with the floor while an agent is down."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,16 @@ from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Note, Record, Trained
 
 
 class AgentTime:
-    """An agent is scheduled from its planned start until it finishes or the run ends."""
+    """An agent is scheduled from its planned start until it finishes or the run ends.
 
-    def __init__(self, starts: Sequence[int]) -> None:
-        self._starts = starts
+    Time that it loses scores the floor of the task that it takes up afterwards. If it trains no more, that is
+    the floor of its last task, or the mean floor if it never had one.
+    """
+
+    def __init__(self, starts: Sequence[int], floors: Sequence[float]) -> None:
+        self._starts, self._floors = starts, floors
+        self._lost = [0] * len(starts)  # since its latest result
+        self._latest_floor = [math.fsum(floors) / len(floors)] * len(starts)
         self._since = list(starts)  # when its iteration in flight began
         self._earned = [0.0] * len(starts)
         self._down: set[int] = set()
@@ -18,8 +24,10 @@ class AgentTime:
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         if isinstance(record, Trained) and agent is not None:
+            floor = self._latest_floor[agent] = self._floors[record.task]
             self._earned[agent] += record.mask.performance * (now - self._since[agent])
-            self._since[agent] = now
+            self._earned[agent] += floor * self._lost[agent]
+            self._since[agent], self._lost[agent] = now, 0
         elif isinstance(record, Note) and agent is not None and agent not in self._finished:
             if agent >= len(self._starts):  # IMPALA's learner earns no return
                 return
@@ -29,14 +37,19 @@ class AgentTime:
                 self._down.add(agent)
             elif record.kind in GOES_UP:
                 self._down.discard(agent)
-                self._since[agent] = max(now, self._starts[agent])
+                back = max(now, self._starts[agent])
+                self._lost[agent] += back - self._since[agent]
+                self._since[agent] = back
 
     @property
     def unfinished(self) -> int:
         return len(self._starts) - len(self._finished)
 
     def mean(self, end: int) -> float | None:
-        """An iteration that the run's end cut short has no result, and is left out rather than scored 0."""
-        ends = (end if agent in self._down else since for agent, since in enumerate(self._since))
-        scheduled = sum(max(0, last - start) for start, last in zip(self._starts, ends, strict=True))
-        return math.fsum(self._earned) / scheduled if scheduled else None
+        """An iteration that the run's end cut short has no result, and is left out."""
+        scheduled, earned = 0, list(self._earned)
+        for agent, (start, since) in enumerate(zip(self._starts, self._since, strict=True)):
+            last = max(start, end if agent in self._down else since)
+            scheduled += last - start
+            earned.append(self._latest_floor[agent] * (self._lost[agent] + last - since))
+        return math.fsum(earned) / scheduled if scheduled else None

@@ -8,6 +8,7 @@ from l2d2c_sim.core.masks import Handle, Mask
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Trained
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.tasks.floors import floors_of
 
 # Takes the time, the watch, and the mean return on each task.
 Sink = Callable[[int, str, list[float]], None]
@@ -26,7 +27,8 @@ class Evaluator:
         self._seeds = Draws(scenario.seed, "evaluation")
         self._next = 0
         self._watches = scenario.evaluation.watch
-        self._returns = {watch: [0.0] * tasks for watch in self._watches}
+        self._floors = floors_of(scenario.tasks)
+        self._returns = {watch: list(self._floors) for watch in self._watches}
         self._held: list[dict[int, Mask]] = [{} for _ in range(tasks)]  # by task, then agent
         self._tasks_of: dict[int, set[int]] = {}
         self._down: set[int] = set()
@@ -85,13 +87,14 @@ class Evaluator:
             self._sink(time, watch, self._returns[watch])
 
     def _score(self, watch: str, task: int, played: dict[Handle, float]) -> float:
-        held = self._held[task]
+        held, floor = self._held[task], self._floors[task]
         if watch == "each":
             online = (mask for agent, mask in held.items() if agent not in self._down)
-            return math.fsum(self._play(task, mask, played) for mask in online) / self._agents
+            gained = math.fsum(self._play(task, mask, played) - floor for mask in online)
+            return floor + gained / self._agents
         agent = self._best_holder(task) if watch == "collective" else int(watch)
         if agent is None or agent not in held or agent in self._down:
-            return 0.0
+            return floor
         return self._play(task, held[agent], played)
 
     def _best_holder(self, task: int) -> int | None:

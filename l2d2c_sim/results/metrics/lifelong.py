@@ -9,7 +9,8 @@ LIFELONG_FIGURES = ("forgetting", "backward_transfer", "forward_transfer")
 
 
 class _Course:
-    def __init__(self) -> None:
+    def __init__(self, floors: Sequence[float]) -> None:
+        self.floors = floors
         self.at_end: Sequence[float] = ()  # of the latest slot
         self.task = 0
         self.when_left: dict[int, float] = {}  # by task, at the end of its latest slot
@@ -20,7 +21,7 @@ class _Course:
         for known in self.when_left:
             self.best[known] = max(self.best.get(known, self.at_end[known]), self.at_end[known])
         if self.at_end and task not in self.when_left:
-            self.head_starts.append(self.at_end[task])
+            self.head_starts.append(self.at_end[task] - self.floors[task])
         self.when_left[task] = returns[task]
         self.task, self.at_end = task, returns
 
@@ -36,9 +37,13 @@ class Lifelong:
     """`returns_of` evaluates an agent on every task, so the evaluator must see each record first."""
 
     def __init__(
-        self, watches: Iterable[str], iterations_per_slot: int, returns_of: Callable[[int], Sequence[float]]
+        self,
+        watches: Iterable[str],
+        iterations_per_slot: int,
+        returns_of: Callable[[int], Sequence[float]],
+        floors: Sequence[float],
     ) -> None:
-        self._courses = {int(watch): _Course() for watch in watches if watch.isdecimal()}
+        self._courses = {int(watch): _Course(floors) for watch in watches if watch.isdecimal()}
         self._per_slot, self._returns_of = iterations_per_slot, returns_of
 
     def record(self, now: int, agent: int | None, record: Record) -> None:

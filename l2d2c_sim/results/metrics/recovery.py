@@ -25,10 +25,10 @@ class _Incident:
 
 
 class Recovery:
-    """Knowledge online is the sum of the performances of all masks that online agents hold."""
+    """Knowledge online is how far above their floors all masks of online agents perform, in sum."""
 
-    def __init__(self, faults: Sequence[Fault]) -> None:
-        self._faults = faults
+    def __init__(self, faults: Sequence[Fault], floors: Sequence[float]) -> None:
+        self._faults, self._floors = faults, floors
         self._held: dict[int, dict[int, float]] = {}
         self._knowledge = 0.0
         self._incidents: dict[int, _Incident] = {}
@@ -48,8 +48,10 @@ class Recovery:
             self._changed = now
         if isinstance(record, Trained | Adopted) and agent is not None:
             held = self._held.setdefault(agent, {})
-            self._knowledge += record.mask.performance - held.get(record.task, 0.0)
-            held[record.task] = record.mask.performance
+            # To lose a mask that is worse than chance is no gain.
+            known = max(0.0, record.mask.performance - self._floors[record.task])
+            self._knowledge += known - held.get(record.task, 0.0)
+            held[record.task] = known
             if isinstance(record, Adopted):
                 self._shared(now, agent, record.provider)
         elif isinstance(record, Note) and record.fault is not None:

@@ -111,7 +111,8 @@ class TreePaths:
     def find(self, source: int, target: int) -> list[int] | None:
         direct = self._links[source].get(target)
         unbeatable = 2 * max(self._shortest_link, self._floor)
-        if direct and direct.latency <= unbeatable and self._damage.allows(source, target):
+        is_best = direct and (self._layout.end_to_end or direct.latency <= unbeatable)
+        if is_best and self._damage.allows(source, target):
             return [source, target]
         paths = [
             [source] * (first != source) + middle + [target] * (last != target)

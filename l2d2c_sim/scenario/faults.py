@@ -9,6 +9,7 @@ from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.scenario.fields import (
     Count,
     Duration,
+    Header,
     Ids,
     Period,
     Positive,
@@ -100,6 +101,7 @@ class Churn(Section):
     up: Period | None = None
     down: Period | None = None
     trace: Path | None = None
+    header: Header | None = None
     time_unit: TimeUnit | None = None
     speed: Positive | None = None
     names: dict[str, Whole] | None = None
@@ -109,7 +111,7 @@ class Churn(Section):
     def _random_or_trace(self) -> Self:
         if self.trace is None and (self.up is None or self.down is None):
             raise ValueError("give both means, as in {up: 10 min, down: 2 min}, or a file: {trace: x.csv}.")
-        for key in ("up", "down") if self.trace else ("time_unit", "speed", "names"):
+        for key in ("up", "down") if self.trace else ("header", "time_unit", "speed", "names"):
             if getattr(self, key) is not None:
                 raise BadSetting(key, f"this is not for {'a trace' if self.trace else 'random churn'}.")
         return self

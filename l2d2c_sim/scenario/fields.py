@@ -89,6 +89,7 @@ Number = Annotated[float, Field(ge=0), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 Return = Annotated[float, BeforeValidator(_no_truth_value)]
 Ids = Annotated[list[Whole], Field(min_length=1), OneOrMany]
+Header = Annotated[list[str], Field(min_length=1)]  # the names of a table's columns
 Probability = Annotated[float, BeforeValidator(units.parse_probability)]
 
 # Nanoseconds, bits a second and bytes.

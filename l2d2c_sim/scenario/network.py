@@ -1,14 +1,18 @@
 """Settings of the topology and its links."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
+from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.scenario.fields import (
     AnyCase,
     Count,
     Duration,
+    Header,
+    Period,
+    Positive,
     Probability,
     Rate,
     RateUnit,
@@ -72,16 +76,65 @@ class Sites(Section):
 
 
 class TopologyFile(Section):
+    """A topology from a `file`, or from the function that `graph` names."""
+
     kind: Literal["file"] = "file"
-    file: Path
-    format: Annotated[Literal["graphml", "gml", "json", "edges", "matrix"], AnyCase] | None = None
+    file: Path | None = None
+    graph: str | None = None
+    format: (
+        Annotated[Literal["graphml", "gexf", "gml", "json", "edges", "adjlist", "matrix"], AnyCase] | None
+    ) = None
+    header: Header | None = None
+    missing: Annotated[float, Field(strict=True)] | None = None
     latency_unit: TimeUnit | None = None
     bandwidth_unit: RateUnit | None = None
     round_trip: bool = False
 
+    @model_validator(mode="after")
+    def _file_or_graph(self) -> Self:
+        if self.graph is None and self.file is None:
+            raise BadSetting("file", "this is missing.")
+        if self.graph is not None and ":" not in self.graph:
+            raise BadSetting("graph", "name a function that returns a networkx.Graph, such as mine:load.")
+        for key in ("file", "format", "header", "missing") if self.graph else ():
+            if getattr(self, key) is not None:
+                raise BadSetting(key, "this does not go with `graph`. Remove one of them.")
+        return self
+
 
 Topology = Mesh | Star | Ring | Hubs | Grid | Sparse | SmallWorld | ScaleFree | Sites | TopologyFile
 TOPOLOGIES = Kinds("kind", Mesh, Star, Ring, Hubs, Grid, Sparse, SmallWorld, ScaleFree, Sites, TopologyFile)
+
+
+class Contacts(Section):
+    """When links are up: at random, with the mean times `up` and `down`, or as a `trace` says."""
+
+    up: Period | None = None
+    down: Period | None = None
+    trace: Path | None = None
+    header: Header | None = None
+    hold: Period | None = None
+    time_unit: TimeUnit | None = None
+    speed: Positive | None = None
+    names: dict[str, Whole] | None = None
+
+    @model_validator(mode="after")
+    def _random_or_trace(self) -> Self:
+        if self.trace is None and (self.up is None or self.down is None):
+            raise ValueError("give both means, as in {up: 20 s, down: 200 s}, or a file: {trace: x.csv}.")
+        for key in ("up", "down") if self.trace else ("header", "hold", "time_unit", "speed", "names"):
+            if getattr(self, key) is not None:
+                raise BadSetting(key, f"this is not for {'a trace' if self.trace else 'random contacts'}.")
+        return self
+
+
+class RateTrace(Section):
+    """A rate that changes over time, as a file says."""
+
+    trace: Path
+    header: Header | None = None
+    time_unit: TimeUnit | None = None
+    rate_unit: RateUnit | None = None
 
 
 class NodeSettings(Section):

@@ -99,6 +99,14 @@ def test_messages_take_the_least_latency_over_nodes_without_agents(triangle):
     assert run.nodes.set_index("name")["bytes"]["Bern"] == run.summary["bytes_total"]
 
 
+def test_a_measured_pair_takes_a_detour_only_while_its_link_is_down(tmp_path):
+    (tmp_path / "pings.csv").write_text(",x,y,z\nx,0,90,20\ny,90,0,30\nz,20,30,0\n")
+    changes = {"network.topology.file": str(tmp_path / "pings.csv"), "network.placement": ["x", "y"]}
+    assert first_delay(small.run(changes, agents=2)) == 0.09
+    changes["faults"] = [{"at": 0, "link_down": [["x", "y"]]}]
+    assert first_delay(small.run(changes, agents=2)) == 0.05
+
+
 def test_a_files_node_forwards_when_its_agent_is_dead(triangle):
     changes = {"network.placement": ["Oslo", "Rome", "Bern"], "faults": [{"at": 0, "crash": [2]}]}
     assert first_delay(small.run(triangle | changes)) == 0.03

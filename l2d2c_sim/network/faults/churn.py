@@ -1,9 +1,8 @@
 """A churn trace as changes: its names become agents, which join, crash and restart."""
 
 from l2d2c_sim.core.errors import BadSetting, suggest
-from l2d2c_sim.core.time import MILLISECOND
 from l2d2c_sim.network.faults.schedule import CHURN, Change
-from l2d2c_sim.network.topology.readers.trace import read_trace
+from l2d2c_sim.network.topology.readers.traces import read_churn
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.schema import Scenario
 
@@ -13,21 +12,20 @@ def replay_trace(scenario: Scenario) -> tuple[list[Change], list[str]]:
     churn = scenario.churn
     if churn is None or churn.trace is None:
         return [], []
-    rows = read_trace(churn.trace, churn.time_unit or MILLISECOND)
+    rows, read = read_churn(churn)
     names = list(dict.fromkeys(row.name for row in rows))
-    agents = _agents_of(names, churn.names or {}, scenario)
+    agents = agents_named("churn.names", names, churn.names or {}, scenario)
     changes, seen = [], set()
     for row in rows:
         if row.name not in agents:
             continue
-        time = round(row.time / churn.speed) if churn.speed else row.time
         verb = "crash" if not row.added else "restart" if row.name in seen else "join"
         seen.add(row.name)
-        if verb != "join" or time:  # who is there at time 0 is a founder
-            changes.append(Change(time, verb, CHURN, row.added, [agents[row.name]], amnesia=churn.amnesia))
-    notes = [f"The trace has {len(rows):,} rows and {len(names):,} names."]
-    if churn.time_unit is None:
-        notes.append("Times that state no unit were taken as milliseconds; `churn.time_unit` changes that.")
+        if verb != "join" or row.time:  # who is there at time 0 is a founder
+            changes.append(
+                Change(row.time, verb, CHURN, row.added, [agents[row.name]], amnesia=churn.amnesia)
+            )
+    notes = [f"The trace has {len(rows):,} rows and {len(names):,} names.", *read]
     if surplus := len(names) - len(agents):
         notes.append(
             f"{surplus:,} of the trace's names are surplus to the agents, and their rows are ignored."
@@ -37,12 +35,13 @@ def replay_trace(scenario: Scenario) -> tuple[list[Change], list[str]]:
     return changes, notes
 
 
-def _agents_of(names: list[str], mapped: dict[str, int], scenario: Scenario) -> dict[str, int]:
-    check_agents("churn.names", mapped.values(), scenario)
+def agents_named(key: str, names: list[str], mapped: dict[str, int], scenario: Scenario) -> dict[str, int]:
+    """A trace's names take the free agent ids in order, unless the setting at `key` has `mapped` them."""
+    check_agents(key, mapped.values(), scenario)
     for name in sorted(mapped.keys() - set(names)):
-        raise BadSetting(f"churn.names.{name}", f"the trace has no such name. {suggest(name, names)}")
+        raise BadSetting(f"{key}.{name}", f"the trace has no such name. {suggest(name, names)}")
     taken = set(mapped.values())
     if len(taken) < len(mapped):
-        raise BadSetting("churn.names", "two names have the same agent. Give each its own.")
+        raise BadSetting(key, "two names have the same agent. Give each its own.")
     free = (agent for agent in range(scenario.agents.count) if agent not in taken)
     return mapped | dict(zip((name for name in names if name not in mapped), free, strict=False))

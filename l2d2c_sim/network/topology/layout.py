@@ -31,6 +31,8 @@ class Layout:
     positions: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     uplinks: Mapping[int, int] = field(default_factory=dict)  # a file's limits for the agents on a node
     downlinks: Mapping[int, int] = field(default_factory=dict)
+    packet_losses: Mapping[int, float] = field(default_factory=dict)  # at a node where a path starts or ends
+    end_to_end: bool = False  # a link is the measured path between its nodes, so no detour beats it
     notes: Sequence[str] = ()
 
     @cached_property

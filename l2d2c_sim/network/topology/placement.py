@@ -12,13 +12,7 @@ from l2d2c_sim.scenario.network import TopologyFile
 
 
 def place(file: TopologyFile, placement: list[str] | str, agents: int, link: LinkSpec, seed: int) -> Layout:
-    read = read_graph(
-        file.file,
-        format=file.format,
-        latency_unit=file.latency_unit,
-        bandwidth_unit=file.bandwidth_unit,
-        round_trip=file.round_trip,
-    )
+    read = read_graph(file)
     graph = read.graph
     links = [{target: link._replace(**stated) for target, stated in graph[node].items()} for node in graph]
     layout = Layout(
@@ -32,6 +26,8 @@ def place(file: TopologyFile, placement: list[str] | str, agents: int, link: Lin
         positions=nx.get_node_attributes(graph, "position"),
         uplinks=nx.get_node_attributes(graph, "uplink"),
         downlinks=nx.get_node_attributes(graph, "downlink"),
+        packet_losses=nx.get_node_attributes(graph, "packet_loss"),
+        end_to_end=read.end_to_end,
     )
     if isinstance(placement, list):
         homes = _named(layout, placement, agents)

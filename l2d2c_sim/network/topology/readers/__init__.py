@@ -1,1 +1,1 @@
-"""Readers of the topology files and churn traces that users bring."""
+"""Readers of the topology files and traces that users bring."""

@@ -7,6 +7,7 @@ import html
 import re
 from collections.abc import Iterator
 
+from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.network.topology.readers.listing import (
     MAX_NODES,
     MAX_RECORDS,
@@ -18,12 +19,17 @@ from l2d2c_sim.network.topology.readers.listing import (
     check_depth,
     quote,
 )
-from l2d2c_sim.network.topology.readers.numbers import looks_numeric
+from l2d2c_sim.network.topology.readers.quantities import bare_number, looks_numeric
 
 _TOKEN = re.compile(r'"[^"]*"|#.*|[^\s\[\]"]+|[\[\]"\n]')
 _KEY = re.compile(r"[^\W\d][\w.-]*")
 _ENTITY = re.compile(r"&#?\w{1,10};")
 _MAY_BE_UNQUOTED = ("id", "label", "source", "target")
+_SHADOW_NODE_KEYS = ("host_bandwidth_up", "host_bandwidth_down", "bandwidth_up", "bandwidth_down")
+
+
+class _Quoted(str):
+    """A value that stood in quotation marks."""
 
 
 class _Block(dict[str, list[object]]):
@@ -55,13 +61,23 @@ def read_gml(text: str) -> Listing:
         raise Unreadable(None, f"the file has {len(graphs)} 'graph [ ... ]' blocks. It needs exactly one.")
     graph = graphs[0]
     listing = Listing("GML", directed=graph.get("directed") == ["1"])
-    listing.multigraph = graph.get("multigraph") == ["1"]
     for node in graph.blocks("node"):
         listing.nodes.append(Node(node.take_name("id"), node.attributes(), node.line))
     for edge in graph.blocks("edge"):
         source, target = edge.take_name("source"), edge.take_name("target")
-        listing.links.append(Link(source, target, edge.attributes(), edge.line))
+        listing.links.append(Link(source, target, edge.attributes(), edge.line, not listing.directed))
+    listing.shadow_units = _shadow_units(listing)
     return listing
+
+
+def _shadow_units(listing: Listing) -> dict[str, int]:
+    """Shadow writes quantities as text, and reads one without a unit in seconds or bits."""
+    stated = [node.attributes.get(key) for node in listing.nodes for key in _SHADOW_NODE_KEYS]
+    if not any(isinstance(value, _Quoted) for value in stated):
+        return {}
+    latencies = (link.attributes.get("latency") for link in listing.links)
+    in_seconds = any(isinstance(value, _Quoted) and bare_number(value.strip()) for value in latencies)
+    return {"uplink": 1, "downlink": 1} | ({"latency": SECOND} if in_seconds else {})
 
 
 def _tokens(text: str) -> Iterator[tuple[str, int]]:
@@ -93,7 +109,7 @@ def _parse(text: str) -> _Block:
             values.append(block)
             open_blocks.append(block)
         elif value.startswith('"'):
-            values.append(_ENTITY.sub(lambda entity: html.unescape(entity[0]), value[1:-1]))
+            values.append(_Quoted(_ENTITY.sub(lambda entity: html.unescape(entity[0]), value[1:-1])))
         elif looks_numeric(value) or (key in _MAY_BE_UNQUOTED and value != "]"):
             values.append(value)
         else:

@@ -1,5 +1,7 @@
 """What every reader shares: the records that a file lists, the limits, and the way to refuse."""
 
+import gzip
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -7,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.files import read_text
 
 MAX_BYTES = 64_000_000
 MAX_NODES = 100_000
@@ -25,24 +28,45 @@ class Unreadable(Exception):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     try:
         yield
     except Unreadable as error:
         raise BadInput(f"{path}{f', {error.place}' if error.place else ''}: {error}") from None
 
 
+def text_of(path: Path) -> str:
+    """A file's text, unpacked if its name ends in .gz."""
+    if path.suffix.lower() != ".gz" or not path.is_file():
+        return read_text(path, MAX_BYTES)
+    try:
+        with gzip.open(path, "rt", encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_BYTES + 1)
+    except UnicodeDecodeError:
+        raise Unreadable(None, "what it holds is not UTF-8 text. Pack one file, saved as UTF-8.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise Unreadable(None, f"it cannot be unpacked with gzip ({error}).") from None
+    if len(text) > MAX_BYTES:
+        raise Unreadable(None, f"unpacked, it is over the limit of {MAX_BYTES:,} bytes. Use a part of it.")
+    return text
+
+
 class Node(NamedTuple):
+    """A node as its file states it."""
+
     name: str
     attributes: dict[str, object]
     place: Place
 
 
 class Link(NamedTuple):
+    """A link as its file states it."""
+
     source: str
     target: str
     attributes: dict[str, object]
     place: Place
+    undirected: bool = False  # then b-a is parallel to a-b, and not its way back
 
 
 @dataclass
@@ -55,7 +79,8 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     caption: str = ""  # titles and comments above a table, which may mention a unit
     directed: bool = False
-    multigraph: bool = False  # if undirected too, b-a is parallel to a-b, and not its way back
+    end_to_end: bool = False  # a link stands for the whole path between its nodes
+    shadow_units: dict[str, int] = field(default_factory=dict)  # of bare numbers, by quantity
 
 
 def check_count(count: int, limit: int, things: str) -> None:

@@ -34,7 +34,6 @@ def read_node_link(text: str) -> Listing:
         raise Unreadable(None, f"node-link JSON has 'nodes', and either 'edges' or 'links': {_SHAPE}")
     nodes, links = _objects(document, "nodes", MAX_NODES), _objects(document, keys[0], MAX_RECORDS)
     listing = Listing("node-link JSON", directed=bool(document.get("directed")))
-    listing.multigraph = bool(document.get("multigraph"))
     if not any("id" in node for node in nodes):  # D3 refers to nodes by name or by position
         by_name = bool(links) and isinstance(links[0].get("source"), str)
         nodes = [node | {"id": node.get("name") if by_name else index} for index, node in enumerate(nodes)]
@@ -44,7 +43,7 @@ def read_node_link(text: str) -> Listing:
     for index, link in enumerate(links):
         place = f"{keys[0]}[{index}]"
         source, target = _take_name(link, "source", place), _take_name(link, "target", place)
-        listing.links.append(Link(source, target, link, place))
+        listing.links.append(Link(source, target, link, place, not listing.directed))
     return listing
 
 

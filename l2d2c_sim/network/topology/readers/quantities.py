@@ -1,12 +1,15 @@
-"""Numbers as files spell them: bare or with a unit, with a decimal point or a decimal comma."""
+"""Numbers as files spell them, and which column or attribute names mean what, in which unit."""
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
 
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.network.topology.readers.listing import Unreadable, quote
-from l2d2c_sim.scenario.units import MAX_DURATION, format_duration, parse_duration
+from l2d2c_sim.scenario.units import MAX_DURATION, format_duration, parse_duration, parse_rate
 
 _NUMBER = r"(?a:[-+]?(?:\d{1,30}(?:[.,]\d{0,30})?|[.,]\d{1,30})(?:[eE][-+]?\d{1,3})?)"
 _QUANTITY = re.compile(rf"({_NUMBER})\s*([^\d\s.,][^\d]{{0,20}})?")
@@ -14,6 +17,32 @@ _STARTS_AS_NUMBER = re.compile(r"[-+−]?(?:[.,]?\d|(?:nan|inf|infinity)$|#[A-Z/
 _THOUSANDS_OR_DECIMAL = re.compile(r"\+?[1-9]\d{0,2}([.,])\d{3}(?![\d.,eE])")
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+(?![\d.,])")
 _BLANKS = frozenset(["", "-", "--", "–", "—", "na", "n/a", "null", "none"])
+_PREFIX_WORD = re.compile(r"(?:([kmgt])(?:ilo|ega|iga|era)|([kmgt])[ie]b(i))(?=bit|byte)", re.IGNORECASE)
+
+KILOMETRES = dict.fromkeys(["km", "kilometres", "kilometers"], Decimal(1))
+KILOMETRES |= dict.fromkeys(["m", "metres", "meters"], Decimal("0.001"))
+KILOMETRES |= dict.fromkeys(["mi", "miles"], Decimal("1.609344"))
+LINK_QUANTITIES = ("latency", "rtt", "bandwidth", "loss", "packet_loss", "distance", "weight")
+
+# An underscore stands for any separator or none. The first match wins, so longer names come first.
+_STEMS = {
+    "rtt": "rtt|ping|round_trip_(?:time|latency|delay)?|latency_rtt|(?:latency|delay)_round_trip",
+    "latency": "latency|delay",
+    "uplink": "(?:host_)?bandwidth_up|uplink",
+    "downlink": "(?:host_)?bandwidth_down|downlink",
+    "bandwidth": "bandwidth|bw|capacity|data_rate|bit_rate",
+    "loss": "loss(?:_rate|_probability)?",
+    "packet_loss": "packet_loss(?:_rate|_probability)?",
+    "distance": "distance|dist|length",
+    "weight": "weight",
+}
+_FILLER = "(?:(?:link|edge|one_way|propagation|mean|average|avg|median|in)_)*"
+_PATTERNS = {
+    quantity: re.compile(
+        f"_{_FILLER}(?:{stem})_{_FILLER}(.*)".replace("_", r"[\s_.,(\[-]{0,3}"), re.IGNORECASE
+    )
+    for quantity, stem in _STEMS.items()
+}
 
 
 def is_blank(value: object) -> bool:
@@ -28,6 +57,12 @@ def looks_numeric(text: str) -> bool:
 
 def is_integer(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) <= 18
+
+
+def bare_number(text: str) -> Decimal | None:
+    """The number, of either sign, if the text is nothing else."""
+    match = _QUANTITY.fullmatch(text)
+    return Decimal(match[1].replace(",", ".")) if match and not match[2] else None
 
 
 def split_quantity(text: str) -> tuple[Decimal, str]:
@@ -52,6 +87,11 @@ def nanoseconds(text: str, bare_unit: int) -> int:
             f"{quote(text)} is over the limit of {format_duration(MAX_DURATION)}. Check its unit."
         )
     return duration
+
+
+def bits_a_second(text: str) -> int:
+    """A rate with a unit, whose prefix may be spelt out as Shadow allows: '800 kilobits'."""
+    return parse_rate(_PREFIX_WORD.sub(r"\1\2\3", text))
 
 
 def time_unit_named(word: str, longest: int = SECOND) -> int | None:
@@ -85,3 +125,37 @@ class DecimalMark:
 def _ambiguity(digits: str, mark: str) -> str:
     problem = f"'{digits}' is ambiguous: '{mark}' may group thousands or start decimals"
     return f"{problem}. Write {digits.replace(mark, '')} for the first, or add a 0 for the second."
+
+
+class Meaning(NamedTuple):
+    """What the name of a column or attribute says of its values."""
+
+    quantity: str
+    unit: Decimal | int | None  # in ns, bit/s, km or as a fraction; None if the name gives none
+
+
+@lru_cache(maxsize=1024)
+def meaning_of(name: str) -> Meaning | None:
+    """What a name such as 'latency_ms' or 'Bandwidth (Mbit/s)' means; None for 'latency_std' or 'colour'."""
+    if name.lower() == "linkspeedraw":  # Topology Zoo
+        return Meaning("bandwidth", 1)
+    for quantity, pattern in _PATTERNS.items():
+        if len(name) <= 80 and (match := pattern.fullmatch(name)):
+            suffix = match[1].strip(" )]")
+            unit = _unit(quantity, suffix)
+            # 'bandwidth_mb' is a bandwidth, but in bits or bytes: the user has to say.
+            if unit or not suffix or re.fullmatch("[kmgt]b(?:ps|[/_]s)?", suffix, re.IGNORECASE):
+                return Meaning(quantity, unit)
+    return None
+
+
+def _unit(quantity: str, suffix: str) -> Decimal | int | None:
+    if quantity in ("latency", "rtt"):
+        return time_unit_named(suffix)  # up to seconds: 'latency_min' is a minimum
+    if quantity == "distance":
+        return KILOMETRES.get(suffix.lower())
+    if quantity in ("loss", "packet_loss"):
+        return Decimal("0.01") if suffix.lower() in ("%", "pct", "percent") else None
+    with suppress(ValueError):
+        return parse_rate("1 " + re.sub("_(?:per_)?s$", "/s", suffix))
+    return None

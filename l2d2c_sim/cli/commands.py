@@ -52,11 +52,12 @@ def run(
     if out is not None:
         check_free(out, force)
 
-    from l2d2c_sim.cli.display import progress_bar, show_run, warn
+    from l2d2c_sim.cli.display import note, progress_bar, show_run, warn
     from l2d2c_sim.runs.api import make_runner
 
     name = Path(scenario).stem
     runner = make_runner(plan, name, workers, device.lower(), backend.lower(), speed)
+    note(plan.notes)
     warn(runner.warnings)
     folder = out or new_folder(name)
     with progress_bar(f"{name} ({label(plan.scenario.learner.kind)})", quiet) as progress:

@@ -3,14 +3,46 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO, cast
 
-from l2d2c_sim.core.wording import counted, learner_label, payload_name, readable_bytes, readable_seconds
+from l2d2c_sim.core.wording import (
+    counted,
+    learner_label,
+    payload_name,
+    printable,
+    readable_bytes,
+    readable_seconds,
+)
 
 # Without a terminal, as in a batch job's log, a line this often.
 _LOG_INTERVAL_S = 30
+
+
+class _PlainStream:
+    """Users' names and files are printed in many places, so they are made harmless in this one."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        return self.stream.write(printable(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+@contextmanager
+def plain_output() -> Iterator[None]:
+    out, err = (cast(TextIO, _PlainStream(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
+
+
+def note(notes: Iterable[str]) -> None:
+    for text in notes:
+        print(f"note: {text}", file=sys.stderr)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -28,11 +60,14 @@ def progress_bar(title: str, quiet: bool) -> Iterator[Callable[[float], None] | 
 
     label = TextColumn("{task.description}", markup=False)
     columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(compact=True), "left"
-    console = Console(stderr=True)
-    with Progress(
-        *columns, console=console, transient=True, refresh_per_second=4, speed_estimate_period=600
-    ) as bar:
-        task = bar.add_task(title, total=1.0)
+    console = Console(file=getattr(sys.stderr, "stream", sys.stderr))  # the bar itself does steer it
+    with (
+        Progress(
+            *columns, console=console, transient=True, refresh_per_second=4, speed_estimate_period=600
+        ) as bar,
+        plain_output(),
+    ):
+        task = bar.add_task(printable(title), total=1.0)
         yield lambda part: bar.update(task, completed=part)
 
 
@@ -55,9 +90,8 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
     rows = {"Learner": learner_label(summary)}
     if summary["device_reason"]:
         rows["Device"] = f"{summary['device']} ({summary['device_reason']})"
-    rows["Run"] = (
-        f"{summary['agents']:,} agents, {summary['iterations']:,} iterations, seed {summary['seed']}"
-    )
+    size = counted(summary["agents"], "agent"), counted(summary["iterations"], "iteration")
+    rows["Run"] = f"{', '.join(size)}, seed {summary['seed']}"
     how = "live" if summary["backend"] == "live" else "simulated"
     rows["Time"] = (
         f"{readable_seconds(summary['sim_time_s'])} {how} in {readable_seconds(summary['wall_time_s'])}"

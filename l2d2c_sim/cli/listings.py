@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from l2d2c_sim.core.time import seconds
-from l2d2c_sim.core.wording import learner_label, readable_bytes, readable_seconds
+from l2d2c_sim.core.wording import counted, learner_label, readable_bytes, readable_seconds
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.warnings import find_warnings, late_faults
 from l2d2c_sim.scenario.bundled import bundled
@@ -19,9 +19,9 @@ def describe(plan: Plan) -> str:
     scenario, layout = plan.scenario, plan.layout
     remarks = [
         f"Learner: {learner_label({'learner': label(scenario.learner.kind)})}.",
-        f"{scenario.agents.count:,} agents and {scenario.tasks.total:,} tasks, on {layout.nodes:,} nodes "
-        f"and {layout.link_count:,} links.",
-        f"{plan.iterations:,} iterations and about {plan.queries:,} IDQs in "
+        f"{counted(scenario.agents.count, 'agent')} and {counted(scenario.tasks.total, 'task')}, "
+        f"on {counted(layout.nodes, 'node')} and {counted(layout.link_count, 'link')}.",
+        f"{counted(plan.iterations, 'iteration')} and about {counted(plan.queries, 'IDQ')} in "
         f"{readable_seconds(seconds(plan.duration))} of simulated time.",
         f"A mask has {readable_bytes(plan.mask_bytes)}.",
         *plan.notes,

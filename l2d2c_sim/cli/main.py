@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from l2d2c_sim.cli.app import app, command_names
+from l2d2c_sim.cli.display import plain_output
 from l2d2c_sim.core.errors import BadInput, RunFailed
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -12,6 +13,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _OWN_OPTIONS = ("--help", "-h", "--version")
 
 
+@plain_output()
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(_spelt_out(sys.argv[1:] if arguments is None else arguments), prog_name="l2d2c-sim")
@@ -19,6 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _leave(f"error: {error}", BAD_INPUT)
     except (OSError, FloatingPointError, RunFailed) as error:
         _leave(f"failed: {error}", FAILED)
+    except MemoryError:
+        _leave("failed: the memory ran out. Free some, or use fewer agents, tasks or --workers.", FAILED)
     except KeyboardInterrupt:
         _interrupt()
     except SystemExit as leaving:

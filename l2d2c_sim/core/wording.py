@@ -1,8 +1,10 @@
 """Figures in words, the same on the terminal and in reports."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _STAND_INS = {
     "surrogate": "surrogate (drawn from a fit: not real learning)",
     "scripted": "scripted (follows a script: not real learning)",
@@ -25,6 +27,11 @@ def broken_expectations(verdicts: Iterable[Mapping[str, Any]]) -> str:
         f"broken: {verdict['name']}\n  expected: {verdict['expected']}\n  actual:   {verdict['actual']}"
         for verdict in verdicts
     )
+
+
+def printable(text: str) -> str:
+    """With each character that would steer a terminal spelt out. Line ends and tabs stay."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,7 @@
 """A run's saved masks, as policies that act in the real environment."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,16 +63,27 @@ def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskP
             learner, tasks, held = (json.loads(file.metadata()[key]) for key in ("learner", "tasks", "masks"))
             names = [name for name in file.keys() if name.startswith(f"task_{task}/")]  # noqa: SIM118
             tensors = {name.partition("/")[2]: file.get_tensor(name) for name in names}
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (SafetensorError, RecursionError, KeyError, TypeError, ValueError) as error:
         raise BadInput(f"{path}: this is not the masks file of a run ({error}).") from None
-    if learner["kind"] != "mask_ppo":
-        raise BadInput(f"{path}: the learner was {learner['kind']}. Only mask_ppo's masks are policies.")
-    if not tensors:
-        raise BadInput(f"{path}: there is no mask for task {task}. It has: {', '.join(held) or 'none'}.")
-    for named in tasks.get("envs", ()):
-        named["id"] = _beside(path.parent, named["id"])
-    weights = masked_weights(tensors, learner["backbone_seed"])
-    return MaskPolicy(weights, tasks, task, held[str(task)]["performance"], seed)
+    try:
+        if learner["kind"] != "mask_ppo":
+            raise BadInput(f"{path}: the learner was {learner['kind']}. Only mask_ppo's masks are policies.")
+        if not tensors:
+            raise BadInput(f"{path}: there is no mask for task {task}. It has: {', '.join(held) or 'none'}.")
+        if not all(np.isfinite(scores).all() for scores in tensors.values()):
+            raise ValueError("some scores are not finite")
+        if tasks["suite"] not in SUITES.sections:
+            raise ValueError(f"no suite is called {tasks['suite']}")
+        for named in tasks.get("envs", ()):
+            named["id"] = _beside(path.parent, named["id"])
+        weights = masked_weights(tensors, learner["backbone_seed"])
+        if any(layer.shape[1] != len(before) for before, layer in pairwise(weights)):
+            raise ValueError("its layers do not fit together")
+        return MaskPolicy(weights, tasks, task, float(held[str(task)]["performance"]), seed)
+    except BadInput:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise BadInput(f"{path}: this is damaged ({error}).") from None
 
 
 def _beside(folder: Path, reference: str) -> str:

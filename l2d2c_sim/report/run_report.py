@@ -5,7 +5,7 @@ from pathlib import Path
 from l2d2c_sim.report import headline
 from l2d2c_sim.report.curriculum import curriculum_figures
 from l2d2c_sim.report.learning import icr_figure, training_figure
-from l2d2c_sim.report.page import Page, Section, write_page
+from l2d2c_sim.report.page import Note, Page, Section, write_page
 from l2d2c_sim.report.timeline import timeline_figures
 from l2d2c_sim.report.topology import topology_figures
 from l2d2c_sim.report.traffic import sharing_figure, totals
@@ -20,6 +20,7 @@ def run_page(run: Run) -> Page:
     summary = run.summary
     sections = [
         Section("Warnings", headline.warnings(summary)),
+        Section("Input files", [Note(note) for note in summary["notes"]]),
         Section("Expectations", headline.expectations(summary)),
         Section("Learning", [icr_figure(run), training_figure(run)]),
         Section("Faults", headline.recovery(summary)),

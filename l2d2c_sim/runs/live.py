@@ -99,7 +99,7 @@ class LiveRunner(JournalRunner):
         drops, delay = replay.messages.drops.fired, replay.pace.worst_delay
         summary["faults"] = fault_figures(self._plan, observers.recovery, replay.fired, drops)
         summary["live"] |= {"speed": self._speed, "worst_delay_s": seconds(delay)}
-        summary["warnings"] += run_warnings(summary)
+        summary["warnings"] += run_warnings(self._plan, summary)
         if delay > self._plan.scenario.protocol.reply_window:
             summary["warnings"].append(
                 f"This machine held an event up by {readable_seconds(seconds(delay))} of scenario time, "

@@ -97,7 +97,7 @@ class Runner:
         summary["busiest_node"] = nodes["bytes"].index(summary["busiest_node_bytes"])
         fired, drops = simulation.faults.effective, simulation.hosts.transport.drops.fired
         summary["faults"] = fault_figures(plan, observers.recovery, fired, drops)
-        summary["warnings"] = [*self.warnings, *run_warnings(summary)]
+        summary["warnings"] = [*self.warnings, *run_warnings(plan, summary)]
         if simulation.liveness:
             summary["expectations"].append(simulation.liveness.verdict())
         if folder is not None:

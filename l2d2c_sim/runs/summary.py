@@ -6,6 +6,7 @@ from typing import Any
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.version import RUN_FORMAT, VERSION
 from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.metrics.recovery import Recovery
 from l2d2c_sim.scenario.plugins import label
@@ -57,13 +58,18 @@ def fault_figures(
     ]
 
 
-def run_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
+def run_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
     """What only the run could show."""
     for index, fault in enumerate(summary["faults"]):
         if not fault["fired"]:
             reason = "no message matched it" if fault["kind"] == "drop" else "it had nothing to change"
             reason = "the run ended before it" if fault["at_s"] > summary["sim_time_s"] else reason
             yield f"Fault {index} ({fault['kind']}) never fired: {reason}."
+    rows = [change.time for change in plan.schedule.changes if change.cause == CHURN]
+    if late := sum(seconds(time) > summary["sim_time_s"] for time in rows):
+        yield f"{late:,} of the churn trace's rows never fired: the run ended before them."
+    if summary["churn"] and not summary["churn"]["crashes"]:
+        yield "Churn never crashed an agent: the run ended before it did."
     messages = summary["messages"]
     unexplained = summary["queries"]["expired_requests"] - messages["MR"]["lost"] - messages["MTR"]["lost"]
     if unexplained > 0:

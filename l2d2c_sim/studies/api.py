@@ -60,7 +60,7 @@ def study(
         path = Path(out) if out is not None else latest_folder(name) if resume else new_folder(name)
         with locked(path):
             check_usable(path, resume)  # another process may have finished there meanwhile
-            folder = StudyFolder(path, design.manifest, design.cells, design.all_parts)
+            folder = StudyFolder(path, design.manifest, design.cells, design.all_parts, pool.code_now)
             for notice in *design.manifest.warnings, *folder.notices:
                 warn(notice)
             if begin:

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from l2d2c_sim.core.code import Checksums, code_that_ran
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.version import MODEL_VERSION, RUN_FORMAT, VERSION
 from l2d2c_sim.plan.plan import Plan, make_plan
@@ -50,6 +51,7 @@ class Receipt(Struct):
     starts_ns: list[int]  # when each agent was meant to begin
     iteration_ns: int
     checksums: dict[str, str]
+    code: Checksums = {}
 
 
 def code_of(plan: Plan) -> dict[str, Any]:
@@ -83,7 +85,13 @@ def run_cell(cell: Cell, folder: Path, threads: int, progress: Callable[[float],
     starts = [plan.start(agent) for agent in range(agents.count)]
     checksums = {name: checksum(folder / name) for name in files_in(folder)}
     receipt = Receipt(
-        cell.key, json.loads(cell.settings), cell.inputs, starts, agents.iteration_time, checksums
+        cell.key,
+        json.loads(cell.settings),
+        cell.inputs,
+        starts,
+        agents.iteration_time,
+        checksums,
+        code_that_ran(),
     )
     (folder / RECEIPT).write_bytes(msgspec.json.encode(receipt))
 

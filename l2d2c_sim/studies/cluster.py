@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from l2d2c_sim.core.code import Checksums, code_now
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.studies.cell import Cell, engine_of, files_in, write_files
 from l2d2c_sim.studies.local import Endings
@@ -47,6 +48,13 @@ class ClusterPool:
             raise self._lost from None
         except ImportError as error:
             raise RunFailed(f"{error}. Install l2d2c-sim on the scheduler and on every worker.") from None
+
+    def code_now(self, names: list[str]) -> Checksums:
+        """Asked of a worker, whose code is what would run."""
+        try:
+            return self._client.submit(code_now, names, pure=False).result()
+        except (CancelledError, OSError):
+            raise self._lost from None
 
     def run(
         self, cells: Sequence[Cell], draft: Callable[[Cell], Path], progress: Callable[[Cell, float], None]

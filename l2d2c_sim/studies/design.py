@@ -101,6 +101,7 @@ class Design:
             raise part.error(error.key, error.problem) from None
         except BadInput as error:
             raise BadInput(f"{error} This is in the runs of '{point.label}'.") from None
+        self._warnings |= dict.fromkeys(f"In '{part.name}': {note}" for note in plan.notes)
         if window and window[0] >= seconds(plan.duration):
             self._warnings[
                 f"In '{part.name}', metrics.window starts when some runs are planned to be over."

@@ -40,7 +40,7 @@ def run_waiting(
     try:
         with closing(pool.run(cells, folder.draft, advance)) as endings:
             for cell, problem in endings:
-                if problem is None:
+                if (problem := problem or folder.other_code(cell)) is None:
                     folder.accept(cell)
                 elif isinstance(pool, LocalPool) and any(words in problem for words in _NO_ROOM):
                     raise OSError(problem)

@@ -4,10 +4,11 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 
+from l2d2c_sim.core.code import UNKNOWN, Checksums, changed
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.results.store.folder import LOCK, holds_anything
 from l2d2c_sim.studies.cell import KEY_LENGTH, Cell, damaged_file, files_in, read_receipt
@@ -17,6 +18,7 @@ from l2d2c_sim.studies.manifest import MANIFEST, DamagedManifest, Manifest, read
 RUNS = "runs"
 _UNFINISHED = ".unfinished"
 _DAMAGED = "damaged"
+_OUTDATED = "outdated"
 
 
 def run_folder(study: Path, name: str) -> Path:
@@ -45,15 +47,23 @@ class StudyFolder:
     """Use it under the folder's lock. A run is written aside, and renamed into runs/ when it is whole."""
 
     def __init__(
-        self, path: Path, manifest: Manifest, cells: Mapping[str, Cell], all_parts: list[str]
+        self,
+        path: Path,
+        manifest: Manifest,
+        cells: Mapping[str, Cell],
+        all_parts: list[str],
+        code_now: Callable[[list[str]], Checksums],
     ) -> None:
         self.path, self._manifest, self._cells = path, manifest, cells
         self.notices: list[str] = []
         self._runs = path / RUNS
+        self._code_now = code_now
+        self._code: Checksums = {}  # of every run in the tables
         earlier = self._earlier_manifest()
         present = {run.name[-KEY_LENGTH:]: run.name for run in sorted(self._runs.glob("*-*"))}
         self._names = {key: present.get(key) or f"{cell.name}-{key}" for key, cell in cells.items()}
         self.waiting = [cell for key, cell in cells.items() if key not in present or not self._is_whole(key)]
+        self._renew_outdated()
         if earlier is not None:
             self._explain_changes(earlier)
         for part in manifest.parts:
@@ -68,6 +78,15 @@ class StudyFolder:
     def draft(self, cell: Cell) -> Path:
         """Named for this process too, in case a worker of a killed one is still at its last write."""
         return self.path.absolute() / _UNFINISHED / f"{cell.key}-{os.getpid()}"
+
+    def other_code(self, cell: Cell) -> str | None:
+        """Why a new run does not belong with the others, if its code was edited while the study ran."""
+        receipt = read_receipt(self.draft(cell))
+        ran = {name: value for name, value in receipt.code.items() if value != UNKNOWN} if receipt else {}
+        if names := changed(ran, ran | self._code):
+            return f"{_some(names)} changed while the study ran. Go on with --resume."
+        self._code |= ran
+        return None
 
     def accept(self, cell: Cell) -> None:
         draft = self.draft(cell)
@@ -84,6 +103,31 @@ class StudyFolder:
     def tidy(self) -> None:
         shutil.rmtree(self.path / _UNFINISHED, ignore_errors=True)
 
+    def _outdated(self, runs: Iterable[str]) -> dict[str, list[str]]:
+        """Those runs whose code has changed since, each with the modules that did."""
+        found = {}
+        for run in runs:
+            ran = receipt.code if (receipt := read_receipt(run_folder(self.path, run))) else {}
+            if unseen := [name for name in ran if name not in self._code]:
+                self._code |= self._code_now(unseen)
+            if names := changed(ran, self._code):
+                found[run] = names
+        return found
+
+    def _renew_outdated(self) -> None:
+        waiting = {cell.key for cell in self.waiting}
+        finished = {self._names[key]: cell for key, cell in self._cells.items() if key not in waiting}
+        outdated = self._outdated(finished)
+        for run in outdated:
+            self._set_aside(self._runs / run, _OUTDATED)
+            self.waiting.append(finished[run])
+        if outdated:
+            self.notices.append(
+                f"{len(outdated):,} of the finished runs start again, because of a change in the code of "
+                f"{_some(name for names in outdated.values() for name in names)}. "
+                f"They are now in {self.path / _OUTDATED}."
+            )
+
     def _earlier_manifest(self) -> Manifest | None:
         try:
             return read_manifest(self.path) if (self.path / MANIFEST).exists() else None
@@ -98,6 +142,13 @@ class StudyFolder:
         """So that a study which is run part by part ends in one report."""
         manifest, chosen = self._manifest, {part.name for part in self._manifest.parts}
         others = [part for part in earlier.parts if part.name in all_parts and part.name not in chosen]
+        for part in list(others):
+            runs = (run for group in part.groups for run in group.runs.values())
+            if earlier.version != manifest.version or self._outdated(runs):
+                others.remove(part)
+                self.notices.append(
+                    f"The tables leave out {part.name}, whose code has changed. Run that part again."
+                )
         if earlier.overrides == manifest.overrides:
             manifest.parts = sorted([*manifest.parts, *others], key=lambda part: all_parts.index(part.name))
             names = {name for part in others for group in part.groups for name in group.runs.values()}
@@ -117,9 +168,9 @@ class StudyFolder:
             )
         return name is None
 
-    def _set_aside(self, path: Path) -> Path:
-        (self.path / _DAMAGED).mkdir(exist_ok=True)
-        places = (self.path / _DAMAGED / f"{number}-{path.name}" for number in count(1))
+    def _set_aside(self, path: Path, why: str = _DAMAGED) -> Path:
+        (self.path / why).mkdir(exist_ok=True)
+        places = (self.path / why / f"{number}-{path.name}" for number in count(1))
         return path.rename(next(place for place in places if not place.exists()))
 
     def _explain_changes(self, earlier: Manifest) -> None:
@@ -135,9 +186,13 @@ class StudyFolder:
         if outdated:
             self.notices.append(
                 f"{len(outdated):,} of the finished runs no longer match, because of a change in "
-                f"{', '.join(sorted(changes)[:8])}. They stay in {self._runs}, and new runs take their place "
+                f"{_some(changes)}. They stay in {self._runs}, and new runs take their place "
                 "in the tables."
             )
+
+
+def _some(names: Iterable[str]) -> str:
+    return ", ".join(sorted(set(names))[:8])
 
 
 def _places(manifest: Manifest) -> Iterator[tuple[tuple[str, str, int], str]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from l2d2c_sim.core.code import Checksums, code_now
 from l2d2c_sim.runs.runner import count_workers
 from l2d2c_sim.studies.cell import Cell, engine_of
 from l2d2c_sim.studies.worker import Worker
@@ -21,6 +22,9 @@ class LocalPool:
 
     def engine_of(self, cell: Cell) -> dict[str, Any]:
         return engine_of(cell)
+
+    def code_now(self, names: list[str]) -> Checksums:
+        return code_now(names)
 
     def run(
         self, cells: Sequence[Cell], draft: Callable[[Cell], Path], progress: Callable[[Cell, float], None]

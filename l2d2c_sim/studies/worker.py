@@ -22,7 +22,10 @@ from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.studies.cell import Cell, run_cell
 
 # Ctrl-C reaches the whole process group, and is for the parent to answer.
-_START = f"import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); import {__name__} as w; w.serve()"
+_START = (
+    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    f"import l2d2c_sim.core.code, {__name__} as worker; worker.serve()"
+)
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")
 _PROGRESS_INTERVAL_S = 0.25
 

@@ -3,6 +3,7 @@
 Pytest loads this wherever the package is installed, so the simulator is imported only when a test needs it.
 """
 
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir
@@ -13,7 +14,7 @@ import pytest
 
 import l2d2c_sim
 from l2d2c_sim.core.errors import BadInput, ExpectationWarning
-from l2d2c_sim.core.wording import broken_expectations, learner_label
+from l2d2c_sim.core.wording import broken_expectations, learner_label, printable
 
 if TYPE_CHECKING:
     from l2d2c_sim.results.store.run import Run
@@ -26,9 +27,26 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.name.startswith("test_") and file_path.suffix.lower() in (".yaml", ".yml"):
+    if (
+        file_path.name.startswith("test_")
+        and file_path.suffix.lower() in (".yaml", ".yml")
+        and _is_scenario(file_path)
+    ):
         return ScenarioFile.from_parent(parent, path=file_path)
     return None
+
+
+def _is_scenario(path: Path) -> bool:
+    """Other projects have such files too. Ours have a scenario's key at the top, even if they are broken."""
+    from l2d2c_sim.scenario.documents import read_document
+    from l2d2c_sim.scenario.schema import Scenario
+
+    try:
+        keys = set(read_document(path)[0])
+    except BadInput:
+        text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+        keys = set(re.findall(r"^(\w+) *:", text, re.MULTILINE))
+    return not keys.isdisjoint({*Scenario.model_fields, "extends"})
 
 
 @pytest.fixture
@@ -59,7 +77,7 @@ class ScenarioTest(pytest.Item):
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, BadInput):
-            return f"error: {excinfo.value}"
+            return printable(f"error: {excinfo.value}")
         excinfo.traceback = excinfo.traceback.cut(path=__file__)
         return super().repr_failure(excinfo, style or "short")
 
@@ -73,5 +91,5 @@ def _run_or_fail(scenario: Any, overrides: Mapping[str, Any] | None, **options: 
     if run.broken:
         remarks = [f"warning: {warning}" for warning in run.summary["warnings"]]
         lines = [broken_expectations(run.broken), *remarks, f"learner: {learner_label(run.summary)}"]
-        pytest.fail("\n".join(lines), pytrace=False)
+        pytest.fail(printable("\n".join(lines)), pytrace=False)
     return run

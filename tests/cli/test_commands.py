@@ -123,3 +123,22 @@ def test_heavy_libraries_are_imported_only_where_they_are_used(tmp_path, line, u
     imported = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
     assert "typer" in imported
     assert not imported & set(unwanted.split())
+
+
+def test_a_run_shows_what_it_assumed_and_the_churn_that_never_fired(cli, tmp_path):
+    (tmp_path / "net.csv").write_text("source,target,latency\na,b,3\nc,d,4\n")
+    _, _, err = cli("s.yaml --out out --set network.topology.file=net.csv churn.up=9000h churn.down=1s")
+    for text in err, *((tmp_path / "out" / name).read_text() for name in ("summary.json", "report.html")):
+        assert all(words in text for words in ("assumed to be ms", "2 of the 4 nodes", "Churn never"))
+
+
+@pytest.mark.parametrize("line", [["s.yaml", "--out", "a\x1b[2J"], ["a\x1b[2J"], ["s.yaml", "--a\x1b[2J"]])
+def test_a_name_cannot_steer_the_terminal(cli, line):
+    printed = "".join(cli(line)[1:])
+    assert ("\x1b" in printed, "a\\x1b[2J" in printed) == (False, True)
+
+
+def test_one_agent_is_not_plural(cli):
+    alone = "s.yaml --set agents.count=1 agents.per_agent=null"
+    assert "1 agent and" in cli(f"check {alone}")[1]
+    assert "1 agent," in cli(alone)[1]

@@ -5,9 +5,11 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
+import small
 from agents import eventually
 
 import l2d2c_sim as l2
@@ -20,6 +22,18 @@ STUDY = {
     "scenario": {"extends": "explore", "network": {"topology": "ring.csv"}},
     "arms": {"a": {}, "b": {"network.loss": 0.2}},
 }
+STEADY = """
+from l2d2c_sim.plugins import CustomLearner, Outcome
+
+class Steady(CustomLearner):
+    def train(self, jobs):
+        from level import LEVEL
+        return [Outcome(payload=LEVEL, performance=LEVEL, state=None) for job in jobs]
+    def evaluate(self, payload, task, episodes, seed): return payload
+    def encode(self, payload, encoding): return bytes(8)
+    def decode(self, data, encoding): return 0.0
+    def size(self, encoding): return 8
+"""
 SEEDS = list(range(20))
 
 
@@ -50,7 +64,7 @@ def resume(whole, tmp_path):
             workers=1,
             **options,
         )
-        return waiting[0], " ".join(told)
+        return waiting[0], " ".join(text for text in told if not text.startswith("In '"))
 
     return resume
 
@@ -111,6 +125,48 @@ def test_another_version_reuses_nothing(resume, monkeypatch):
     monkeypatch.setattr("l2d2c_sim.studies.cell.VERSION", "0.0.1")
     runs, told = resume(seeds=[0])
     assert (runs, "a change in version" in told) == (2, True)
+
+
+@pytest.fixture
+def own_code(tmp_path, monkeypatch):
+    """A study on a copy of the simulator, whose learner imports its performance from a module."""
+    shutil.copytree(Path(l2.__file__).parent, tmp_path / "l2d2c_sim")
+    (tmp_path / "level.py").write_text("LEVEL = 0.5\n")
+    (tmp_path / "unused.py").write_text("")
+    (tmp_path / "steady.py").write_text(STEADY)
+    part = {"scenario": small.settings() | {"learner": {"kind": "steady:Steady"}}}
+    (tmp_path / "study.yaml").write_text(to_yaml({"parts": {"a": part, "b": part | {"seeds": [2]}}}))
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def resume(*parts):
+        told = []
+        done = l2.study(
+            tmp_path / "study.yaml",
+            out=tmp_path / "out",
+            parts=parts,
+            resume=True,
+            workers=1,
+            warn=told.append,
+        )
+        return done.results["final_icr"].tolist(), " ".join(told)
+
+    return resume
+
+
+@pytest.mark.slow
+def test_a_run_is_reused_only_while_all_the_code_that_it_ran_is_unchanged(own_code, tmp_path):
+    assert own_code() == ([0.5, 0.5], "")
+    before = finished(tmp_path / "out")
+    (tmp_path / "unused.py").write_text("EDITED = True")
+    assert (own_code(), finished(tmp_path / "out")) == (([0.5, 0.5], ""), before)
+    (tmp_path / "level.py").write_text("LEVEL = 0.25\n")
+    results, told = own_code("a")
+    assert (results, "the code of level." in told, "leave out b" in told) == ([0.25], True, True)
+    with (tmp_path / "l2d2c_sim" / "sim" / "simulation.py").open("a") as source:
+        source.write("EDITED = True\n")
+    results, told = own_code()
+    assert (results, "l2d2c_sim.sim.simulation" in told) == ([0.25, 0.25], True)
+    assert len(list((tmp_path / "out" / "outdated").iterdir())) == 3
 
 
 def test_a_torn_file_is_named_and_set_aside(resume, tmp_path):

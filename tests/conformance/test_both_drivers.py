@@ -15,10 +15,19 @@ BASE = {
 }
 
 
-@pytest.fixture(params=[{}, {"backend": "live", "speed": 25}], ids=["sim", "live"])
+@pytest.fixture(params=["sim", pytest.param("live", marks=pytest.mark.slow)])
 def run(request, simulate):
     """Agent 0 starts once agents 1 and 2 hold 0.9 and 0.85. It asks at 14, 24 and 34 s."""
-    return lambda changes=None: simulate(BASE, changes, **request.param)
+
+    def live(changes=None):
+        """As fast as this machine can go without holding any event up for longer than the margins allow."""
+        for speed in 25, 8, 2.5:
+            result = simulate(BASE, changes, backend="live", speed=speed)
+            if result.summary["live"]["worst_delay_s"] < 1:
+                return result
+        pytest.skip("this machine holds events up for over 0.4 s")
+
+    return live if request.param == "live" else lambda changes=None: simulate(BASE, changes)
 
 
 def story(result, *kinds):

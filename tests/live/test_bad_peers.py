@@ -103,7 +103,7 @@ def test_a_flood_of_requests_from_a_client_that_never_reads(peer, refused):
     connection.sendall(frame(MR(0, 0)))
     peer.answer()
     with suppress(ConnectionError):
-        connection.sendall(frame(MR(0, 0)) * 5000)
+        connection.sendall(frame(MR(0, 0)) * 100_000)
     refused("mask_rate", 1000)
     refused("rate")
     refused("stalled")

@@ -18,7 +18,7 @@ import l2d2c_sim as l2
 from l2d2c_sim.core.masks import Handle, Mask
 from l2d2c_sim.core.records import Trained
 from l2d2c_sim.learners.choice import make_learner
-from l2d2c_sim.live.journal import JOURNAL, Began, Learned, Located, Noted, Took
+from l2d2c_sim.live.journal import JOURNAL, Began, Learned, Located, Noted, Took, read_journal
 from l2d2c_sim.live.store import Store
 from l2d2c_sim.peers.agent import Memory
 from l2d2c_sim.scenario.documents import to_yaml
@@ -55,14 +55,16 @@ def test_no_agent_outlives_its_launcher(tmp_path, number):
 
 def test_an_agent_that_is_killed_while_saving_comes_back_with_every_mask(tmp_path):
     settings = {
-        "curriculum": {"order": "sequential", "slots": 10_000, "steps_per_slot": 1280},
+        "curriculum": {"order": "sequential", "slots": 1_000_000, "steps_per_slot": 1280},
     }
     (tmp_path / "s.yaml").write_text(to_yaml(small.settings(1) | settings | {"tasks": {"count": 50}}))
     held, pauses = set(), random.Random(0)
     for life in range(4):
         with AgentProcess(tmp_path, 0, "--unpaced") as agent:  # unpaced and scripted, it does little but save
             eventually(lambda life=life: agent.port and len(agent.entries(Began)) > life)
-            time.sleep(0.02 + pauses.random() / 20)
+            learned = len(agent.entries(Learned))
+            eventually(lambda before=learned: len(agent.entries(Learned)) > before)
+            time.sleep(pauses.random() / 20)
         assert set(agent.entries(Began)[-1].held) == held
         assert "warning" not in agent.said
         held = {entry.task for entry in agent.entries(Learned)}
@@ -92,10 +94,12 @@ def test_a_journal_cut_at_any_byte_gives_the_masks_that_were_committed(tmp_path)
 def test_two_agents_join_share_linger_say_goodbye_and_are_merged(cli, tmp_path):
     settings = small.settings(2, iterations=20)
     settings["agents"]["iteration_time"] = "100 ms"
+    settings["agents"]["per_agent"][0]["iteration_time"] = "1 h"  # only unpaced can it finish
     (tmp_path / "s.yaml").write_text(
         to_yaml(settings | {"protocol": {"queries_per_slot": 1, "reply_window": "20 ms"}})
     )
     with AgentProcess(tmp_path, 0, "--linger", "forever", "--unpaced") as first:
+        eventually(lambda: "has finished" in first.said)
         (tmp_path / "peers").write_text(f"0 127.0.0.1:{first.port}")
         with socket.create_server(("127.0.0.1", 0)) as spare:
             port = spare.getsockname()[1]
@@ -104,7 +108,7 @@ def test_two_agents_join_share_linger_say_goodbye_and_are_merged(cli, tmp_path):
         with AgentProcess(
             tmp_path, 1, *options, "--listen", f"127.0.0.1:{port}", "--advertise", f"localhost:{port}"
         ) as second:
-            eventually(lambda: "has finished" in second.said)
+            eventually(lambda: "has finished" in second.said and second.entries(Took))
             first.process.terminate()
             assert first.process.wait() == 0
             eventually(lambda: any(entry.note.detail == "goodbye" for entry in second.entries(Noted)))
@@ -114,8 +118,8 @@ def test_two_agents_join_share_linger_say_goodbye_and_are_merged(cli, tmp_path):
     assert cli("merge agent0 agent1 --out merged")[0] == 0
     run = l2.load("merged")
     assert (run.summary["backend"], run.summary["iterations"], run.summary["final_icr"]) == ("live", 40, 0.9)
-    spans = run.training.groupby("agent")["time_s"].agg(lambda times: times.max() - times.min())
-    assert spans[0] < 1.8 <= spans[1]
+    ends = [now for now, entry in read_journal(tmp_path / "agent1")[0] if isinstance(entry, Learned)]
+    assert ends[-1] >= 1.99e9  # a slow machine may make it later, and none may make it earlier
     assert "both agent 0" in cli("merge agent0 agent0")[2]
     assert "this is agent 0's" in cli("agent s.yaml --id 1 --out agent0")[2]
 

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import l2d2c_sim as l2
+from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.scenario.loading import read_layers
+from l2d2c_sim.scenario.schema import Scenario
 
 MASK_BYTES = 4 * 109_600
 
@@ -30,6 +32,10 @@ def run(changes=None, out=None, **shape):
     result = l2.run(settings(**shape), changes, out=out)
     assert not result.broken
     return result
+
+
+def mask_ppo(settings, tasks, device="cpu"):
+    return MaskPPO(Scenario(learner=settings, tasks=tasks), device)
 
 
 def plan(changes=None, **shape):

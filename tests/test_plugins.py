@@ -8,7 +8,7 @@ import small
 
 import l2d2c_sim as l2
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def save_examples(page, folder):
@@ -60,7 +60,6 @@ def test_an_entry_point_names_a_plug_in(tmp_path, monkeypatch):
     (about / "entry_points.txt").write_text("[l2d2c_sim.discovery]\nlone = lone_plugin:Lone\n")
     monkeypatch.syspath_prepend(tmp_path)
     assert small.run({"protocol.discovery": "lone"}).summary["control_messages"] == 0
-    assert small.plan({"protocol.discovery": "lone"}).plugin_sources == [tmp_path / "lone_plugin.py"]
 
 
 @pytest.mark.parametrize(

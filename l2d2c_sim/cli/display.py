@@ -10,7 +10,6 @@ from typing import Any, TextIO, cast
 from l2d2c_sim.core.wording import (
     counted,
     learner_label,
-    payload_name,
     printable,
     readable_bytes,
     readable_seconds,
@@ -111,7 +110,7 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
             f"median {readable_seconds(waits['median'])}, p95 {readable_seconds(waits['p95'])}"
         )
     masks, control = readable_bytes(summary["bytes_masks"]), readable_bytes(summary["bytes_control"])
-    rows["Bytes"] = f"{masks} of {payload_name(summary)}, {control} of control"
+    rows["Bytes"] = f"{masks} of {summary['payload_name']}, {control} of control"
     rows["Fingerprint"] = summary["fingerprint"]
     rows["Report"] = str(folder / "report.html")
     counts = [["Message", "sent", "lost", "cancelled"]] + [

@@ -21,7 +21,8 @@ def describe(plan: Plan) -> str:
         f"Learner: {learner_label({'learner': label(scenario.learner.kind)})}.",
         f"{counted(scenario.agents.count, 'agent')} and {counted(scenario.tasks.total, 'task')}, "
         f"on {counted(layout.nodes, 'node')} and {counted(layout.link_count, 'link')}.",
-        f"{counted(plan.iterations, 'iteration')} and about {counted(plan.queries, 'IDQ')} in "
+        f"{counted(plan.iterations, 'iteration')} and about {counted(plan.messages, 'message')} of the most "
+        "frequent kind in "
         f"{readable_seconds(seconds(plan.duration))} of simulated time.",
         f"A mask has {readable_bytes(plan.mask_bytes)}.",
         *plan.notes,

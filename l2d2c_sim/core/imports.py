@@ -1,5 +1,7 @@
 """Users' code, named as `module:name` or `path/to/file.py:name`. Importing it runs it."""
 
+import re
+import secrets
 import sys
 from hashlib import blake2b
 from importlib import import_module
@@ -10,9 +12,35 @@ from typing import Any
 
 from l2d2c_sim.core.errors import BadInput, suggest
 
+# Classes and functions that no import would find, such as a notebook's. They exist in this process alone.
+_IN_MEMORY: dict[str, Any] = {}
+
+
+def reference_to(thing: Any) -> str:
+    """The `module:name` under which `import_named` gives this class or function."""
+    module, name = getattr(thing, "__module__", ""), getattr(thing, "__name__", "function")
+    is_script = module == "__main__" or module.startswith("l2d2c_plugin_")
+    if not is_script and getattr(sys.modules.get(module), name, None) is thing:
+        return f"{module}:{name}"
+    known = (reference for reference, other in _IN_MEMORY.items() if other is thing)
+    reference = next(known, f"python-{secrets.token_hex(4)}:{name.strip('<>')}")
+    _IN_MEMORY[reference] = thing
+    return reference
+
+
+def is_in_memory(reference: str) -> bool:
+    """Whether another process could not import it."""
+    return bool(re.match(r"(python-[0-9a-f]{8}|__main__):", reference))
+
 
 def import_named(reference: str) -> Any:
+    if reference in _IN_MEMORY:
+        return _IN_MEMORY[reference]
     where, _, name = reference.rpartition(":")
+    if where != "__main__" and is_in_memory(reference):
+        raise BadInput(
+            f"{name} was given from Python in another process. Give it again, or put it in a file."
+        )
     module = import_code(where)
     if not hasattr(module, name):
         offered = (known for known, thing in vars(module).items() if callable(thing) and known[0] != "_")

@@ -1,14 +1,57 @@
-"""One iteration of training, as a request to a learner and its answer."""
+"""Masks, and the jobs that make them: what agents, protocols and learners hand each other."""
 
-from typing import Any
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from l2d2c_sim.core.masks import Mask, Parcel
+if TYPE_CHECKING:
+    import numpy as np
+
+Encoding = Literal["scores", "half", "bits"]
+
+# The one operation that a learner's `train` never sees.
+EVALUATE = "evaluate"
+
+
+class Handle(NamedTuple):
+    """A mask's name: who made it, in which of its iterations, and the encoding that it has been through."""
+
+    agent: int
+    job: int  # negative for a mask that a protocol made from others
+    encoding: Encoding = "scores"
+
+
+class Mask(Struct, frozen=True, array_like=True, gc=False):
+    """A learner's `payload`, and the `performance` that is claimed for it.
+
+    It never changes once made, so agents, transfers and evaluators share one copy.
+    """
+
+    handle: Handle
+    performance: float
+    payload: Any
+
+
+class Attachment(Struct, frozen=True, gc=False):
+    """Bulk data that is no mask, such as a gradient. It has a size but no encoding, so it cannot go live."""
+
+    size: int  # in bytes
+    content: Any
+
+
+class Rollout(NamedTuple):
+    """The steps of one iteration. The first two axes of each array are environment and step."""
+
+    observations: "np.ndarray"
+    actions: "np.ndarray"
+    rewards: "np.ndarray"
+    ended: "np.ndarray"  # whether the step was its episode's last
 
 
 class Job(Struct, frozen=True, gc=False, kw_only=True):
-    """Everything that an iteration's result may depend on."""
+    """A request to a learner for one iteration. Its result may depend on nothing else."""
 
     agent: int
     number: int  # the iteration's index in the agent's life
@@ -19,14 +62,20 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
     mask_seed: int
     practice: int = 0  # earlier iterations of this agent on this task
     adopted: bool = False  # the mask came from a peer, and this agent has not trained it yet
-    operation: str = "iterate"  # a baseline may take an iteration in parts
-    inputs: tuple[Any, ...] = ()  # Eq. 1's (task, payload) of the other masks; a baseline's parcels' content
+    held: Mapping[int, Mask] = MappingProxyType({})  # in a slot's first job: all the agent's masks, by task
+    inputs: tuple[Any, ...] = ()  # what the protocol passes on, such as other agents' masks
+    operation: str = "iterate"  # a method may take an iteration in parts
+    keep_rollout: bool = False
 
 
 class Outcome(Struct, frozen=True, gc=False):
+    """A learner's answer to a job."""
+
     payload: Any
     performance: float
     state: Any  # for the next job of the slot, which owns it and may change it in place
     statistics: tuple[float, ...] = ()  # as named by the learner's `statistics`
-    parcel: Parcel | None = None  # for a baseline's node to send
-    composition: str | None = None  # Eq. 1's weights, for the events table
+    attachment: Attachment | None = None  # for the protocol to send
+    composition: str | None = None  # the weights of a combined mask, as JSON for the events table
+    rollout: Rollout | None = None  # if the job asked to keep it
+    extra_steps: int = 0  # played beyond the rollout, at the cost of simulated time

@@ -1,6 +1,6 @@
 """The seam between a node and the driver that hosts it: events go in, actions come out."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -10,15 +10,17 @@ from l2d2c_sim.core.records import Record
 
 
 class Send(Struct, frozen=True, gc=False):
+    """Send a message to each of these nodes."""
+
     message: Any
     receivers: Sequence[int]
 
 
 class SetTimer(Struct, frozen=True, gc=False):
-    """Hand `tag` back to the node after `delay`. There is no cancelling: the node ignores a stale tag."""
+    """After `delay`, call `tag(now)`, or hand a tuple to the discovery's `timer`. There is no cancelling."""
 
     delay: int
-    tag: tuple[Hashable, ...]
+    tag: Callable[[int], Any] | tuple[Hashable, ...]
 
 
 class Compute(Struct, frozen=True, gc=False):
@@ -42,7 +44,7 @@ class Node(Protocol):
 
     def receive(self, now: int, sender: int, message: Any) -> list[Action]: ...
 
-    def timer(self, now: int, tag: tuple[Any, ...]) -> list[Action]: ...
+    def timer(self, now: int, tag: Any) -> list[Action]: ...
 
     def job_done(self, now: int, outcome: Outcome) -> list[Action]: ...
 
@@ -50,7 +52,7 @@ class Node(Protocol):
         """The receiver was down or out of reach when the message was sent."""
 
     def transferred(self, now: int, receiver: int, message: Any) -> list[Action]:
-        """A mask has left this node, or never will."""
+        """A message that holds masks has left this node, or never will."""
 
     def stop(self, now: int) -> list[Action]:
         """Leave gracefully. A crash gives no notice."""

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from l2d2c_sim.core.masks import Mask
+from l2d2c_sim.core.jobs import Handle, Mask
 
 
 class Trained(Struct, frozen=True, gc=False):
@@ -26,6 +26,15 @@ class Adopted(Struct, frozen=True, gc=False):
     previous: float  # what the agent claimed until now
 
 
+class Made(Struct, frozen=True, gc=False):
+    """A protocol has made a mask from others, without training."""
+
+    task: int
+    handle: Handle
+    performance: float
+    sources: tuple[Handle, ...]
+
+
 class Note(Struct, frozen=True, gc=False):
     """Any other row of the events table. docs/outputs.md lists the kinds."""
 
@@ -43,21 +52,24 @@ class Measured(Struct, frozen=True, gc=False):
     value: int = 1  # the task of one of the `queries`; the nanoseconds of a `query_to_mask`
 
 
-Record = Trained | Adopted | Note | Measured
+Record = Trained | Adopted | Made | Note | Measured
 
 # Kinds of note after which an agent is down, or up.
 GOES_DOWN = ("crash", "leave")
 GOES_UP = ("restart", "join")
 
-# Kinds of message that carry what was learnt. All others are control.
-PAYLOAD_KINDS = ("MTR", "GRADIENT", "TRAJECTORY", "WEIGHTS")
+# How a message ended. The fingerprint holds these numbers.
+DELIVERED, CANCELLED, LOSS, REFUSED, FAULT, DROPPED, IN_FLIGHT = range(7)
+CAUSES = (None, "query_drop", "loss", "refused", "fault", "drop", "until")
 
 EVENT_KINDS = (
-    *("adopt", "finish", "expired", "online", "offline", "met", "table", "hub", "compose", "skipped"),
+    *("adopt", "make", "finish", "expired", "online", "offline", "met", "table", "hub", "compose", "skipped"),
     *(*GOES_DOWN, *GOES_UP, "amnesia", "partition", "heal", "link_down", "link_up", "degrade", "restore"),
 )
 
 
 class Observer(Protocol):
+    """Follows a run without a say in it."""
+
     def record(self, now: int, agent: int | None, record: Record) -> None:
         """Records come in order of time. Those of the whole network have no agent."""

@@ -17,11 +17,6 @@ def learner_label(summary: Mapping[str, Any]) -> str:
     return _STAND_INS.get(kind, f"{kind}{on}")
 
 
-def payload_name(summary: Mapping[str, Any]) -> str:
-    """What `bytes_masks` counts."""
-    return {"dd_ppo": "gradients", "impala": "trajectories and weights"}.get(summary["learner"], "masks")
-
-
 def broken_expectations(verdicts: Iterable[Mapping[str, Any]]) -> str:
     return "\n".join(
         f"broken: {verdict['name']}\n  expected: {verdict['expected']}\n  actual:   {verdict['actual']}"

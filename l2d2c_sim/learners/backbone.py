@@ -6,7 +6,7 @@ from math import sqrt
 
 import numpy as np
 
-from l2d2c_sim.core.masks import Encoding
+from l2d2c_sim.core.jobs import Encoding
 from l2d2c_sim.scenario.tasks import CTGraphTasks, TaskSettings
 from l2d2c_sim.tasks.table import frozen
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from l2d2c_sim.core.masks import Encoding
+from l2d2c_sim.core.jobs import Encoding
 from l2d2c_sim.learners.backbone import Backbone, bytes_for
 from l2d2c_sim.tasks.table import frozen
 

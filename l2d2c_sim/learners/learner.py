@@ -1,56 +1,107 @@
-"""The seam that every learner fits."""
+"""What every learner is: it says how one agent improves a payload."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
-from l2d2c_sim.core.jobs import Job, Outcome
-from l2d2c_sim.core.masks import Encoding
+from l2d2c_sim.core.errors import BadInput, RunFailed, suggest
+from l2d2c_sim.core.jobs import EVALUATE, Encoding, Job, Outcome
+from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.tasks.floors import floors_of
 
-if TYPE_CHECKING:
-    import numpy as np
-
-
-class Learner(Protocol):
-    """Holds no state of any agent, and never changes a payload. Its methods may run on several threads."""
-
-    engine: str | None
-    device: str
-    inline: bool  # so quick that a thread's round trip would cost more than the job
-    statistics: tuple[str, ...]  # columns that it adds to the training table
-
-    def train(self, jobs: Sequence[Job]) -> list[Outcome]:
-        """One iteration for each job. A result never depends on the other jobs."""
-
-    def evaluate(self, payload: Any, task: int, episodes: int, seed: int) -> float:
-        """The mean return with sampled actions."""
-
-    def encode(self, payload: Any, encoding: Encoding) -> bytes: ...
-
-    def decode(self, data: bytes, encoding: Encoding) -> Any: ...
-
-    def size(self, encoding: Encoding) -> int:
-        """Bytes of an encoded mask. A stand-in gives those of the real one."""
-
-    def tensors(self, payload: Any) -> dict[str, "np.ndarray"]:
-        """What masks.safetensors holds of one mask."""
+DEVICES = ("auto", "cpu", "cuda")
 
 
-class CustomLearner:
-    """A subclass adds `train`, `evaluate`, `encode`, `decode` and `size`, as `Learner` describes them."""
+class Learner(ABC):
+    """Trains and evaluates payloads for all agents of a process.
+
+    It holds no state of any agent, and never changes a payload. Its methods may run on several threads. One
+    is also made only to check a scenario, so costly set-up is best left until it is needed.
+    """
 
     engine: str | None = None
     device = "cpu"  # where it really runs
-    inline = False
-    statistics: tuple[str, ...] = ()
+    device_reason: str | None = None
+    batch = 1  # jobs that `train` takes at once
+    inline = False  # so quick that a thread's round trip would cost more than the job
+    statistics: tuple[str, ...] = ()  # columns that it adds to the training table
+    keeps_rollouts = False  # every job asks for its `Outcome.rollout`
+
+    learns: ClassVar[bool] = True  # a stand-in does not
+    may_use_gpu: ClassVar[bool] = True
+    one_network: ClassVar[bool] = (
+        False  # one payload answers for all tasks, and a job's state outlasts a slot
+    )
+    protocol: ClassVar[type | None] = None  # the one that it brings, in place of the default
+    takes_other_protocols: ClassVar[bool] = True
+    policy_encoding: ClassVar[Encoding] = "scores"  # the smallest that keeps how a payload acts
 
     def __init__(self, scenario: Scenario, device: str) -> None:
         """`device` is what the user asked for: auto, cpu or cuda."""
         self.scenario = scenario
         self.settings: Any = scenario.learner
+        self.floors = floors_of(scenario.tasks)
+
+    @abstractmethod
+    def train(self, jobs: Sequence[Job]) -> list[Outcome]:
+        """One iteration for each job. A result never depends on the other jobs."""
+
+    @abstractmethod
+    def evaluate(self, payload: Any, task: int, episodes: int, seed: int) -> float:
+        """The mean return with sampled actions."""
+
+    def play(self, payload: Any, task: int, episodes: int, seed: int) -> tuple[float, int]:
+        """The same, and the steps that it took. Where those are not known, an episode counts as a rollout."""
+        return self.evaluate(payload, task, episodes, seed), episodes * self.settings.rollout
+
+    @abstractmethod
+    def encode(self, payload: Any, encoding: Encoding) -> bytes:
+        """The payload as it is sent."""
+
+    @abstractmethod
+    def decode(self, data: bytes, encoding: Encoding) -> Any:
+        """The reverse. The bytes may be a peer's: raise ValueError on bad ones."""
+
+    @abstractmethod
+    def size(self, encoding: Encoding) -> int:
+        """The bytes of an encoded payload. A stand-in gives those of the real one."""
+
+    @abstractmethod
+    def tensors(self, payload: Any) -> dict[str, np.ndarray]:
+        """The payload as named arrays, which must not be changed. masks.safetensors holds these."""
+
+    def from_tensors(self, tensors: Mapping[str, np.ndarray]) -> Any:
+        """The reverse, for protocols that make masks of their own."""
+        raise RunFailed(f"{type(self).__name__} cannot make a payload from arrays. Give it `from_tensors`.")
+
+    def warnings(self) -> Iterator[str]:
+        """What in the scenario is allowed, and may mislead with this learner."""
+        return iter(())
+
+
+class CustomLearner(Learner):
+    """A base for a learner of one's own, which adds `train`, `evaluate`, `encode`, `decode` and `size`."""
 
     def tensors(self, payload: Any) -> dict[str, np.ndarray]:
-        learner: Any = self
-        return {"encoded": np.frombuffer(learner.encode(payload, "scores"), np.uint8)}
+        return {"encoded": np.frombuffer(self.encode(payload, "scores"), np.uint8)}
+
+
+def make_learner(scenario: Scenario, device: str) -> Learner:
+    if device not in DEVICES:
+        raise BadInput(f"--device: '{device}' is not known. {suggest(device, DEVICES)}")
+    learner: Learner = class_of(scenario.learner)(scenario, device)
+    if device == "cuda" and learner.device != "cuda":
+        raise BadInput(f"--device cuda: {type(learner).__name__} has no use for a GPU. Leave it out.")
+    return learner
+
+
+def perform(learner: Learner, job: Job) -> Outcome:
+    """One job, of training or of evaluation."""
+    if job.operation != EVALUATE:
+        return learner.train([job])[0]
+    assert job.mask is not None
+    performance, steps = learner.play(job.mask.payload, job.task, job.inputs[0], job.seed)
+    return Outcome(None, float(performance), None, extra_steps=steps)

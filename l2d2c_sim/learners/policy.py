@@ -66,7 +66,7 @@ def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskP
     except (SafetensorError, RecursionError, KeyError, TypeError, ValueError) as error:
         raise BadInput(f"{path}: this is not the masks file of a run ({error}).") from None
     try:
-        if learner["kind"] != "mask_ppo":
+        if not learner.keys() >= {"backbone_seed", "new_mask", "engine"}:  # mask_ppo's, and a subclass's
             raise BadInput(f"{path}: the learner was {learner['kind']}. Only mask_ppo's masks are policies.")
         if not tensors:
             raise BadInput(f"{path}: there is no mask for task {task}. It has: {', '.join(held) or 'none'}.")

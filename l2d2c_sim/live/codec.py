@@ -6,30 +6,36 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
-from l2d2c_sim.core.masks import Mask
+from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.handshake import Addresses
 from l2d2c_sim.live.limits import Refusal
 from l2d2c_sim.peers.messages import MTR, Message
-from l2d2c_sim.peers.wire import Decoder, frame, mask_frame_size
+from l2d2c_sim.peers.wire import Decoder, carries_masks, frame, map_masks, measure
 from l2d2c_sim.plan.plan import Plan
 
 MAX_PERFORMANCE = 1e100  # so that no sum of performances overflows
 
 _MASK_ENVELOPE_BYTES = 128
+# A method's own message may hold a mask for each task, or this many if that is more, and this much else.
+MASKS_PER_MESSAGE, _OTHER_BYTES = 64, 2**20
 
 
 class Codec:
+    """One agent's encoder and decoder, for the kinds of message that its scenario has."""
+
     def __init__(self, plan: Plan, learner: Learner) -> None:
         scenario = plan.scenario
         self._learner, self._encoding = learner, scenario.protocol.mask_encoding
         self._mask_bytes = learner.size(self._encoding)
         self.mask_frame_limit = self._mask_bytes + _MASK_ENVELOPE_BYTES
+        if any(carries_masks(kind) and kind is not MTR for kind in plan.message_kinds):
+            most = max(MASKS_PER_MESSAGE, scenario.tasks.total)
+            self.mask_frame_limit = min(most * self.mask_frame_limit + _OTHER_BYTES, 2**32 - 1)
         self._decoder = Decoder([*plan.message_kinds, Addresses])
-        self._lowest = scenario.tasks.lowest_return
-        agents, tasks = scenario.agents.count, scenario.tasks.total
+        agents, tasks = scenario.hosts, scenario.tasks.total
         agent, task, count = _below(agents), _below(tasks), _below(2**63)
         # By a field's name, so that they hold for users' messages too.
         self._rules: dict[str, Callable[[Any], bool]] = {
@@ -37,21 +43,27 @@ class Codec:
             **dict.fromkeys(("incarnation", "query", "request", "lifetime_ms"), count),
             **dict.fromkeys(("failed", "online", "offline"), _each(agent, agents)),
             "task": task,
-            "performance": self._is_performance,
-            "claims": _each(lambda claim: task(claim[0]) and self._is_performance(claim[1]), tasks),
-            "handle": lambda handle: agent(handle.agent) and count(handle.job),
+            "performance": _is_performance,
+            "claims": _each(lambda claim: task(claim[0]) and _is_performance(claim[1]), tasks),
+            "handle": lambda handle: agent(handle.agent) and count(abs(handle.job)),
             "known": _each(lambda row: agent(row[0]) and row[1].is_callable and count(row[2]), agents),
         }
 
     def size(self, message: Message) -> int:
-        bare = frame(message)
-        return mask_frame_size(bare, self._mask_bytes) if isinstance(message, MTR) else len(bare)
+        _, size, has_masks = measure(message, self._mask_bytes)
+        name = type(message).__name__
+        if has_masks and not carries_masks(type(message)):
+            raise RunFailed(
+                f"a {name} holds a mask that its receiver could not read. Give that field the type Mask."
+            )
+        if has_masks and size > self.mask_frame_limit:
+            raise RunFailed(
+                f"a {name} has {size:,} bytes, and the limit is {self.mask_frame_limit:,}. Split it."
+            )
+        return size
 
     def encode(self, message: Message) -> bytes:
-        if not isinstance(message, MTR):
-            return frame(message)
-        data = self._learner.encode(message.mask.payload, self._encoding)
-        return frame(message, data.ljust(self._mask_bytes, b"\0"))  # a stand-in's is shorter than the real
+        return frame(map_masks(message, self._closed) if carries_masks(type(message)) else message)
 
     def decode(self, body: bytes) -> Message:
         try:
@@ -59,9 +71,12 @@ class Codec:
         except ValueError as error:
             raise Refusal("malformed", str(error)) from None
         self._check(type(message).__name__, message)
-        return replace(message, mask=self._opened(message.mask)) if isinstance(message, MTR) else message
+        opened: Message = map_masks(message, self._opened) if carries_masks(type(message)) else message
+        return opened
 
     def _check(self, name: str, value: Any) -> None:
+        if isinstance(value, Mask) and not isinstance(value.payload, bytes):
+            raise Refusal("malformed", f"a mask of its {name} has no bytes")
         if isinstance(value, Struct):
             for field in value.__struct_fields__:
                 content = getattr(value, field)
@@ -80,8 +95,10 @@ class Codec:
         except (TypeError, AttributeError, LookupError):  # a user's field of this name and another type
             return True
 
-    def _is_performance(self, value: float) -> bool:
-        return abs(value) <= MAX_PERFORMANCE or value == self._lowest
+    def _closed(self, mask: Mask) -> Mask:
+        data = self._learner.encode(mask.payload, self._encoding)
+        # A stand-in's is shorter than the real one.
+        return Mask(mask.handle, mask.performance, data.ljust(self._mask_bytes, b"\0"))
 
     def _opened(self, mask: Mask) -> Mask:
         if len(mask.payload) != self._mask_bytes:
@@ -93,6 +110,10 @@ class Codec:
         if not all(np.isfinite(tensor).all() for tensor in self._learner.tensors(payload).values()):
             raise Refusal("mask", "its mask holds numbers that are not finite")
         return Mask(mask.handle._replace(encoding=self._encoding), mask.performance, payload)
+
+
+def _is_performance(value: float) -> bool:
+    return abs(value) <= MAX_PERFORMANCE
 
 
 def _below(limit: int) -> Callable[[int], bool]:

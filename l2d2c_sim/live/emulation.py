@@ -1,129 +1,118 @@
-"""The scenario's network at one sender: a message goes to the socket when the link model lets it arrive."""
+"""An agent's process in a live run: it emulates the scenario's network, and dies when the scenario says."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+import asyncio
+import os
+import signal
+from collections.abc import Sequence
 
-from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.core.records import CAUSES, GOES_DOWN, REFUSED, Note
+from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.clock import Clock
-from l2d2c_sim.live.endpoint import Outgoing
-from l2d2c_sim.live.journal import Line, Sent
-from l2d2c_sim.network import bandwidth
-from l2d2c_sim.network.bandwidth import Route
-from l2d2c_sim.network.faults.drops import Drops
-from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.peers.messages import BYE, IDQ, MTR, Message
-from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.live.endpoint import Outgoing, Setup
+from l2d2c_sim.live.host import Host
+from l2d2c_sim.live.journal import Lagged, Sent
+from l2d2c_sim.live.store import Store
+from l2d2c_sim.network.bandwidth import Group
+from l2d2c_sim.network.carrier import Carrier, Envelope, Trip
+from l2d2c_sim.peers.membership import Membership
+from l2d2c_sim.peers.messages import BYE, Message, Query
+from l2d2c_sim.peers.wire import carries_masks
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.timeline import Timeline
 
 
-class Sender(Protocol):
-    def post(self, outgoing: Outgoing) -> None: ...
-
-    def lost(self, outgoing: Outgoing, cause: str, hops: int | None = None, unsent: int = 0) -> None: ...
-
-    def unreachable(self, outgoing: Outgoing) -> None: ...
-
-    def transferred(self, outgoing: Outgoing) -> None: ...
-
-    def catch_up(self) -> int:
-        """Apply the faults that are due, and give the time."""
-
-
-class _Trip(NamedTuple):
-    outgoing: Outgoing
-    route: Route
-    epoch: int
-    doom: str | None  # why it will be lost at the end of `route`
-
-
-class Emulation:
-    """Its draws have the simulator's names, so both worlds cancel the same queries."""
+class EmulatedHost(Host):
+    """The carrier's `Driver` at one sender: a message goes to the socket when it would have arrived."""
 
     def __init__(
-        self, scenario: Scenario, agent: int, network: NetworkState, clock: Clock, sender: Sender
+        self, plan: Plan, learner: Learner, setup: Setup, store: Store, clock: Clock, timeline: Timeline
     ) -> None:
-        self._agent, self._network, self._clock, self._sender = agent, network, clock, sender
-        self._query_drop = scenario.network.query_drop
-        self._query_draws = Draws(scenario.seed, "query_drop")
-        self._loss_draws = Draws(scenario.seed, "loss")
-        self._drops = Drops(scenario.faults)
-        self._lossy_sends = self._travelling = 0
-        self._flows: dict[bandwidth.Flow, None] = {}
+        super().__init__(plan, learner, setup, store, clock)
+        self.has_left = asyncio.Event()
+        self._timeline = timeline
+        self._carrier = Carrier(plan.scenario, timeline.network, self)
+        for time, entry in store.past:
+            if isinstance(entry, Sent) and not entry.cancelled:
+                self._carrier.recall(time, entry.kind, setup.agent, entry.receiver)
+        self._landing: dict[int, Trip] = {}  # by the message's number
+
+    def start(self, members: Membership, epoch: int = 0, amnesia: bool = False) -> None:
+        super().start(members, epoch, amnesia)
+        self._clock.on_lag = lambda lag: self._store.journal.write(self._clock.now(), [Lagged(lag)])
+        self._follow_timeline()
+        if until := self._plan.scenario.until:
+            self._clock.at(until + 1, self._cut_off, until + 1)
 
     @property
     def is_idle(self) -> bool:
-        return not self._flows and not self._travelling
+        return not self._carrier.in_flight and super().is_idle
 
-    def resume(self, past: Iterable[Line]) -> None:
-        """Count on from where earlier incarnations stopped."""
-        for time, entry in past:
-            if isinstance(entry, Sent) and not entry.cancelled:
-                self._lossy_sends += 1
-                self._drops.take(time, entry.kind, self._agent, entry.receiver)
+    def wind_down(self) -> None:
+        """Training is over: timers stop, and what is in flight lands."""
+        self.timers_run = False
 
-    def cancels(self, message: Message, receiver: int) -> bool:
-        if not self._query_drop or not isinstance(message, IDQ):
-            return False
-        draw = self._query_draws.uniform(self._agent, message.incarnation, message.query, receiver)
-        return draw < self._query_drop
+    def catch_up(self) -> int:
+        now, due = self._clock.now(), self._timeline.due
+        if due is not None and due <= now:
+            self._timeline.advance(now, self._witness)
+            self._carrier.abort_broken(now)
+        return now
 
-    def send(self, outgoing: Outgoing) -> None:
-        network, now, message = self._network, outgoing.sent, outgoing.message
-        route = network.route(self._agent, outgoing.receiver)
-        dropped = self._drops.take(now, type(message).__name__, self._agent, outgoing.receiver)
-        if route is None:
-            self._sender.lost(outgoing, "refused", hops=0)
-            self._sender.unreachable(outgoing)
-            self._sender.transferred(outgoing)
+    def written(self, outgoing: Outgoing) -> None:
+        """The emulation has already told the node, when the mask's last bit left."""
+
+    def land_at(self, time: int, trip: Trip) -> None:
+        self._landing[trip[0].cargo.number] = trip
+        self._clock.at(time, self._land, time, trip[0].cargo.number)
+
+    def revisit_at(self, time: int, group: Group) -> None:
+        self._clock.at(time, self._carrier.revisit, time, group)  # so that a late timer costs no bandwidth
+
+    def lost(self, envelope: Envelope, receiver: int, fate: int, hops: int | None, unsent: int) -> None:
+        self.give_up(envelope.cargo, str(CAUSES[fate]), hops, unsent)
+        if fate == REFUSED:
+            self.unreachable(envelope.cargo)
+
+    def left(self, envelope: Envelope, receiver: int) -> None:
+        self.transferred(envelope.cargo)
+
+    def _cancelled(self, message: Message, receivers: Sequence[int]) -> Sequence[int]:
+        if not isinstance(message, Query):
+            return ()
+        return self._carrier.cancelled(self._agent, message.incarnation, message.query, receivers)
+
+    def _send(self, outgoing: Outgoing) -> None:
+        kind = type(outgoing.message)
+        envelope = Envelope(
+            self._agent, kind.__name__, outgoing.size, carries_masks(kind), kind is BYE, outgoing
+        )
+        self._carrier.send(outgoing.sent, envelope, [outgoing.receiver])
+
+    def _land(self, time: int, number: int) -> None:
+        self.catch_up()
+        if (trip := self._landing.pop(number, None)) and self._carrier.land(time, trip):
+            self.post(trip[0].cargo)
+
+    def _cut_off(self, time: int) -> None:
+        self.catch_up()
+        self._carrier.cut_off(time)
+        for number in list(self._landing):
+            self._land(time, number)
+
+    def _follow_timeline(self) -> None:
+        self.catch_up()
+        if (due := self._timeline.due) is not None:
+            self._clock.at(due, self._follow_timeline)
+
+    def _witness(self, time: int, agent: int | None, note: Note) -> None:
+        if agent is None or note.kind not in GOES_DOWN or self.has_left.is_set():
             return
-        doom = None
-        if hops := 1 if dropped else route.lossy and self._lost_on(route):
-            doom, route = "drop" if dropped else "loss", network.cut_short(self._agent, route, hops)
-        trip = _Trip(outgoing, route, network.epoch, doom)
-        if isinstance(message, MTR) or outgoing.size > bandwidth.PACKET_BYTES:
-            flow = bandwidth.Flow(now, route.channels, outgoing.size, trip)
-            self._flows[flow] = None
-            self._follow(now, bandwidth.start_flow(now, flow))
-        else:
-            self._travel(bandwidth.queue_packet(now, route.channels, outgoing.size), trip)
-
-    def abort_broken(self, now: int) -> None:
-        if broken := [flow for flow in self._flows if self._broke(flow.cargo)]:
-            self._follow(now, bandwidth.abort_flows(now, broken))
-
-    def _lost_on(self, route: Route) -> int:
-        self._lossy_sends += 1
-        return self._network.lost_on(route, self._loss_draws.under(self._agent, self._lossy_sends))
-
-    def _follow(self, now: int, change: bandwidth.Change) -> None:
-        ended, groups = change
-        for group in groups:
-            self._clock.at(group.due, self._revisit, group)
-        for flow in ended:
-            del self._flows[flow]
-            if flow.bytes_left:
-                self._sender.lost(flow.cargo.outgoing, "fault", unsent=flow.bytes_left)
-            else:
-                self._travel(now, flow.cargo)
-            self._sender.transferred(flow.cargo.outgoing)
-
-    def _revisit(self, group: bandwidth.Group) -> None:
-        self._follow(group.due, bandwidth.revisit(group.due, group))
-
-    def _travel(self, left: int, trip: _Trip) -> None:
-        if trip.doom:
-            self._sender.lost(trip.outgoing, trip.doom, hops=len(trip.route.links))
-        else:
-            self._travelling += 1
-            self._clock.at(left + trip.route.latency, self._arrive, trip)
-
-    def _arrive(self, trip: _Trip) -> None:
-        self._sender.catch_up()
-        self._travelling -= 1
-        if self._broke(trip):
-            self._sender.lost(trip.outgoing, "fault")
-        else:
-            self._sender.post(trip.outgoing)
-
-    def _broke(self, trip: _Trip) -> bool:
-        outgoing, farewell = trip.outgoing, isinstance(trip.outgoing.message, BYE)
-        return self._network.broke(trip.epoch, self._agent, outgoing.receiver, trip.route, farewell)
+        if agent != self._agent:  # its port stays open, so what waits for it would reach its next life
+            for masks in False, True:
+                if outbox := self._outboxes.pop((agent, masks), None):
+                    outbox.abandon()
+        elif note.kind == "leave" and self._node:
+            self.leave(time - 1)  # the goodbye is the last thing that it does while it is up
+            self.has_left.set()
+        else:  # the supervisor kills it too, but may be slower than the next event
+            os.kill(os.getpid(), signal.SIGKILL)

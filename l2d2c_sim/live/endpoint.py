@@ -63,7 +63,7 @@ class Endpoint:
         self.addresses = dict(setup.peers)
         self._refusals: Counter[str] = Counter()
         self.activity = 0  # grows with whatever is read or written
-        self._journal, self._terms, self._agents = journal, terms_of(plan), plan.scenario.agents.count
+        self._journal, self._terms, self._agents = journal, terms_of(plan), plan.scenario.hosts
         # For each agent that has been located: its incarnation, and when that was news. The latest is last.
         self._located: dict[int, tuple[int, int]] = {}
         self._news = 0

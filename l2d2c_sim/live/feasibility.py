@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.core.imports import is_in_memory
+from l2d2c_sim.core.jobs import Attachment
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.peers.wire import field_types
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
+from l2d2c_sim.scenario.loading import code_references, settings_of
 from l2d2c_sim.scenario.units import format_rate
 
 MAX_AGENTS = 200
@@ -35,9 +39,10 @@ def not_emulated(plan: Plan) -> list[str]:
 def check_hostable(plan: Plan) -> None:
     """What no live agent can do, whether its network is emulated or real."""
     scenario = plan.scenario
-    if scenario.is_baseline:
-        problem = f"the baseline {scenario.learner.kind} runs only in simulation. Use --backend sim."
-        raise BadSetting("learner.kind", problem)
+    has_attachments = any(Attachment in field_types(kind) for kind in plan.message_kinds)
+    if has_attachments or not all(protocol.runs_live for protocol, _ in plan.protocols.values()):
+        key = "learner.kind" if scenario.is_brought(scenario.protocol) else "protocol.kind"
+        raise BadSetting(key, f"{plan.protocol_name} runs only in simulation. Use --backend sim.")
     if scenario.expect.liveness:
         problem = "only a simulation sees all agents at once, which this needs. Write expect.liveness=null."
         raise BadSetting("expect.liveness", problem)
@@ -49,14 +54,10 @@ def check_hostable(plan: Plan) -> None:
 def check_feasible(plan: Plan, speed: float) -> None:
     scenario = plan.scenario
     check_hostable(plan)
-    for key, reference in (
-        ("learner.kind", scenario.learner.kind),
-        ("protocol.discovery", scenario.protocol.discovery),
-    ):
-        if reference.startswith("__main__:"):
-            raise BadSetting(
-                key, "the agents' processes cannot import __main__. Put the class in another file."
-            )
+    for holder, place in code_references(settings_of(scenario)):
+        if is_in_memory(holder[place]):
+            name = holder[place].rpartition(":")[2]
+            raise BadInput(f"--backend live: the agents' processes cannot import {name}. Put it in a file.")
     if not 0 < speed <= MAX_SPEED:
         raise BadInput(f"--speed: write a number above 0 and at most {MAX_SPEED}, not {speed:g}.")
     if scenario.agents.count > MAX_AGENTS:
@@ -74,9 +75,13 @@ def check_feasible(plan: Plan, speed: float) -> None:
 
 
 def _routes(plan: Plan, network: NetworkState) -> Iterator[tuple[int, int, Route]]:
-    agents = range(plan.scenario.agents.count)
+    agents = range(plan.scenario.hosts)
     for sender in (agent for agent in agents if network.up[agent]):
-        near = plan.layout.neighbours(sender) if plan.scenario.protocol.discovery == "neighbours" else None
+        near = (
+            plan.layout.neighbours(sender)
+            if plan.scenario.protocol_of(sender).discovery == "neighbours"
+            else None
+        )
         for receiver in agents if near is None else near:
             if receiver != sender and (route := network.route(sender, receiver)):
                 yield sender, receiver, route

@@ -1,4 +1,4 @@
-"""The frames that belong to a connection rather than to the protocol. docs/wire.md describes them."""
+"""The frames that belong to a connection rather than to the protocol. docs/live.md describes them."""
 
 import json
 from hashlib import blake2b
@@ -8,6 +8,7 @@ from l2d2c_sim.live.limits import Refusal
 from l2d2c_sim.peers.messages import Message
 from l2d2c_sim.peers.wire import Decoder
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.plugins import label
 
 WIRE_VERSION = 1
 MAX_HELLO_BYTES = 4096
@@ -45,9 +46,12 @@ def terms_of(plan: Plan) -> dict[str, str]:
     scenario = plan.scenario
     learner = scenario.learner.model_dump(mode="json")
     kind = learner["kind"].rpartition(":")[2]  # a user's file lies elsewhere on each machine
+    tasks = scenario.tasks.model_dump(mode="json", exclude_none=True)
+    for environment in tasks.get("envs", ()):
+        environment["id"] = label(environment["id"])
     terms = {
         "backbone": f"{kind}, hidden {learner.get('hidden')}, seed {learner.get('backbone_seed')}",
-        "task set": json.dumps(scenario.tasks.model_dump(mode="json", exclude_none=True), sort_keys=True),
+        "task set": json.dumps(tasks, sort_keys=True),
         "mask encoding": scenario.protocol.mask_encoding,
         "message set": " ".join(f"{k.__struct_config__.tag}={k.__name__}" for k in plan.message_kinds),
     }

@@ -1,13 +1,14 @@
 """An agent's process: it hands events to the node, and carries out the node's actions."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
 from l2d2c_sim.core.jobs import Job, Outcome
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.core.records import Trained
+from l2d2c_sim.learners.learner import Learner, perform
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.clock import Clock
 from l2d2c_sim.live.codec import Codec
@@ -16,10 +17,11 @@ from l2d2c_sim.live.journal import Began, Ended, Entry, Located, Lost, Read, Sen
 from l2d2c_sim.live.listener import Listener
 from l2d2c_sim.live.outbox import Outbox
 from l2d2c_sim.live.store import Store
-from l2d2c_sim.methods.nodes import make_node
-from l2d2c_sim.peers.agent import Memory
+from l2d2c_sim.peers.agent import Agent
 from l2d2c_sim.peers.membership import Membership
-from l2d2c_sim.peers.messages import MTR, Message
+from l2d2c_sim.peers.messages import Message
+from l2d2c_sim.peers.standing import Memory
+from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
 
 HOUSEKEEPING_S = 1.0
@@ -74,7 +76,7 @@ class Host:
             if agent not in setup.peers:  # the user's word is the later one
                 self.endpoint.locate(agent, Address(entry.host, entry.port), entry.incarnation, True)
         store.past = []
-        self._node = make_node(self._plan, self._agent, self._memory)
+        self._node = Agent(self._plan, self._agent, self._memory, self._learner)
         self._act(now, self._node.start(now))
         self._clock.spawn(Listener(self.endpoint, self._deliver).serve())
         self._clock.spawn(self._keep_house())
@@ -92,7 +94,7 @@ class Host:
         return self._clock.now()
 
     def post(self, outgoing: Outgoing) -> None:
-        key = outgoing.receiver, isinstance(outgoing.message, MTR)
+        key = outgoing.receiver, carries_masks(type(outgoing.message))
         if key not in self._outboxes:
             self._outboxes[key] = Outbox(self.endpoint, *key, self)
         self._outboxes[key].put(outgoing)
@@ -101,18 +103,18 @@ class Host:
         self.transferred(outgoing)
 
     def transferred(self, outgoing: Outgoing) -> None:
-        if isinstance(outgoing.message, MTR):
+        if carries_masks(type(outgoing.message)):
             self._clock.soon(self._react, "transferred", outgoing.receiver, outgoing.message)
 
-    def lost(self, outgoing: Outgoing, cause: str, hops: int | None = None, unsent: int = 0) -> None:
+    def give_up(self, outgoing: Outgoing, cause: str, hops: int | None = None, unsent: int = 0) -> None:
         self.endpoint.log(Lost(outgoing.number, cause, hops, unsent))
 
     def unreachable(self, outgoing: Outgoing) -> None:
         due = outgoing.sent + self._plan.scenario.protocol.connect_timeout
         self._clock.at(due, self._on_time, "refused", outgoing.receiver, outgoing.message)
 
-    def _cancels(self, message: Message, receiver: int) -> bool:
-        return False
+    def _cancelled(self, message: Message, receivers: Sequence[int]) -> Sequence[int]:
+        return ()
 
     def _send(self, outgoing: Outgoing) -> None:
         self.post(outgoing)
@@ -140,10 +142,10 @@ class Host:
         """The journal comes first, so that no peer can hear of what a crash then undoes."""
         records = [action for action in actions if not isinstance(action, Send | SetTimer | Compute)]
         page = [*causes, *self._store.entries(records, self._memory)]
-        outgoings: list[Outgoing] = []
+        ready: list[Outgoing] = []
         for action in actions:
             if isinstance(action, Send):
-                outgoings += self._address(now, action, page)
+                ready += self._address(now, action, page)
             elif isinstance(action, SetTimer):
                 self._clock.at(now + action.delay, self._on_time, "timer", action.tag)
             elif isinstance(action, Compute):
@@ -151,36 +153,38 @@ class Host:
                 self._clock.spawn(self._train(action, due))
         if page:
             self._store.journal.write(now, page)
-        for outgoing in outgoings:
+        for outgoing in ready:
             self._send(outgoing)
+        if any(isinstance(record, Trained) for record in records):
+            self.after_iteration()
 
     def _address(self, now: int, send: Send, page: list[Entry]) -> list[Outgoing]:
-        message, outgoings = send.message, []
+        message, ready = send.message, []
         size = self.endpoint.codec.size(message) + self._plan.scenario.network.overhead
         task = getattr(message, "task", -1)
+        never_sent = set(self._cancelled(message, send.receivers))
         for receiver in send.receivers:
-            cancelled = self._cancels(message, receiver)
+            cancelled = receiver in never_sent
             if receiver != self._agent:
                 number = next(self._numbers)
                 page.append(Sent(number, type(message).__name__, receiver, task, size, cancelled))
-                outgoings += [] if cancelled else [Outgoing(number, now, message, receiver, size)]
+                ready += [] if cancelled else [Outgoing(number, now, message, receiver, size)]
             elif not cancelled:
                 self._clock.soon(self._react, "receive", receiver, message)
-        return outgoings
+        return ready
 
     async def _train(self, compute: Compute, due: int) -> None:
-        train, jobs = self._learner.train, [compute.job]
-        outcomes = train(jobs) if self._learner.inline else await asyncio.to_thread(train, jobs)
-        self._clock.at(due, self._end_iteration, outcomes[0], compute.duration, due)
+        work = self._learner, compute.job
+        outcome = perform(*work) if self._learner.inline else await asyncio.to_thread(perform, *work)
+        self._clock.at(due, self._end_job, outcome, compute.duration, due)
 
-    def _end_iteration(self, outcome: Outcome, duration: int, due: int) -> None:
+    def _end_job(self, outcome: Outcome, duration: int, due: int) -> None:
         now = self.catch_up()
         if self.timers_run and (node := self._listening(now)):
-            late = max(0, now - due) if self.paced else 0
+            late = max(0, now - due) if self.paced and duration else 0
             slipped = [Slipped(late)] if late > SLACK * duration else []
             self._owed = 0 if slipped else late
             self._act(now, node.job_done(now, outcome), *slipped)
-            self.after_iteration()
 
     async def _keep_house(self) -> None:
         while True:

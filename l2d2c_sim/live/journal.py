@@ -8,8 +8,8 @@ from zlib import crc32
 from msgspec import DecodeError, Struct, msgpack
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.masks import Handle
-from l2d2c_sim.core.records import Measured, Note
+from l2d2c_sim.core.jobs import Handle
+from l2d2c_sim.core.records import Made, Measured, Note
 
 JOURNAL = "journal.bin"
 
@@ -138,9 +138,15 @@ class Lagged(_Entry, frozen=True, tag=16):
     by: int
 
 
+class Built(_Entry, frozen=True, tag=17):
+    """The protocol has made a mask from others."""
+
+    made: Made
+
+
 Entry = (
     Began | Ended | Learned | Took | Noted | Counted | Progress | Knows | Located
-    | Sent | Lost | Wrote | Read | Slipped | Refused | Lagged
+    | Sent | Lost | Wrote | Read | Slipped | Refused | Lagged | Built
 )  # fmt: skip
 Line = tuple[int, Entry]  # with its scenario time
 

@@ -35,7 +35,7 @@ class Limits:
 
 def limits_for(plan: Plan, speed: float = 1.0, least_patience: float = 0.0) -> Limits:
     scenario, protocol = plan.scenario, plan.scenario.protocol
-    agents = scenario.agents.count
+    agents = scenario.hosts
     connect = max(seconds(protocol.connect_timeout) / speed, least_patience)
     iterations = speed / seconds(min(map(plan.timetable.iteration_time, range(agents))))
     return Limits(

@@ -12,8 +12,8 @@ from l2d2c_sim.live.endpoint import Endpoint
 from l2d2c_sim.live.handshake import Addresses, Hello
 from l2d2c_sim.live.journal import Read
 from l2d2c_sim.live.limits import CONNECTIONS_PER_PEER, Allowance, Refusal
-from l2d2c_sim.peers.messages import MR, MTR, Message
-from l2d2c_sim.peers.wire import PREFIX_BYTES
+from l2d2c_sim.peers.messages import MR, Message
+from l2d2c_sim.peers.wire import PREFIX_BYTES, carries_masks
 
 Connections = dict["asyncio.Task[Any]", str]  # and who is at the other end; the oldest is first
 
@@ -98,14 +98,14 @@ class Listener:
         while (body := await endpoint.read_frame(reader, limit)) is not None:
             self._spend(peer)
             message = endpoint.codec.decode(body)
-            if isinstance(message, MTR) != hello.masks:
+            if carries_masks(type(message)) != hello.masks:
                 raise Refusal("malformed", f"its {type(message).__name__} came on the wrong connection")
             if isinstance(message, Addresses):
                 for agent, address, incarnation in message.known:
                     endpoint.locate(agent, address, incarnation, first_hand=False)
             else:
                 read = Read(hello.stream, next(positions), PREFIX_BYTES + len(body))
-                if isinstance(message, MR | MTR) and not self._masks[peer].take():
+                if (hello.masks or isinstance(message, MR)) and not self._masks[peer].take():
                     endpoint.refuse(
                         f"agent {peer}", Refusal("mask_rate", "it requests or sends too many masks")
                     )

@@ -23,7 +23,7 @@ class Sender(Protocol):
     def written(self, outgoing: Outgoing) -> None:
         """It has left the queue, for the socket or for good."""
 
-    def lost(self, outgoing: Outgoing, cause: str, hops: int | None = None, unsent: int = 0) -> None: ...
+    def give_up(self, outgoing: Outgoing, cause: str, hops: int | None = None, unsent: int = 0) -> None: ...
 
     def unreachable(self, outgoing: Outgoing) -> None: ...
 
@@ -41,7 +41,7 @@ class Outbox:
     def put(self, outgoing: Outgoing) -> None:
         if len(self.queue) >= (QUEUED_MASKS if self._masks else QUEUED_MESSAGES):
             self._refuse(Refusal("queue", "too much is waiting to be sent to it"))
-            self._sender.lost(outgoing, "fault", hops=0)
+            self._sender.give_up(outgoing, "fault", hops=0)
             self._sender.written(outgoing)
             return
         self.queue.append((outgoing, time.monotonic()))
@@ -61,7 +61,7 @@ class Outbox:
             if self._writer is None:
                 await self._call_until(posted + self._endpoint.limits.connect)
             if self._writer is None:
-                self._sender.lost(outgoing, "refused", hops=0)
+                self._sender.give_up(outgoing, "refused", hops=0)
                 self._sender.unreachable(outgoing)
             else:
                 await self._write(self._writer, outgoing, posted)

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.clock import Clock, Pace
-from l2d2c_sim.live.emulated_host import EmulatedHost
+from l2d2c_sim.live.emulation import EmulatedHost
 from l2d2c_sim.live.endpoint import Setup
 from l2d2c_sim.live.journal import Began
 from l2d2c_sim.live.store import Store
+from l2d2c_sim.peers.standing import first_membership
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 
@@ -33,7 +34,7 @@ class AgentProcess:
         """A founder gets no pace until all are ready."""
         try:
             learner = make_learner()
-            store = Store(self.folder, self.plan.scenario, learner, durable=False)
+            store = Store(self.folder, learner, durable=False)
             asyncio.run(self._serve(learner, store, pace))
         except (EOFError, ConnectionError):  # the supervisor is gone
             pass
@@ -51,7 +52,7 @@ class AgentProcess:
             while clock.now() < 0:
                 await asyncio.sleep(0.001)
             lived = max((e.incarnation for _, e in store.past if isinstance(e, Began)), default=-1)
-            members = self.plan.membership(agent, self.timeline.via.get(agent, ()))
+            members = first_membership(self.plan, agent, self.timeline.via.get(agent, ()))
             host.start(members, amnesia=self.forgot > lived)
             host.after_iteration()
             clock.spawn(self._exit_after_leaving(host))
@@ -68,15 +69,14 @@ class AgentProcess:
         while await readable.wait():
             readable.clear()
             while self.pipe.poll():
-                stopped = self.pipe.recv()
-                if stopped is None:
+                if self.pipe.recv() is None:
                     await host.close()
                     return
-                host.wind_down(stopped)
+                host.wind_down()
                 self.pipe.send(("state", host.is_idle, host.endpoint.activity))
 
     async def _exit_after_leaving(self, host: EmulatedHost) -> None:
-        await host.left.wait()
+        await host.has_left.wait()
         while not host.is_idle:
             await asyncio.sleep(_POLL_S)
         await host.close()

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.learners.choice import make_learner
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learners.learner import Learner, make_learner
 from l2d2c_sim.live.addresses import Address, listen_on
 from l2d2c_sim.live.clock import Clock, Pace
 from l2d2c_sim.live.endpoint import Setup
@@ -20,8 +19,8 @@ from l2d2c_sim.live.journal import JOURNAL, Began
 from l2d2c_sim.live.limits import limits_for
 from l2d2c_sim.live.store import Store
 from l2d2c_sim.live.tls import Tls
-from l2d2c_sim.peers.membership import Membership, Roster
-from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.peers.membership import Membership
+from l2d2c_sim.plan.plan import Plan, Roster
 from l2d2c_sim.results.store.folder import holds_anything, locked
 from l2d2c_sim.results.store.saved_scenario import SCENARIO, first_difference, save_scenario
 from l2d2c_sim.scenario.loading import read_layers, resolve
@@ -53,7 +52,7 @@ def run_agent(plan: Plan, options: AgentOptions) -> int:
         _check_folder(options.folder)
         with locked(options.folder):
             _keep_scenario(plan, options.folder)
-            store = Store(options.folder, plan.scenario, learner, durable=True)
+            store = Store(options.folder, learner, durable=True)
             lives = [entry for _, entry in store.past if isinstance(entry, Began)]
             if lives and lives[0].agent != options.agent:
                 raise BadInput(f"{options.folder}: this is agent {lives[0].agent}'s. Use another --out.")

@@ -8,11 +8,12 @@ from pathlib import Path
 from zlib import crc32
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.masks import Encoding, Mask
-from l2d2c_sim.core.records import Adopted, Measured, Record, Trained
+from l2d2c_sim.core.jobs import Mask
+from l2d2c_sim.core.records import Adopted, Made, Measured, Record, Trained
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.journal import (
     Began,
+    Built,
     Counted,
     Entry,
     Journal,
@@ -24,16 +25,10 @@ from l2d2c_sim.live.journal import (
     Took,
     read_journal,
 )
-from l2d2c_sim.peers.agent import Memory
-from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.peers.standing import Memory
 
 HISTORY = "history.bin"
 MASKS = "masks"
-
-
-def history_encoding(scenario: Scenario) -> Encoding:
-    """Evaluation needs only the policy, which mask-PPO's bits keep. Of other learners that is not known."""
-    return "bits" if scenario.learner.kind == "mask_ppo" else "scores"
 
 
 def load_mask(folder: Path, saved: Saved, learner: Learner) -> Mask | None:
@@ -44,14 +39,14 @@ def load_mask(folder: Path, saved: Saved, learner: Learner) -> Mask | None:
     return Mask(saved.handle, saved.performance, learner.decode(data, "scores"))
 
 
-def load_history(folder: Path, saved: Saved, scenario: Scenario, learner: Learner) -> Mask:
+def load_history(folder: Path, saved: Saved, learner: Learner) -> Mask:
     """Any mask that the agent ever held, well enough to evaluate it."""
     with (folder / HISTORY).open("rb") as history:
         history.seek(saved.offset)
         data = history.read(saved.length)
     if crc32(data) != saved.history_checksum:
         raise BadInput(f"{folder / HISTORY}: the mask at byte {saved.offset:,} is missing or damaged.")
-    return Mask(saved.handle, saved.performance, learner.decode(data, history_encoding(scenario)))
+    return Mask(saved.handle, saved.performance, learner.decode(data, learner.policy_encoding))
 
 
 def _mask_file(folder: Path, saved: Saved) -> Path:
@@ -61,12 +56,12 @@ def _mask_file(folder: Path, saved: Saved) -> Path:
 class Store:
     """A kill loses nothing that was committed. If `durable`, neither does a power cut after `tidy`."""
 
-    def __init__(self, folder: Path, scenario: Scenario, learner: Learner, durable: bool) -> None:
+    def __init__(self, folder: Path, learner: Learner, durable: bool) -> None:
         (folder / MASKS).mkdir(parents=True, exist_ok=True)
         self.past, valid_bytes = read_journal(folder)
         self.journal = Journal(folder, valid_bytes)
         self._folder, self._learner, self._durable = folder, learner, durable
-        self._encoding = history_encoding(scenario)
+        self._encoding = learner.policy_encoding
         self._history = (folder / HISTORY).open("ab")
         self._files: dict[int, Path] = {}  # by task
         self._fresh: set[Path] = set()
@@ -77,7 +72,8 @@ class Store:
         versions: dict[int, list[Saved]] = {}
         for _, entry in self.past:
             if isinstance(entry, Learned | Took):
-                versions.setdefault(entry.task, []).append(entry.mask)
+                versions[entry.task] = versions.pop(entry.task, [])  # the latest task stands last
+                versions[entry.task].append(entry.mask)
             elif isinstance(entry, Progress):
                 memory.iteration, memory.practice = entry.iteration, dict(entry.practice)
                 memory.untrained = set(entry.untrained)
@@ -95,6 +91,8 @@ class Store:
             memory.forget_masks()
         for task, saved in versions.items():
             self._load_newest(memory, task, saved)
+        if self._learner.one_network and memory.masks:
+            memory.masks.update(dict.fromkeys(memory.masks, next(reversed(memory.masks.values()))))
         self._stale = list(set((self._folder / MASKS).iterdir()) - set(self._files.values()))
 
     def entries(self, records: Sequence[Record], memory: Memory) -> list[Entry]:
@@ -145,6 +143,8 @@ class Store:
         if isinstance(record, Adopted):
             saved = self._save(record.task, record.mask)
             return Took(record.task, saved, record.provider, float(record.previous))
+        if isinstance(record, Made):
+            return Built(record)
         return Counted(record) if isinstance(record, Measured) else Noted(record)
 
     def _save(self, task: int, mask: Mask) -> Saved:

@@ -20,8 +20,7 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Note
 from l2d2c_sim.core.time import MILLISECOND
-from l2d2c_sim.learners.choice import make_learner
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learners.learner import Learner, make_learner
 from l2d2c_sim.live.addresses import Address, listen_on
 from l2d2c_sim.live.clock import Pace
 from l2d2c_sim.live.endpoint import Setup
@@ -44,7 +43,7 @@ class Supervisor:
     def __init__(self, plan: Plan, scratch: Path, device: str, speed: float, launcher: Connection) -> None:
         self._plan, self._scratch, self._device, self._speed = plan, scratch, device, speed
         self._launcher = launcher
-        agents = range(plan.scenario.agents.count)
+        agents = range(plan.scenario.hosts)
         self._timeline = Timeline(plan)
         # Held through an agent's crashes, so that nothing else can take its port.
         self._listeners = [listen_on(Address("127.0.0.1", 0)) for _ in agents]
@@ -53,7 +52,7 @@ class Supervisor:
         self._children: dict[int, tuple[int, Connection]] = {}
         self._incarnations: Counter[int] = Counter()
         self._forgot: dict[int, int] = {}  # the latest incarnation that begins without masks
-        self._iterations = dict.fromkeys(agents, 0)
+        self._iterations = dict.fromkeys(range(plan.scenario.agents.count), 0)  # a server has no curriculum
         self._replies: dict[int, tuple[Any, ...]] = {}
         self._pace: Pace | None = None
         self._stopped: int | None = None
@@ -68,14 +67,14 @@ class Supervisor:
         """Gives the scenario time at which timers stopped."""
         try:
             self._timeline.advance(0, self._witness)
-            for agent in self._iterations:
+            for agent in self._addresses:
                 if self._timeline.network.up[agent]:
                     self._start(agent)
             self._collect()
             self._pace = Pace(time.monotonic_ns() + _HEAD_START, self._speed)
             self._tell(self._pace)
             self._stopped = self._follow(self._pace)
-            self._drain()
+            self._drain(self._pace)
             return self._stopped
         finally:
             for agent in list(self._children):
@@ -91,7 +90,7 @@ class Supervisor:
                 return max(now, 0)
             if time.monotonic() > shown + _PROGRESS_S:
                 part = sum(self._iterations.values()) / (planned * len(self._iterations))
-                self._launcher.send(("progress", max(part, now / until if until else 0)))
+                self._launcher.send(("progress", min(0.99, max(part, now / until if until else 0))))
                 shown = time.monotonic()
             moments = [pace.monotonic(due) for due in (self._timeline.due, until) if due is not None]
             self._listen(max(0.0, min([shown + _PROGRESS_S, *moments]) - time.monotonic()))
@@ -118,10 +117,11 @@ class Supervisor:
         elif agent is not None and note.kind == "amnesia":
             self._forgot[agent] = self._incarnations[agent]
 
-    def _drain(self) -> None:
+    def _drain(self, pace: Pace) -> None:
         """Until all are idle and have done nothing between two rounds of asking."""
         before = None
         while True:
+            self._catch_up(pace)  # a fault still hits what is in flight
             self._tell(self._stopped)
             states = self._collect()
             if states == before and all(is_idle for is_idle, _ in states.values()):
@@ -166,9 +166,13 @@ class Supervisor:
         if kind == "failed":
             raise RunFailed(f"agent {agent}: {details[0]}")
         if kind == "trained":
-            self._iterations[agent] = details[0]
+            self._note_progress(agent, details[0])
         else:
             self._replies[agent] = tuple(details)
+
+    def _note_progress(self, agent: int, iterations: int) -> None:
+        if agent in self._iterations:
+            self._iterations[agent] = iterations
 
     def _start(self, agent: int) -> None:
         ours, theirs = Pipe()
@@ -208,7 +212,7 @@ class Supervisor:
             while True:  # its last words
                 kind, *details = pipe.recv()
                 if kind == "trained":
-                    self._iterations[agent] = details[0]
+                    self._note_progress(agent, details[0])
         pipe.close()
         return status
 

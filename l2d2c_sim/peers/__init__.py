@@ -1,1 +1,1 @@
-"""The L2D2-C protocol as state machines without I/O."""
+"""What any method may use: the agent's loop, membership, discovery and the wire. None of it does I/O."""

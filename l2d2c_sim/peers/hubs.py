@@ -13,9 +13,13 @@ from l2d2c_sim.core.time import MILLISECOND
 from l2d2c_sim.peers.discovery import Gossip
 from l2d2c_sim.peers.messages import CLAIM, DIRECTORY, IDQ, QR, Listing, Message
 from l2d2c_sim.peers.standing import Standing
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.schema import ProtocolSettings
 
 
 class Entry(NamedTuple):
+    """One claim, as a hub keeps it."""
+
     provider: int
     performance: float
     expires: int
@@ -27,6 +31,8 @@ def _rank(entry: Entry) -> tuple[float, int]:
 
 
 class Directory:
+    """A hub's knowledge of who claims what."""
+
     def __init__(self) -> None:
         self._entries: dict[int, dict[int, Entry]] = {}
         self._tasks_of: dict[int, dict[int, None]] = {}
@@ -84,19 +90,21 @@ SHARED_PER_TASK = 3
 
 
 class Hub:
+    """The work of an agent that is a hub: keep a directory, answer from it, and tell the other hubs."""
+
     def __init__(self, standing: Standing) -> None:
         self._standing = standing
         self._lifetime = CLAIM_LIFE_IN_REPORTS * standing.place.settings.report_interval
-        self._directory = Directory()
+        self._directory, self._floors = Directory(), standing.place.floors
         self._incarnations: dict[int, int] = {}
         self._told: dict[tuple[int, int], float] = {}  # what the other hubs believe of (task, provider)
 
     def answer(self, now: int, asker: int, query: IDQ) -> list[Action]:
         actions = self._take(now, asker, query.incarnation, [(query.task, query.performance)], complete=False)
         best = self._directory.best(now, query.task)
-        if best is not None and self._standing.beats(best.performance, query.performance):
+        if best is not None and self._is_worth_naming(best, query):
             best = self._directory.best(now, query.task, (asker, *query.failed))
-            if best is not None and self._standing.beats(best.performance, query.performance):
+            if best is not None and self._is_worth_naming(best, query):
                 offer = QR(query.incarnation, query.query, query.task, best.provider, best.performance)
                 actions.append(Send(offer, [asker]))
         return actions
@@ -123,6 +131,11 @@ class Hub:
         for task in self._directory.tasks_of(provider):
             self._directory.remove(task, provider)
 
+    def _is_worth_naming(self, entry: Entry, query: IDQ) -> bool:
+        """An agent without a mask claims the floor, which may be above the asker's."""
+        standing, theirs = self._standing, entry.performance
+        return standing.beats(theirs, query.performance, query.task) and theirs != self._floors[query.task]
+
     def _take(
         self, now: int, provider: int, incarnation: int, claims: Iterable[tuple[int, float]], complete: bool
     ) -> list[Action]:
@@ -130,7 +143,7 @@ class Hub:
             return []
         self._incarnations[provider] = incarnation
         if complete:
-            withdrawn = dict.fromkeys(self._directory.tasks_of(provider), self._standing.place.lowest_return)
+            withdrawn = {task: self._floors[task] for task in self._directory.tasks_of(provider)}
             claims = (withdrawn | dict(claims)).items()
         news = []
         for task, performance in claims:
@@ -142,9 +155,9 @@ class Hub:
         best = self._directory.best(now, task)
         self._directory.put(task, entry)
         told = self._told.get((task, entry.provider))
-        if entry.performance > (self._standing.place.lowest_return if best is None else best.performance):
+        if entry.performance > (self._floors[task] if best is None else best.performance):
             news = [entry]
-        elif told is not None and self._standing.beats(told, entry.performance):
+        elif told is not None and self._standing.beats(told, entry.performance, task):
             # They would go on naming a provider that has relapsed. Correct that, and name its successor.
             news = list(dict.fromkeys([entry, *self._directory.best_own(now, task, 1)]))
         else:
@@ -172,7 +185,13 @@ def _listing(now: int, task: int, entry: Entry) -> Listing:
 
 
 class HubDiscovery(Gossip):
-    """A hub is its own hub, and what it sends to itself is no traffic."""
+    """Ask the agent's hub. A hub is its own hub, and what it sends to itself is no traffic."""
+
+    uses_hubs = True
+
+    @classmethod
+    def reach(cls, plan: Plan, settings: ProtocolSettings) -> float:
+        return 1
 
     def __init__(self, standing: Standing) -> None:
         super().__init__(standing)
@@ -230,8 +249,9 @@ class HubDiscovery(Gossip):
             self._serving.forget(peer)
         return []
 
-    def request_failed(self, now: int, task: int, provider: int) -> None:
+    def request_failed(self, now: int, task: int, provider: int) -> list[Action]:
         self._failed[task, provider] = now
+        return []
 
     def missed(self) -> Collection[int]:
         place = self.standing.place

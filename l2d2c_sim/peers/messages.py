@@ -2,25 +2,33 @@
 
 from msgspec import Struct
 
-from l2d2c_sim.core.masks import Mask
+from l2d2c_sim.core.jobs import Mask
 
 
 class Message(Struct, frozen=True, array_like=True, gc=False):
-    """The class's name is the message's kind in every table."""
+    """A kind of message: typed fields and a `tag`. The class's name is its kind in every table.
+
+    Fields may hold any number of `Mask`s, alone or in tuples, lists and dicts.
+    """
 
 
-class IDQ(Message, frozen=True, tag=1):
-    """Who has a better mask for this task?"""
+class Query(Message, frozen=True):
+    """A question to peers, which `network.query_drop` may cancel. `Protocol.query_id` fills its fields."""
 
     incarnation: int
     query: int
+
+
+class IDQ(Query, frozen=True, tag=1):
+    """The task identification query: who has a better mask for this task?"""
+
     task: int
     performance: float
     failed: tuple[int, ...] = ()  # providers that a hub should not name
 
 
 class QR(Message, frozen=True, tag=2):
-    """The provider has one."""
+    """The query response: the provider has one."""
 
     incarnation: int
     query: int
@@ -30,14 +38,14 @@ class QR(Message, frozen=True, tag=2):
 
 
 class MR(Message, frozen=True, tag=3):
-    """Send me your mask for this task."""
+    """The mask request: send me your mask for this task."""
 
     request: int
     task: int
 
 
 class MTR(Message, frozen=True, tag=4):
-    """Here it is."""
+    """The mask transfer: here it is."""
 
     request: int
     task: int
@@ -101,8 +109,6 @@ class DIRECTORY(Message, frozen=True, tag=13):
     listings: tuple[Listing, ...]
     restarted: bool = False  # I have lost my directory, so send me yours
 
-
-FIRST_PLUGIN_TAG = 64
 
 KINDS: tuple[type[Message], ...] = (
     *(IDQ, QR, MR, MTR, NOMASK),

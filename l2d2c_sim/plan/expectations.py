@@ -8,8 +8,6 @@ from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.expect import EventPattern, ExpectedEvents
 from l2d2c_sim.scenario.schema import Scenario
 
-MAX_LIVENESS_AGENTS = 200
-
 _FIGURES = """
     seed agents tasks topology.nodes topology.links iterations unfinished_agents sim_time_s wall_time_s
     final_icr icr.collective mean_training_return return_per_agent_time adoptions
@@ -17,14 +15,14 @@ _FIGURES = """
     query_to_mask_s.count query_to_mask_s.median query_to_mask_s.p95
     bytes_total bytes_control bytes_masks control_messages busiest_node busiest_node_bytes
 """
-_OF_MESSAGES = ("sent", "delivered", "lost", "cancelled", "bytes")
+_OF_MESSAGES = ("sent", "delivered", "lost", "in_flight", "cancelled", "bytes")
 _OF_FAULTS = ("at_s", "fired", "ended_s", "recovery_s", "sharing_resumed_s")
 _OF_CHURN = ("crashes", "recovered", "median_recovery_s")
 
 # Which events have which fields. To ask for another would make `count: 0` a check that cannot fail.
 _WITH_FIELD = {
-    "task": ("adopt", "expired", "compose", "skipped"),
-    "performance": ("adopt",),
+    "task": ("adopt", "make", "expired", "compose", "skipped"),
+    "performance": ("adopt", "make"),
     "peer": ("adopt", "expired", "online", "offline", "met", "table", "hub", "skipped"),
 }
 _WITHOUT_AGENT = ("partition", "heal", "link_down", "link_up", "degrade", "restore")
@@ -60,19 +58,6 @@ def check_expectations(scenario: Scenario, kinds: Sequence[str]) -> None:
 def check_message_kind(key: str, kind: str | None, kinds: Sequence[str]) -> None:
     if kind and kind.upper() not in map(str.upper, kinds):
         raise BadSetting(key, f"no message is called '{kind}'. {suggest(kind, kinds)}")
-
-
-def why_no_liveness(scenario: Scenario, lossy_links: bool) -> str | None:
-    """Liveness is promised only once nothing is being lost any more."""
-    if scenario.is_baseline:
-        return "a baseline asks for no masks"
-    if scenario.protocol.discovery not in ("broadcast", "hub"):
-        return "only broadcast and hub discovery promise it"
-    if lossy_links or scenario.network.query_drop or (scenario.churn and not scenario.churn.trace):
-        return "loss, query_drop and random churn never end"
-    if scenario.agents.count > MAX_LIVENESS_AGENTS:
-        return f"it is checked for at most {MAX_LIVENESS_AGENTS} agents"
-    return None
 
 
 def _check_events(key: str, expected: ExpectedEvents, scenario: Scenario, kinds: Sequence[str]) -> None:

@@ -1,51 +1,84 @@
 """A scenario resolved into its graph, timetable, hubs and fault schedule. Nothing here runs or learns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.learners.backbone import encoded_size
-from l2d2c_sim.learners.fit import Fit, read_fit
+from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.network.faults.churn import replay_trace
 from l2d2c_sim.network.faults.schedule import build_schedule
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
-from l2d2c_sim.peers.discovery import Neighbours
-from l2d2c_sim.peers.hubs import HubDiscovery
-from l2d2c_sim.peers.membership import Membership, Roster
-from l2d2c_sim.peers.parcels import BASELINE_KINDS
-from l2d2c_sim.peers.peer import strategy_of
-from l2d2c_sim.peers.standing import Place
-from l2d2c_sim.plan import plugins
-from l2d2c_sim.plan.expectations import check_expectations, check_message_kind, why_no_liveness
+from l2d2c_sim.plan.expectations import check_expectations, check_message_kind
 from l2d2c_sim.plan.timetable import Timetable
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
-from l2d2c_sim.scenario.learners import DDPPOSettings, SurrogateSettings
 from l2d2c_sim.scenario.loading import resolve
 from l2d2c_sim.scenario.network import Mesh, TopologyFile
-from l2d2c_sim.scenario.plugins import plugin_of
-from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.scenario.plugins import class_of, label
+from l2d2c_sim.scenario.schema import ProtocolSettings, Scenario
+from l2d2c_sim.tasks.floors import floors_of
 
 MAX_PERIODS = 2_000_000
 MAX_WEIGHTS = 50_000_000
 
 
+class Roster:
+    """The founders. They share this one list, so that n agents do not cost n² entries."""
+
+    def __init__(self, agents: Iterable[int] = ()) -> None:
+        self.ordered = tuple(agents)
+        self.members = frozenset(self.ordered)
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """An agent's place in the collective, which is fixed for the whole run."""
+
+    agent: int
+    seed: int
+    scenario: Scenario
+    settings: ProtocolSettings
+    floors: Sequence[float]  # by task
+    hubs: Sequence[int]
+    own_hubs: Sequence[int]  # those that this agent may use, its first choice first
+    layout: Layout
+
+    @property
+    def neighbours(self) -> Sequence[int] | None:
+        """The agents one link away. None on a mesh, where all are."""
+        return self.layout.neighbours(self.agent)
+
+
 class Plan:
+    """All that follows from a scenario before it runs. Making one refuses what could not run."""
+
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.timetable = Timetable(scenario)
-        self.mask_bytes = _mask_bytes(scenario)
-        self.strategy = strategy_of(scenario.protocol)
-        self.message_kinds = plugins.message_kinds(self.strategy) + BASELINE_KINDS.get(
-            scenario.learner.kind, ()
+        self.floors = floors_of(scenario.tasks)
+        self.floors_differ = min(self.floors) != max(self.floors)
+        self.learner_class: type[Learner] = class_of(scenario.learner)
+        learner = _trial_learner(self.learner_class, scenario)
+        self.mask_bytes = int(learner.size(scenario.protocol.mask_encoding))
+        self.learner_warnings = list(learner.warnings())
+        # Each is a subclass of `peers.protocol.Protocol`, which builds on plans.
+        self.protocol: Any = scenario.protocol_class(scenario.protocol)
+        own = {agent: each.protocol for agent, each in scenario.agents.per_agent.items() if each.protocol}
+        self.protocols: dict[int | None, tuple[Any, ProtocolSettings]] = {  # by agent, and None for the rest
+            agent: (scenario.protocol_class(settings), settings)
+            for agent, settings in ({None: scenario.protocol} | own).items()
+        }
+        self.message_kinds: list[Any] = []
+        for protocol, settings in self.protocols.values():
+            self.message_kinds = protocol.message_kinds(settings, self.message_kinds)
+        self.uses_hubs = any(
+            protocol.uses_discovery and class_of(settings, "discovery").uses_hubs
+            for protocol, settings in self.protocols.values()
         )
-        self.uses_hubs = issubclass(self.strategy, HubDiscovery)
-        self.fit: Fit | None = None
-        if isinstance(scenario.learner, SurrogateSettings):
-            self.fit = read_fit(scenario.learner.fit)
-            self.fit.check_bound(scenario)
         self.layout = _layout(scenario)
         self.hubs = _hubs(scenario, self.layout)
         self._hub_set = frozenset(self.hubs)
@@ -55,17 +88,27 @@ class Plan:
         self.notes = [*self.layout.notes, *trace_notes]
         agents = range(scenario.hosts)
         self.founders = Roster(agent for agent in agents if agent not in self.schedule.joins)
+        self._check_protocols()
         self._check_names()
         self._check_limits()
 
     @property
-    def plugin_sources(self) -> list[Path]:
-        return plugins.plugin_sources(self.scenario)
+    def protocol_name(self) -> str:
+        """One that a learner brings goes by the learner's name."""
+        scenario = self.scenario
+        return label((scenario.learner if scenario.is_brought(scenario.protocol) else scenario.protocol).kind)
 
     @property
     def why_no_liveness(self) -> str | None:
-        specs = (spec for targets in self.layout.links or () for spec in targets.values())
-        return why_no_liveness(self.scenario, any(spec.loss for spec in (self.layout.default_link, *specs)))
+        reason: str | None = self.protocol.why_no_liveness(self)
+        return reason
+
+    @property
+    def loses_messages_for_ever(self) -> bool:
+        scenario, layout = self.scenario, self.layout
+        specs = (spec for targets in layout.links or () for spec in targets.values())
+        lossy = any(spec.loss for spec in (layout.default_link, *specs))
+        return bool(lossy or scenario.network.query_drop or (scenario.churn and not scenario.churn.trace))
 
     def start(self, agent: int) -> int:
         """When the agent is meant to begin training."""
@@ -88,39 +131,27 @@ class Plan:
         return sum(max(0, min(timetable.iterations, count)) for count in fitting)
 
     @cached_property
-    def queries(self) -> int:
-        """About how many IDQs they send or cancel."""
-        if self.scenario.is_baseline:
-            return 0
-        protocol, agents = self.scenario.protocol, self.scenario.agents.count
-        reached: float = {"gossip": protocol.fanout, "hub": 1}.get(protocol.discovery, agents)
-        if protocol.discovery == "neighbours" and self.layout.links is not None:
-            reached = sum(len(self.layout.neighbours(agent) or ()) for agent in range(agents)) / agents
-        rounds = self.iterations * protocol.queries_per_slot / self.timetable.per_slot
-        return round(rounds * min(reached, agents - 1))
-
-    @property
     def messages(self) -> int:
         """About how many there are of the most frequent kind."""
-        learner, agents = self.scenario.learner, self.scenario.agents.count
-        if isinstance(learner, DDPPOSettings):
-            return self.iterations * learner.epochs * learner.minibatches * (agents - 1)
-        return self.iterations if learner.kind == "impala" else self.queries
+        agents = self.scenario.agents.count
+        shares = {
+            agent: 1 if agent is not None else agents + 1 - len(self.protocols) for agent in self.protocols
+        }
+        counts = (
+            protocol.count_messages(self, settings) * shares[agent]
+            for agent, (protocol, settings) in self.protocols.items()
+        )
+        return int(sum(counts)) // agents
+
+    def reach(self, settings: ProtocolSettings) -> float:
+        """About how many peers a query goes to."""
+        reach: float = class_of(settings, "discovery").reach(self, settings)
+        return min(reach, self.scenario.agents.count - 1)
 
     def place(self, agent: int) -> Place:
-        scenario = self.scenario
-        reads_neighbours = self.strategy is Neighbours or plugin_of(scenario.protocol)
-        neighbours = self.layout.neighbours(agent) if reads_neighbours else None
-        own_hubs = self._own_hubs(agent) if self.uses_hubs else ()
-        lowest = scenario.tasks.lowest_return
-        return Place(agent, scenario.seed, scenario.protocol, lowest, neighbours, self.hubs, own_hubs)
-
-    def membership(self, agent: int, via: Sequence[int] = ()) -> Membership:
-        """What the agent knows when it first comes up. A newcomer knows only `via`."""
-        bootstrap = via or self.scenario.protocol.bootstrap
-        if bootstrap or agent in self.schedule.joins:
-            return Membership(agent, Roster(), [peer for peer in bootstrap or () if peer != agent])
-        return Membership(agent, self.founders)
+        scenario, own_hubs = self.scenario, self._own_hubs(agent) if self.uses_hubs else ()
+        settings = scenario.protocol_of(agent)
+        return Place(agent, scenario.seed, scenario, settings, self.floors, self.hubs, own_hubs, self.layout)
 
     def _own_hubs(self, agent: int) -> Sequence[int]:
         if agent in self._hub_set:
@@ -133,6 +164,25 @@ class Plan:
         in_turn = self._turns[turn]
         adjacent = self._hub_set.intersection(self.layout.neighbours(agent) or ())
         return sorted(in_turn, key=lambda hub: hub not in adjacent) if adjacent else in_turn
+
+    def _check_protocols(self) -> None:
+        for agent, (protocol, settings) in self.protocols.items():
+            try:
+                if (
+                    protocol is not self.learner_class.protocol
+                    and not self.learner_class.takes_other_protocols
+                ):
+                    name = label(self.scenario.learner.kind)
+                    raise BadSetting("protocol.kind", f"the learner {name} brings its own. Leave this out.")
+                if protocol.server not in (None, self.protocol.server):
+                    raise BadSetting(
+                        "protocol.kind", "this has a server, so it must be the scenario's protocol."
+                    )
+                protocol.check(self, settings)
+            except BadSetting as error:
+                if agent is None or not error.key.startswith("protocol."):
+                    raise
+                raise BadSetting(f"agents.per_agent.{agent}.{error.key}", error.problem) from None
 
     def _check_names(self) -> None:
         kinds = [kind.__name__ for kind in self.message_kinds]
@@ -172,10 +222,11 @@ def make_plan(layers: Layers) -> Plan:
         raise layers.locate(error) from None
 
 
-def _mask_bytes(scenario: Scenario) -> int:
-    if plugin := plugin_of(scenario.learner):
-        return plugins.plugin_mask_size(plugin, scenario)
-    return encoded_size(scenario.tasks, scenario.learner.hidden, scenario.protocol.mask_encoding)
+def _trial_learner(kind: type[Learner], scenario: Scenario) -> Learner:
+    if missing := sorted(kind.__abstractmethods__):
+        problem = f"{kind.__name__} lacks {', '.join(missing)}. See l2d2c_sim.plugins.CustomLearner."
+        raise BadSetting("learner.kind", problem)
+    return kind(scenario, "cpu")
 
 
 def _layout(scenario: Scenario) -> Layout:

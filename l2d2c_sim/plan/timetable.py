@@ -7,11 +7,12 @@ from l2d2c_sim.scenario.schema import Scenario
 
 
 class Timetable:
+    """Each agent's start, its task in each slot, and the length of each iteration."""
+
     def __init__(self, scenario: Scenario) -> None:
         self.per_slot = scenario.iterations_per_slot
         self.iterations = scenario.iterations_per_agent
-        queries = scenario.protocol.queries_per_slot
-        self.query_positions = frozenset(k * self.per_slot // queries for k in range(queries))
+        self._steps = scenario.learner.steps_per_iteration
         self._agents, self._curriculum = scenario.agents, scenario.curriculum
         self._tasks = scenario.tasks.total
         self._orders = Draws(scenario.seed, "curriculum")
@@ -42,6 +43,10 @@ class Timetable:
         swing = self._agents.jitter * (2 * self._jitters.uniform(agent, iteration) - 1)
         nominal = self.iteration_time(agent)
         return max(1, nominal + round(nominal * swing))
+
+    def time_of_steps(self, agent: int, steps: int) -> int:
+        """Of steps beyond an iteration's own, at its pace."""
+        return self.iteration_time(agent) * steps // self._steps
 
     def _shuffle(self, agent: int, lap: int) -> list[int]:
         needed = min(self._tasks, self._curriculum.slots - lap * self._tasks)

@@ -9,8 +9,8 @@ from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.names import DISCOVERY
 from l2d2c_sim.scenario.network import Network
-from l2d2c_sim.scenario.plugins import plugin_of
 from l2d2c_sim.scenario.schema import ProtocolSettings
 
 # Routes are tried between all agents up to this many, and between a seeded sample of more.
@@ -20,13 +20,28 @@ _READ_ONLY_BY = {"fanout": ("gossip", "hub"), "report_interval": ("hub",), "hubs
 
 
 def find_warnings(plan: Plan) -> list[str]:
-    return [
-        *_reach(plan),
-        *_timing(plan),
-        *_idle_settings(plan),
-        *_idle_for_baseline(plan),
-        *_stretched_fit(plan),
-    ]
+    of_protocols = (
+        each for kind, settings in plan.protocols.values() for each in kind.warnings(plan, settings)
+    )
+    return list(
+        dict.fromkeys(
+            [*_unconnected(plan), *of_protocols, *_idle_link_defaults(plan), *plan.learner_warnings]
+        )
+    )
+
+
+def query_warnings(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
+    """For a protocol that asks through its discovery, waits for replies, and then fetches masks."""
+    agents = range(plan.scenario.agents.count)
+    asks_neighbours = plan.layout.routers and protocol.discovery == "neighbours" and len(agents) > 1
+    if asks_neighbours and (alone := [agent for agent in agents if not plan.layout.neighbours(agent)]):
+        yield f"No other agent is one link away from {_some(alone)}, whose queries reach nobody."
+    yield from _timing(plan, protocol)
+    is_users = ":" in protocol.kind + protocol.discovery or protocol.discovery not in DISCOVERY.built_in
+    for name, readers in () if is_users else _READ_ONLY_BY.items():
+        changed = getattr(protocol, name) != ProtocolSettings.model_fields[name].default
+        if changed and protocol.discovery not in readers and not (name == "hubs" and plan.scenario.faults):
+            yield f"protocol.{name} changes nothing under {protocol.discovery} discovery."
 
 
 def late_faults(plan: Plan) -> list[str]:
@@ -39,7 +54,7 @@ def late_faults(plan: Plan) -> list[str]:
     return sentences
 
 
-def _reach(plan: Plan) -> Iterator[str]:
+def _unconnected(plan: Plan) -> Iterator[str]:
     layout = plan.layout
     if layout.routers and layout.links is not None:
         reached = [layout.homes[0]]
@@ -50,23 +65,18 @@ def _reach(plan: Plan) -> Iterator[str]:
             seen.update(fresh)
         if apart := [agent for agent, home in enumerate(layout.homes) if home not in seen]:
             yield f"Not all agents can reach each other: {_some(apart)} cannot reach agent 0."
-        agents = range(len(layout.homes))
-        asks_neighbours = plan.scenario.protocol.discovery == "neighbours" and len(agents) > 1
-        if asks_neighbours and (alone := [agent for agent in agents if not layout.neighbours(agent)]):
-            yield f"No other agent is one link away from {_some(alone)}, whose queries reach nobody."
 
 
-def _timing(plan: Plan) -> Iterator[str]:
-    scenario, protocol = plan.scenario, plan.scenario.protocol
-    if not protocol.queries_per_slot or scenario.is_baseline:
-        return
+def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
+    scenario = plan.scenario
     network = NetworkState(plan.layout, scenario.network, scenario.seed)
     drawn = islice(Draws(scenario.seed, "warnings").shuffled(scenario.agents.count), SAMPLED_AGENTS)
     sample = sorted({*drawn, *islice(scenario.network.per_node, SAMPLED_AGENTS)})
     slowest_reply = slowest_mask = (0.0, 0, 0)
     for agent in sample:
         place = plan.place(agent)
-        providers = sample if place.neighbours is None else place.neighbours[:SAMPLED_AGENTS]
+        near = place.neighbours if protocol.discovery == "neighbours" else None
+        providers = sample if near is None else near[:SAMPLED_AGENTS]
         asked = place.own_hubs[:1] or providers
         for peer in {*asked, *providers} - {agent}:
             there, back = network.route(agent, peer), network.route(peer, agent)
@@ -94,47 +104,14 @@ def _sending(route: Route, size: int) -> float:
     return 8 * size * SECOND / min(channel.bandwidth for channel in route.channels)
 
 
-def _idle_settings(plan: Plan) -> Iterator[str]:
-    scenario, layout = plan.scenario, plan.layout
-    protocol = scenario.protocol
-    for name, readers in () if plugin_of(protocol) or scenario.is_baseline else _READ_ONLY_BY.items():
-        changed = getattr(protocol, name) != ProtocolSettings.model_fields[name].default
-        if changed and protocol.discovery not in readers and not (name == "hubs" and scenario.faults):
-            yield f"protocol.{name} changes nothing under {protocol.discovery} discovery."
+def _idle_link_defaults(plan: Plan) -> Iterator[str]:
+    layout = plan.layout
     for name, default in layout.default_link._asdict().items():
         setting = Network.model_fields.get(name)
         if layout.routers and layout.link_count and setting and default != setting.default:
             specs = (spec for targets in layout.links or () for spec in targets.values())
             if all(getattr(spec, name) != default for spec in specs):
                 yield f"network.{name} applies to no link between nodes, because the file gives each its own."
-
-
-def _idle_for_baseline(plan: Plan) -> Iterator[str]:
-    scenario, kind = plan.scenario, plan.scenario.learner.kind
-    if not scenario.is_baseline:
-        return
-    read = ("transfer_timeout", "connect_timeout") if kind == "dd_ppo" else ()
-    changed = scenario.protocol.model_dump(exclude_defaults=True)
-    idle = [f"protocol.{name}" for name in changed if name not in read]
-    idle += ["network.query_drop"] * bool(scenario.network.query_drop)
-    idle += [f"curriculum.per_agent.{agent}" for agent in scenario.curriculum.per_agent if agent]
-    if idle:
-        yield f"{kind} asks for no masks and follows agent 0's curriculum, so it ignores: {', '.join(idle)}."
-
-
-def _stretched_fit(plan: Plan) -> Iterator[str]:
-    if plan.fit is None:
-        return
-    if plan.timetable.per_slot > plan.fit.iterations_per_slot:
-        yield (
-            f"The surrogate was fitted on slots of {plan.fit.iterations_per_slot} iterations, and these have "
-            f"{plan.timetable.per_slot}. Later iterations are drawn as the last fitted one."
-        )
-    if plan.scenario.protocol.mask_encoding != plan.fit.mask_encoding:
-        yield (
-            f"The surrogate was fitted with `{plan.fit.mask_encoding}` masks. Another encoding changes the "
-            "bytes here, and not the learning."
-        )
 
 
 def _some(agents: Sequence[int]) -> str:

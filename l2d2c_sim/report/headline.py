@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from l2d2c_sim.core.wording import counted, learner_label, payload_name, readable_bytes, readable_seconds
+from l2d2c_sim.core.wording import counted, learner_label, readable_bytes, readable_seconds
 from l2d2c_sim.report.page import MISSING, Note, Part, Table
 
 Summary = Mapping[str, Any]
@@ -54,7 +54,7 @@ def headline(summary: Summary) -> list[tuple[str, str]]:
         rows["Query to mask"] = ", ".join(
             f"{key} {readable_seconds(waits[key])}" for key in ("median", "p95")
         )
-    rows[f"Bytes of {payload_name(summary)}"] = _shown(summary.get("bytes_masks"), readable_bytes)
+    rows[f"Bytes of {summary['payload_name']}"] = _shown(summary.get("bytes_masks"), readable_bytes)
     rows["Control bytes"] = _shown(summary.get("bytes_control"), readable_bytes)
     return [(name, value) for name, value in rows.items() if value is not None]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.core.wording import counted, payload_name, readable_bytes
+from l2d2c_sim.core.wording import counted, readable_bytes
 from l2d2c_sim.report import style
 from l2d2c_sim.report.headline import Summary, absent
 from l2d2c_sim.report.page import Figure, Note, Part, Table
@@ -27,7 +27,7 @@ def totals(summary: Summary) -> list[Part]:
         for kind, total in used.items()
     ]
     caption = (
-        f"{payload_name(summary).capitalize()} took {readable_bytes(summary['bytes_masks'])}, "
+        f"{summary['payload_name'].capitalize()} took {readable_bytes(summary['bytes_masks'])}, "
         f"and control messages {readable_bytes(summary['bytes_control'])}. A message counts once, "
         "however many links it crosses. A cancelled query was never sent."
     )

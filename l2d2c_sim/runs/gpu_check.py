@@ -12,7 +12,6 @@ from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.scenario.layers import Layers
-from l2d2c_sim.scenario.learners import MaskPPOSettings
 
 COLLECTIVES = (12, 64, 256)
 TARGET_AGENTS, TARGET_GAIN = 64, 30
@@ -23,8 +22,7 @@ TOLERANCE = 1e-3
 def check_device(layers: Layers, device: str, collectives: Sequence[int] = COLLECTIVES) -> Iterator[Verdict]:
     def learner(on: str, changes: dict[str, object]) -> MaskPPO:
         scenario = make_plan(layers.overridden(changes, "the check", Path())).scenario
-        assert isinstance(scenario.learner, MaskPPOSettings)
-        return MaskPPO(scenario.learner, scenario.tasks, on)
+        return MaskPPO(scenario, on)
 
     def batched(width: int) -> dict[str, object]:
         return {"learner.engine": "torch", "learner.batch": width}

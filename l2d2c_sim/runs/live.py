@@ -72,7 +72,7 @@ class LiveRunner(JournalRunner):
     def __init__(self, plan: Plan, name: str, workers: int | None, device: str, speed: float) -> None:
         check_feasible(plan, speed)
         super().__init__(plan, name, workers, own_device(device))
-        self._speed = speed
+        self._speed, self._stopped = speed, 0
         self._timeline = Timeline(plan)
         self._agents: dict[int, Path] = {}
 
@@ -80,10 +80,8 @@ class LiveRunner(JournalRunner):
         with TemporaryDirectory(prefix="l2d2c-live-") as name:
             scratch = Path(name)
             save_scenario(scratch, self._plan.scenario)
-            self._timeline.horizon = launch(
-                scratch, self._learner.device, self._workers, self._speed, progress
-            )
-            self._agents = {agent: scratch / str(agent) for agent in range(self._plan.scenario.agents.count)}
+            self._stopped = launch(scratch, self._learner.device, self._workers, self._speed, progress)
+            self._agents = {agent: scratch / str(agent) for agent in range(self._plan.scenario.hosts)}
             return self._replay(self._agents, self._timeline.network, folder)
 
     def _play(self, replay: Replay) -> int:
@@ -91,7 +89,7 @@ class LiveRunner(JournalRunner):
         journals = ((agent, read_journal(folder)[0]) for agent, folder in self._agents.items())
         entries = [(now, agent, entry) for agent, lines in journals for now, entry in lines]
         end = max(
-            replay.play(sorted(entries, key=itemgetter(0)), self._timeline), int(self._timeline.horizon)
+            replay.play(sorted(entries, key=itemgetter(0)), self._timeline, self._stopped), self._stopped
         )
         return min(end, self._plan.scenario.until or end)
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.core.records import PAYLOAD_KINDS, Observer
+from l2d2c_sim.core.records import Observer
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.metrics.agent_time import AgentTime
@@ -16,7 +17,6 @@ from l2d2c_sim.results.metrics.recovery import Recovery
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.results.store.recorder import Recorder
 from l2d2c_sim.results.store.tables import TableStore
-from l2d2c_sim.tasks.floors import floors_of
 
 # Past this many messages of one kind, `record.messages: auto` keeps only counts.
 MAX_AUTO_ROWS = 500_000
@@ -32,14 +32,18 @@ class Observers:
         )
         self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
         self.recorder = Recorder(store, learner.statistics)
-        self.evaluator = Evaluator(scenario, learner, self.recorder.checkpoint)
-        floors = floors_of(scenario.tasks)
+        self.evaluator = Evaluator(scenario, learner.evaluate, learner.one_network, self.recorder.checkpoint)
+        floors = plan.floors
         self._lifelong = Lifelong(
             scenario.evaluation.watch, scenario.iterations_per_slot, self.evaluator.returns_of, floors
         )
         self.recovery = Recovery(scenario.faults, floors)
         self._agent_time = AgentTime([plan.start(agent) for agent in range(scenario.agents.count)], floors)
-        self.invariants = Invariants(scenario.protocol.margin, scenario.tasks.lowest_return)
+        rules = {
+            agent: kind.adoption_rules(plan, settings) for agent, (kind, settings) in plan.protocols.items()
+        }
+        self.invariants = Invariants(floors, rules)
+        self.log.payload_kinds |= {kind.__name__ for kind in plan.message_kinds if carries_masks(kind)}
         self.all: list[Observer] = [
             self.recorder,
             self.evaluator,
@@ -59,7 +63,7 @@ class Observers:
         if offered is not None:
             self.invariants.settle(end, offered, messages)
         total = sum(kind["bytes"] for kind in messages.values())
-        control = [figures for kind, figures in messages.items() if kind not in PAYLOAD_KINDS]
+        control = [figures for kind, figures in messages.items() if kind not in self.log.payload_kinds]
         control_bytes = sum(kind["bytes"] for kind in control)
         waits = np.asarray(recorder.query_to_mask) / SECOND
         median, p95 = np.percentile(waits, [50, 95]).tolist() if len(waits) else (None, None)
@@ -85,6 +89,7 @@ class Observers:
             "bytes_masks": total - control_bytes,
             "control_messages": sum(kind["sent"] for kind in control),
             "messages": messages,
+            "payload_kinds": [kind for kind in messages if kind in self.log.payload_kinds],
             "messages_recorded": "all" if self.keeps_messages else "counts",
             "churn": self.recovery.of_churn() if self._scenario.churn else None,
             "fingerprint": recorder.fingerprint(self.log.digest()),

@@ -5,13 +5,27 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from l2d2c_sim.core.masks import Mask
-from l2d2c_sim.core.records import GOES_UP, Adopted, Note, Record, Trained
+from l2d2c_sim.core.jobs import Mask
+from l2d2c_sim.core.records import (
+    CANCELLED,
+    CAUSES,
+    DELIVERED,
+    DROPPED,
+    FAULT,
+    GOES_UP,
+    IN_FLIGHT,
+    LOSS,
+    Adopted,
+    Note,
+    Record,
+    Trained,
+)
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.journal import (
     Began,
+    Built,
     Counted,
     Entry,
     Lagged,
@@ -30,20 +44,11 @@ from l2d2c_sim.live.store import load_history, load_mask
 from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.faults.drops import Drops
 from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
-from l2d2c_sim.results.store.message_log import (
-    CANCELLED,
-    DELIVERED,
-    DROPPED,
-    FAULT,
-    LOSS,
-    REFUSED,
-    MessageLog,
-)
+from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.runs.observers import Observers
-
-_FATES = {"loss": LOSS, "refused": REFUSED, "fault": FAULT, "drop": DROPPED}
 
 
 class _Flight(NamedTuple):
@@ -58,7 +63,7 @@ class MessageReplay:
         self.last_activity = self.offered = 0
         self.drops = Drops(plan.scenario.faults)
         self._network, self._log = network, log
-        self._overhead = plan.scenario.network.overhead
+        self._overhead, self._until = plan.scenario.network.overhead, plan.scenario.until
         self._kinds = {kind.__name__: kind for kind in plan.message_kinds}
         self._flights: dict[tuple[int, int], _Flight] = {}  # by sender and number
         self._frames: dict[tuple[int, int], tuple[int, int]] = {}  # the same, by stream and position
@@ -75,9 +80,10 @@ class MessageReplay:
             self._frames[entry.stream, entry.position] = agent, entry.number
         elif isinstance(entry, Lost):
             flight = self._flights.pop((agent, entry.number))
-            self._settle(now, flight, _FATES[entry.cause], flight.sent.size, entry.hops, entry.unsent)
+            self._settle(now, flight, CAUSES.index(entry.cause), flight.sent.size, entry.hops, entry.unsent)
         elif isinstance(entry, Read) and (key := self._frames.pop((entry.stream, entry.position), None)):
-            self._settle(now, self._flights.pop(key), DELIVERED, entry.size + self._overhead)
+            fate = IN_FLIGHT if self._until and now > self._until else DELIVERED
+            self._settle(now, self._flights.pop(key), fate, entry.size + self._overhead)
 
     def finish(self, agents: Container[int]) -> None:
         """What no receiver has read died with a process or a connection, if its journal is here."""
@@ -92,12 +98,13 @@ class MessageReplay:
     ) -> None:
         time, sender, sent, route = flight
         self.last_activity = max(self.last_activity, now)
-        kind = self._log.posted(self._kinds[sent.kind], b"")
+        has_masks = carries_masks(self._kinds[sent.kind])
+        kind = self._log.posted(self._kinds[sent.kind], b"", has_masks)
         self._log.add(
             (time, now if fate == DELIVERED else -1, kind, sender, sent.receiver, sent.task, size, fate)
         )
         if route and hops != 0:
-            count = self._network.count_mask if sent.kind == "MTR" else self._network.count_control
+            count = self._network.count_mask if has_masks else self._network.count_control
             used = self._network.cut_short(sender, route, hops) if hops else route
             count(sender, used, size - unsent, fate in (LOSS, DROPPED))
 
@@ -162,12 +169,14 @@ class Replay:
         self.refusals: Counter[str] = Counter()
         self.fired: set[int] = set()  # the faults that have changed something
         self.trainers: set[int] = set()  # of the masks that were adopted
-        self._scenario, self._learner, self._folders = plan.scenario, learner, folders
+        self._learner, self._folders = learner, folders
         self._observers = observers
         self._held: dict[tuple[int, int], Saved] = {}  # by agent and task
         self._last_record = 0
 
-    def play(self, entries: Iterable[tuple[int, int, Entry]], timeline: Timeline | None = None) -> int:
+    def play(
+        self, entries: Iterable[tuple[int, int, Entry]], timeline: Timeline | None = None, stopped: int = 0
+    ) -> int:
         """Takes time, agent and entry, and the faults if they were emulated. Gives when the last was."""
         for now, agent, entry in entries:
             if timeline:
@@ -176,7 +185,7 @@ class Replay:
             self.pace.take(now, agent, entry)
             self.messages.take(now, agent, entry)
         if timeline:
-            timeline.advance(int(timeline.horizon), self._on_fault)
+            timeline.advance(stopped, self._on_fault)
         self.messages.finish(self._folders)
         return max(self._last_record, self.messages.last_activity)
 
@@ -190,7 +199,7 @@ class Replay:
     def _take(self, now: int, agent: int, entry: Entry) -> None:
         if isinstance(entry, Learned | Took):
             self._held[agent, entry.task] = entry.mask
-            mask = load_history(self._folders[agent], entry.mask, self._scenario, self._learner)
+            mask = load_history(self._folders[agent], entry.mask, self._learner)
             if isinstance(entry, Learned):
                 self._record(
                     now, agent, Trained(entry.slot, entry.iteration, entry.task, mask, entry.statistics)
@@ -200,6 +209,9 @@ class Replay:
                 self._record(now, agent, Adopted(entry.task, entry.provider, mask, entry.previous))
         elif isinstance(entry, Noted | Counted):
             self._record(now, agent, entry.note if isinstance(entry, Noted) else entry.measured)
+        elif isinstance(entry, Built):
+            self.trainers.update(source.agent for source in entry.made.sources)
+            self._record(now, agent, entry.made)
         elif isinstance(entry, Began):
             self._observers.invariants.holds(now, agent, entry.held)
         elif isinstance(entry, Sent):

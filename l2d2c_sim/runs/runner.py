@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
-from l2d2c_sim.learners.choice import make_learner
+from l2d2c_sim.learners.learner import make_learner
 from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.warnings import find_warnings
@@ -95,7 +95,7 @@ class Runner:
             buffers = store.close()
         summary["busiest_node_bytes"] = max(nodes["bytes"])
         summary["busiest_node"] = nodes["bytes"].index(summary["busiest_node_bytes"])
-        fired, drops = simulation.faults.effective, simulation.hosts.transport.drops.fired
+        fired, drops = simulation.faults.effective, simulation.hosts.transport.carrier.drops.fired
         summary["faults"] = fault_figures(plan, observers.recovery, fired, drops)
         summary["warnings"] = [*self.warnings, *run_warnings(plan, summary)]
         if simulation.liveness:

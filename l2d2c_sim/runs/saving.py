@@ -8,7 +8,7 @@ from pathlib import Path
 from safetensors.numpy import save
 
 from l2d2c_sim.core.files import write_atomically
-from l2d2c_sim.core.masks import Mask
+from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.store.folder import MASKS

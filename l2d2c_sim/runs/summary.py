@@ -26,8 +26,8 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
         "learner": label(scenario.learner.kind),
         "engine": learner.engine,
         "device": learner.device,
-        "device_reason": getattr(learner, "device_reason", None),
-        "batch": getattr(learner, "batch", 1),
+        "device_reason": learner.device_reason,
+        "batch": learner.batch,
         "seed": scenario.seed,
         "agents": scenario.agents.count,
         "tasks": scenario.tasks.total,
@@ -37,9 +37,11 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
             "nodes": layout.nodes,
             "links": layout.link_count,
         },
-        "discovery": None if scenario.is_baseline else label(scenario.protocol.discovery),
-        "mask_encoding": None if scenario.is_baseline else scenario.protocol.mask_encoding,
+        "protocol": plan.protocol_name,
+        "discovery": label(scenario.protocol.discovery) if plan.protocol.uses_discovery else None,
+        "mask_encoding": None if scenario.is_brought(scenario.protocol) else scenario.protocol.mask_encoding,
         "notes": list(plan.notes),
+        "payload_name": plan.protocol.payload_name,
     }
 
 

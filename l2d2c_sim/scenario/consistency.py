@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.scenario.fields import MAX_TASKS
-from l2d2c_sim.scenario.learners import PPOSettings, ScriptedSettings
+from l2d2c_sim.scenario.learners import PPOSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 
@@ -12,19 +12,22 @@ MAX_LEAVES = 4096
 MAX_BATCH = 1_000_000
 MAX_ITERATIONS = 10**9
 
+_COMMON_KEYS = ("mask_encoding", "hubs", "bootstrap", "connect_timeout")
+
 
 def check_consistency(scenario: Scenario) -> None:
     if isinstance(scenario.tasks, CTGraphTasks):
         _check_tree(scenario.tasks)
     _check_batches(scenario)
     _check_ids(scenario)
+    _check_protocols(scenario)
 
 
 def check_agents(key: str, ids: Iterable[int], scenario: Scenario) -> None:
-    _check_range(key, ids, scenario.hosts, "agent")
+    check_range(key, ids, scenario.hosts, "agent")
 
 
-def _check_range(key: str, ids: Iterable[int], count: int, noun: str) -> None:
+def check_range(key: str, ids: Iterable[int], count: int, noun: str) -> None:
     for number in ids:
         if number >= count:
             raise BadSetting(key, f"there is no {noun} {number}. The {noun}s are 0 to {count - 1}.")
@@ -57,10 +60,6 @@ def _check_batches(scenario: Scenario) -> None:
         nearest = min(divisors, key=lambda n: abs(n - learner.minibatches))
         problem = f"{learner.minibatches} does not divide the batch ({an_iteration}). Write {nearest}."
         raise BadSetting("learner.minibatches", problem)
-    queries, iterations = scenario.protocol.queries_per_slot, scenario.iterations_per_slot
-    if queries > iterations and not scenario.is_baseline:
-        problem = f"{queries} queries are more than a slot's {iterations} iterations. Write {iterations}."
-        raise BadSetting("protocol.queries_per_slot", problem)
     total = scenario.agents.count * scenario.iterations_per_agent
     if total > MAX_ITERATIONS:
         problem = f"the run would have {total:,} iterations, and the limit is {MAX_ITERATIONS:,}."
@@ -69,24 +68,27 @@ def _check_batches(scenario: Scenario) -> None:
 
 def _check_ids(scenario: Scenario) -> None:
     protocol, tasks = scenario.protocol, scenario.tasks.total
-    script = scenario.learner.script if isinstance(scenario.learner, ScriptedSettings) else {}
     agents_named: dict[str, Iterable[int]] = {
         "curriculum.per_agent": scenario.curriculum.per_agent,
         "agents.per_agent": scenario.agents.per_agent,
         "network.per_node": scenario.network.per_node,
-        "learner.script": script,
         "protocol.bootstrap": protocol.bootstrap or (),
         "protocol.hubs": protocol.hubs if isinstance(protocol.hubs, list) else (),
         "evaluation.watch": [int(watch) for watch in scenario.evaluation.watch if watch.isdecimal()],
     }
     for key, ids in agents_named.items():
-        _check_range(
-            key, ids, scenario.hosts if key == "network.per_node" else scenario.agents.count, "agent"
-        )
+        check_range(key, ids, scenario.hosts if key == "network.per_node" else scenario.agents.count, "agent")
     if isinstance(protocol.hubs, int) and protocol.hubs > scenario.agents.count:
         raise BadSetting("protocol.hubs", f"hubs are agents, so write at most {scenario.agents.count}.")
     orders = {f"curriculum.per_agent.{agent}": own for agent, own in scenario.curriculum.per_agent.items()}
     for key, order in ({"curriculum.order": scenario.curriculum.order} | orders).items():
-        _check_range(key, order if isinstance(order, list) else (), tasks, "task")
-    for agent, by_task in script.items():
-        _check_range(f"learner.script.{agent}", by_task, tasks, "task")
+        check_range(key, order if isinstance(order, list) else (), tasks, "task")
+
+
+def _check_protocols(scenario: Scenario) -> None:
+    common = scenario.protocol
+    for agent, own in scenario.agents.per_agent.items():
+        for key in _COMMON_KEYS if own.protocol else ():
+            if getattr(own.protocol, key) != getattr(common, key):
+                problem = "all agents must agree on this. Set it under `protocol`."
+                raise BadSetting(f"agents.per_agent.{agent}.protocol.{key}", problem)

@@ -61,7 +61,7 @@ class MessagePattern(Section):
     sender: Whole | None = Field(None, alias="from")
     receiver: Whole | None = Field(None, alias="to")
     task: Whole | None = None
-    outcome: Annotated[Literal["delivered", "lost", "cancelled"], AnyCase] | None = None
+    outcome: Annotated[Literal["delivered", "lost", "cancelled", "in_flight"], AnyCase] | None = None
     cause: Annotated[Literal["query_drop", "loss", "refused", "fault", "drop"], AnyCase] | None = None
 
 

@@ -1,5 +1,6 @@
 """Laying settings over others, as `extends`, `--set` and studies do."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -8,13 +9,19 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.bundled import bundled, find
 from l2d2c_sim.scenario.documents import Origins, plain_key
+from l2d2c_sim.scenario.kinds import Kinds
 from l2d2c_sim.scenario.learners import LEARNERS
 from l2d2c_sim.scenario.network import TOPOLOGIES
-from l2d2c_sim.scenario.plugins import located
+from l2d2c_sim.scenario.plugins import Plugins, located
 from l2d2c_sim.scenario.schema import PROTOCOLS
 from l2d2c_sim.scenario.tasks import SUITES
 
-_KINDS = {"tasks": SUITES, "learner": LEARNERS, "protocol": PROTOCOLS, "network.topology": TOPOLOGIES}
+_KINDS: dict[str, Kinds | Plugins] = {
+    "tasks": SUITES,
+    "learner": LEARNERS,
+    "protocol": PROTOCOLS,
+    "network.topology": TOPOLOGIES,
+}
 
 # Keys that name a file, and what kind of bundled file they may name instead.
 FILE_KEYS = {"network.topology.file": "topology", "learner.fit": "fit", "churn.trace": "trace"}
@@ -86,7 +93,7 @@ def _plain(value: Any) -> Any:
         return {plain_key(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value
+    return value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
 
 
 def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
@@ -99,17 +106,17 @@ def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
             raise BadSetting(key, str(error)) from None
     if key == "tasks.envs":
         return _located_environments(upper, folder)
-    kinds = _KINDS.get(key)
+    kinds = _KINDS.get(re.sub(r"^agents\.per_agent\.\d+\.(?=protocol$)", "", key))
     upper = kinds.spelt_out(upper) if kinds else upper
     if not isinstance(upper, dict):
         return upper
     merged = dict(lower) if isinstance(lower, dict) else {}
     if key.partition(".")[0] == "expect":
         return _merge_figures(merged, upper, key, folder)
-    if kinds and kinds.key in upper:
-        upper = upper | {kinds.key: located(upper[kinds.key], folder)}
-        accepted = kinds.keys_of(kinds.name_in(upper))
-        if kinds.name_in(upper) != kinds.name_in(merged):
+    if kinds and (named := {name: located(upper[name], folder) for name in kinds.keys if name in upper}):
+        upper = upper | named
+        if kinds.chosen(merged | named) != kinds.chosen(merged):
+            accepted = kinds.keys_of(merged | named)
             merged = {name: value for name, value in merged.items() if name in accepted}
     for name, value in upper.items():
         dotted = f"{key}.{name}" if key else str(name)

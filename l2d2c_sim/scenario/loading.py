@@ -10,12 +10,12 @@ from pydantic_core import ErrorDetails
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.bundled import find
 from l2d2c_sim.scenario.consistency import check_consistency
+from l2d2c_sim.scenario.defaults import with_fitting_queries, with_inherited_protocols, with_suite_defaults
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
 from l2d2c_sim.scenario.plugins import file_in, label
-from l2d2c_sim.scenario.schema import Scenario
-from l2d2c_sim.scenario.suite_defaults import with_suite_defaults
+from l2d2c_sim.scenario.schema import PROTOCOLS, Scenario
 
 MAX_EXTENDS = 20
 
@@ -62,7 +62,8 @@ def read_layers(source: Source, folder: Path = Path(), seen: tuple[Path, ...] = 
 
 
 def resolve(layers: Layers) -> Scenario:
-    scenario = validate(Scenario, Layers(with_suite_defaults(layers.settings), layers.origins))
+    settings = with_inherited_protocols(with_suite_defaults(layers.settings))
+    scenario = with_fitting_queries(validate(Scenario, Layers(settings, layers.origins)))
     try:
         check_consistency(scenario)
     except BadSetting as error:
@@ -88,6 +89,12 @@ def settings_of(scenario: Scenario) -> dict[str, Any]:
     settings["evaluation"] = scenario.evaluation.model_copy(
         update={"every": scenario.checkpoint_interval}
     ).model_dump(mode="json")
+    common = settings["protocol"]
+    for own in settings["agents"]["per_agent"].values():
+        if protocol := own.pop("protocol"):  # only what differs, so that it goes on following the rest
+            own["protocol"] = {key: value for key, value in protocol.items() if value != common.get(key, ...)}
+    if scenario.is_brought(scenario.protocol):
+        del common["kind"]
     return settings
 
 
@@ -122,8 +129,9 @@ def code_references(settings: dict[str, Any]) -> list[tuple[Any, Any]]:
     """Where settings name code as `module:name`: each mapping or list, and the place in it."""
     environments = settings.get("tasks", {}).get("envs") or []
     environments = environments if isinstance(environments, list) else []
+    sections = settings, *settings.get("agents", {}).get("per_agent", {}).values()
     places: list[tuple[Any, Any]] = [
-        (settings.get("protocol"), "discovery"),
+        *((section.get("protocol"), key) for section in sections for key in PROTOCOLS.keys),
         (settings.get("learner"), "kind"),
         *(
             (item, "id") if isinstance(item, dict) else (environments, at)

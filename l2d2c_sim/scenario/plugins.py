@@ -1,56 +1,132 @@
-"""Users' discovery strategies and learners: finding the class, and adding its settings to a section's."""
+"""Sections that name classes: finding each class, built in or a user's, and adding its settings."""
 
 import re
 import sys
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import create_model
+from pydantic import BeforeValidator, create_model
 
-from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.imports import import_named
-from l2d2c_sim.scenario.fields import Section
+from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
+from l2d2c_sim.core.imports import import_named, reference_to
+from l2d2c_sim.scenario.fields import Section, snake_case
 
-_CLASSES: dict[type[Section], type] = {}
-
-
-def entry_points_of(group: str) -> dict[str, str]:
-    from importlib.metadata import entry_points
-
-    return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=group)}
+_CLASSES: dict[type[Section], dict[str, type]] = {}
 
 
-def load_section(name: str, group: str, key: str, base: type[Section]) -> type[Section] | None:
-    """`base` with the settings of the plug-in of that name, or None if the name is no plug-in's."""
-    reference = name if ":" in name else entry_points_of(group).get(name)
-    if reference is None:
-        return None
-    plugin = import_named(reference)
-    if not isinstance(plugin, type):
-        raise BadInput(f"{label(name)} is not a class.")
-    return _section_with(plugin, key, base)
+class Role(NamedTuple):
+    """A key whose value names a class."""
+
+    key: str
+    base: str  # `module:Class` of what every such class must subclass
+    entry_point_group: str
+    built_in: Mapping[str, str]  # the first is the default
+
+    @property
+    def default(self) -> str:
+        return next(iter(self.built_in))
+
+    def find(self, name: str) -> type:
+        """Raises `BadSetting` if the name is of no fitting class."""
+        reference = self.built_in.get(name) or (name if ":" in name else self._entry_points().get(name))
+        if reference is None:
+            choices = [*self.built_in, *self._entry_points(), "module:Class"]
+            raise BadSetting(self.key, f"'{name}' is not known. {suggest(name, choices)}")
+        try:
+            found, base = import_named(reference), import_named(self.base)
+        except BadInput as error:
+            raise BadSetting(self.key, str(error)) from None
+        if not isinstance(found, type):
+            raise BadSetting(self.key, f"{label(name)} is not a class.")
+        if not issubclass(found, base):
+            problem = f"{found.__name__} must be a subclass of l2d2c_sim.plugins.{base.__name__}."
+            raise BadSetting(self.key, problem)
+        return found
+
+    def _entry_points(self) -> dict[str, str]:
+        from importlib.metadata import entry_points
+
+        points = entry_points(group=self.entry_point_group)
+        return {point.name: f"{point.module}:{point.attr}" for point in points}
+
+
+class Plugins:
+    """A section whose keys are those of `base`, and of the inner `Settings` of each class that it names."""
+
+    def __init__(self, base: type[Section], *roles: Role) -> None:
+        self.keys = tuple(role.key for role in roles)
+        self.validator = BeforeValidator(self._build)
+        self._base, self._roles = base, roles
+
+    def spelt_out(self, given: Any) -> Any:
+        """`surrogate` as {kind: surrogate}, and `Mask-PPO` as mask_ppo."""
+        if isinstance(given, str | type):
+            role = next((role for role in self._roles if _plain(given) in role.built_in), self._roles[0])
+            given = {role.key: given}
+        if not isinstance(given, dict):
+            return given
+        names = {role.key: _plain(given.get(role.key)) for role in self._roles}
+        return given | {role.key: names[role.key] for role in self._roles if names[role.key] in role.built_in}
+
+    def chosen(self, given: Mapping[Any, Any]) -> tuple[str, ...]:
+        return tuple(str(given.get(role.key) or role.default) for role in self._roles)
+
+    def keys_of(self, given: Mapping[Any, Any]) -> list[str]:
+        try:
+            return list(self._section(given).model_fields)
+        except BadSetting:  # validation says so, with the key's place
+            return list(self._base.model_fields)
+
+    def _section(self, given: Mapping[Any, Any]) -> type[Section]:
+        classes = tuple(map(Role.find, self._roles, self.chosen(given)))
+        return _section_with(self._base, self.keys, classes)
+
+    def _build(self, given: Any) -> Section:
+        if isinstance(given, Section):
+            return given
+        given = self.spelt_out(given)
+        if not isinstance(given, dict):
+            raise ValueError(f"write a name, or keys such as '{self.keys[0]}: {self._roles[0].default}'.")
+        section, role, names = self._section(given), self._roles[0], self.chosen(given)
+        for key in (key for key in given if key not in section.model_fields):
+            if owner := next((name for name in role.built_in if key in self.keys_of({role.key: name})), None):
+                problem = f"{label(names[0])} has no such setting. It belongs to {role.key}: {owner}."
+                raise BadSetting(key, problem)
+        return section.model_validate(given | dict(zip(self.keys, names, strict=True)))
+
+
+def _plain(name: Any) -> str:
+    return str(snake_case(name)).replace("neighbor", "neighbour")
 
 
 @cache
-def _section_with(plugin: type, key: str, base: type[Section]) -> type[Section]:
-    own = getattr(plugin, "Settings", Section)
-    if not (isinstance(own, type) and issubclass(own, Section)):
-        raise BadInput(f"{plugin.__name__}.Settings must be a subclass of l2d2c_sim.plugins.Settings.")
-    fields: dict[str, Any] = {key: (str, ...)}
-    bases = (base,) if own is Section else (own, base)
-    section: type[Section] = create_model(f"{plugin.__name__}Settings", __base__=bases, **fields)
-    _CLASSES[section] = plugin
+def _section_with(base: type[Section], keys: tuple[str, ...], classes: tuple[type, ...]) -> type[Section]:
+    """A subclass keeps its parents' settings, whatever its own `Settings` inherits from."""
+    parts: list[type[Section]] = []
+    for key, plugin in zip(keys, classes, strict=True):
+        for own in (vars(parent)["Settings"] for parent in plugin.__mro__ if "Settings" in vars(parent)):
+            if not (isinstance(own, type) and issubclass(own, Section)):
+                problem = f"{plugin.__name__}.Settings must be a subclass of l2d2c_sim.plugins.Settings."
+                raise BadSetting(key, problem)
+            parts.append(own)
+    parts = list(dict.fromkeys([*parts, base]))
+    bases = tuple(part for part in parts if not any(issubclass(p, part) for p in parts if p is not part))
+    section: type[Section] = create_model(f"{classes[0].__name__}Settings", __base__=bases)
+    _CLASSES[section] = dict(zip(keys, classes, strict=True))
     return section
 
 
-def plugin_of(settings: Section) -> type | None:
-    """The user's class that these settings are for. None if they are a built-in one's."""
-    return _CLASSES.get(type(settings))
+def class_of(settings: Section, key: str = "kind") -> Any:
+    """The class that these settings name under `key`. Its type lies in a layer above this one."""
+    return _CLASSES[type(settings)][key]
 
 
 def located(reference: Any, folder: Path) -> Any:
-    """`module:name` as a file's path and the name, if that file lies in `folder`."""
+    """`module:name` as a file's path and the name, if that file lies in `folder`. A class gets a name."""
+    if callable(reference):
+        return reference_to(reference)
     if not isinstance(reference, str) or ":" not in reference:
         return reference
     where, _, name = reference.strip().rpartition(":")
@@ -67,7 +143,7 @@ def label(reference: str) -> str:
     """`module:Class` for a file too, so that results name no path and a saved copy keeps its name."""
     path = file_in(reference)
     if path is None:
-        return reference
+        return re.sub(r"^python-[0-9a-f]{8}:", "python:", reference)
     return f"{re.sub(r'^input-code-[0-9]+-', '', path.stem)}:{reference.rpartition(':')[2]}"
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
-from l2d2c_sim.core.masks import Encoding
+from l2d2c_sim.core.jobs import Encoding
 from l2d2c_sim.core.time import MILLISECOND, MINUTE, SECOND
 from l2d2c_sim.scenario.expect import Expect, gather_figures
 from l2d2c_sim.scenario.faults import Churn, Fault
@@ -21,9 +21,10 @@ from l2d2c_sim.scenario.fields import (
     Whole,
     lower_case,
 )
-from l2d2c_sim.scenario.kinds import Kinds
-from l2d2c_sim.scenario.learners import LEARNERS, BaselineSettings, LearnerShape, MaskPPOSettings
+from l2d2c_sim.scenario.learners import LEARNERS, LearnerShape
+from l2d2c_sim.scenario.names import DISCOVERY, PROTOCOL
 from l2d2c_sim.scenario.network import Network
+from l2d2c_sim.scenario.plugins import Plugins, class_of
 from l2d2c_sim.scenario.tasks import SUITES, CTGraphTasks, TaskSettings
 
 Order = Annotated[Literal["random", "shuffled", "sequential"] | Ids, AnyCase]
@@ -52,20 +53,11 @@ class Curriculum(Section):
     per_agent: dict[Whole, Order] = {}
 
 
-class AgentSettings(Section):
-    iteration_time: Period | None = None
-    start: Duration | None = None
-
-
-class Agents(Section):
-    count: Annotated[Count, Field(le=MAX_AGENTS)] = 12
-    iteration_time: Period = 5 * SECOND
-    jitter: Annotated[Probability, Field(lt=1)] = 0.05
-    per_agent: dict[Whole, AgentSettings] = {}
-
-
 class ProtocolSettings(Section):
-    discovery: str = "broadcast"
+    """The keys of discovery, queries and membership, which any protocol may use."""
+
+    kind: str = PROTOCOL.default
+    discovery: str = DISCOVERY.default
     hubs: Count | Annotated[list[Whole], Field(min_length=1), AfterValidator(_distinct)] | None = None
     fanout: Count = 3
     queries_per_slot: Whole = 5
@@ -79,10 +71,21 @@ class ProtocolSettings(Section):
     report_interval: Period = 5 * MINUTE
 
 
-PROTOCOLS = Kinds("discovery", ProtocolSettings)
-PROTOCOLS.sections |= dict.fromkeys(("neighbours", "gossip", "hub"), ProtocolSettings)
-PROTOCOLS.admit_plugins("l2d2c_sim.discovery", ProtocolSettings)
-LEARNERS.admit_plugins("l2d2c_sim.learners", LearnerShape)
+PROTOCOLS = Plugins(ProtocolSettings, PROTOCOL, DISCOVERY)
+AnyProtocol = Annotated[SerializeAsAny[ProtocolSettings], PROTOCOLS.validator]
+
+
+class AgentSettings(Section):
+    protocol: AnyProtocol | None = None
+    iteration_time: Period | None = None
+    start: Duration | None = None
+
+
+class Agents(Section):
+    count: Annotated[Count, Field(le=MAX_AGENTS)] = 12
+    iteration_time: Period = 5 * SECOND
+    jitter: Annotated[Probability, Field(lt=1)] = 0.05
+    per_agent: dict[Whole, AgentSettings] = {}
 
 
 class Evaluation(Section):
@@ -96,17 +99,15 @@ class Recording(Section):
 
 
 class Scenario(Section):
+    """Every setting of a run, validated."""
+
     seed: Annotated[Whole, Field(lt=2**63)] = 1
     until: Period | None = None
     tasks: Annotated[SerializeAsAny[TaskSettings], SUITES.validator] = Field(default_factory=CTGraphTasks)
     curriculum: Curriculum = Field(default_factory=Curriculum)
     agents: Agents = Field(default_factory=Agents)
-    learner: Annotated[SerializeAsAny[LearnerShape], LEARNERS.validator] = Field(
-        default_factory=MaskPPOSettings
-    )
-    protocol: Annotated[SerializeAsAny[ProtocolSettings], PROTOCOLS.validator] = Field(
-        default_factory=ProtocolSettings
-    )
+    learner: Annotated[SerializeAsAny[LearnerShape], LEARNERS.validator] = Field({}, validate_default=True)
+    protocol: AnyProtocol = Field({}, validate_default=True)
     network: Network = Field(default_factory=Network)
     faults: list[Fault] = []
     churn: Churn | None = None
@@ -114,18 +115,21 @@ class Scenario(Section):
     record: Recording = Field(default_factory=Recording)
     expect: Annotated[Expect, BeforeValidator(gather_figures)] = Field(default_factory=Expect)
 
-    @property
-    def is_baseline(self) -> bool:
-        return isinstance(self.learner, BaselineSettings)
+    def protocol_of(self, host: int) -> ProtocolSettings:
+        own = self.agents.per_agent.get(host)
+        return (own and own.protocol) or self.protocol
 
-    @property
-    def composes_masks(self) -> bool:
-        return isinstance(self.learner, MaskPPOSettings) and self.learner.new_mask == "linear_combination"
+    def protocol_class(self, settings: ProtocolSettings) -> Any:
+        """The class that these settings name. A learner's own protocol takes the default one's place."""
+        return (self.is_brought(settings) and class_of(self.learner).protocol) or class_of(settings)
+
+    def is_brought(self, settings: ProtocolSettings) -> bool:
+        return settings.kind == PROTOCOL.default and class_of(self.learner).protocol is not None
 
     @property
     def hosts(self) -> int:
-        """The machines that run a node: the agents, and after them IMPALA's learner."""
-        return self.agents.count + (self.learner.kind == "impala")
+        """The machines that run a node: the agents, and after them the protocol's server if it has one."""
+        return self.agents.count + (self.protocol_class(self.protocol).server is not None)
 
     @property
     def iterations_per_slot(self) -> int:

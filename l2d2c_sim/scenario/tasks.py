@@ -1,6 +1,5 @@
 """Settings of the task suites."""
 
-from math import inf
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue, model_serializer, model_validator
@@ -53,10 +52,6 @@ class CTGraphTasks(Section):
     def actions(self) -> int:
         return self.branching + 1
 
-    @property
-    def lowest_return(self) -> float:
-        return 0.0
-
     def image_seed_and_leaf(self, task: int) -> tuple[int, int]:
         index, leaf = divmod(task, self.leaves)
         return (self.image_seeds[index] if self.image_seeds else index + 1), leaf
@@ -101,10 +96,6 @@ class GymnasiumTasks(Section):
     def total(self) -> int:
         return len(self.envs)
 
-    @property
-    def lowest_return(self) -> float:
-        return -inf
-
 
 class MiniGridTasks(Section):
     suite: Literal["minigrid"] = "minigrid"
@@ -117,10 +108,6 @@ class MiniGridTasks(Section):
     @property
     def total(self) -> int:
         return len(self.envs)
-
-    @property
-    def lowest_return(self) -> float:
-        return 0.0
 
 
 TaskSettings = CTGraphTasks | MiniGridTasks | GymnasiumTasks

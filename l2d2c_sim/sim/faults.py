@@ -13,6 +13,8 @@ _BREAKING = (*GOES_DOWN, "link_down", "partition")
 
 
 class Faults:
+    """Faults go on after the last agent has finished, for as long as messages are in flight."""
+
     def __init__(self, timeline: Timeline, clock: Clock, hosts: Hosts, gone: Callable[[int], None]) -> None:
         """`gone` is told of each agent that is down with no return scheduled."""
         self.effective: set[int | None] = set()  # the causes that have changed something
@@ -26,7 +28,7 @@ class Faults:
             self._await_churn(changes)
 
     def _on_scheduled(self, event: Event) -> None:
-        if self._hosts.timers_run:
+        if not self._hosts.is_over:
             self._apply(event.value)
             for agent in filter(self._timeline.is_gone, event.value.agents):
                 self._gone(agent)
@@ -36,7 +38,7 @@ class Faults:
         self._clock.after(change.time - self._clock.now, self._on_churn, (change, changes))
 
     def _on_churn(self, event: Event) -> None:
-        if self._hosts.timers_run:
+        if not self._hosts.is_over:
             change, changes = event.value
             self._apply(change)
             self._await_churn(changes)
@@ -44,7 +46,7 @@ class Faults:
     def _apply(self, change: Change) -> None:
         self._timeline.apply(change, self._witness)
         if change.verb in _BREAKING:
-            self._hosts.transport.abort_broken()
+            self._hosts.transport.carrier.abort_broken(self._clock.now)
 
     def _witness(self, time: int, agent: int | None, note: Note) -> None:
         self.effective.add(note.fault)

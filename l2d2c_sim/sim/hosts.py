@@ -1,18 +1,20 @@
 """The agents' machines: they hand events to nodes, and carry out the nodes' actions."""
 
 from collections.abc import Callable, Sequence
-
-from msgspec.structs import replace
+from typing import Any
 
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.core.masks import Mask
+from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Record, Trained
+from l2d2c_sim.core.time import seconds
+from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learners.learner import Learner
-from l2d2c_sim.methods.nodes import make_node
 from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.peers.agent import Memory
-from l2d2c_sim.peers.messages import MTR, Message
+from l2d2c_sim.peers.agent import Agent
+from l2d2c_sim.peers.messages import Message
+from l2d2c_sim.peers.standing import Memory, first_membership
+from l2d2c_sim.peers.wire import map_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.store.message_log import MessageLog
@@ -20,8 +22,13 @@ from l2d2c_sim.sim.clock import Clock, Event
 from l2d2c_sim.sim.jobs import JobPool
 from l2d2c_sim.sim.transport import Transport
 
+# Timers alone would keep a run going for ever whose agents have all stopped training.
+STALLED_ITERATIONS = 100_000
+
 
 class Hosts:
+    """Every node of a simulation, with what outlives its crashes."""
+
     def __init__(
         self,
         plan: Plan,
@@ -39,18 +46,21 @@ class Hosts:
         self._plan, self._clock, self._learner, self._jobs = plan, clock, learner, jobs
         self.observe: Sequence[Callable[[int, int | None, Record], None]] = ()
         self.offered = 0  # messages that nodes have handed over for others
-        self._invariants = invariants
+        self._invariants, self._network = invariants, network
         self._after_iteration = after_iteration
         self._encoding = plan.scenario.protocol.mask_encoding
         self._nodes: list[Node | None] = [None] * plan.scenario.hosts
+        last_fault = max((change.time for change in plan.schedule.changes), default=0)
+        self._patience = plan.duration + last_fault + STALLED_ITERATIONS * plan.scenario.agents.iteration_time
+        self._last_trained = 0
         self._lives = [0] * plan.scenario.hosts  # changes when an agent goes down
 
     def boot(self, agent: int, via: Sequence[int] = ()) -> None:
         if agent not in self.memories:
-            self.memories[agent] = Memory(self._plan.membership(agent, via))
+            self.memories[agent] = Memory(first_membership(self._plan, agent, via))
         memory = self.memories[agent]
         memory.incarnation = self._lives[agent]
-        node = self._nodes[agent] = make_node(self._plan, agent, memory)
+        node = self._nodes[agent] = Agent(self._plan, agent, memory, self._learner)
         self._act(agent, node.start(self._clock.now))
 
     def halt(self, agent: int, graceful: bool) -> None:
@@ -61,6 +71,23 @@ class Hosts:
         self._lives[agent] += 1
         self._jobs.discard(agent)
 
+    @property
+    def is_over(self) -> bool:
+        """Nothing more can happen: `until` has passed, or training has ended and every message has landed."""
+        return not self.nodes_react or not (self.timers_run or self.transport.carrier.in_flight)
+
+    def connected(self, one: int, other: int) -> bool:
+        network = self._network
+        if not (network.up[one] and network.up[other]):
+            return False
+        return one == other or bool(network.route(one, other) and network.route(other, one))
+
+    def knows(self, agent: int, peer: int) -> bool:
+        return self.memories[agent].members.knows(peer)
+
+    def last_drop(self) -> int:
+        return max(self.transport.carrier.drops.fired.values(), default=0)
+
     def audit(self, agent: int) -> None:
         self._invariants.holds(self._clock.now, agent, self.memories[agent].masks)
 
@@ -69,11 +96,11 @@ class Hosts:
         for observe in self.observe:
             observe(now, agent, record)
 
-    def deliver(self, sender: int, receiver: int, message: Message) -> None:
+    def deliver(self, sender: int, receiver: int, message: Message, has_masks: bool) -> None:
         node = self._nodes[receiver]
         if node is not None and self.nodes_react:
-            if type(message) is MTR and self._encoding not in ("scores", message.mask.handle.encoding):
-                message = replace(message, mask=self._through_the_wire(message.mask))
+            if has_masks and self._encoding != "scores":
+                message = map_masks(message, self._through_the_wire)
             if actions := node.receive(self._clock.now, sender, message):
                 self._act(receiver, actions)
 
@@ -86,6 +113,7 @@ class Hosts:
             self._act(sender, node.transferred(self._clock.now, receiver, message))
 
     def _act(self, agent: int, actions: list[Action]) -> None:
+        trained = False
         for action in actions:
             if isinstance(action, Send):
                 self._send(agent, action.message, action.receivers)
@@ -96,6 +124,10 @@ class Hosts:
                 self._clock.after(action.duration, self._on_job_end, (agent, self._lives[agent]))
             else:
                 self.record(agent, action)
+                trained = trained or type(action) is Trained
+        if trained:
+            self._last_trained = self._clock.now
+            self._after_iteration(agent)
 
     def _send(self, agent: int, message: Message, receivers: Sequence[int]) -> None:
         if receivers and not 0 <= min(receivers) <= max(receivers) < len(self._nodes):
@@ -111,6 +143,12 @@ class Hosts:
         agent, life, tag = event.value
         if node := self._living(agent, life):
             self._act(agent, node.timer(self._clock.now, tag))
+            if self._clock.now - self._last_trained > self._patience:
+                waited = readable_seconds(seconds(self._patience))
+                raise RunFailed(
+                    f"no iteration has ended for {waited} of simulated time. "
+                    "Does the protocol wait for something that never comes, or never return `Train`?"
+                )
 
     def _on_refusal(self, event: Event) -> None:
         agent, life, receiver, message = event.value
@@ -121,12 +159,11 @@ class Hosts:
         agent, life = event.value
         if node := self._living(agent, life):
             self.audit(agent)
-            actions = node.job_done(self._clock.now, self._jobs.collect(agent))
-            self._act(agent, actions)
-            if Trained in map(type, actions):  # a baseline's job may be only a part of an iteration
-                self._after_iteration(agent)
+            self._act(agent, node.job_done(self._clock.now, self._jobs.collect(agent)))
 
-    def _through_the_wire(self, mask: Mask) -> Mask:
+    def _through_the_wire(self, mask: Any) -> Any:
         """Encoding what was decoded loses nothing more, so this is needed once for a mask."""
+        if not isinstance(mask, Mask) or mask.handle.encoding == self._encoding:
+            return mask
         payload = self._learner.decode(self._learner.encode(mask.payload, self._encoding), self._encoding)
         return Mask(mask.handle._replace(encoding=self._encoding), mask.performance, payload)

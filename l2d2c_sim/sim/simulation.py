@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from l2d2c_sim.core.records import Observer
 from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.peers.protocol import Check
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.results.checks.invariants import Invariants
@@ -14,15 +15,17 @@ from l2d2c_sim.sim.clock import Clock, Event
 from l2d2c_sim.sim.faults import Faults
 from l2d2c_sim.sim.hosts import Hosts
 from l2d2c_sim.sim.jobs import JobPool
-from l2d2c_sim.sim.liveness import Liveness
 
 # Takes the part of the run that is done, from 0 to 1.
 Progress = Callable[[float], None]
 
 _PROGRESS_STEPS = 1000
+_ALMOST_DONE = 0.99  # until the last message has landed
 
 
 class Simulation:
+    """Puts the clock, the hosts and the faults together, and knows when the run is over."""
+
     def __init__(
         self,
         plan: Plan,
@@ -43,10 +46,10 @@ class Simulation:
             plan, self._clock, self.network, learner, self._jobs, log, invariants, self._trained
         )
         self.faults = Faults(timeline, self._clock, self.hosts, self._release)
-        self.liveness: Liveness | None = None
+        self.liveness: Check | None = None
         if scenario.expect.liveness:
-            self.liveness = Liveness(plan, self.network, self.hosts.transport.drops, self.hosts.memories)
-            observers = [*observers, self.liveness]
+            self.liveness = check = plan.protocol.liveness(plan, self.hosts)
+            observers = [*observers, check]
         self.hosts.observe = [observer.record for observer in observers]
         self._awaited = set(range(scenario.agents.count))  # neither finished nor gone for good
         self._iterations, self._planned = 0, scenario.agents.count * scenario.iterations_per_agent
@@ -71,6 +74,8 @@ class Simulation:
             self._jobs.close(wait=sys.exception() is None)  # a first job may be compiling for many seconds
         for agent in self.hosts.memories:
             self.hosts.audit(agent)
+        if self._progress:
+            self._progress(1.0)
         end = max(self._stopped, self.hosts.transport.last_activity)
         return end if until is None else min(end, until)
 
@@ -80,7 +85,8 @@ class Simulation:
         self._iterations += 1
         if self._progress and self._iterations % self._stride == 0:
             until = self._plan.scenario.until
-            self._progress(max(self._iterations / self._planned, self._clock.now / until if until else 0))
+            done = max(self._iterations / self._planned, self._clock.now / until if until else 0)
+            self._progress(min(done, _ALMOST_DONE))
 
     def _release(self, agent: int) -> None:
         self._awaited.discard(agent)
@@ -90,6 +96,7 @@ class Simulation:
     def _cut_off(self, event: Event) -> None:
         self._stop_timers()
         self.hosts.nodes_react = False
+        self.hosts.transport.carrier.cut_off(self._clock.now)
 
     def _stop_timers(self) -> None:
         if self.hosts.timers_run:

@@ -17,7 +17,9 @@ from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.version import MODEL_VERSION, RUN_FORMAT, VERSION
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.documents import to_yaml
-from l2d2c_sim.scenario.loading import read_layers
+from l2d2c_sim.scenario.loading import code_references, read_layers
+from l2d2c_sim.scenario.plugins import class_of, installed_sources
+from l2d2c_sim.scenario.schema import PROTOCOLS
 
 RECEIPT = "cell.json"
 KEY_LENGTH = 16
@@ -59,13 +61,23 @@ def code_of(plan: Plan) -> dict[str, Any]:
         "version": VERSION,
         "model_version": MODEL_VERSION,
         "run_format": RUN_FORMAT,
-        "plugins": sorted(checksum(path) for path in plan.plugin_sources),
+        "plugins": sorted(checksum(path) for path in _plugin_sources(plan)),
     }
+
+
+def _plugin_sources(plan: Plan) -> set[Path]:
+    """Users' code that is installed. What lies beside a scenario is one of its input files instead."""
+    sections: list[tuple[Any, str]] = [(plan.scenario.learner, "kind")]
+    sections += [(settings, key) for _, settings in plan.protocols.values() for key in PROTOCOLS.keys]
+    modules = [base.__module__ for each in sections for base in class_of(*each).__mro__[:-1]]
+    tasks = {"tasks": plan.scenario.tasks.model_dump(mode="json")}
+    modules += [holder[key].rpartition(":")[0] for holder, key in code_references(tasks)]
+    return {path for module in set(modules) - {"abc"} for path in installed_sources(module)}
 
 
 def engine_of(cell: Cell) -> dict[str, Any]:
     """What `auto` comes to on this machine. Making the learner also checks its settings."""
-    from l2d2c_sim.learners.choice import make_learner
+    from l2d2c_sim.learners.learner import make_learner
 
     with _planned(cell) as plan:
         learner = make_learner(plan.scenario, cell.device)

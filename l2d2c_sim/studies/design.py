@@ -21,7 +21,6 @@ from l2d2c_sim.studies.schema import Written, read_study
 
 # Rough seconds, only to order the cells and to weigh the progress.
 _REAL_ITERATION, _STAND_IN_ITERATION, _QUERY, _START = 3.5e-3, 1e-4, 1.2e-5, 0.05
-_STAND_INS = ("surrogate", "scripted")
 
 
 class Design:
@@ -128,15 +127,12 @@ class Design:
 
     def _add(self, plan: Plan, layers: Layers, name: str) -> str:
         settings, files = portable(plan.scenario)
-        is_stand_in = plan.scenario.learner.kind in _STAND_INS
-        iteration = _STAND_IN_ITERATION if is_stand_in else _REAL_ITERATION
+        iteration = _REAL_ITERATION if plan.learner_class.learns else _STAND_IN_ITERATION
         cell = Cell(
             name=name,
             settings=json.dumps(settings),
             files={name: self._read(path) for name, path in files.items()},
-            device="cpu"
-            if (is_stand_in or plan.scenario.is_baseline) and self._device == "cuda"
-            else self._device,
+            device="cpu" if not plan.learner_class.may_use_gpu and self._device == "cuda" else self._device,
             makers=code_of(plan),
             cost=_START + plan.iterations * iteration + plan.messages * _QUERY,
         )

@@ -16,6 +16,7 @@ from l2d2c_sim.results.store.run import Run
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings
+from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.sim.simulation import Progress
 from l2d2c_sim.tasks.floors import bests_of, floors_of
 
@@ -71,7 +72,7 @@ def fit_surrogate(
         fitted_on={
             "scenario": name,
             "seeds": list(seeds),
-            "learner": "mask_ppo",
+            "learner": label(scenario.learner.kind),
             "iterations": len(pooled),
         },
         iterations_per_slot=scenario.iterations_per_slot,

@@ -11,8 +11,8 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.masks import Handle, Mask
-from l2d2c_sim.core.records import PAYLOAD_KINDS, Note, Trained
+from l2d2c_sim.core.jobs import Handle, Mask
+from l2d2c_sim.core.records import Note, Trained
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.results.metrics.agent_time import AgentTime
 from l2d2c_sim.results.store.run import Run, load
@@ -141,7 +141,7 @@ def _in_window(
         "icr": {watch: curve.mean(start, last if math.isinf(end) else end) for watch, curve in icr.items()},
         "per_agent": {kind: float(sent.get(kind, 0)) / summary["agents"] for kind in summary["messages"]},
         "bytes_per_agent": float(size.sum()) / summary["agents"],
-        "control_bytes_per_agent": float(size.drop([*PAYLOAD_KINDS], errors="ignore").sum())
+        "control_bytes_per_agent": float(size.drop(summary["payload_kinds"], errors="ignore").sum())
         / summary["agents"],
     }
 

@@ -23,13 +23,13 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from l2d2c_sim.core.jobs import Job
-from l2d2c_sim.core.masks import Handle, Mask
+from l2d2c_sim.core.jobs import Handle, Job, Mask
 from l2d2c_sim.learners.backbone import layer_shapes, score_count
 from l2d2c_sim.learners.compiled import LANES
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.learners.ppo.batch import RMS_DECAY, RMS_EPSILON
 from l2d2c_sim.scenario.learners import MaskPPOSettings
+from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks
 from l2d2c_sim.tasks.suite import make_suite
 
@@ -94,7 +94,7 @@ def stable_baselines(settings, tasks, task: int, iterations: int) -> None:
 
 
 def ours(settings, tasks, engine: str) -> Practice:
-    learner = MaskPPO(settings.model_copy(update={"engine": engine}), tasks, "cpu")
+    learner = MaskPPO(Scenario(learner=settings.model_copy(update={"engine": engine}), tasks=tasks), "cpu")
 
     def practise(task: int, iterations: int) -> None:
         mask = state = None

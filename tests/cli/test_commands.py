@@ -33,7 +33,7 @@ def test_a_run_writes_a_new_folder_and_prints_its_results(cli, tmp_path):
 def test_check_prints_a_scenario_that_gives_the_same_run_and_runs_nothing(cli, tmp_path):
     status, out, _ = cli("check s.yaml")
     assert status == 0
-    assert "# 12 iterations and about 24 IDQs in 40 s" in out
+    assert "# 12 iterations and about 24 messages of the most frequent kind in 40 s" in out
     assert not (tmp_path / "runs").exists()
     (tmp_path / "resolved.yaml").write_text(out)
     assert l2.run("resolved.yaml").summary["fingerprint"] == small.run().summary["fingerprint"]

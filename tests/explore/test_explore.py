@@ -1,7 +1,7 @@
 import pytest
 
-from l2d2c_sim.peers.exchange import Exchange
-from l2d2c_sim.peers.presence import Presence
+from l2d2c_sim.peers.membership import MembershipProtocol
+from l2d2c_sim.plugins import L2D2C
 from l2d2c_sim.scenario.documents import read_document
 
 
@@ -19,7 +19,7 @@ def test_a_request_that_never_expires_is_found_and_shrunk_to_a_file_that_fails_a
     cli, tmp_path, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(Exchange, "expire", lambda *_: [])
+        patch.setattr(L2D2C, "_expire", lambda *_: [])
         status, out, _ = cli("explore explore")
         assert (status, "broken: liveness" in out) == (1, True)
         assert cli("explore-failure.yaml")[0] == 1
@@ -30,7 +30,7 @@ def test_a_request_that_never_expires_is_found_and_shrunk_to_a_file_that_fails_a
 
 
 def test_an_error_in_the_protocol_is_a_failure(cli, monkeypatch):
-    monkeypatch.setattr(Presence, "on_bye", lambda *_: 1 / 0)
+    monkeypatch.setattr(MembershipProtocol, "on_bye", lambda *_: 1 / 0)
     assert "broken: error.ZeroDivisionError" in cli("explore s.yaml")[1]
 
 

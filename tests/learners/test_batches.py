@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+import small
 import torch
 from msgspec.structs import replace
 
 import l2d2c_sim as l2
-from l2d2c_sim.core.jobs import Job
-from l2d2c_sim.core.masks import Handle, Mask
+from l2d2c_sim.core.jobs import Handle, Job, Mask
 from l2d2c_sim.learners import devices
 from l2d2c_sim.learners.engines.reference.seats import Seats
 from l2d2c_sim.learners.engines.reference.trainer import TorchTrainer
@@ -51,7 +51,7 @@ def two_rounds(learner, jobs):
 @on_each_device
 @pytest.mark.parametrize("suite", SUITES)
 def test_a_jobs_result_is_the_same_whatever_shares_its_batch(suite, device):
-    learner = MaskPPO(MaskPPOSettings(**SMALL, engine="torch", batch=3), SUITES[suite], device)
+    learner = small.mask_ppo(MaskPPOSettings(**SMALL, engine="torch", batch=3), SUITES[suite], device)
     sources = tuple((task, learner.backbone.new_mask(task)) for task in (8, 9))
     jobs = [job(number, inputs=sources[: max(0, number - 3)]) for number in range(7)]
 
@@ -70,7 +70,9 @@ def test_a_jobs_result_is_the_same_whatever_shares_its_batch(suite, device):
 def test_the_rollout_and_its_targets_are_the_fused_engines(suite, device):
     still = SMALL | {"rollout": 100, "learning_rate": 1e-12, "gae_lambda": 0.9}
     fused, batched = (
-        two_rounds(MaskPPO(MaskPPOSettings(**still, **engine), SUITES[suite], on), [job(n) for n in range(4)])
+        two_rounds(
+            small.mask_ppo(MaskPPOSettings(**still, **engine), SUITES[suite], on), [job(n) for n in range(4)]
+        )
         for engine, on in (({}, "cpu"), ({"engine": "torch", "batch": 4}, device))
     )
     assert any(each.performance for each in fused)
@@ -82,7 +84,7 @@ def test_the_rollout_and_its_targets_are_the_fused_engines(suite, device):
 
 def test_neither_the_rollout_nor_the_update_waits_for_the_device():
     """Tensors on PyTorch's `meta` device have no numbers, so reading one back raises."""
-    learner = MaskPPO(MaskPPOSettings(hidden=[4], rollout=2, minibatches=2), CTGraphTasks())
+    learner = small.mask_ppo(MaskPPOSettings(hidden=[4], rollout=2, minibatches=2), CTGraphTasks())
     trainer = TorchTrainer(learner.backbone, learner._fused, learner._collector, "meta", 2)
     lesson = learner._lesson(job(0))
     given = lesson.scores, np.array(0.0), np.zeros((4, 2, 2)), *lesson.state.episodes, *trainer._tables(0)

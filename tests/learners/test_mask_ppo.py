@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import small
 from msgspec.structs import replace
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.jobs import Job
-from l2d2c_sim.core.masks import Handle, Mask
+from l2d2c_sim.core.jobs import Handle, Job, Mask
 from l2d2c_sim.learners.backbone import action_probabilities
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.learners.ppo.rollout import Actor, Episodes
@@ -24,7 +24,7 @@ both_engines = pytest.mark.parametrize("engine", ["fused", "torch"])
 
 
 def make(tasks=None, device="cpu", **settings):
-    return MaskPPO(MaskPPOSettings(**settings), CTGraphTasks(**tasks or {}), device)
+    return small.mask_ppo(MaskPPOSettings(**settings), CTGraphTasks(**tasks or {}), device)
 
 
 def following(job, outcome):
@@ -249,7 +249,8 @@ assert not {"numba", "torch", "gymnasium"} & set(sys.modules)
 from l2d2c_sim.learners.mask_ppo import Job, MaskPPO
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 from l2d2c_sim.scenario.learners import MaskPPOSettings
-learner = MaskPPO(MaskPPOSettings(), CTGraphTasks())
+from l2d2c_sim.scenario.schema import Scenario
+learner = MaskPPO(Scenario(), "cpu")
 job = Job(agent=0, number=0, task=0, mask=None, state=None, seed=0, mask_seed=1)
 learner.evaluate(learner.train([job])[0].payload, 0, 1, 0)
 assert not {"torch", "gymnasium", "pandas"} & set(sys.modules)

@@ -4,13 +4,13 @@ from hashlib import sha256
 
 import numpy as np
 import pytest
+import small
 
 from l2d2c_sim.learners.backbone import action_probabilities, encoded_size
-from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 
-LEARNER = MaskPPO(MaskPPOSettings(), CTGraphTasks(), "cpu")
+LEARNER = small.mask_ppo(MaskPPOSettings(), CTGraphTasks(), "cpu")
 MASK = LEARNER.backbone.new_mask(1)
 every_encoding = pytest.mark.parametrize("encoding", ["scores", "half", "bits"])
 
@@ -49,7 +49,7 @@ def test_the_papers_sizes(encoding, size):
 @every_encoding
 def test_a_mask_need_not_fill_its_last_byte(encoding):
     tasks = CTGraphTasks(branching=3)
-    learner = MaskPPO(MaskPPOSettings(hidden=[5]), tasks, "cpu")
+    learner = small.mask_ppo(MaskPPOSettings(hidden=[5]), tasks, "cpu")
     mask = learner.backbone.new_mask(0)
     assert len(learner.encode(mask, encoding)) == encoded_size(tasks, [5], encoding)
     assert np.array_equal(sent(mask, encoding, learner) > 0, mask > 0)

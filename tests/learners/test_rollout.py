@@ -89,11 +89,12 @@ def test_episodes_carry_on_between_rollouts_and_restart_at_once():
 @pytest.mark.parametrize(("wait", "expected"), [(0.0, 0.9**5), (0.75, (0.225 / 0.325) ** 3 * 0.81)])
 def test_evaluation_finds_the_exact_return(wait, expected):
     slippery = actor(Player(slip=0.1), wait_probability=wait)
-    assert slippery.mean_return(20_000, np.random.default_rng(1)) == pytest.approx(expected, abs=0.012)
+    assert slippery.play(20_000, np.random.default_rng(1))[0] == pytest.approx(expected, abs=0.012)
 
 
 def test_evaluation_plays_long_episodes_to_their_end():
-    assert actor(wait_probability=0.999).mean_return(5, np.random.default_rng(1)) == 1
+    assert actor(wait_probability=0.999).play(5, np.random.default_rng(1))[0] == 1
+    assert actor().play(5, np.random.default_rng(1)) == (1, 35)
 
 
 @pytest.mark.parametrize("limit", [None, 3])

@@ -15,7 +15,7 @@ from agents import AgentProcess, eventually, make_certificates, tls_options
 from msgspec.structs import replace
 from peers import Peer, next_of
 
-from l2d2c_sim.core.masks import Handle, Mask
+from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.live.journal import Learned, Took
 from l2d2c_sim.peers.messages import IDQ, MR, MTR, QR
 from l2d2c_sim.peers.wire import frame
@@ -34,7 +34,7 @@ ids = count(1)
 
 
 def transfer(data):
-    return frame(MTR(0, 5, Mask(Handle(1, 0), 1.0, None)), data)
+    return frame(MTR(0, 5, Mask(Handle(1, 0), 1.0, data)))
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.masks import Handle, Mask
-from l2d2c_sim.learners.choice import make_learner
+from l2d2c_sim.core.jobs import Handle, Mask
+from l2d2c_sim.learners.learner import make_learner
 from l2d2c_sim.live.addresses import Address, read_peers
 from l2d2c_sim.live.codec import Codec
 from l2d2c_sim.live.limits import Refusal
 from l2d2c_sim.peers import messages as m
-from l2d2c_sim.peers.wire import frame, mask_frame_size
+from l2d2c_sim.peers.wire import frame, measure
 
 PLAN = small.plan({"learner.hidden": [1]})
 CODEC = Codec(PLAN, make_learner(PLAN.scenario, "cpu"))
@@ -77,7 +77,7 @@ def test_what_is_no_message_is_refused(body):
 @pytest.mark.parametrize("size", [0, 255, 256, 65_535, 65_536])
 def test_a_transfers_size_needs_no_copy_of_its_mask(size):
     transfer = m.MTR(1, 2, Mask(Handle(3, 4), 0.5, None))
-    assert mask_frame_size(frame(transfer), size) == len(frame(transfer, bytes(size)))
+    assert measure(transfer, size)[1] == len(frame(m.MTR(1, 2, Mask(Handle(3, 4), 0.5, bytes(size)))))
 
 
 def test_the_frame_of_version_1():

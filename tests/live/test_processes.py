@@ -15,12 +15,12 @@ import small
 from agents import AgentProcess, eventually
 
 import l2d2c_sim as l2
-from l2d2c_sim.core.masks import Handle, Mask
+from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.records import Trained
-from l2d2c_sim.learners.choice import make_learner
+from l2d2c_sim.learners.learner import make_learner
 from l2d2c_sim.live.journal import JOURNAL, Began, Learned, Located, Noted, Took, read_journal
 from l2d2c_sim.live.store import Store
-from l2d2c_sim.peers.agent import Memory
+from l2d2c_sim.peers.standing import Memory, first_membership
 from l2d2c_sim.scenario.documents import to_yaml
 
 
@@ -75,16 +75,18 @@ def test_an_agent_that_is_killed_while_saving_comes_back_with_every_mask(tmp_pat
 def test_a_journal_cut_at_any_byte_gives_the_masks_that_were_committed(tmp_path):
     plan = small.plan()
     learner = make_learner(plan.scenario, "cpu")
-    store, ends = Store(tmp_path, plan.scenario, learner, False), []
+    store, ends = Store(tmp_path, learner, False), []
     for number in range(3):
         trained = Trained(0, number, 0, Mask(Handle(0, number), number, float(number)), ())
-        store.journal.write(0, store.entries([trained], Memory(plan.membership(0), iteration=number + 1)))
+        store.journal.write(
+            0, store.entries([trained], Memory(first_membership(plan, 0), iteration=number + 1))
+        )
         ends.append((tmp_path / JOURNAL).stat().st_size)
     whole = (tmp_path / JOURNAL).read_bytes()
     for length in range(len(whole) + 1):
         (tmp_path / JOURNAL).write_bytes(whole[:length])
-        memory, committed = Memory(plan.membership(0)), sum(end <= length for end in ends)
-        Store(tmp_path, plan.scenario, learner, False).restore(memory, False)
+        memory, committed = Memory(first_membership(plan, 0)), sum(end <= length for end in ends)
+        Store(tmp_path, learner, False).restore(memory, False)
         assert (memory.iteration, [mask.payload for mask in memory.masks.values()]) == (
             committed,
             [committed - 1][:committed],

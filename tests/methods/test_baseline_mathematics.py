@@ -5,12 +5,12 @@ from msgspec.structs import replace
 
 from l2d2c_sim.core.jobs import Job
 from l2d2c_sim.learners.backbone import Backbone
-from l2d2c_sim.learners.choice import make_learner
 from l2d2c_sim.learners.engines.cpu.stepwise import Stepwise
+from l2d2c_sim.learners.learner import make_learner
 from l2d2c_sim.learners.ppo.batch import Batch
 from l2d2c_sim.learners.ppo.targets import advantages_and_returns, normalised
+from l2d2c_sim.methods.ewc.learner import fisher_diagonal
 from l2d2c_sim.methods.impala.learner import v_trace
-from l2d2c_sim.methods.ppo.learner import fisher_diagonal
 from l2d2c_sim.scenario.loading import read_layers, resolve
 
 FIRST = Job(agent=0, number=0, task=0, mask=None, state=None, seed=1, mask_seed=2)
@@ -50,7 +50,7 @@ def test_off_policy_v_trace_by_arithmetic():
 @pytest.mark.parametrize("tasks", [CARTPOLE, {"depth": 1}])
 def test_a_trajectory_holds_all_that_its_own_actor_would_learn_from(tasks):
     learner = make("impala", tasks, gae_lambda=1)
-    network, generator = learner.networks.network(learner._model(FIRST).weights), np.random.default_rng(0)
+    network, generator = learner.networks.network(learner.model(FIRST).weights), np.random.default_rng(0)
     seen = learner.collector.collect(network, 0, learner.collector.begin(0, generator), 0.0, generator)
     corrected = learner._corrected(network, seen.trajectory())
     assert np.array_equal(corrected.observations[corrected.shown], seen.batch.observations[seen.batch.shown])
@@ -70,15 +70,15 @@ def test_two_dd_ppo_workers_equal_one_learner_on_the_joined_minibatch():
             [replace(job, state=life, **changes) for job, life in zip(jobs, lives, strict=True)]
         )
 
-    gradients = tuple(each.parcel.content for each in both(operation="differentiate"))
+    gradients = tuple(each.attachment.content for each in both(operation="differentiate"))
     first, second = (each.payload.weights for each in both(operation="finish", inputs=gradients))
     assert np.array_equal(first, second)
 
     joined = Batch(*map(np.concatenate, zip(one, other._replace(shown=other.shown + 128), strict=True)))
-    weights = learner._model(FIRST).weights.copy()
+    weights = learner.model(FIRST).weights.copy()
     update = Stepwise(learner.networks.network(weights), joined, np.arange(256)[None])
     update.descend([weights], [np.full_like(weights, 1e-4)], [update.gradient()])
-    assert np.abs(weights - learner._model(FIRST).weights).max() > 1e-4
+    assert np.abs(weights - learner.model(FIRST).weights).max() > 1e-4
     np.testing.assert_allclose(first, weights, rtol=0, atol=1e-7)
 
 

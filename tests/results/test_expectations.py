@@ -7,10 +7,10 @@ import small
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import ExpectationWarning
-from l2d2c_sim.core.masks import Handle, Mask
+from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.peers.agent import Agent
-from l2d2c_sim.peers.exchange import Arrival, Exchange
 from l2d2c_sim.peers.standing import Standing
+from l2d2c_sim.plugins import L2D2C
 from l2d2c_sim.sim.hosts import Hosts
 from l2d2c_sim.sim.transport import Transport
 
@@ -71,17 +71,17 @@ def test_updating_a_pin_changes_no_other_byte(cli, tmp_path):
 
 def test_each_invariant_can_break(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Standing, "beats", lambda self, theirs, own: theirs > own)
+        patch.setattr(Standing, "beats", lambda self, theirs, own, task: theirs > own)
         assert [*broken(script={0: {0: [0.5]}, 1: {0: [0.52]}})] == ["invariant.margin"]
     with monkeypatch.context() as patch:
-        forged = Arrival(0, Mask(Handle(0, 0), 0.99, 0.99))
-        patch.setattr(Exchange, "on_mask", lambda self, *_: self.arrived.update({0: forged}) or [])
+        forged = Mask(Handle(0, 0), 0.99, 0.99)
+        patch.setattr(L2D2C, "serve", lambda *_: forged)
         assert [*broken()] == ["invariant.provenance"]
     with monkeypatch.context() as patch:
         patch.setattr(Hosts, "halt", lambda *_, graceful: None)
         assert "invariant.silence" in broken({"faults": [{"at": "5 s", "crash": [1]}]})
     with monkeypatch.context() as patch:
-        patch.setattr(Transport, "_settle", lambda *_: None)
+        patch.setattr(Transport, "lost", lambda *_: None)
         assert [*broken({"network.loss": 0.5})] == ["invariant.conservation"]
     with monkeypatch.context() as patch:
         start = Agent.start

@@ -72,7 +72,14 @@ def test_one_chosen_message_is_dropped():
 
 def test_a_cancelled_query_is_not_sent():
     messages = small.run({"network.query_drop": 1}).summary["messages"]
-    assert messages["IDQ"] == {"sent": 0, "delivered": 0, "lost": 0, "cancelled": 24, "bytes": 0}
+    assert messages["IDQ"] == {
+        "sent": 0,
+        "delivered": 0,
+        "lost": 0,
+        "in_flight": 0,
+        "cancelled": 24,
+        "bytes": 0,
+    }
     assert not any(kind["sent"] for kind in messages.values())
 
 

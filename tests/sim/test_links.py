@@ -8,7 +8,7 @@ import small
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from l2d2c_sim.core.masks import Handle, Mask
+from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.time import MILLISECOND, SECOND
 from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.network.state import NetworkState
@@ -21,7 +21,10 @@ from l2d2c_sim.sim.clock import Clock
 from l2d2c_sim.sim.transport import Transport
 
 MASK, PACKET = MTR(0, 0, Mask(Handle(0, 0), 0.5, 0.5)), MR(0, 0)
-MASK_SIZE, PACKET_SIZE = len(frame(MASK, bytes(small.MASK_BYTES))), len(frame(PACKET))
+MASK_SIZE, PACKET_SIZE = (
+    len(frame(MTR(0, 0, Mask(Handle(0, 0), 0.5, bytes(small.MASK_BYTES))))),
+    len(frame(PACKET)),
+)
 A_MASK_A_SECOND = f"{8 * MASK_SIZE} bit/s"
 LINE = {"kind": "grid", "columns": 100}
 
@@ -34,7 +37,7 @@ class Wires:
         self._log = MessageLog(self._store, plan.message_kinds, SECOND, keep_rows=True)
         self.transport = Transport(plan, self.clock, self.network, self._log, self)
 
-    def deliver(self, sender, receiver, message):
+    def deliver(self, sender, receiver, message, has_masks=False):
         """The log has it."""
 
     refuse = transferred = deliver
@@ -129,7 +132,9 @@ def test_routes_follow_failures_and_repairs():
 
 def test_a_transfer_through_a_node_that_dies_is_lost_and_frees_its_bandwidth():
     wires = Wires(topology="ring", latency=0, uplink=A_MASK_A_SECOND).send(MASK, 0, 2, 4)
-    wires.at(1, lambda: (wires.network.set_agent(1, False), wires.transport.abort_broken()))
+    wires.at(
+        1, lambda: (wires.network.set_agent(1, False), wires.transport.carrier.abort_broken(wires.clock.now))
+    )
     table = wires.messages()
     assert table["cause"][0] == "fault"
     assert table["arrived_s"][1] == pytest.approx(1.5)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from l2d2c_sim.core.jobs import Rollout
 from l2d2c_sim.learners.engines.composition import Composition
 from l2d2c_sim.learners.ppo.batch import Diagnostics
 from l2d2c_sim.learners.ppo.experience import Running
@@ -26,6 +27,7 @@ class Iteration(NamedTuple):
     earlier: float  # the performance of an environment that ends no episode
     state: SlotState
     generator: np.random.Generator
+    keep_rollout: bool = False
 
 
 class Update(NamedTuple):
@@ -33,3 +35,4 @@ class Update(NamedTuple):
     performance: float
     episodes: int
     diagnostics: Diagnostics
+    rollout: Rollout | None = None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from l2d2c_sim.core.jobs import Rollout
 from l2d2c_sim.learners.ppo import stepping
 from l2d2c_sim.learners.ppo.batch import Batch, Policy
 from l2d2c_sim.learners.ppo.rollout import Actor, Episodes, Trace
@@ -29,6 +30,9 @@ class Trajectory(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     ended: np.ndarray
+
+    def rollout(self) -> Rollout:
+        return Rollout(self.observations[self.shown], self.actions, self.rewards, self.ended)
 
     @property
     def encoded_size(self) -> int:
@@ -77,7 +81,7 @@ class Collector:
         steps = running.act(policy, settings.rollout, generator)
         if isinf(earlier) and not steps.ended.any(axis=1).all():
             # There is no lowest return to fall back on, and minus infinity would spoil every mean.
-            earlier = self.evaluate(policy, task, settings.envs, generator)
+            earlier = self.play(policy, task, settings.envs, generator)[0]
         return Experience(
             self._batch(steps), *performance(steps.earned, steps.ended, earlier), partial(_of_steps, steps)
         )
@@ -87,10 +91,13 @@ class Collector:
         steps = self.settings.steps_per_iteration
         return np.array([generator.permutation(steps) for _ in range(self.settings.epochs)])
 
-    def evaluate(self, policy: Policy, task: int, episodes: int, generator: np.random.Generator) -> float:
+    def play(
+        self, policy: Policy, task: int, episodes: int, generator: np.random.Generator
+    ) -> tuple[float, int]:
+        """The mean return of whole episodes, and their steps together."""
         if table := self.suite.table(task):
-            return Actor(policy, table).mean_return(episodes, generator)
-        return stepping.mean_return(policy, self.suite, task, episodes, generator)
+            return Actor(policy, table).play(episodes, generator)
+        return stepping.play(policy, self.suite, task, episodes, generator)
 
     def _batch(self, steps: Steps) -> Batch:
         outcomes = steps.rewards, steps.values, steps.next_values, steps.terminated, steps.ended

@@ -75,17 +75,18 @@ class Actor:
             self.consider(episodes.state)
         return trace
 
-    def mean_return(self, count: int, generator: np.random.Generator) -> float:
+    def play(self, count: int, generator: np.random.Generator) -> tuple[float, int]:
         """Plays `count` whole episodes side by side. Stopping at the first to end would favour short ones."""
         episodes = Episodes.begin(self.table, count)
-        total, steps = 0.0, 8
+        total, played, steps = 0.0, 0, 8
         while len(episodes.state):
             trace = self.act(episodes, steps, generator)
             over = trace.ended.any(axis=1)
             total += trace.earned[over, trace.ended.argmax(axis=1)[over]].sum()
+            played += int(np.where(over, trace.ended.argmax(axis=1) + 1, steps).sum())
             episodes = Episodes(*(column[~over] for column in episodes))
             steps = min(2 * steps, 512)
-        return float(total / count)
+        return float(total / count), played
 
 
 @kernel

@@ -84,11 +84,12 @@ class Environments:
             {(index, steps - 1): seen.copy() for index, seen in enumerate(self._seen)} | cut_short,
         )
 
-    def play(self, policy: Policy, episodes: int, generator: np.random.Generator) -> float:
-        """The mean return of whole episodes. All that begin are played out, or short ones would win."""
+    def play(self, policy: Policy, episodes: int, generator: np.random.Generator) -> tuple[float, int]:
+        """The mean return and the steps. All episodes that begin are played out, or short ones would win."""
         playing = list(range(min(episodes, len(self._envs))))
-        unbegun, total = episodes - len(playing), 0.0
+        unbegun, total, steps = episodes - len(playing), 0.0, 0
         while playing:
+            steps += len(playing)
             self._require_finite(self._seen)
             chances = np.exp(policy.predict(self._seen[playing])[0]).tolist()
             for index, own, draw in zip(playing[:], chances, generator.random(len(playing)), strict=True):
@@ -100,7 +101,7 @@ class Environments:
                     else:
                         playing.remove(index)
         self._require_finite(total)
-        return total / episodes
+        return total / episodes, steps
 
     def _step(self, index: int, action: int) -> tuple[float, bool, float, np.ndarray | None]:
         """The reward, whether it terminated, the return so far, and the last observation if it has ended."""
@@ -127,9 +128,9 @@ class Environments:
             )
 
 
-def mean_return(
+def play(
     policy: Policy, suite: Suite, task: int, episodes: int, generator: np.random.Generator
-) -> float:
+) -> tuple[float, int]:
     return Environments(suite, task, min(episodes, _SIDE_BY_SIDE), generator).play(
         policy, episodes, generator
     )

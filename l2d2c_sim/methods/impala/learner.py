@@ -1,41 +1,61 @@
-"""IMPALA (Espeholt et al., 2018): actors play slightly old weights, and a learner corrects with V-trace."""
+"""The learner: an actor's rollout, and the central learner's update on one."""
+
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
-from l2d2c_sim.core.jobs import Job, Outcome
-from l2d2c_sim.core.masks import Parcel
-from l2d2c_sim.learners.compiled import kernel
-from l2d2c_sim.learners.engines.cpu.stepwise import Stepwise
-from l2d2c_sim.learners.ppo.batch import Batch, Policy, check_finite
-from l2d2c_sim.learners.ppo.experience import Trajectory
-from l2d2c_sim.learners.weights import Life, Model, WeightLearner
-from l2d2c_sim.tasks.table import frozen
+from l2d2c_sim.methods.impala.protocol import Actor
+from l2d2c_sim.seam import (
+    Attachment,
+    Batch,
+    Job,
+    Life,
+    Model,
+    Outcome,
+    Policy,
+    PPOSettings,
+    Probability,
+    WeightLearner,
+    compiled,
+    frozen,
+)
+
+
+class ImpalaSettings(PPOSettings):
+    """The keys of `learner`. docs/baselines.md explains them."""
+
+    update_share: Annotated[Probability, Field(gt=0, lt=1)] = 0.25
 
 
 class Impala(WeightLearner):
-    statistics = ("episodes",)  # the actors have the rows of the training table, and they learn nothing
+    """Its operations are `play_newest` for the actors and `learn` for the central learner."""
 
-    def act(self, job: Job, life: Life) -> Outcome:
-        model = self._model(job)
-        seen = self._act(job, life, self.networks.network(model.weights), np.random.default_rng(job.seed))
+    statistics = ("episodes",)  # the actors have the rows of the training table, and they learn nothing
+    protocol = Actor
+    takes_other_protocols = False
+
+    Settings = ImpalaSettings
+
+    def play_newest(self, job: Job, life: Life) -> Outcome:
+        model = job.inputs[0] if job.inputs else self.model(job)
+        seen = self.act(job, life, self.networks.network(model.weights), np.random.default_rng(job.seed))
         trajectory = seen.trajectory()
-        parcel = Parcel(trajectory.encoded_size, trajectory)
-        return Outcome(model, life.performance, life, (float(life.episodes),), parcel)
+        attachment = Attachment(trajectory.encoded_size, trajectory)
+        return Outcome(model, life.performance, life, (float(life.episodes),), attachment)
 
     def learn(self, job: Job, life: Life) -> Outcome:
-        life.weights = self._model(job).weights.copy()
-        network, orders = (
-            self.networks.network(life.weights),
-            self.collector.orders(np.random.default_rng(job.seed)),
+        life.weights = self.model(job).weights.copy()
+        network = self.networks.network(life.weights)
+        self.begin_update(
+            life, network, self._corrected(network, job.inputs[0]), np.random.default_rng(job.seed)
         )
-        life.update = Stepwise(network, self._corrected(network, job.inputs[0]), orders)
         while not life.update.is_over:
-            self._descend(life, life.update.gradient())
-        check_finite(life.update.diagnostics(), job)
-        model = Model(frozen(life.weights))
-        return Outcome(model, 0.0, life, parcel=Parcel(model.weights.nbytes, model))
+            self.descend(life, life.update.gradient())
+        model = self.end_update(job, life, Model(frozen(life.weights))).payload
+        return Outcome(model, 0.0, life, attachment=Attachment(model.weights.nbytes, model))
 
-    def _corrected(self, policy: Policy, trajectory: Trajectory) -> Batch:
+    def _corrected(self, policy: Policy, trajectory: Any) -> Batch:
         """PPO's ratios start from the learner's own policy, so the first gradient is IMPALA's.
 
         The advantages are not normalised: off the policy, taking their mean away would bias the gradient.
@@ -57,7 +77,7 @@ class Impala(WeightLearner):
         return Batch(trajectory.observations, *by_step)
 
 
-@kernel
+@compiled
 def v_trace(
     ratios: np.ndarray,
     values: np.ndarray,

@@ -59,9 +59,15 @@ class Layout:
         """The agents on the same node or the next. None on a mesh."""
         if self.links is None:
             return None
-        home = self.homes[agent]
-        near = (other for node in {home, *self.links[home]} for other in self.residents.get(node, ()))
-        return sorted(other for other in near if other != agent)
+        if agent not in self._neighbours:
+            home = self.homes[agent]
+            near = (other for node in {home, *self.links[home]} for other in self.residents.get(node, ()))
+            self._neighbours[agent] = sorted(other for other in near if other != agent)
+        return self._neighbours[agent]
+
+    @cached_property
+    def _neighbours(self) -> dict[int, list[int]]:
+        return {}
 
     def name(self, node: int) -> str:
         return self.names[node] if self.names else str(node)

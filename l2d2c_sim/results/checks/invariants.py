@@ -2,29 +2,43 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Trained
+from l2d2c_sim.core.jobs import Handle
+from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Made, Note, Record, Trained
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.results.store.summary import Verdict
 
 RULES = {
-    "margin": "no agent adopts a mask that fails the margin",
-    "provenance": "every adopted mask was once trained by someone",
+    "provenance": "every adopted mask was once trained by someone, or made from such masks",
     "silence": "a dead agent does and sends nothing",
-    "conservation": "each message is delivered, lost or cancelled, once",
+    "conservation": "each message is delivered, lost, cancelled or left in flight, once",
     "memory": "without amnesia no agent loses a mask that it held",
 }
 _DIGEST = 0xFFFFFFFF
 
 
+class AdoptionRule(NamedTuple):
+    """An invariant of one method. `holds` takes an adoption, and the performance that the agent held."""
+
+    name: str
+    expected: str
+    holds: Callable[[Adopted, float], bool]
+
+
 class Invariants:
-    def __init__(self, margin: float, lowest_return: float) -> None:
-        self._margin, self._lowest = margin, lowest_return
+    """Watches every run, and keeps the first breach of each rule."""
+
+    def __init__(self, floors: Sequence[float], rules: Mapping[int | None, Sequence[AdoptionRule]]) -> None:
+        """`rules` are by agent, with None for all others."""
+        self._floors, self._rules = floors, rules
+        self._expected = RULES | {rule.name: rule.expected for each in rules.values() for rule in each}
         self._held: defaultdict[int, dict[int, float]] = defaultdict(dict)
         # By agent and iteration, a digest of task and performance: four bytes for each mask ever trained.
         self._trained: defaultdict[int, array[int]] = defaultdict(lambda: array("I"))
-        self._out_of_turn: set[tuple[int, int, int]] = set()  # a live agent may train an iteration twice
+        # The same for masks that were made, and for iterations that a live agent has trained twice.
+        self._others: dict[tuple[int, int], tuple[int, ...]] = {}
         self._down: set[int] = set()
         self._first_breach: dict[str, str] = {}
 
@@ -37,9 +51,15 @@ class Invariants:
             if record.iteration == len(trained):
                 trained.append(digest)
             else:
-                self._out_of_turn.add((agent, record.iteration, digest))
+                self._add_other(record.mask.handle, digest)
         elif type(record) is Adopted:
             self._check_adoption(now, agent, record)
+        elif type(record) is Made:
+            self._add_other(record.handle, hash((record.task, record.performance)) & _DIGEST)
+            for source in (source for source in record.sources if not self._digests(source)):
+                self.breach(
+                    "provenance", now, f"agent {agent} made a mask from {source}, which never existed"
+                )
         elif type(record) is Note and record.kind in (*GOES_DOWN, *GOES_UP, "amnesia"):
             if record.kind == "amnesia":
                 self._held.pop(agent, None)
@@ -62,7 +82,7 @@ class Invariants:
 
     def settle(self, end: int, offered: int, totals: Mapping[str, Mapping[str, int]]) -> None:
         """`offered` is the driver's own count of the messages that nodes gave it."""
-        settled = sum(kind["delivered"] + kind["lost"] + kind["cancelled"] for kind in totals.values())
+        settled = sum(kind["sent"] + kind["cancelled"] for kind in totals.values())
         if settled != offered:
             self.breach(
                 "conservation", end, f"{offered} messages were given to the network, and {settled} ended"
@@ -73,19 +93,27 @@ class Invariants:
 
     def broken(self) -> list[Verdict]:
         return [
-            Verdict(name=f"invariant.{rule}", expected=RULES[rule], actual=what, met=False)
+            Verdict(name=f"invariant.{rule}", expected=self._expected[rule], actual=what, met=False)
             for rule, what in self._first_breach.items()
         ]
 
     def _check_adoption(self, now: int, agent: int, adoption: Adopted) -> None:
         task, theirs, handle = adoption.task, adoption.mask.performance, adoption.mask.handle
-        own = self._held[agent].get(task, self._lowest)
+        own = self._held[agent].get(task, self._floors[task])
         self._held[agent][task] = theirs
         story = f"agent {agent} adopted {theirs:.6g} for task {task}"
-        if not theirs - self._margin * abs(theirs) > own:
-            self.breach("margin", now, f"{story}, and held {own:.6g}")
-        trained, digest = self._trained[handle.agent], hash((task, theirs)) & _DIGEST
-        in_turn = handle.job < len(trained) and trained[handle.job] == digest
-        if not in_turn and (handle.agent, handle.job, digest) not in self._out_of_turn:
-            origin = f"iteration {handle.job} of agent {handle.agent}"
-            self.breach("provenance", now, f"{story}, which is not the result of {origin}")
+        for rule in self._rules.get(agent, self._rules[None]):
+            if not rule.holds(adoption, own):
+                self.breach(rule.name, now, f"{story}, and held {own:.6g}")
+        if hash((task, theirs)) & _DIGEST not in self._digests(handle):
+            origin = f"iteration {handle.job}" if handle.job >= 0 else "any `make_mask`"
+            self.breach(
+                "provenance", now, f"{story}, which is not the result of {origin} of agent {handle.agent}"
+            )
+
+    def _add_other(self, handle: Handle, digest: int) -> None:
+        self._others[handle[:2]] = (*self._others.get(handle[:2], ()), digest)
+
+    def _digests(self, handle: Handle) -> tuple[int, ...]:
+        trained = self._trained[handle.agent][handle.job : handle.job + 1] if handle.job >= 0 else ()
+        return *trained, *self._others.get(handle[:2], ())

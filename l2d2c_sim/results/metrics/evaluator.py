@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from l2d2c_sim.core.draws import Draws
-from l2d2c_sim.core.masks import Handle, Mask
+from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Trained
-from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.floors import floors_of
 
+# Takes a payload, its task, the number of episodes and a seed, and gives the mean return.
+Evaluate = Callable[[Any, int, int, int], float]
 # Takes the time, the watch, and the mean return on each task.
 Sink = Callable[[int, str, list[float]], None]
 
@@ -17,11 +19,11 @@ Sink = Callable[[int, str, list[float]], None]
 class Evaluator:
     """A checkpoint at time t sees every record up to and including t."""
 
-    def __init__(self, scenario: Scenario, learner: Learner, sink: Sink) -> None:
+    def __init__(self, scenario: Scenario, evaluate: Evaluate, one_network: bool, sink: Sink) -> None:
         tasks = scenario.tasks.total
-        self._learner, self._sink = learner, sink
+        self._evaluate, self._sink = evaluate, sink
         self._agents = scenario.agents.count
-        self._plays_all = scenario.is_baseline  # its one network answers for every task
+        self._plays_all = one_network
         self._episodes = scenario.evaluation.episodes
         self._interval = scenario.checkpoint_interval
         self._seeds = Draws(scenario.seed, "evaluation")
@@ -39,7 +41,7 @@ class Evaluator:
         while self._next < now:
             self._checkpoint(self._next)
             self._next += self._interval
-        if agent is None:
+        if agent is None or agent >= self._agents:  # a server is no agent
             return
         if isinstance(record, Trained | Adopted):
             for task in range(len(self._held)) if self._plays_all else (record.task,):
@@ -106,6 +108,6 @@ class Evaluator:
         result = played.get(handle, self._played.get(task, played).get(handle))
         if result is None:
             seed = self._seeds.bits(handle.agent, handle.job)
-            result = self._learner.evaluate(mask.payload, task, self._episodes, seed)
+            result = self._evaluate(mask.payload, task, self._episodes, seed)
         played[handle] = result
         return result

@@ -16,7 +16,9 @@ _PEER_WORDS = {"adopt": "from", "expired": "from", "table": "from", "hub": "is"}
 
 def message_line(row: Row) -> str:
     task = "" if row["task"] is None else f" task {row['task']}"
-    fate = {"delivered": "", "cancelled": " cancelled"}.get(row["outcome"], f" lost ({row['cause']})")
+    fate = {"delivered": "", "cancelled": " cancelled", "in_flight": " in flight"}.get(
+        row["outcome"], f" lost ({row['cause']})"
+    )
     return f"{row['kind']} {row['sender']}->{row['receiver']}{task}{fate}"
 
 

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.records import CAUSES, IN_FLIGHT
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.results.store.tables import BATCH_ROWS, TableStore
 
-DELIVERED, CANCELLED, LOSS, REFUSED, FAULT, DROPPED = range(6)
-_CAUSES = [None, "query_drop", "loss", "refused", "fault", "drop"]
-_OUTCOMES = ["delivered", "cancelled", "lost"]
+OUTCOMES = ("delivered", "cancelled", "lost", "in_flight")
+_OUTCOME_OF_FATE = np.array([0, 1, 2, 2, 2, 2, 3])
+_CAUSE_OF_FATE = [None if fate == IN_FLIGHT else cause for fate, cause in enumerate(CAUSES)]
 
 # Sent, arrived or -1, kind, sender, receiver, task or -1, bytes, fate.
 Row = tuple[int, int, int, int, int, int, int, int]
@@ -23,19 +24,22 @@ class MessageLog:
     def __init__(self, store: TableStore, kinds: Iterable[type], bin_width: int, keep_rows: bool) -> None:
         self._store, self._bin_width, self._keep_rows = store, bin_width, keep_rows
         self._kinds = {kind: code for code, kind in enumerate(kinds)}
+        self.payload_kinds: set[str] = set()  # those that have carried masks; all others are control
         self._values: list[int] = []
         self._binned: dict[tuple[int, int, int], list[int]] = {}  # (bin, kind, outcome): count, bytes
         self._fates, self._contents = blake2b(), blake2b()
         if keep_rows:
             store.open("messages")
 
-    def posted(self, kind: type, frame: bytes) -> int:
+    def posted(self, kind: type, frame: bytes, has_masks: bool) -> int:
         """Take note of a message's content, and give the code of its kind."""
         if kind not in self._kinds:
             raise RunFailed(
-                f"a {kind.__name__} was sent, and the strategy's `messages` do not list that class."
+                f"a {kind.__name__} was sent, and the sender's `messages` do not list that class."
             )
         self._contents.update(frame)
+        if has_masks:
+            self.payload_kinds.add(kind.__name__)
         return self._kinds[kind]
 
     def add(self, row: Row) -> None:
@@ -49,18 +53,19 @@ class MessageLog:
         self._flush()
         names = [kind.__name__ for kind in self._kinds]
         totals = {
-            name: dict.fromkeys(("sent", "delivered", "lost", "cancelled", "bytes"), 0) for name in names
+            name: dict.fromkeys(("sent", "delivered", "lost", "in_flight", "cancelled", "bytes"), 0)
+            for name in names
         }
         keys = sorted(self._binned)
         for key in keys:
-            (count, size), total, outcome = self._binned[key], totals[names[key[1]]], _OUTCOMES[key[2]]
+            (count, size), total, outcome = self._binned[key], totals[names[key[1]]], OUTCOMES[key[2]]
             total[outcome] += count
             total["sent"] += count * (outcome != "cancelled")
             total["bytes"] += size
         counts = {
             "sent_s": [key[0] * self._bin_width / SECOND for key in keys],
             "kind": [names[key[1]] for key in keys],
-            "outcome": [_OUTCOMES[key[2]] for key in keys],
+            "outcome": [OUTCOMES[key[2]] for key in keys],
             "count": [self._binned[key][0] for key in keys],
             "bytes": [self._binned[key][1] for key in keys],
         }
@@ -78,8 +83,8 @@ class MessageLog:
         self._values.clear()
         self._fates.update(rows.data)
         sent, arrived, kind, sender, receiver, task, size, fate = rows.T
-        outcome = np.minimum(fate, LOSS)
-        shape = int(sent.max()) // self._bin_width + 1, len(self._kinds), len(_OUTCOMES)
+        outcome = _OUTCOME_OF_FATE[fate]
+        shape = int(sent.max()) // self._bin_width + 1, len(self._kinds), len(OUTCOMES)
         cells = np.ravel_multi_index((sent // self._bin_width, kind, outcome), shape)
         found, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
         sizes = np.zeros(len(found), np.int64)
@@ -98,7 +103,7 @@ class MessageLog:
                 receiver,
                 pa.array(task, pa.int32(), mask=task < 0),
                 size,
-                pa.array(_OUTCOMES).take(outcome),
-                pa.array(_CAUSES).take(fate),
+                pa.array(OUTCOMES).take(outcome),
+                pa.array(_CAUSE_OF_FATE).take(fate),
             ]
             self._store.write("messages", columns)

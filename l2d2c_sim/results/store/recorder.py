@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from l2d2c_sim.core.records import Adopted, Measured, Record, Trained
+from l2d2c_sim.core.records import Adopted, Made, Measured, Record, Trained
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.core.version import MODEL_VERSION
 from l2d2c_sim.results.store.tables import BATCH_ROWS, COLUMNS, TableStore
@@ -47,6 +47,10 @@ class Recorder:
         elif isinstance(record, Adopted):
             performances = float(record.mask.performance), float(record.previous)
             self._add_event((now, "adopt", agent, record.task, record.provider, *performances, None, None))
+        elif isinstance(record, Made):
+            makers = ", ".join(str(source.agent) for source in record.sources)
+            detail = f"from masks of agents {makers}" if makers else "from nothing"
+            self._add_event((now, "make", agent, record.task, None, record.performance, None, None, detail))
         else:
             self._add_event(
                 (now, record.kind, agent, record.task, record.peer, None, None, record.fault, record.detail)

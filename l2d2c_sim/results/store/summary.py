@@ -128,6 +128,7 @@ class Summary(TypedDict):
     control_messages: int
     messages: dict[str, MessageTotals]
     payload_kinds: list[str]  # the kinds of message that `bytes_masks` counts
+    payload_name: str  # what those carry, in words
     messages_recorded: str
     busiest_node: int
     busiest_node_bytes: int
@@ -165,9 +166,11 @@ def _upgrade_format_1(fields: dict[str, Any]) -> None:
     """Release 0.1 took 0 for every floor, had one protocol for masks, and let every message end."""
     learner, messages = fields["learner"], fields["messages"]
     fields.setdefault("floors", [0.0] * min(fields["tasks"], MAX_BYTES))
-    fields.setdefault("protocol", learner if learner in ("ppo", "dd_ppo", "impala") else "l2d2c")
+    fields.setdefault("protocol", learner if learner in ("ppo", "ppo_ewc", "dd_ppo", "impala") else "l2d2c")
     payloads = "MTR", "GRADIENT", "TRAJECTORY", "WEIGHTS"
     fields.setdefault("payload_kinds", [kind for kind in messages if kind in payloads])
+    names = {"dd_ppo": "gradients", "impala": "trajectories and weights"}
+    fields.setdefault("payload_name", names.get(learner, "masks"))
     fields.setdefault("notes", [])
     for totals in messages.values():
         totals.setdefault("in_flight", 0)

@@ -24,7 +24,7 @@ class FusedTrainer:
         return [self._iterate(iteration) for iteration in iterations]
 
     def _iterate(self, iteration: Iteration) -> Update:
-        _, task, scores, earlier, state, generator = iteration
+        _, task, scores, earlier, state, generator, keep_rollout = iteration
         network = self._engine.network(scores)
         seen = self._collector.collect(network, task, state.episodes, earlier, generator)
         orders = self._collector.orders(generator)
@@ -32,7 +32,8 @@ class FusedTrainer:
             diagnostics = update_composed(network, state.composition, seen.batch, orders)
         else:
             diagnostics = network.update(seen.batch, orders, state.optimiser)
-        return Update(network.scores(), seen.performance, seen.episodes, diagnostics)
+        rollout = seen.trajectory().rollout() if keep_rollout else None
+        return Update(network.scores(), seen.performance, seen.episodes, diagnostics, rollout)
 
 
 def update_composed(

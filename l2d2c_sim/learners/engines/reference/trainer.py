@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.jobs import Rollout
 from l2d2c_sim.learners.backbone import Backbone
 from l2d2c_sim.learners.engines.cpu.engine import FusedEngine
 from l2d2c_sim.learners.engines.iteration import Iteration, Update
@@ -28,7 +29,7 @@ from l2d2c_sim.learners.ppo.rollout import Episodes
 # The device predicts every state of a table. With more, or with no table, the CPU acts and the device learns.
 MOST_STATES = 512
 
-Measured = list[tuple[float, int]]  # each job's performance and episodes
+Measured = list[tuple[float, int, Rollout | None]]  # each job's performance, episodes and rollout
 
 
 class TorchTrainer:
@@ -83,7 +84,7 @@ class TorchTrainer:
         scores = seats.fill(iteration.scores for iteration in iterations)
         samples, measured = (
             self._play_tables(iterations, seats, scores)
-            if self._states
+            if self._states and not any(iteration.keep_rollout for iteration in iterations)
             else self._play_on_cpu(iterations, seats)
         )
         orders = seats.fill(self._collector.orders(iteration.generator) for iteration in iterations)
@@ -96,7 +97,7 @@ class TorchTrainer:
                 iteration.state.optimiser.copy_(squares[seat])
         rows = zip(seats.read(scores), measured, seats.read(diagnostics).tolist(), strict=True)
         # A copy, or one mask that is kept would keep its whole batch.
-        return [Update(own.copy(), *outcome, Diagnostics(*figures)) for own, outcome, figures in rows]
+        return [Update(own.copy(), *seen[:2], Diagnostics(*figures), seen[2]) for own, seen, figures in rows]
 
     def _play_tables(
         self, iterations: list[Iteration], seats: Seats, scores: Tensor
@@ -114,18 +115,20 @@ class TorchTrainer:
         )
         for kept, now in zip(zip(*running, strict=True), rest[:3], strict=True):
             seats.read_into(kept, now)
-        return Samples(*rest[3:]), list(
-            zip(seats.read(performance).tolist(), seats.read(ended).tolist(), strict=True)
-        )
+        measured = zip(seats.read(performance).tolist(), seats.read(ended).tolist(), strict=True)
+        return Samples(*rest[3:]), [(*each, None) for each in measured]
 
     def _play_on_cpu(self, iterations: list[Iteration], seats: Seats) -> tuple[Samples, Measured]:
         seen = [
             self._collector.collect(self._actor.network(scores), task, state.episodes, earlier, generator)
-            for _, task, scores, earlier, state, generator in iterations
+            for _, task, scores, earlier, state, generator, _ in iterations
         ]
         columns = ((each.batch.observations[each.batch.shown], *each.batch[2:]) for each in seen)
         samples = Samples(*map(seats.fill, zip(*columns, strict=True)))
-        return samples, [(each.performance, each.episodes) for each in seen]
+        return samples, [
+            (each.performance, each.episodes, each.trajectory().rollout() if iteration.keep_rollout else None)
+            for each, iteration in zip(seen, iterations, strict=True)
+        ]
 
     def _update_composed(
         self, iterations: list[Iteration], seats: Seats, samples: Samples, orders: Tensor

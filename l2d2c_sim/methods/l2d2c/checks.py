@@ -1,19 +1,53 @@
-"""Once nothing is going wrong any more, an agent that keeps asking gets a better mask that is reachable."""
+"""What L2D2-C promises: the margin, and liveness. These keep their own account, apart from the protocol's."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 
-from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Measured, Note, Record, Trained
-from l2d2c_sim.core.time import seconds
-from l2d2c_sim.network.faults.drops import Drops
-from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.peers.agent import Memory
-from l2d2c_sim.peers.hubs import CLAIM_LIFE_IN_REPORTS
-from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.results.store.summary import Verdict
+from l2d2c_sim.seam import (
+    CLAIM_LIFE_IN_REPORTS,
+    GOES_DOWN,
+    GOES_UP,
+    Adopted,
+    AdoptionRule,
+    Measured,
+    Note,
+    Plan,
+    Record,
+    Trained,
+    Verdict,
+    World,
+    seconds,
+)
 
+MAX_LIVENESS_AGENTS = 200
 # One query can fail by bad luck: the provider that it finds may relapse before it is asked.
 FRUITLESS_QUERIES = 3
+
+
+def _beats(theirs: float, own: float, margin: float, floor: float) -> bool:
+    return theirs - margin * abs(theirs - floor) > own
+
+
+def margin_rule(margin: float, floors: Sequence[float]) -> AdoptionRule:
+    def holds(adoption: Adopted, own: float) -> bool:
+        return _beats(adoption.mask.performance, own, margin, floors[adoption.task])
+
+    return AdoptionRule("margin", "no agent adopts a mask that fails the margin", holds)
+
+
+def why_no_liveness(plan: Plan) -> str | None:
+    """Liveness is promised only once nothing is being lost any more."""
+    scenario = plan.scenario
+    if scenario.protocol.discovery not in ("broadcast", "hub"):
+        return "only broadcast and hub discovery promise it"
+    if len(plan.protocols) > 1:
+        return "some agents have a protocol of their own"
+    if plan.loses_messages_for_ever:
+        return "loss, query_drop and random churn never end"
+    if scenario.agents.count > MAX_LIVENESS_AGENTS:
+        return f"it is checked for at most {MAX_LIVENESS_AGENTS} agents"
+    return None
 
 
 def repair_time(plan: Plan) -> int:
@@ -28,10 +62,10 @@ def repair_time(plan: Plan) -> int:
 
 
 class Liveness:
-    def __init__(
-        self, plan: Plan, network: NetworkState, drops: Drops, memories: Mapping[int, Memory]
-    ) -> None:
-        self._plan, self._network, self._drops, self._memories = plan, network, drops, memories
+    """Once nothing is going wrong any more, an agent that keeps asking gets a better mask in its reach."""
+
+    def __init__(self, plan: Plan, world: World) -> None:
+        self._plan, self._world = plan, world
         self._repair = repair_time(plan)
         self._held: defaultdict[int, dict[int, float]] = defaultdict(dict)  # by task, then agent
         self._better: defaultdict[tuple[int, int], dict[int, int]] = defaultdict(dict)  # provider: since
@@ -65,17 +99,19 @@ class Liveness:
 
     def _compare(self, now: int, agent: int, task: int) -> None:
         scenario, held = self._plan.scenario, self._held[task]
-        margin, lowest = scenario.protocol.margin, scenario.tasks.lowest_return
+        margin, floor = scenario.protocol.margin, self._plan.floors[task]
+        # A hub takes a claim of the floor for no mask at all, and it hides any that are lower.
+        least = floor if self._plan.uses_hubs else -math.inf
         for other in range(scenario.agents.count):
             for asker, provider in (agent, other), (other, agent):
-                theirs = held.get(provider)
-                if theirs is not None and theirs - margin * abs(theirs) > held.get(asker, lowest):
+                theirs = held.get(provider, least)
+                if theirs > least and _beats(theirs, held.get(asker, floor), margin, floor):
                     self._better[asker, task].setdefault(provider, now)
                 else:
                     self._better[asker, task].pop(provider, None)
 
     def _on_query(self, now: int, asker: int, task: int) -> None:
-        calm = max([self._last_fault, *self._drops.fired.values()])
+        calm = max(self._last_fault, self._world.last_drop())
         if self._windows or self._breach or now < calm + self._repair:
             return
         self._tested += 1
@@ -104,16 +140,10 @@ class Liveness:
         own, theirs = self._hub_of(asker), self._hub_of(provider)
         if own is None or theirs is None:
             return False  # gossip finds a mask only by chance
-        return self._can_call(theirs, own) and self._connected(asker, provider)
+        return self._can_call(theirs, own) and self._world.connected(asker, provider)
 
     def _hub_of(self, agent: int) -> int | None:
         return next((hub for hub in self._plan.place(agent).own_hubs if self._can_call(agent, hub)), None)
 
     def _can_call(self, agent: int, peer: int) -> bool:
-        return self._connected(agent, peer) and self._memories[agent].members.knows(peer)
-
-    def _connected(self, one: int, other: int) -> bool:
-        network = self._network
-        if not (network.up[one] and network.up[other]):
-            return False
-        return one == other or bool(network.route(one, other) and network.route(other, one))
+        return self._world.connected(agent, peer) and self._world.knows(agent, peer)

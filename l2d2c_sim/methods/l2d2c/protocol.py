@@ -1,0 +1,234 @@
+"""The paper's exchange: query, collect offers, request the best mask, and serve others' requests."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from l2d2c_sim.methods.l2d2c.checks import Liveness, margin_rule, why_no_liveness
+from l2d2c_sim.seam import (
+    IDQ,
+    MR,
+    MTR,
+    NOMASK,
+    QR,
+    Actions,
+    Adopt,
+    AdoptionRule,
+    BadSetting,
+    Check,
+    Handler,
+    Mask,
+    Measured,
+    Note,
+    Plan,
+    Protocol,
+    ProtocolSettings,
+    Send,
+    SetTimer,
+    Standing,
+    Train,
+    World,
+    query_warnings,
+)
+
+_ANSWERED, _LATE = Measured("answered"), Measured("late_replies")
+
+# A mask that comes after its request has expired is still timed, unless this many others are missing since.
+_MOST_MISSING = 256
+
+
+class Offer(NamedTuple):
+    """A peer's answer to a query."""
+
+    provider: int
+    performance: float
+    delay: int  # from the query to this answer
+    query: int
+    asked: int  # when
+
+
+@dataclass(slots=True)
+class _Query:
+    task: int
+    asked: int
+    offers: list[Offer] = field(default_factory=list)
+    closed: bool = False
+
+
+class L2D2C(Protocol):
+    """The paper's protocol. A subclass overrides a decision: `choose`, `serve`, `received` or `accept`."""
+
+    uses_discovery = True
+
+    def __init__(self, standing: Standing) -> None:
+        super().__init__(standing)
+        self._per_slot = standing.place.scenario.iterations_per_slot
+        self._positions = _query_positions(self._per_slot, self.settings.queries_per_slot)
+        self._open_queries: dict[int, _Query] = {}  # those that have led to no request yet, oldest first
+        self._requests: dict[int, dict[int, int]] = {}  # the open ones: by task and provider, their query
+        self._missing: dict[tuple[int, int], int] = {}  # by query and provider, when the query left
+        self._serving: set[tuple[int, int]] = set()  # (asker, task)
+
+    def choose(self, now: int, task: int, offers: Sequence[Offer]) -> Sequence[Offer]:
+        """The offers to request. They are in order of arrival, and a late one comes alone."""
+        return [max(offers, key=lambda offer: (offer.performance, -offer.provider))]
+
+    def serve(self, now: int, asker: int, task: int) -> Mask | None:
+        """The mask to send to a peer that requests one. With None it is told that there is none."""
+        return self.standing.masks.get(task)
+
+    def received(self, now: int, task: int, provider: int, mask: Mask) -> Actions:
+        """A requested mask has come."""
+        return [Adopt(task, mask, provider)]
+
+    def accept(self, now: int, task: int, mask: Mask) -> bool:
+        """Only a mask that still beats the agent's own by the margin."""
+        return self.standing.beats(mask.performance, self.standing.claim(task), task)
+
+    def request_failed(self, now: int, task: int, provider: int) -> Actions:
+        """An offered mask did not come, or was no better than the agent's own."""
+        return []
+
+    def ask(self, now: int, task: int) -> Actions:
+        """Query the peers now, beside the queries of `queries_per_slot`."""
+        queries, window = self._open_queries, self.settings.reply_window
+        horizon = now - window - self.settings.transfer_timeout
+        while queries and queries[oldest := next(iter(queries))].asked < horizon:
+            del queries[oldest]
+        query = IDQ(*self.query_id(), task, self.standing.claim(task))
+        queries[query.query] = _Query(task, now)
+        closing = SetTimer(window, partial(self._close_window, query.query))
+        return [Measured("queries", task), *self.discovery.ask(now, query), closing]
+
+    def request(self, now: int, task: int, offer: Offer) -> Actions:
+        """Ask for an offered mask, whatever other requests are open."""
+        self._requests.setdefault(task, {})[offer.provider] = offer.query
+        self._missing[offer.query, offer.provider] = offer.asked
+        if len(self._missing) > _MOST_MISSING:
+            del self._missing[next(iter(self._missing))]
+        expiry = SetTimer(self.settings.transfer_timeout, partial(self._expire, task, offer))
+        return [Send(MR(offer.query, task), [offer.provider]), expiry]
+
+    def train(self, now: int, task: int) -> Actions:
+        asks = self.standing.iteration % self._per_slot in self._positions
+        return [*self.ask(now, task), Train()] if asks else [Train()]
+
+    def handlers(self) -> dict[type, Handler]:
+        return {
+            IDQ: self.discovery.answer,
+            QR: self._on_offer,
+            MR: self._on_request,
+            MTR: self._on_mask,
+            NOMASK: self._on_no_mask,
+        }
+
+    def refused(self, now: int, receiver: int, message: Any) -> Actions:
+        if not isinstance(message, MR):
+            return []
+        self._missing.pop((message.request, receiver), None)
+        return self._give_up(now, message.task, receiver)
+
+    def transferred(self, now: int, receiver: int, message: Any) -> Actions:
+        if isinstance(message, MTR):
+            self._serving.discard((receiver, message.task))
+        return []
+
+    @classmethod
+    def check(cls, plan: Plan, settings: ProtocolSettings) -> None:
+        queries, iterations = settings.queries_per_slot, plan.scenario.iterations_per_slot
+        if queries > iterations:
+            problem = f"{queries} queries are more than a slot's {iterations} iterations. Write {iterations}."
+            raise BadSetting("protocol.queries_per_slot", problem)
+        if plan.learner_class.one_network:
+            problem = (
+                f"{cls.__name__} exchanges a mask for each task, and this learner has one network for all."
+            )
+            raise BadSetting("protocol.kind", problem)
+
+    @classmethod
+    def warnings(cls, plan: Plan, settings: ProtocolSettings) -> Iterator[str]:
+        return query_warnings(plan, settings) if settings.queries_per_slot else iter(())
+
+    @classmethod
+    def count_messages(cls, plan: Plan, settings: ProtocolSettings) -> int:
+        return round(
+            plan.iterations * settings.queries_per_slot / plan.timetable.per_slot * plan.reach(settings)
+        )
+
+    @classmethod
+    def adoption_rules(cls, plan: Plan, settings: ProtocolSettings) -> list[AdoptionRule]:
+        return [margin_rule(settings.margin, plan.floors)] if cls.accept is L2D2C.accept else []
+
+    @classmethod
+    def why_no_liveness(cls, plan: Plan) -> str | None:
+        return why_no_liveness(plan) if cls is L2D2C else super().why_no_liveness(plan)
+
+    @classmethod
+    def liveness(cls, plan: Plan, world: World) -> Check:
+        return Liveness(plan, world)
+
+    def _on_offer(self, now: int, sender: int, message: QR) -> Actions:
+        query = self._open_queries.get(message.query)
+        if query is None or message.incarnation != self.standing.incarnation:
+            return [_LATE]
+        offer = Offer(message.provider, message.performance, now - query.asked, message.query, query.asked)
+        actions: Actions = [] if query.offers else [_ANSWERED]
+        query.offers.append(offer)
+        return [_LATE, *actions, *self._pick(now, query.task, [offer])] if query.closed else actions
+
+    def _close_window(self, number: int, now: int) -> Actions:
+        query = self._open_queries.get(number)
+        if query is None:
+            return []
+        query.closed = True
+        return self._pick(now, query.task, query.offers) if query.offers else []
+
+    def _pick(self, now: int, task: int, offers: Sequence[Offer]) -> Actions:
+        """While a request is open, a query leads to no other for that task."""
+        chosen = () if task in self._requests else self.choose(now, task, offers)
+        if chosen or task in self._requests:
+            del self._open_queries[offers[0].query]
+        return [action for offer in chosen for action in self.request(now, task, offer)]
+
+    def _expire(self, task: int, offer: Offer, now: int) -> Actions:
+        if self._requests.get(task, {}).get(offer.provider) != offer.query:
+            return []
+        return [Note("expired", task, offer.provider), *self._give_up(now, task, offer.provider)]
+
+    def _on_request(self, now: int, asker: int, request: MR) -> Actions:
+        mask = self.serve(now, asker, request.task)
+        if mask is None:
+            return [Send(NOMASK(request.request, request.task), [asker])]
+        if (asker, request.task) in self._serving:
+            return []
+        self._serving.add((asker, request.task))
+        return [Send(MTR(request.request, request.task, mask), [asker])]
+
+    def _on_mask(self, now: int, provider: int, transfer: MTR) -> Actions:
+        task, mask = transfer.task, transfer.mask
+        self._close_request(task, provider)
+        asked = self._missing.pop((transfer.request, provider), None)
+        actions: Actions = [] if asked is None else [Measured("query_to_mask", now - asked)]
+        if not self.standing.beats(mask.performance, self.standing.claim(task), task):
+            actions += self._give_up(now, task, provider)
+        return [*actions, *(self.received(now, task, provider, mask) or ())]
+
+    def _on_no_mask(self, now: int, provider: int, message: NOMASK) -> Actions:
+        self._missing.pop((message.request, provider), None)
+        return self._give_up(now, message.task, provider)
+
+    def _give_up(self, now: int, task: int, provider: int) -> Actions:
+        self._close_request(task, provider)
+        of_discovery = self.discovery.request_failed(now, task, provider) or ()
+        return [*of_discovery, *(self.request_failed(now, task, provider) or ())]
+
+    def _close_request(self, task: int, provider: int) -> None:
+        if self._requests.get(task, {}).pop(provider, None) is not None and not self._requests[task]:
+            del self._requests[task]
+
+
+@lru_cache(maxsize=8)
+def _query_positions(iterations: int, queries: int) -> frozenset[int]:
+    """Evenly spread over a slot, from its first iteration."""
+    return frozenset(k * iterations // queries for k in range(queries))

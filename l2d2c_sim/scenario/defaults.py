@@ -1,0 +1,69 @@
+"""Defaults that depend on other settings. The schema's own are those of the paper's CT-graph runs."""
+
+from typing import Any
+
+from l2d2c_sim.scenario.learners import LEARNERS
+from l2d2c_sim.scenario.schema import PROTOCOLS, ProtocolSettings, Scenario
+from l2d2c_sim.scenario.tasks import SUITES
+
+_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
+    "minigrid": {
+        "learner": {"rollout": 128, "entropy": 0.1},
+        "curriculum": {"slots": 12, "steps_per_slot": 102_400},
+        "evaluation": {"episodes": 5},
+    },
+    "gymnasium": {
+        "learner": {"rollout": 128, "entropy": 0.01},
+        "curriculum": {"slots": 12, "steps_per_slot": 12_800},
+        "evaluation": {"episodes": 5},
+    },
+}
+
+
+def with_suite_defaults(settings: dict[Any, Any]) -> dict[Any, Any]:
+    """The settings as written, not yet validated, and under them what their suite implies."""
+    tasks = SUITES.spelt_out(settings.get("tasks"))
+    if not isinstance(tasks, dict):
+        return settings
+    filled = dict(settings)
+    for name, defaults in _DEFAULTS.get(SUITES.chosen(tasks), {}).items():
+        written = settings.get(name, {})
+        written = LEARNERS.spelt_out(written) if name == "learner" else written
+        if not isinstance(written, dict):
+            continue  # validation will say what is wrong with it
+        if name == "learner" and "entropy" not in LEARNERS.keys_of(written):
+            defaults = {"rollout": defaults["rollout"]}
+        filled[name] = defaults | written
+    return filled
+
+
+def with_inherited_protocols(settings: dict[Any, Any]) -> dict[Any, Any]:
+    """The same, where an agent's own protocol has all the keys of the scenario's that it accepts."""
+    common, agents = PROTOCOLS.spelt_out(settings.get("protocol", {})), settings.get("agents")
+    by_agent = agents.get("per_agent") if isinstance(agents, dict) else None
+    if not isinstance(common, dict) or not isinstance(by_agent, dict):
+        return settings
+
+    def inherit(own: Any) -> Any:
+        if not isinstance(own, dict) or not isinstance(own.get("protocol"), dict):
+            return own
+        accepted = PROTOCOLS.keys_of(common | own["protocol"])
+        return own | {"protocol": {key: common[key] for key in common if key in accepted} | own["protocol"]}
+
+    by_agent = {agent: inherit(own) for agent, own in by_agent.items()}
+    return settings | {"agents": settings["agents"] | {"per_agent": by_agent}}
+
+
+def with_fitting_queries(scenario: Scenario) -> Scenario:
+    """Unless their number is written, a short slot has one query for each iteration."""
+
+    def fit(protocol: ProtocolSettings | None) -> ProtocolSettings | None:
+        if protocol is None or "queries_per_slot" in protocol.model_fields_set:
+            return protocol
+        queries = min(protocol.queries_per_slot, scenario.iterations_per_slot)
+        return protocol.model_copy(update={"queries_per_slot": queries})
+
+    own = scenario.agents.per_agent.items()
+    by_agent = {agent: each.model_copy(update={"protocol": fit(each.protocol)}) for agent, each in own}
+    agents = scenario.agents.model_copy(update={"per_agent": by_agent})
+    return scenario.model_copy(update={"protocol": fit(scenario.protocol), "agents": agents})

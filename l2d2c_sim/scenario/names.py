@@ -1,0 +1,42 @@
+"""The table of names: all that the rest of the package knows of the built-in methods.
+
+A class is imported only when a scenario names it, in the same way as a user's `module:Class`.
+"""
+
+from l2d2c_sim.scenario.plugins import Role
+
+PROTOCOL = Role(
+    "kind",
+    "l2d2c_sim.peers.protocol:Protocol",
+    "l2d2c_sim.protocols",
+    {
+        "l2d2c": "l2d2c_sim.methods.l2d2c.protocol:L2D2C",
+    },
+)
+
+DISCOVERY = Role(
+    "discovery",
+    "l2d2c_sim.peers.discovery:Discovery",
+    "l2d2c_sim.discovery",
+    {
+        "broadcast": "l2d2c_sim.peers.discovery:Broadcast",
+        "neighbours": "l2d2c_sim.peers.discovery:Neighbours",
+        "gossip": "l2d2c_sim.peers.discovery:Gossip",
+        "hub": "l2d2c_sim.peers.hubs:HubDiscovery",
+    },
+)
+
+LEARNER = Role(
+    "kind",
+    "l2d2c_sim.learners.learner:Learner",
+    "l2d2c_sim.learners",
+    {
+        "mask_ppo": "l2d2c_sim.learners.mask_ppo:MaskPPO",
+        "surrogate": "l2d2c_sim.learners.stand_ins:Surrogate",
+        "scripted": "l2d2c_sim.learners.stand_ins:Scripted",
+        "ppo": "l2d2c_sim.methods.ppo.learner:PPO",
+        "ppo_ewc": "l2d2c_sim.methods.ewc.learner:OnlineEWC",
+        "dd_ppo": "l2d2c_sim.methods.dd_ppo.learner:DDPPO",
+        "impala": "l2d2c_sim.methods.impala.learner:Impala",
+    },
+)

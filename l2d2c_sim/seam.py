@@ -1,0 +1,115 @@
+"""The seam: all that a method is built from. The built-in methods import nothing else of this package.
+
+`l2d2c_sim.plugins` gives users the same names, together with the methods themselves.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.core.jobs import Attachment, Job, Mask, Outcome, Rollout
+from l2d2c_sim.core.node import Send, SetTimer
+from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Measured, Note, Record, Trained
+from l2d2c_sim.core.time import SECOND, seconds
+from l2d2c_sim.learners.backbone import Backbone, softmax
+from l2d2c_sim.learners.learner import CustomLearner, Learner
+from l2d2c_sim.learners.mask_ppo import MaskPPO
+from l2d2c_sim.learners.ppo.batch import Batch, Policy
+from l2d2c_sim.learners.weights import Life, Model, WeightLearner
+from l2d2c_sim.peers.discovery import Broadcast, Discovery, Gossip, Neighbours
+from l2d2c_sim.peers.hubs import CLAIM_LIFE_IN_REPORTS, HubDiscovery
+from l2d2c_sim.peers.membership import Handler
+from l2d2c_sim.peers.messages import ALIVE, BYE, IDQ, MR, MTR, NOMASK, QR, Message, Query
+from l2d2c_sim.peers.protocol import Actions, Adopt, Check, Evaluate, OneNetwork, Protocol, Train, World
+from l2d2c_sim.peers.standing import Standing
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.warnings import query_warnings
+from l2d2c_sim.results.checks.invariants import AdoptionRule
+from l2d2c_sim.results.store.summary import Verdict
+from l2d2c_sim.scenario.fields import AnyCase, Count, Duration, Number, Period, Probability
+from l2d2c_sim.scenario.fields import Section as Settings
+from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.scenario.schema import ProtocolSettings, Scenario
+from l2d2c_sim.tasks.table import frozen
+
+__all__ = [
+    "ALIVE",
+    "BYE",
+    "CLAIM_LIFE_IN_REPORTS",
+    "GOES_DOWN",
+    "GOES_UP",
+    "IDQ",
+    "MR",
+    "MTR",
+    "NOMASK",
+    "QR",
+    "SECOND",
+    "Actions",
+    "Adopt",
+    "Adopted",
+    "AdoptionRule",
+    "AnyCase",
+    "Attachment",
+    "Backbone",
+    "BadSetting",
+    "Batch",
+    "Broadcast",
+    "Check",
+    "Count",
+    "CustomLearner",
+    "Discovery",
+    "Draws",
+    "Duration",
+    "Evaluate",
+    "Gossip",
+    "Handler",
+    "HubDiscovery",
+    "Job",
+    "Learner",
+    "Life",
+    "Mask",
+    "MaskPPO",
+    "Measured",
+    "Message",
+    "Model",
+    "Neighbours",
+    "Note",
+    "Number",
+    "OneNetwork",
+    "Outcome",
+    "PPOSettings",
+    "Period",
+    "Plan",
+    "Policy",
+    "Probability",
+    "Protocol",
+    "ProtocolSettings",
+    "Query",
+    "Record",
+    "Rollout",
+    "Scenario",
+    "Send",
+    "SetTimer",
+    "Settings",
+    "Standing",
+    "Train",
+    "Trained",
+    "Verdict",
+    "WeightLearner",
+    "World",
+    "compiled",
+    "frozen",
+    "query_warnings",
+    "seconds",
+    "softmax",
+]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compiles a function of arrays and numbers with Numba, which is imported only now."""
+    from l2d2c_sim.learners.compiled import kernel
+
+    return kernel(function)

@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,31 @@ from l2d2c_sim.live.feasibility import not_emulated
 from l2d2c_sim.live.journal import JOURNAL, Began, Ended, Entry, Line, Noted, Read, Wrote, read_journal
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.network.topology.layout import Layout
-from l2d2c_sim.plan.plan import make_plan
+from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.results.store.run import Run
 from l2d2c_sim.results.store.saved_scenario import first_difference
 from l2d2c_sim.runs.live import JournalRunner
 from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.replay import Replay
+from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.network import Network
+
+
+def _plan_as_run(layers: Layers) -> Plan:
+    """Release 0.1.0 guessed a table's columns and a trace's unit, so its folders may not state them.
+
+    Agents on a real network took no notice of a file's latencies or times, so no figure rests on the guess.
+    """
+    try:
+        return make_plan(layers)
+    except BadInput:
+        churn = layers.settings.get("churn", {})
+        unit = {"churn.time_unit": churn.get("time_unit", "ms")} if "trace" in churn else {}
+        for format in ({}, {"network.topology.format": "edges"}, {"network.topology.format": "matrix"}):
+            with suppress(BadInput):
+                return make_plan(layers.overridden(unit | format, "the saved scenario", Path()))
+        raise
 
 
 class MergeRunner(JournalRunner):
@@ -31,10 +49,11 @@ class MergeRunner(JournalRunner):
         self._journals: dict[int, list[Line]] = {}
         for folder in folders:
             self._read(folder)
-        plan = make_plan(read_layers(folders[0] / "scenario.yaml"))
+        layers = read_layers(folders[0] / "scenario.yaml")
         for other in folders[1:]:
-            if problem := first_difference(plan.scenario, resolve(read_layers(other / "scenario.yaml"))):
+            if problem := first_difference(resolve(layers), resolve(read_layers(other / "scenario.yaml"))):
                 raise BadInput(f"{folders[0]} and {other} ran different scenarios: {problem}.")
+        plan = _plan_as_run(layers)
         super().__init__(plan, "merged", device="cpu")
         self._errors = clock_errors(self._journals)
         self.warnings = []  # the simulator's are about a network that was not there

@@ -25,7 +25,7 @@ class Kinds:
             return given
         if isinstance(name := given.get(self.key), str):
             return given | {self.key: snake_case(name) if snake_case(name) in self.sections else name}
-        if "file" in self.sections and given.get("file") is not None:
+        if "file" in self.sections and (given.get("file") is not None or given.get("graph") is not None):
             return {self.key: "file"} | given
         return given
 

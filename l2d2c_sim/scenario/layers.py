@@ -31,7 +31,9 @@ _REPLACES = {
     "tasks.count": ["image_seeds"],
     "tasks.image_seeds": ["count"],
     "churn.trace": ["up", "down"],
-    "churn.up": ["trace", "time_unit", "speed", "names"],
+    "churn.up": ["trace", "header", "time_unit", "speed", "names"],
+    "network.topology.file": ["graph"],
+    "network.topology.graph": ["file", "format", "header", "missing"],
 }
 
 
@@ -104,6 +106,8 @@ def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
             return str(find(FILE_KEYS[key], str(upper), folder).resolve())
         except BadInput as error:
             raise BadSetting(key, str(error)) from None
+    if key == "network.topology.graph":
+        return located(upper, folder)
     if key == "tasks.envs":
         return _located_environments(upper, folder)
     kinds = _KINDS.get(re.sub(r"^agents\.per_agent\.\d+\.(?=protocol$)", "", key))

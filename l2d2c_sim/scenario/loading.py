@@ -104,7 +104,8 @@ def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
     files = {}
     for section, name, kind in file_references(settings):
         path = Path(section[name])
-        section[name] = f"input-{kind}{path.suffix.lower()}"
+        suffixes = path.suffixes[-2:] if path.suffix.lower() == ".gz" else [path.suffix]  # as in .edges.gz
+        section[name] = f"input-{kind}{''.join(suffixes).lower()}"
         files[section[name]] = path
     copies: dict[Path, str] = {}
     for holder, place in code_references(settings):
@@ -130,9 +131,11 @@ def code_references(settings: dict[str, Any]) -> list[tuple[Any, Any]]:
     environments = settings.get("tasks", {}).get("envs") or []
     environments = environments if isinstance(environments, list) else []
     sections = settings, *settings.get("agents", {}).get("per_agent", {}).values()
+    topology = settings.get("network", {}).get("topology")
     places: list[tuple[Any, Any]] = [
         *((section.get("protocol"), key) for section in sections for key in PROTOCOLS.keys),
         (settings.get("learner"), "kind"),
+        (topology if isinstance(topology, dict) else None, "graph"),
         *(
             (item, "id") if isinstance(item, dict) else (environments, at)
             for at, item in enumerate(environments)

@@ -70,8 +70,8 @@ def _plugin_sources(plan: Plan) -> set[Path]:
     sections: list[tuple[Any, str]] = [(plan.scenario.learner, "kind")]
     sections += [(settings, key) for _, settings in plan.protocols.values() for key in PROTOCOLS.keys]
     modules = [base.__module__ for each in sections for base in class_of(*each).__mro__[:-1]]
-    tasks = {"tasks": plan.scenario.tasks.model_dump(mode="json")}
-    modules += [holder[key].rpartition(":")[0] for holder, key in code_references(tasks)]
+    named = plan.scenario.model_dump(mode="json", include={"tasks", "network"})
+    modules += [holder[key].rpartition(":")[0] for holder, key in code_references(named)]
     return {path for module in set(modules) - {"abc"} for path in installed_sources(module)}
 
 

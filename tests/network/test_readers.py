@@ -295,6 +295,7 @@ def test_a_third_column_is_a_latency_only_when_something_says_so(read, text, opt
         ("5 CONN 7 8 up\n9 CONN 7 8 down\n", "network.contacts"),
         ("0 1.5\n1 2\n2 4\n", "network.uplink"),
         ("time,rate\n0,15\n1,20\n2,40\n", "network.uplink"),
+        ("1 40 75\n40 1 90\n75 90 1\n", "symmetric like a matrix"),
         ("a b c\nb c\nc d\n", "format: adjlist"),
         ("7|8|0\n8|9|-1\n", r"header: \[source, target, skip\]"),
         ("graph g {\n a -- b;\n b -- c;\n}\n", "topology.graph"),

@@ -1,5 +1,7 @@
 """Generated topologies, and agents placed on a file's."""
 
+import gzip
+
 import networkx as nx
 import pytest
 import small
@@ -137,6 +139,46 @@ def test_a_networkx_graph_is_a_topology_and_is_saved_with_the_run(tmp_path):
     run = small.run({"network.topology": pair}, agents=2, out=tmp_path)
     assert first_delay(run) == 0.04
     assert small.l2.run(tmp_path / "scenario.yaml").summary["fingerprint"] == run.summary["fingerprint"]
+
+
+MINE = """import networkx as nx
+def load():
+    return nx.Graph([("a", "b", {"weight": 40})])
+def wrong():
+    return []
+def broken():
+    raise OSError("no such data")
+"""
+
+
+def test_a_function_builds_the_topology_and_its_file_is_saved_with_the_run(tmp_path, triangle, monkeypatch):
+    (tmp_path / "mine.py").write_text(MINE)
+    monkeypatch.chdir(tmp_path)
+    changes = {"network.topology.graph": "mine:load", "network.topology.latency_unit": "ms"}
+    run = small.run(triangle | changes, agents=2, out=tmp_path / "out")
+    assert first_delay(run) == 0.04
+    (tmp_path / "mine.py").unlink()
+    assert small.l2.run(tmp_path / "out/scenario.yaml").summary["fingerprint"] == run.summary["fingerprint"]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("wrong", "a networkx.Graph, not list"),
+        ("broken", "OSError: no such data"),
+        ("lod", "Did you mean 'load'"),
+    ],
+)
+def test_a_function_that_gives_no_graph_is_refused(tmp_path, name, message):
+    (tmp_path / "mine.py").write_text(MINE)
+    with pytest.raises(BadInput, match=f"network.topology.graph: .*{message}"):
+        small.plan({"network.topology": {"graph": f"{tmp_path / 'mine.py'}:{name}"}})
+
+
+def test_the_saved_copy_of_a_packed_file_keeps_the_suffix_that_gives_its_format(tmp_path):
+    (tmp_path / "pair.edges.gz").write_bytes(gzip.compress(b"a b 40\n"))
+    small.run({"network.topology.file": str(tmp_path / "pair.edges.gz")}, agents=2, out=tmp_path / "out")
+    assert first_delay(small.l2.run(tmp_path / "out/scenario.yaml")) == 0.04
 
 
 @pytest.mark.parametrize("name", bundled("topology"))

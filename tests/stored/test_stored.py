@@ -95,6 +95,19 @@ def test_agents_are_merged_as_they_were(cli):
     assert (new.summary["final_icr"], new.summary["bytes_total"]) == (0.9, old.summary["bytes_total"])
 
 
+@pytest.mark.parametrize("table", ["a b 5\n", "1 5 7\n5 1 9\n7 9 1\n"])
+def test_a_table_without_a_header_keeps_no_folder_from_opening(cli, table):
+    for folder in map(Path, ("agent0", "agent1")):
+        (folder / "input-topology.txt").write_text(table)
+        text = (folder / "scenario.yaml").read_text()
+        (folder / "scenario.yaml").write_text(text.replace("kind: mesh", "file: input-topology.txt"))
+    assert cli("check agent0/scenario.yaml")[0] == 2
+    assert cli("merge agent0 agent1 --out again")[0] == 0
+    assert l2.load("again").log() == l2.load("merged").log()
+    Path("plug_in/input-topology.csv").write_text(table)
+    assert cli("report plug_in")[0] == 0
+
+
 @pytest.mark.parametrize("scenario", ["small.yaml", "agent0/scenario.yaml"])
 def test_an_agent_goes_on_with_its_masks_and_is_merged_with_one_that_did_not(cli, scenario):
     journal = Path("agent0", JOURNAL)

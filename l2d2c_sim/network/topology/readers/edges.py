@@ -183,6 +183,8 @@ def _evident_columns(body: list[Row], stated: bool) -> list[str]:
             "Edges with and without a latency need `format: edges`, and lists of neighbours `format: adjlist`"
         )
         raise Unreadable(odd.line, f"{problem}. {advice}.{_OTHER_KINDS}")
+    if odd.cells[-1].lower() in ("up", "down"):
+        _refuse_contacts(["time"], odd.line)
     third = [bare_number(row.cells[2]) or 0 for row in body if widths[0] == 3]
     rest = ["latency"] if third and 0 <= min(third) <= max(third) < 10**8 else [SKIP] * (widths[0] - 2)
     raise ask_for_header(odd, "file", ["source", "target", *rest], _OTHER_KINDS)

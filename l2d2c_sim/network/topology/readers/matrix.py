@@ -49,6 +49,10 @@ def read_matrix(table: Table, missing: float | None, stated: bool) -> Listing | 
     if not stated and not (header and labelled and _names_rows(header, body)):
         diagonal = (cell for at, row in enumerate(body, labelled) for cell in row.cells[at : at + 1])
         if not all(is_absent(cell) or _ZERO.fullmatch(cell) for cell in diagonal):
+            cells = [row.cells for row in body]
+            if len(cells) > 2 and cells == [list(column) for column in zip(*cells, strict=False)]:
+                problem = "this table is symmetric like a matrix, but has values on its diagonal"
+                raise Unreadable(None, f"{problem}. Set `format: matrix`, or give an edge list's `header`.")
             return None
         if not header and len(body) == 2 and all(is_integer(cell) for row in body for cell in row.cells):
             raise Unreadable(None, "this could be a matrix or an edge list. Set `format` to matrix or edges.")

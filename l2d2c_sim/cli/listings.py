@@ -5,6 +5,7 @@ from pathlib import Path
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import counted, learner_label, readable_bytes, readable_seconds
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.size import Size, machine_memory
 from l2d2c_sim.plan.warnings import find_warnings, late_faults
 from l2d2c_sim.scenario.bundled import bundled
 from l2d2c_sim.scenario.documents import to_yaml
@@ -17,6 +18,8 @@ _HEADINGS = {"scenario": "Scenarios", "study": "Studies", "topology": "Topologie
 def describe(plan: Plan) -> str:
     """The resolved scenario, and under it as comments its size, so that the whole is a scenario file."""
     scenario, layout = plan.scenario, plan.layout
+    size = Size(plan)
+    problem = size.problem(machine_memory())
     remarks = [
         f"Learner: {learner_label({'learner': label(scenario.learner.kind)})}.",
         f"{counted(scenario.agents.count, 'agent')} and {counted(scenario.tasks.total, 'task')}, "
@@ -24,6 +27,8 @@ def describe(plan: Plan) -> str:
         f"{counted(plan.iterations, 'iteration')} and about {counted(plan.messages, 'message')} of the most "
         "frequent kind in "
         f"{readable_seconds(seconds(plan.duration))} of simulated time.",
+        f"About {counted(size.events(), 'event')}, and about {readable_bytes(size.memory())} of memory.",
+        *([f"Warning: {problem}"] if problem else []),
         f"A mask has {readable_bytes(plan.mask_bytes)}.",
         *plan.notes,
         *late_faults(plan),

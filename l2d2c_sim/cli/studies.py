@@ -35,7 +35,7 @@ def study(
     quiet: Quiet = False,
 ) -> None:
     """Run a study, and write its tables and report."""
-    from l2d2c_sim.cli.display import progress_bar, warn
+    from l2d2c_sim.cli.display import note, progress_bar, warn
     from l2d2c_sim.studies import api
 
     told: list[str] = []
@@ -67,6 +67,7 @@ def study(
             warn=tell,
             begin=begin,
         )
+    note(done.manifest.notes[:_MAX_LINES])
     warn([warning for warning in done.warnings if warning not in told][:_MAX_LINES])
     _show(done)
     if done.problems:
@@ -103,6 +104,7 @@ def describe_study(source: str, settings: list[str] | None, seed: int | None) ->
             against = "" if group.baseline is None else f", against '{part.groups[group.baseline].label}'"
             against = ", a baseline" if against and part.groups[group.baseline or 0] is group else against
             lines.append(f"  {group.label}: {group.learner}, {counted(len(group.runs), 'seed')}{against}")
+    lines += design.manifest.notes
     lines += [f"Warning: {warning}" for warning in design.manifest.warnings]
     return "\n".join([*lines, f"{counted(len(design.cells), 'distinct run')}."])
 

@@ -1,16 +1,18 @@
 """A scenario resolved into its graph, timetable, hubs and fault schedule. Nothing here runs or learns."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.core.time import seconds
+from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learners.backbone import encoded_size
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.network.faults.churn import replay_trace
-from l2d2c_sim.network.faults.schedule import build_schedule
+from l2d2c_sim.network.faults.schedule import CHURN, build_schedule
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
 from l2d2c_sim.plan.expectations import check_expectations, check_message_kind
 from l2d2c_sim.plan.timetable import Timetable
@@ -195,6 +197,19 @@ class Plan:
         if self.scenario.expect.liveness and self.why_no_liveness:
             raise BadSetting("expect.liveness", f"this cannot be expected here: {self.why_no_liveness}.")
 
+    def _distant_times(self) -> Iterator[tuple[str, int]]:
+        """Each fault's time, and the times that the run waits for, when an unfinished agent comes back."""
+        down: dict[int, int] = dict.fromkeys(self.schedule.joins, 0)
+        for change in self.schedule.changes:
+            key = "churn.trace" if change.cause == CHURN else f"faults.{change.cause}"
+            if change.verb in ("crash", "leave"):
+                down |= {agent: change.time for agent in change.agents if agent not in down}
+            returning = change.agents if change.verb in ("restart", "join") else ()
+            since = [down.pop(agent) for agent in returning if agent in down]
+            is_awaited = min(since, default=self.duration) < self.duration
+            if is_awaited or not (change.cause == CHURN or change.own_end):
+                yield key, change.time
+
     def _check_limits(self) -> None:
         scenario, protocol, churn = self.scenario, self.scenario.protocol, self.scenario.churn
         periods = {"evaluation.every": scenario.checkpoint_interval}
@@ -203,6 +218,13 @@ class Plan:
         if scenario.faults or churn or protocol.bootstrap:
             periods["protocol.probe_interval"] = protocol.probe_interval
             periods["protocol.connect_timeout"] = protocol.connect_timeout
+        for key, time in self._distant_times():
+            if (count := min(time, scenario.until or time) // min(periods.values())) > MAX_PERIODS:
+                raise BadSetting(
+                    key,
+                    f"a run that lasts to {readable_seconds(seconds(time))} has {count:,} checkpoints or "
+                    f"probes, past the limit of {MAX_PERIODS:,}. Write an earlier time, or set `until`.",
+                )
         for key, period in periods.items():
             if (count := self.duration // period) > MAX_PERIODS:
                 raise BadSetting(key, f"the run has {count:,} of these, past the limit of {MAX_PERIODS:,}.")

@@ -34,6 +34,7 @@ def study_page(
     for part in parts:
         title = part.name if len(parts) > 1 else "Results"
         sections.append(Section(title, [*_of_part(part, len(parts) > 1), *single_runs.get(part.name, ())]))
+    sections.append(Section("Input files", [Note(text) for text in about["notes"][:MAX_NOTES]]))
     sections.append(Section("Warnings", _notes(about["warnings"])))
     learners = dict.fromkeys(label for part in parts for label in part.learner_labels)
     rows = [(name, value) for name, value in headline.items() if value]

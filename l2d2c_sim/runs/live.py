@@ -33,6 +33,8 @@ from l2d2c_sim.scenario.plugins import label
 class JournalRunner(Runner, ABC):
     """Makes a run of agents' folders. A subclass says how their journals are played."""
 
+    holds_all_agents = False
+
     @abstractmethod
     def _play(self, replay: Replay) -> int:
         """Gives the time at which the run ended."""

@@ -8,6 +8,7 @@ from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.learners.learner import make_learner
 from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.size import check_size
 from l2d2c_sim.plan.warnings import find_warnings
 from l2d2c_sim.results.checks.expectations import judge
 from l2d2c_sim.results.store.folder import REPORT, check_free, locked, writing_run
@@ -48,9 +49,13 @@ def _draw(run: Run, folder: Path) -> None:
 class Runner:
     """Making one checks all that is left to check, and touches no file."""
 
+    holds_all_agents = True  # in this process
+
     def __init__(
         self, plan: Plan, name: str, workers: int | None = None, device: str = "auto", warn: bool = True
     ) -> None:
+        if self.holds_all_agents:
+            check_size(plan)
         self.warnings = find_warnings(plan) if warn else []
         self._plan, self._name = plan, name
         self._workers = count_workers(workers)

@@ -41,6 +41,7 @@ class Design:
         self._engines: dict[str, dict[str, Any]] = {}
         self._fixed = dict(item for override in overrides for item in flat(override))
         self._warnings: dict[str, None] = {}
+        self._notes: dict[str, None] = {}
         if self._fixed.keys() & {"seed", "seeds"}:
             raise BadInput("--set: choose a study's seeds with --seeds, as in --seeds 1,2.")
         if seeds is not None and not 0 < len(set(seeds)) == len(seeds):
@@ -64,6 +65,7 @@ class Design:
             description=study.settings.description,
             overrides=[f"{key}={value}" for key, value in self._fixed.items()],
             warnings=list(self._warnings),
+            notes=list(self._notes),
             parts=planned,
         )
 
@@ -100,7 +102,7 @@ class Design:
             raise part.error(error.key, error.problem) from None
         except BadInput as error:
             raise BadInput(f"{error} This is in the runs of '{point.label}'.") from None
-        self._warnings |= dict.fromkeys(f"In '{part.name}': {note}" for note in plan.notes)
+        self._notes |= dict.fromkeys(f"In '{part.name}': {note}" for note in plan.notes)
         if window and window[0] >= seconds(plan.duration):
             self._warnings[
                 f"In '{part.name}', metrics.window starts when some runs are planned to be over."

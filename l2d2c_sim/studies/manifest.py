@@ -55,6 +55,7 @@ class Manifest(Heading, kw_only=True):
     overrides: list[str]
     warnings: list[str]
     parts: list[Part]
+    notes: list[str] = []  # what was read from the input files, and what was assumed of them
     failures: dict[str, str] = {}  # by folder under runs/
 
     def write(self, folder: Path) -> None:

@@ -100,6 +100,7 @@ def test_a_run_in_memory_writes_nothing(cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["s.yaml"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_exits_130_and_leaves_no_folder_that_looks_complete(tmp_path):
     command = [sys.executable, "-m", "l2d2c_sim", "drop95", "--out", tmp_path, "--workers", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -117,6 +118,7 @@ def test_ctrl_c_exits_130_and_leaves_no_folder_that_looks_complete(tmp_path):
     ("line", "unwanted"),
     [("--help", "pydantic numpy"), ("check drop95", "numba torch pandas"), ("quick --set until=6s", "torch")],
 )
+@pytest.mark.slow
 def test_heavy_libraries_are_imported_only_where_they_are_used(tmp_path, line, unwanted):
     command = [sys.executable, "-X", "importtime", "-m", "l2d2c_sim", *line.split()]
     trace = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr

@@ -109,6 +109,7 @@ def test_a_flood_of_requests_from_a_client_that_never_reads(peer, refused):
     refused("stalled")
 
 
+@pytest.mark.slow
 def test_a_thousand_idle_connections(peer, refused):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 4096), most))

@@ -53,6 +53,7 @@ def test_no_agent_outlives_its_launcher(tmp_path, number):
     assert not (tmp_path / "run" / "summary.json").exists()
 
 
+@pytest.mark.slow
 def test_an_agent_that_is_killed_while_saving_comes_back_with_every_mask(tmp_path):
     settings = {
         "curriculum": {"order": "sequential", "slots": 1_000_000, "steps_per_slot": 1280},
@@ -93,6 +94,7 @@ def test_a_journal_cut_at_any_byte_gives_the_masks_that_were_committed(tmp_path)
         )
 
 
+@pytest.mark.slow
 def test_two_agents_join_share_linger_say_goodbye_and_are_merged(cli, tmp_path):
     settings = small.settings(2, iterations=20)
     settings["agents"]["iteration_time"] = "100 ms"

@@ -55,6 +55,7 @@ def sides():
         yield names
 
 
+@pytest.mark.slow
 def test_they_join_share_survive_a_cut_and_merge_in_order_despite_a_wrong_clock(sides, tmp_path, cli):
     (tmp_path / "s.yaml").write_text(to_yaml(SETTINGS))
     (tmp_path / "peers").write_text("1 10.9.0.1:7401")

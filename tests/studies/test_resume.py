@@ -64,7 +64,7 @@ def resume(whole, tmp_path):
             workers=1,
             **options,
         )
-        return waiting[0], " ".join(text for text in told if not text.startswith("In '"))
+        return waiting[0], " ".join(told)
 
     return resume
 
@@ -77,6 +77,7 @@ def finished(folder):
     return {path.parent.name: path.stat().st_mtime_ns for path in folder.glob("runs/*/summary.json")}
 
 
+@pytest.mark.slow
 def test_killed_at_ten_moments_it_ends_the_same_and_redoes_nothing(whole, tmp_path):
     command = [
         sys.executable,
@@ -108,10 +109,15 @@ def test_killed_at_ten_moments_it_ends_the_same_and_redoes_nothing(whole, tmp_pa
         assert path.read_bytes() == (whole / "whole" / path.relative_to(tmp_path)).read_bytes()
 
 
+def test_the_report_says_what_was_read_of_a_file(whole):
+    assert "Latency is not known for 3 links" in (whole / "whole" / "report.html").read_text()
+
+
 def test_a_new_seed_runs_only_what_is_new(resume):
     assert resume(seeds=[0, 99]) == (2, "")
 
 
+@pytest.mark.slow
 def test_a_changed_setting_or_input_file_is_named_and_destroys_nothing(resume, tmp_path):
     before = finished(tmp_path / "whole")
     runs, told = resume({"protocol.margin": 0.2})
@@ -201,6 +207,7 @@ def test_a_folder_in_use_or_not_to_be_resumed_is_left_alone(resume, tmp_path):
         resume(again=False)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_results_although_a_worker_is_killed(whole, tmp_path):
     distributed = pytest.importorskip("distributed")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

@@ -142,9 +142,7 @@ class Summary(TypedDict):
 
 
 def as_summary(fields: dict[str, Any]) -> Summary:
-    """The same dict in today's format, once it is known to have each key with a value of the right type."""
-    if fields["format"] == 1:
-        _upgrade_format_1(fields)
+    """The same dict, once it is known to have each key with a value of the right type."""
     msgspec.convert(fields, Summary)
     return cast(Summary, fields)
 
@@ -153,6 +151,8 @@ def read_summary(path: Path) -> Summary:
     text = read_text(path, MAX_BYTES)
     try:
         fields = json.loads(text)
+        if fields["format"] == 1:
+            _upgrade_format_1(fields)
         if fields["format"] <= RUN_FORMAT:
             return as_summary(fields)
     except (ValueError, RecursionError, KeyError, TypeError, AttributeError, OverflowError) as error:

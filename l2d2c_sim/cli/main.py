@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(_spelt_out(sys.argv[1:] if arguments is None else arguments), prog_name="l2d2c-sim")
     except BadInput as error:
         _leave(f"error: {error}", BAD_INPUT)
-    except (OSError, FloatingPointError, RunFailed) as error:
+    except (OSError, RunFailed) as error:
         _leave(f"failed: {error}", FAILED)
     except MemoryError:
         _leave("failed: the memory ran out. Free some, or use fewer agents, tasks or --workers.", FAILED)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from math import isfinite
 from typing import Any, ClassVar
 
 import numpy as np
@@ -101,7 +102,13 @@ def make_learner(scenario: Scenario, device: str) -> Learner:
 def perform(learner: Learner, job: Job) -> Outcome:
     """One job, of training or of evaluation."""
     if job.operation != EVALUATE:
-        return learner.train([job])[0]
+        outcome = learner.train([job])[0]
+        if not isfinite(outcome.performance):
+            raise RunFailed(
+                f"agent {job.agent} diverged on task {job.task}: {type(learner).__name__} gave a performance "
+                f"of {outcome.performance}. Check the settings under `learner`."
+            )
+        return outcome
     assert job.mask is not None
     performance, steps = learner.play(job.mask.payload, job.task, job.inputs[0], job.seed)
     return Outcome(None, float(performance), None, extra_steps=steps)

@@ -11,7 +11,7 @@ from l2d2c_sim.core.jobs import Encoding, Job, Outcome
 from l2d2c_sim.learners import encodings
 from l2d2c_sim.learners.devices import choose_device
 from l2d2c_sim.learners.network import NetworkLearner
-from l2d2c_sim.learners.ppo.batch import check_finite
+from l2d2c_sim.learners.ppo.divergence import check_finite
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.table import frozen
@@ -59,7 +59,9 @@ class MaskPPO(NetworkLearner):
 
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:
         iterations = [self._iteration(job) for job in jobs]
-        return list(map(self._outcome, jobs, iterations, self._trainer.train(iterations)))
+        with np.errstate(over="ignore", invalid="ignore"):  # `check_finite` says it better
+            updates = self._trainer.train(iterations)
+        return list(map(self._outcome, jobs, iterations, updates))
 
     def encode(self, payload: np.ndarray, encoding: Encoding) -> bytes:
         return encodings.encode(payload, encoding)
@@ -85,7 +87,7 @@ class MaskPPO(NetworkLearner):
         from l2d2c_sim.learners.engines.iteration import Iteration, SlotState
 
         generator = np.random.default_rng(job.seed)
-        state = job.state or SlotState(None, self.collector.begin(job.task, generator))
+        state = job.state or SlotState(None, self.collector.begin(job.task, generator, job.agent))
         if job.mask is not None:
             scores, earlier = job.mask.payload, job.mask.performance
         else:
@@ -101,12 +103,13 @@ class MaskPPO(NetworkLearner):
         return Iteration(job.agent, job.task, scores, float(earlier), state, generator, job.keep_rollout)
 
     def _outcome(self, job: Job, iteration: "Iteration", update: "Update") -> Outcome:
+        check_finite(self.scenario, job, update.diagnostics, {"scores": update.scores})
         state = iteration.state
         return Outcome(
             frozen(update.scores),
             update.performance,
             state,
-            statistics=(*check_finite(update.diagnostics, job), float(update.episodes)),
+            statistics=(*update.diagnostics, float(update.episodes)),
             composition=state.composition.describe() if state.composition else None,
             rollout=update.rollout,
             extra_steps=self._extra_steps.pop(id(job), 0),

@@ -118,19 +118,19 @@ class Surrogate(StandIn):
             )
 
     def _iterate(self, job: Job) -> Outcome:
-        position = job.state or 0
+        position, scale = job.state or 0, self._fit.scale(job.task)
         if job.mask is None:
             key = "new", position, 0
         else:
             key = (
                 "adopted" if job.adopted else "own",
                 position,
-                bisect_right(self._fit.edges, job.mask.payload),
+                bisect_right(self._fit.edges, scale.level_of(job.mask.payload)),
             )
         following = self._following.get(key)
         if following is None:
             following = self._following[key] = self._nearest(*key).following
-        performance = following[job.seed * len(following) >> 64]
+        performance = scale.performance_at(following[job.seed * len(following) >> 64])
         return Outcome(performance, performance, min(position + 1, self._fit.iterations_per_slot - 1))
 
     def _nearest(self, origin: str, position: int, band: int) -> Cell:

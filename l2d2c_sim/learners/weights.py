@@ -10,7 +10,8 @@ import numpy as np
 from l2d2c_sim.core.jobs import Encoding, Job, Outcome, Rollout
 from l2d2c_sim.learners import encodings
 from l2d2c_sim.learners.network import NetworkLearner
-from l2d2c_sim.learners.ppo.batch import Batch, Policy, check_finite
+from l2d2c_sim.learners.ppo.batch import Batch, Policy
+from l2d2c_sim.learners.ppo.divergence import check_finite
 from l2d2c_sim.tasks.table import frozen
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ class WeightLearner(NetworkLearner):
 
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:
         lives = (job.state or Life(np.zeros(self.backbone.size, np.float32)) for job in jobs)
-        return [getattr(self, job.operation)(job, life) for job, life in zip(jobs, lives, strict=True)]
+        with np.errstate(over="ignore", invalid="ignore"):  # `check_finite` says it better
+            return [getattr(self, job.operation)(job, life) for job, life in zip(jobs, lives, strict=True)]
 
     def policy(self, payload: Model, task: int) -> Policy:
         return self.networks.network(payload.for_task(task))
@@ -86,7 +88,7 @@ class WeightLearner(NetworkLearner):
         """One rollout, whose episodes go on from the slot's previous one."""
         slot = job.number // self.scenario.iterations_per_slot
         if life.running is None or life.slot != slot:
-            life.slot, life.running = slot, self.collector.begin(job.task, generator)
+            life.slot, life.running = slot, self.collector.begin(job.task, generator, job.agent)
             life.performance = self.floors[job.task]
         seen = self.collector.collect(policy, job.task, life.running, life.performance, generator)
         life.performance, life.episodes = seen.performance, seen.episodes
@@ -113,6 +115,9 @@ class WeightLearner(NetworkLearner):
         life.update.network.load(life.weights)
 
     def end_update(self, job: Job, life: Life, model: Model) -> Outcome:
-        statistics = *check_finite(life.update.diagnostics(), job), float(life.episodes)
+        diagnostics = life.update.diagnostics()
+        results = {"weights": life.weights, "weights' importances": model.importance}
+        check_finite(self.scenario, job, diagnostics, results)
+        statistics = *diagnostics, float(life.episodes)
         life.weights = life.update = None
         return Outcome(model, life.performance, life, statistics, rollout=life.rollout)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.clock import Clock, Pace
 from l2d2c_sim.live.emulation import EmulatedHost
@@ -83,6 +84,7 @@ class AgentProcess:
         os._exit(0)
 
     def _fail(self, error: Exception) -> None:
-        if not isinstance(error, OSError | FloatingPointError):
+        if not isinstance(error, OSError | RunFailed):
             traceback.print_exception(error)
-        self.pipe.send(("failed", f"{type(error).__name__}: {error}"))
+        cause = str(error) if isinstance(error, RunFailed) else f"{type(error).__name__}: {error}"
+        self.pipe.send(("failed", cause))

@@ -39,6 +39,7 @@ class Design:
         self._overrides, self._seeds, self._device = overrides, seeds, device
         self._engine_of, self._read = engine_of, cache(Path.read_bytes)
         self._engines: dict[str, dict[str, Any]] = {}
+        self._played: dict[str, float] = {}  # the environments' floors
         self._fixed = dict(item for override in overrides for item in flat(override))
         self._warnings: dict[str, None] = {}
         self._notes: dict[str, None] = {}
@@ -93,7 +94,7 @@ class Design:
             for seed in self._seeds or part.settings.seeds or [scenario.seed]:
                 place = "--seeds" if self._seeds else part.place("seeds")
                 seeded = layers.overridden({"seed": seed}, place, part.folder)
-                plan = make_plan(seeded)
+                plan = make_plan(seeded, self._played)
                 runs[seed] = self._add(plan, seeded, _slug(point.label, seed))
             if (agent := part.settings.metrics.agent) is not None:
                 check_agents("metrics.agent", [agent], scenario)

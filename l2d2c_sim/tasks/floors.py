@@ -5,7 +5,7 @@ from contextlib import closing
 from weakref import finalize
 
 from l2d2c_sim.core.errors import BadSetting
-from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, TaskSettings
+from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks, TaskSettings
 
 # By the identity of the settings, not by their value: equal settings that are loaded again may meet
 # other code or data, and nothing short of playing again can tell.
@@ -17,7 +17,7 @@ def floors_of(tasks: TaskSettings) -> Sequence[float]:
     if isinstance(tasks, CTGraphTasks):
         return (0.0,) * tasks.total
     if id(tasks) not in _measured:
-        _measured[id(tasks)] = _find_floors(tasks)
+        _measured[id(tasks)] = _find_floors(tasks, {})
         finalize(tasks, _measured.pop, id(tasks), None)
     return _measured[id(tasks)]
 
@@ -30,20 +30,19 @@ def bests_of(tasks: TaskSettings) -> Sequence[float | None]:
     return tuple(known if env.best is None else env.best for env in tasks.envs)
 
 
-def with_floors(tasks: TaskSettings) -> TaskSettings:
-    """The same tasks with their floors measured afresh and stated, so that they travel with the settings."""
-    if isinstance(tasks, CTGraphTasks):
-        return tasks
-    floors = _find_floors(tasks)
+def with_floors(tasks: TaskSettings, played: dict[str, float] | None = None) -> TaskSettings:
+    """The same tasks with their measured floors stated, so that these travel with the settings.
+
+    Calls that share one `played` measure each environment once between them.
+    """
     if not isinstance(tasks, GymnasiumTasks):
         return tasks
+    floors = _find_floors(tasks, {} if played is None else played)
     envs = [env.model_copy(update={"floor": floor}) for env, floor in zip(tasks.envs, floors, strict=True)]
     return tasks.model_copy(update={"envs": envs})
 
 
-def _find_floors(tasks: TaskSettings) -> tuple[float, ...]:
-    assert not isinstance(tasks, CTGraphTasks)
-    played: dict[str, float] = {}
+def _find_floors(tasks: GymnasiumTasks | MiniGridTasks, played: dict[str, float]) -> tuple[float, ...]:
     floors = []
     for task, (env, best) in enumerate(zip(tasks.envs, bests_of(tasks), strict=True)):
         floor = env.floor
@@ -62,7 +61,11 @@ def _find_floors(tasks: TaskSettings) -> tuple[float, ...]:
 def _measure(tasks: GymnasiumTasks, task: int) -> float:
     # Gymnasium is slow to import, and the CT-graph does not need it.
     from l2d2c_sim.tasks.environments import blaming, flat_environment
-    from l2d2c_sim.tasks.random_play import mean_random_return
+    from l2d2c_sim.tasks.random_play import mean_random_return, seeded_globals
 
-    with blaming(task, tasks.envs[task]), closing(flat_environment(tasks.envs[task])) as env:
+    with (
+        blaming(task, tasks.envs[task]),
+        seeded_globals(),
+        closing(flat_environment(tasks.envs[task])) as env,
+    ):
         return mean_random_return(env)

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.scenario.documents import to_yaml
 
 GUESS = f"{Path(__file__).with_name('toy_tasks.py')}:Guess"
+SHIFTED = GUESS.replace(":Guess", ":Shifted")
 
 
 def scenario(*envs):
@@ -96,3 +98,32 @@ def test_a_reward_that_is_not_finite_fails_the_run():
 def test_the_terminal_does_not_take_the_number_of_tasks_for_the_best_icr(cli):
     Path("g.yaml").write_text(to_yaml(scenario({"id": GUESS, "kwargs": {"reward": 10}})))
     assert re.search(r"Final ICR, collective +[\d.]+ over 1 task\n", cli("g.yaml")[1])
+
+
+def shifted(shift, count=2):
+    return [{"id": SHIFTED, "kwargs": {"shift": shift, "contrary": task == 1}} for task in range(count)]
+
+
+@pytest.mark.parametrize("shift", [-12, 12])
+def test_on_shifted_tasks_sharing_goes_on_and_an_untrained_task_scores_its_floor(tmp_path, shift):
+    run = l2.run(scenario(*shifted(shift, 3)), out=tmp_path)
+    floors = run.summary["floors"]
+    assert floors == pytest.approx([shift - 8] * 3, abs=0.5)
+    assert run.summary["adoptions"] > 0
+    assert set(run.evaluation.query("task == 2")["mean_return"]) == {floors[2]}
+    assert run.summary["final_icr"] > sum(floors) + 2
+    assert [env["floor"] for env in l2.load(tmp_path).settings["tasks"]["envs"]] == floors
+
+
+@pytest.mark.slow
+def test_a_surrogate_learns_a_shifted_task_as_real_learners_do_whatever_is_stated_of_it(cli):
+    envs = [*shifted(-12, 1), {"id": SHIFTED, "kwargs": {"shift": 4}}]
+    Path("g.yaml").write_text(to_yaml(scenario(*envs)))
+    assert cli("fit g.yaml --runs 2 --out fit.json")[0] == 0
+    assert len({cell["band"] for cell in json.loads(Path("fit.json").read_text())["cells"]}) > 5
+    envs[0] = envs[0] | {"floor": -20, "best": -16}
+    drawn = l2.run(scenario(*envs), {"learner.kind": "surrogate", "learner.fit": "fit.json"}).training
+    by_task = [
+        rows.groupby("task")["mean_return"].mean().tolist() for rows in (drawn, l2.run("g.yaml").training)
+    ]
+    assert by_task[0] == pytest.approx(by_task[1], abs=0.7)

@@ -1,5 +1,7 @@
 """Environments with known answers."""
 
+import random
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -64,3 +66,24 @@ class _Deaf(gymnasium.Wrapper):
 
 def swallowed_limit():
     return _Deaf(gymnasium.wrappers.TimeLimit(Endless(), 5))
+
+
+class Dazzling(Endless):
+    """From its third step on, it shows a number that float32 cannot hold."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        self._steps = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        self._steps += 1
+        return np.full(1, 1e100 * (self._steps > 2)), 0.0, False, self._steps == 8, {}
+
+
+class Careless(Endless):
+    """Draws its one reward from the process's own generators, and not from its seed."""
+
+    def step(self, action):
+        return 0, random.random() + np.random.random(), True, False, {}

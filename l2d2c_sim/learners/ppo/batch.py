@@ -1,11 +1,9 @@
 """What a PPO update is given, and what it measures."""
 
-from math import isfinite
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from l2d2c_sim.core.jobs import Job
 from l2d2c_sim.scenario.learners import PPOSettings
 
 RMS_DECAY = 0.99
@@ -58,9 +56,3 @@ class Diagnostics(NamedTuple):
 class Policy(Protocol):
     def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every action's log-probability and the value, for each row. Both are float32."""
-
-
-def check_finite(diagnostics: Diagnostics, job: Job) -> Diagnostics:
-    if not all(map(isfinite, diagnostics)):
-        raise FloatingPointError(f"Agent {job.agent} diverged on task {job.task}: {diagnostics}.")
-    return diagnostics

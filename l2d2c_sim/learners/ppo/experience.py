@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import isinf
 from typing import NamedTuple
 
 import numpy as np
@@ -59,10 +58,11 @@ class Collector:
     def __init__(self, suite: Suite, settings: PPOSettings) -> None:
         self.suite, self.settings = suite, settings
 
-    def begin(self, task: int, generator: np.random.Generator) -> Running:
+    def begin(self, task: int, generator: np.random.Generator, agent: int | None = None) -> Running:
+        """A slot's first episodes. If an environment fails, the message names the `agent`."""
         if table := self.suite.table(task):
             return Episodes.begin(table, self.settings.envs)
-        return Environments(self.suite, task, self.settings.envs, generator)
+        return Environments(self.suite, task, self.settings.envs, generator, agent)
 
     def collect(
         self, policy: Policy, task: int, running: Running, earlier: float, generator: np.random.Generator
@@ -79,9 +79,6 @@ class Collector:
                 batch, *performance(trace.earned, trace.ended, earlier), partial(_of_trace, actor, trace)
             )
         steps = running.act(policy, settings.rollout, generator)
-        if isinf(earlier) and not steps.ended.any(axis=1).all():
-            # There is no lowest return to fall back on, and minus infinity would spoil every mean.
-            earlier = self.play(policy, task, settings.envs, generator)[0]
         return Experience(
             self._batch(steps), *performance(steps.earned, steps.ended, earlier), partial(_of_steps, steps)
         )

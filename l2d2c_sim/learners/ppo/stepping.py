@@ -32,8 +32,11 @@ class Steps(NamedTuple):
 class Environments:
     """Copies of one task, each with an episode in progress. They are closed with the last reference."""
 
-    def __init__(self, suite: Suite, task: int, count: int, generator: np.random.Generator) -> None:
-        self._task = task
+    def __init__(
+        self, suite: Suite, task: int, count: int, generator: np.random.Generator, agent: int | None = None
+    ) -> None:
+        who = "an evaluation" if agent is None else f"agent {agent}"
+        self._blame = f"{who} failed on task {task}: its environment, tasks.envs.{task},"
         self._earned = [0.0] * count
         self._seen = np.empty((count, suite.observation_size), np.float32)
         try:
@@ -70,7 +73,8 @@ class Environments:
             _, last_values = policy.predict(np.array([*cut_short.values()]))
             next_values[tuple(np.array(list(cut_short)).T)] = last_values
         actions, rewards, terminations, ends, returns = np.array(rows).transpose(2, 0, 1).copy()
-        self._require_finite(observations, self._seen, rewards, *cut_short.values())
+        self._require_finite("an observation", observations, self._seen, *cut_short.values())
+        self._require_finite("a reward", rewards, returns)
         return Steps(
             observations,
             actions.astype(np.int64),
@@ -90,7 +94,7 @@ class Environments:
         unbegun, total, steps = episodes - len(playing), 0.0, 0
         while playing:
             steps += len(playing)
-            self._require_finite(self._seen)
+            self._require_finite("an observation", self._seen)
             chances = np.exp(policy.predict(self._seen[playing])[0]).tolist()
             for index, own, draw in zip(playing[:], chances, generator.random(len(playing)), strict=True):
                 *_, earned, final = self._step(index, _choose(own, draw))
@@ -100,7 +104,7 @@ class Environments:
                         unbegun -= 1
                     else:
                         playing.remove(index)
-        self._require_finite(total)
+        self._require_finite("a reward", total)
         return total / episodes, steps
 
     def _step(self, index: int, action: int) -> tuple[float, bool, float, np.ndarray | None]:
@@ -119,13 +123,11 @@ class Environments:
         return reward, bool(terminated), earned, final
 
     def _failure(self, error: Exception) -> RunFailed:
-        return RunFailed(f"the environment of task {self._task} raised {type(error).__name__}: {error}")
+        return RunFailed(f"{self._blame} raised {type(error).__name__}: {error}")
 
-    def _require_finite(self, *numbers: Any) -> None:
+    def _require_finite(self, what: str, *numbers: Any) -> None:
         if not all(np.isfinite(each).all() for each in numbers):
-            raise RunFailed(
-                f"the environment of task {self._task} gave a reward or observation of NaN or ±inf."
-            )
+            raise RunFailed(f"{self._blame} gave {what} that is not finite: NaN, or too large.")
 
 
 def play(

@@ -9,6 +9,7 @@ from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.files import read_text
 from l2d2c_sim.scenario.learners import MaskSettings
 from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.scenario.tasks import CTGraphTasks
 
 FIT_FORMAT = 2
 MAX_BYTES = 64_000_000
@@ -62,7 +63,7 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
 
     def check_bound(self, scenario: Scenario) -> None:
         wanted = bound_settings(scenario)
-        for key, fitted in self.bound_to.items():
+        for key, fitted in (self.bound_to | _unless_stated(self.bound_to)).items():
             if wanted.get(key) != fitted:
                 problem = (
                     f"the surrogate was fitted with {fitted}, and says nothing of {wanted.get(key)}. "
@@ -76,9 +77,17 @@ def bound_settings(scenario: Scenario) -> dict[str, Any]:
     learner = {name: getattr(scenario.learner, name) for name in MaskSettings.model_fields if name != "kind"}
     free: Any = {"count": True, "image_seeds": True, "envs": {"__all__": {"floor", "best"}}}
     tasks = scenario.tasks.model_dump(mode="json", exclude=free)
+    if isinstance(scenario.tasks, CTGraphTasks):
+        tasks["images"] = scenario.tasks.image_rule
     return {f"learner.{name}": value for name, value in learner.items()} | {
         f"tasks.{name}": value for name, value in tasks.items()
     }
+
+
+def _unless_stated(bound_to: dict[str, Any]) -> dict[str, Any]:
+    """A fit that was made before a setting existed holds only for that setting's default."""
+    earlier = {"tasks.images": "by_state", "tasks.paths": None} if "tasks.depth" in bound_to else {}
+    return {key: value for key, value in earlier.items() if key not in bound_to}
 
 
 def read_fit(path: Path) -> Fit:

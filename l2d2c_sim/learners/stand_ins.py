@@ -42,7 +42,8 @@ class StandIn(Learner):
 
     def play(self, payload: Any, task: int, episodes: int, seed: int) -> tuple[float, int]:
         if isinstance(tasks := self.scenario.tasks, CTGraphTasks):
-            return float(payload), episodes * (2 * tasks.depth + 3)  # as long as a faultless episode
+            faultless = 2 * tasks.goal_of(task).depth + 3
+            return float(payload), episodes * faultless
         return super().play(payload, task, episodes, seed)
 
     def encode(self, payload: Any, encoding: Encoding) -> bytes:

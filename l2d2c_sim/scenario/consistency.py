@@ -20,6 +20,7 @@ def check_consistency(scenario: Scenario) -> None:
         _check_tree(scenario.tasks)
     _check_batches(scenario)
     _check_ids(scenario)
+    _check_tasks_per_agent(scenario)
     _check_protocols(scenario)
 
 
@@ -34,15 +35,43 @@ def check_range(key: str, ids: Iterable[int], count: int, noun: str) -> None:
 
 
 def _check_tree(tasks: CTGraphTasks) -> None:
-    if tasks.leaves > MAX_LEAVES:
-        problem = f"{tasks.leaves:,} leaves are past the limit of {MAX_LEAVES:,}. Lower depth or branching."
+    if len(set(tasks.depths)) < len(tasks.depths):
+        raise BadSetting("tasks.depth", "a depth is repeated, and would give the same tasks twice.")
+    if (leaves := tasks.branching ** max(tasks.depths)) > MAX_LEAVES:
+        problem = f"{leaves:,} leaves are past the limit of {MAX_LEAVES:,}. Lower depth or branching."
         raise BadSetting("tasks.depth", problem)
     if tasks.count and tasks.image_seeds:
         raise BadSetting("tasks.count", "give either this or image_seeds, not both.")
     if tasks.image_seeds and len(set(tasks.image_seeds)) < len(tasks.image_seeds):
         raise BadSetting("tasks.image_seeds", "a seed is repeated, and would give the same tasks twice.")
+    _check_paths(tasks)
     if tasks.total > MAX_TASKS:
         raise BadSetting("tasks.image_seeds", f"{tasks.total:,} tasks are past the limit of {MAX_TASKS:,}.")
+
+
+def _check_paths(tasks: CTGraphTasks) -> None:
+    if not tasks.paths:
+        return
+    seeds = set(tasks.image_seeds or range(1, tasks.goal_of(tasks.total - 1).image_seed + 1))
+    for seed, path in tasks.paths.items():
+        key = f"tasks.paths.{seed}"
+        if seed not in seeds:
+            raise BadSetting(key, f"no task has the image seed {seed}. List it in tasks.image_seeds.")
+        if len(path) < max(tasks.depths):
+            raise BadSetting(key, f"list a turn for each of the {max(tasks.depths)} levels, as in [0, 1, 0].")
+        check_range(key, path, tasks.branching, "turn")
+
+
+def _check_tasks_per_agent(scenario: Scenario) -> None:
+    curriculum, key = scenario.curriculum, "curriculum.tasks_per_agent"
+    if curriculum.tasks_per_agent is None:
+        return
+    if curriculum.tasks_per_agent > scenario.tasks.total:
+        raise BadSetting(key, f"write at most {scenario.tasks.total}, which is all the tasks.")
+    if isinstance(curriculum.order, list) or curriculum.order == "by_agent":
+        raise BadSetting(
+            key, "curriculum.order already says which tasks an agent meets. Give one of the two."
+        )
 
 
 def _check_batches(scenario: Scenario) -> None:

@@ -27,7 +27,7 @@ from l2d2c_sim.scenario.network import Network
 from l2d2c_sim.scenario.plugins import Plugins, class_of
 from l2d2c_sim.scenario.tasks import SUITES, CTGraphTasks, TaskSettings
 
-Order = Annotated[Literal["random", "shuffled", "sequential"] | Ids, AnyCase]
+Order = Annotated[Literal["random", "shuffled", "sequential", "by_agent"] | Ids, AnyCase]
 
 
 def _watch_name(value: Any) -> str:
@@ -50,6 +50,7 @@ class Curriculum(Section):
     order: Order = "random"
     slots: Annotated[Count, Field(le=1_000_000)] = 64
     steps_per_slot: Count = 12_800
+    tasks_per_agent: Count | None = None
     per_agent: dict[Whole, Order] = {}
 
 

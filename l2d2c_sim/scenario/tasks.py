@@ -1,6 +1,6 @@
 """Settings of the task suites."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, JsonValue, model_serializer, model_validator
 
@@ -9,40 +9,73 @@ from l2d2c_sim.scenario.fields import (
     MAX_TASKS,
     AnyCase,
     Count,
+    Ids,
     OneOrMany,
     Probability,
     Return,
     Section,
     Seed32,
+    lower_case,
 )
 from l2d2c_sim.scenario.kinds import Kinds
 
 IMAGE_SIDE = 12
 MAX_ENVIRONMENTS = 4096
 
+Depth = Annotated[Count, Field(le=12)]
+Images = Literal["by_state", "by_node"]
+
+
+class Goal(NamedTuple):
+    """What sets one CT-graph task apart from the others."""
+
+    image_seed: int
+    depth: int
+    leaf: int
+
+
+def _usual_images(depth: Any) -> Images:
+    return "by_node" if isinstance(depth, list | tuple) else "by_state"
+
 
 class CTGraphTasks(Section):
+    """CT-graphs, numbered by image seed, then depth, then leaf."""
+
     suite: Literal["ctgraph"] = "ctgraph"
-    depth: Annotated[Count, Field(le=12)] = 2
+    depth: Depth | Annotated[list[Depth], Field(min_length=1)] = 2
     branching: Annotated[Count, Field(ge=2, le=64)] = 2
     wait_probability: Annotated[Probability, Field(le=0.999)] = 0.0
     image_seeds: Annotated[list[Seed32], Field(min_length=1), OneOrMany] | None = None
     count: Annotated[Count, Field(le=MAX_TASKS)] | None = None
+    images: Annotated[Images, AnyCase] | None = None
+    paths: dict[Seed32, Ids] | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _default_images(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("image_seeds") is None and given.get("count") is None:
-            return given | {"image_seeds": [1, 2, 3, 4]}
-        return given
+    def _defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if given.get("image_seeds") is None and given.get("count") is None:
+            given = given | {"image_seeds": [1, 2, 3, 4]}
+        # Equal tasks have equal settings, which is how live agents and fits compare them.
+        if lower_case(given.get("images")) == _usual_images(given.get("depth")):
+            given = given | {"images": None}
+        return given | {"paths": None} if given.get("paths") == {} else given
 
     @property
-    def leaves(self) -> int:
-        return self.branching**self.depth
+    def depths(self) -> list[int]:
+        return self.depth if isinstance(self.depth, list) else [self.depth]
+
+    @property
+    def image_rule(self) -> Images:
+        return self.images or _usual_images(self.depth)
 
     @property
     def total(self) -> int:
-        return self.count or len(self.image_seeds or ()) * self.leaves
+        if self.count:
+            return self.count
+        along_paths = len(self.paths or ())
+        return (len(self.image_seeds or ()) - along_paths) * self._leaves + along_paths * len(self.depths)
 
     @property
     def observation_size(self) -> int:
@@ -52,9 +85,35 @@ class CTGraphTasks(Section):
     def actions(self) -> int:
         return self.branching + 1
 
-    def image_seed_and_leaf(self, task: int) -> tuple[int, int]:
-        index, leaf = divmod(task, self.leaves)
-        return (self.image_seeds[index] if self.image_seeds else index + 1), leaf
+    @property
+    def _leaves(self) -> int:
+        return sum(self.branching**depth for depth in self.depths)
+
+    def goal_of(self, task: int) -> Goal:
+        if not 0 <= task < self.total:
+            raise ValueError(f"The tasks are 0 to {self.total - 1}, not {task}.")
+        image_seed, place = self._seed_and_place(task)
+        if path := (self.paths or {}).get(image_seed):
+            depth = self.depths[place]
+            leaf = sum(turn * self.branching ** (depth - 1 - at) for at, turn in enumerate(path[:depth]))
+            return Goal(image_seed, depth, leaf)
+        for depth in self.depths:
+            if place < self.branching**depth:
+                break
+            place -= self.branching**depth
+        return Goal(image_seed, depth, place)
+
+    def _seed_and_place(self, task: int) -> tuple[int, int]:
+        """The task's image seed, and its number among that seed's tasks."""
+        seeds, leaves = self.image_seeds or range(1, MAX_TASKS + 1), self._leaves
+        if not self.paths:
+            return seeds[task // leaves], task % leaves
+        for seed in seeds:
+            own = len(self.depths) if seed in self.paths else leaves
+            if task < own:
+                break
+            task -= own
+        return seed, task
 
 
 class Environment(Section):

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from l2d2c_sim.scenario.tasks import IMAGE_SIDE
+from l2d2c_sim.scenario.tasks import IMAGE_SIDE, Images
 from l2d2c_sim.tasks.images import draw_images, mark_goal, to_observation
 from l2d2c_sim.tasks.tree import Tree
 
@@ -21,16 +21,18 @@ class CTGraph(Tree, gymnasium.Env[np.ndarray, np.int64]):
         image_seed: int = 1,
         leaf: int = 0,
         step_limit: int | None = None,
+        images: Images = "by_state",
     ) -> None:
         super().__init__(depth, branching, wait_probability, leaf, step_limit)
         self.image_seed = image_seed
+        self._shows = self.image_numbers(images)
         self.action_space = gymnasium.spaces.Discrete(self.actions)
         self.observation_space = gymnasium.spaces.Box(0.0, 1.0, (IMAGE_SIDE, IMAGE_SIDE), np.float32)
         self.state = self.start
         self._steps = 0
 
     def observation(self, state: int) -> np.ndarray:
-        image = draw_images(self.image_seed, self.states)[state]
+        image = draw_images(self.image_seed, self.states)[self._shows[state]]
         return to_observation(mark_goal(image) if state == self.goal else image)
 
     def reset(

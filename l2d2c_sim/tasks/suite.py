@@ -52,20 +52,25 @@ def make_suite(settings: TaskSettings) -> Suite:
 class CTGraphSuite:
     """Builds a task's table when it is first asked for, and keeps the recent ones. Threads may share it.
 
-    All tasks have the same tree, and those of one image seed have the same images. A task's own part is only
+    Tasks of one depth have the same tree, and for one image seed the same images. A task's own part is only
     where the reward is and which leaf is marked.
     """
 
     def __init__(self, settings: CTGraphTasks) -> None:
         self.settings = settings
         self.observation_size, self.actions = settings.observation_size, settings.actions
-        self._tree = Tree(settings.depth, settings.branching, settings.wait_probability)
-        self._moves = tabulate(self._tree)
-        image_bytes = (self._tree.states + self._tree.leaves) * settings.observation_size * 4
-        own_bytes = self._moves.reward.nbytes + self._tree.states * 8 + _TABLE_OVERHEAD
+        self._trees = {
+            depth: Tree(depth, settings.branching, settings.wait_probability) for depth in settings.depths
+        }
+        self._moves = {depth: tabulate(tree) for depth, tree in self._trees.items()}
+        deepest = max(self._trees)
+        self._largest = largest = self._trees[deepest]
+        image_bytes = (largest.states + largest.leaves) * settings.observation_size * 4
+        own_bytes = self._moves[deepest].reward.nbytes + largest.states * 8 + _TABLE_OVERHEAD
         self._observations = lru_cache(max(4, _CACHE_BYTES // image_bytes))(self._draw_observations)
         # A table keeps its images alive, so it is charged for them unless all the suite's images fit anyway.
-        all_fit = image_bytes * -(-settings.total // settings.leaves) <= _CACHE_BYTES
+        seeds = len(settings.image_seeds or ()) or settings.goal_of(settings.total - 1).image_seed
+        all_fit = image_bytes * seeds * len(self._trees) <= _CACHE_BYTES
         table_bytes = own_bytes if all_fit else own_bytes + image_bytes
         self._tables = lru_cache(max(4, _CACHE_BYTES // table_bytes))(self._build_table)
 
@@ -73,30 +78,29 @@ class CTGraphSuite:
         from l2d2c_sim.tasks.ctgraph import CTGraph
 
         settings = self.settings
-        return CTGraph(settings.depth, settings.branching, settings.wait_probability, *self._locate(task))
+        image_seed, depth, leaf = settings.goal_of(task)
+        shape = depth, settings.branching, settings.wait_probability
+        return CTGraph(*shape, image_seed, leaf, images=settings.image_rule)
 
     def table(self, task: int) -> Table:
         return self._tables(task)
 
     def most_states(self) -> int:
-        return self._tree.states
-
-    def _locate(self, task: int) -> tuple[int, int]:
-        if not 0 <= task < self.settings.total:
-            raise ValueError(f"The tasks are 0 to {self.settings.total - 1}, not {task}.")
-        return self.settings.image_seed_and_leaf(task)
+        return self._largest.states
 
     def _build_table(self, task: int) -> Table:
-        image_seed, leaf = self._locate(task)
-        goal = self._tree.first_leaf + leaf
-        reward = (self._moves.entered == goal).astype(np.float64)
-        shows = np.arange(self._tree.states, dtype=np.int64)
-        shows[goal] += self._tree.leaves
-        moves = self._moves._replace(reward=frozen(reward))
-        return Table(moves, self._observations(image_seed), frozen(shows))
+        image_seed, depth, leaf = self.settings.goal_of(task)
+        tree, moves = self._trees[depth], self._moves[depth]
+        goal = tree.first_leaf + leaf
+        reward = (moves.entered == goal).astype(np.float64)
+        shows = tree.image_numbers(self.settings.image_rule)
+        shows[goal] += tree.leaves
+        observations = self._observations(image_seed, depth)
+        return Table(moves._replace(reward=frozen(reward)), observations, frozen(shows))
 
-    def _draw_observations(self, image_seed: int) -> np.ndarray:
-        """Every state's plain image, then every leaf's again as a goal."""
-        plain = draw_images(image_seed, self._tree.states)
-        images = np.concatenate([plain, mark_goal(plain[self._tree.first_leaf :])])
+    def _draw_observations(self, image_seed: int, depth: int) -> np.ndarray:
+        """Every plain image, then every leaf's again as a goal."""
+        tree = self._trees[depth]
+        plain = draw_images(image_seed, int(tree.image_numbers(self.settings.image_rule)[-1]) + 1)
+        images = np.concatenate([plain, mark_goal(plain[-tree.leaves :])])
         return frozen(to_observation(images).reshape(len(images), -1))

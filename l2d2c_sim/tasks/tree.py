@@ -1,5 +1,8 @@
 """The CT-graph's rules: a tree of decisions, with a wait before and after each, and one paying leaf."""
 
+import numpy as np
+
+from l2d2c_sim.scenario.tasks import Images
 from l2d2c_sim.tasks.table import Transition
 
 HOME, FAIL, FIRST_WAIT = 0, 1, 2
@@ -10,8 +13,8 @@ _FAILURE = (Transition(1.0, FAIL, 0.0, True),)
 class Tree:
     """The rules of one task, whose goal is at `leaf`.
 
-    A state's number is also its image's: home, fail, then the waits, the decisions and the leaves, each
-    breadth first. Node n of the tree has the children n × branching + 1 and onwards. Every node has a wait
+    The states are numbered: home, fail, then the waits, the decisions and the leaves, each breadth
+    first. Node n of the tree has the children n × branching + 1 and onwards. Every node has a wait
     state, followed by a decision or, on the last level, by a leaf.
     """
 
@@ -42,6 +45,14 @@ class Tree:
         self.goal = self.first_leaf + leaf
         self.start = HOME
         self.actions = branching + 1
+
+    def image_numbers(self, rule: Images) -> np.ndarray:
+        """Which of a seed's images each state shows. Under either rule the leaves show the last ones."""
+        states = np.arange(self.states, dtype=np.int64)
+        if rule == "by_state":
+            return states
+        # All waits share one image, so a node's own does not depend on how deep the tree is.
+        return np.where(states < FIRST_WAIT, states, np.maximum(FIRST_WAIT, states - self._nodes + 1))
 
     def outcomes(self, state: int, action: int) -> tuple[Transition, ...]:
         """All the rules of the game. Both `step` and the transition table come from here."""

@@ -11,6 +11,8 @@ SUITES = [
     CTGraphTasks(),
     CTGraphTasks(depth=1, branching=5, count=7),
     CTGraphTasks(depth=3, wait_probability=0.4, image_seeds=[9]),
+    CTGraphTasks(depth=[1, 3, 2], image_seeds=[4, 2], paths={4: [1, 0, 1]}),
+    CTGraphTasks(depth=[1, 2], images="by_state", count=9),
 ]
 
 

@@ -140,7 +140,7 @@ def fit(
 
 @commands.command("gpu")
 def gpu() -> None:
-    """Check this machine's GPU: agreement with the CPU, repeatability and speed."""
+    """Check this machine's GPU: agreement with the CPU, and repeatability."""
     from l2d2c_sim.learners.devices import gpu_name
     from l2d2c_sim.runs.gpu_check import check_device
 

@@ -19,7 +19,7 @@ from l2d2c_sim.tasks.table import frozen
 if TYPE_CHECKING:
     from l2d2c_sim.learners.engines.cpu.trainer import FusedTrainer
     from l2d2c_sim.learners.engines.iteration import Iteration, Update
-    from l2d2c_sim.learners.engines.reference.trainer import TorchTrainer
+    from l2d2c_sim.learners.engines.reference import TorchTrainer
 
 GPU_BATCH = 256
 
@@ -39,7 +39,7 @@ class MaskPPO(NetworkLearner):
             problem = "the fused engine runs only on a CPU. With device cuda, write auto or torch."
             raise BadSetting("learner.engine", problem)
         self.device = device
-        self.inline = device == "cuda"  # its graphs have one set of buffers
+        self.inline = device == "cuda"  # one thread feeds the GPU
         self.engine = "torch" if settings.engine == "torch" or device == "cuda" else "fused"
         self.batch = settings.batch or (min(scenario.agents.count, GPU_BATCH) if device == "cuda" else 1)
         self._extra_steps: dict[int, int] = {}  # by the identity of a job that is under way
@@ -75,9 +75,9 @@ class MaskPPO(NetworkLearner):
     @cached_property
     def _trainer(self) -> "FusedTrainer | TorchTrainer":
         if self.engine == "torch":
-            from l2d2c_sim.learners.engines.reference.trainer import TorchTrainer
+            from l2d2c_sim.learners.engines.reference import TorchTrainer
 
-            return TorchTrainer(self.backbone, self.networks, self.collector, self.device, self.batch)
+            return TorchTrainer(self.backbone, self.collector, self.device)
         from l2d2c_sim.learners.engines.cpu.trainer import FusedTrainer
 
         return FusedTrainer(self.networks, self.collector)

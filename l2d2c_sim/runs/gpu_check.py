@@ -1,31 +1,25 @@
-"""Whether a GPU trains rightly, repeats itself, and gains from its batches."""
+"""Whether a GPU trains rightly and repeats itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from l2d2c_sim.core.jobs import Job
-from l2d2c_sim.learners.devices import iterations_per_second
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.scenario.layers import Layers
 
-COLLECTIVES = (12, 64, 256)
-TARGET_AGENTS, TARGET_GAIN = 64, 30
 # Rounding decides the ReLU inputs that cancel to 0 on CT-graph images, so gradients are not compared there.
 TOLERANCE = 1e-3
 
 
-def check_device(layers: Layers, device: str, collectives: Sequence[int] = COLLECTIVES) -> Iterator[Verdict]:
+def check_device(layers: Layers, device: str) -> Iterator[Verdict]:
     def learner(on: str, changes: dict[str, object]) -> MaskPPO:
         scenario = make_plan(layers.overridden(changes, "the check", Path())).scenario
         return MaskPPO(scenario, on)
-
-    def batched(width: int) -> dict[str, object]:
-        return {"learner.engine": "torch", "learner.batch": width}
 
     one_step = {"learner.minibatches": 1}
     for name, tasks in (
@@ -33,7 +27,11 @@ def check_device(layers: Layers, device: str, collectives: Sequence[int] = COLLE
         ("continuous observations", {"tasks": {"suite": "gymnasium", "envs": "CartPole-v1"}}),
     ):
         reference = learner("cpu", one_step | tasks | {"learner.engine": "fused", "learner.batch": None})
-        gap = _gap(reference, learner(device, {**one_step, **tasks, **batched(3)}), with_gradient=bool(tasks))
+        gap = _gap(
+            reference,
+            learner(device, {**one_step, **tasks, "learner.engine": "torch"}),
+            with_gradient=bool(tasks),
+        )
         yield Verdict(
             name=f"agreement with the CPU on {name}",
             expected=f"within {TOLERANCE:g}",
@@ -51,23 +49,9 @@ def check_device(layers: Layers, device: str, collectives: Sequence[int] = COLLE
         met=first["fingerprint"] == second["fingerprint"],
     )
 
-    alone = iterations_per_second(learner(device, batched(1)), 1)
-    for agents in collectives:
-        speed, gain = (
-            iterations_per_second(learner(device, batched(agents)), agents),
-            TARGET_GAIN if agents == TARGET_AGENTS else 1,
-        )
-        actual = f"{speed:,.1f} iterations a second, {speed / alone:.1f} times one at a time"
-        yield Verdict(
-            name=f"{agents} agents",
-            expected=f"{gain} or more times",
-            actual=actual,
-            met=speed >= gain * alone,
-        )
-
 
 def _gap(reference: MaskPPO, other: MaskPPO, with_gradient: bool) -> float:
-    """The largest difference in performance and diagnostics, over two rounds, so that a graph is replayed."""
+    """The largest difference in performance and diagnostics, over two rounds."""
     gaps = []
     for seed in 0, 10:
         jobs = [

@@ -6,6 +6,7 @@ decides whether a gradient passes.
 
 import subprocess
 import sys
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -16,8 +17,8 @@ from l2d2c_sim.learners.backbone import Backbone
 from l2d2c_sim.learners.engines.composition import Composition
 from l2d2c_sim.learners.engines.cpu.engine import FusedEngine
 from l2d2c_sim.learners.engines.cpu.trainer import update_composed
-from l2d2c_sim.learners.engines.reference.update import Definition, Samples
-from l2d2c_sim.learners.ppo.batch import Batch, Diagnostics, Rules
+from l2d2c_sim.learners.engines.reference import Definition
+from l2d2c_sim.learners.ppo.batch import Batch, Rules
 
 PAPER = [(200, 144), (200, 200), (200, 200), (3, 200), (1, 200)]
 ODD = [(37, 21), (5, 37), (4, 5), (1, 5)]
@@ -26,36 +27,27 @@ NARROW = [(1, 3), (2, 1), (1, 1)]
 RULES = Rules(minibatches=1, learning_rate=1e-3, entropy=0.05, clip=0.1, value_weight=0.5, gradient_clip=1e3)
 
 
-def batched(*arrays):
-    return [torch.tensor(array)[None] for array in arrays]
-
-
 class Autograd:
-    """The definition on a batch of one job, with the methods of a fused network."""
+    """The definition, with the methods of a fused network."""
 
     def __init__(self, backbone, rules):
-        self.definition, self._size = Definition(backbone, rules, torch.device("cpu")), backbone.size
+        self.definition, self._size = Definition(backbone, rules, "cpu"), backbone.size
 
     def optimiser(self, mean_squares=None):
-        return batched(np.zeros(self._size, np.float32) if mean_squares is None else mean_squares)
+        return np.zeros(self._size, np.float32) if mean_squares is None else mean_squares.copy()
 
     def network(self, scores):
-        self._scores = batched(scores)
+        self._scores = scores.copy()
         return self
 
     def predict(self, observations):
-        return [each[0].numpy() for each in self.definition.predict(*self._scores, *batched(observations))]
+        return self.definition.network(torch.tensor(self._scores)).predict(observations)
 
     def update(self, batch, orders, optimiser):
-        measured = self.definition.update(self._scores, optimiser, samples_of(batch), *batched(orders))
-        return Diagnostics(*measured[0].tolist())
+        return self.definition.update([self._scores], [optimiser], batch, orders)
 
     def scores(self):
-        return self._scores[0][0].numpy()
-
-
-def samples_of(batch):
-    return Samples(*batched(batch.observations[batch.shown], *batch[2:]))
+        return self._scores
 
 
 class Case:
@@ -143,16 +135,19 @@ def test_the_other_vector_width_agrees_too():
     subprocess.run([sys.executable, "-c", program, __file__, str(24 - compiled.LANES)], check=True)
 
 
-def test_the_definitions_step_is_pytorchs_clipping_and_rmsprop():
-    case = Case(ODD, steps=20, distinct=20, rules=RULES._replace(gradient_clip=5.0))
-    scores, state, copy = batched(case.scores), case.torch.optimiser(), torch.tensor(case.scores)
+def test_the_definitions_step_is_pytorchs_rmsprop():
+    case = Case(ODD, steps=20, distinct=20)
+    scores, copy, squares = (
+        torch.tensor(case.scores),
+        torch.tensor(case.scores),
+        torch.zeros(len(case.scores)),
+    )
     reference = torch.optim.RMSprop([copy], lr=RULES.learning_rate, alpha=0.99, eps=1e-8)
     for size in (1e-8, 1.0, 0.1):
-        copy.grad = torch.tensor(case.random.normal(0, size, copy.shape), dtype=torch.float32)
-        case.torch.definition.step(scores, state, (copy.grad[None],))
-        torch.nn.utils.clip_grad_norm_(copy, 5.0)
+        scores.grad = copy.grad = torch.tensor(case.random.normal(0, size, copy.shape), dtype=torch.float32)
+        case.torch.definition.step([scores], [squares])
         reference.step()
-    torch.testing.assert_close(scores[0][0], copy, rtol=0, atol=1e-7)
+    torch.testing.assert_close(scores, copy, rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("shapes", [PAPER, ODD])
@@ -164,35 +159,33 @@ def test_the_gradient_and_the_update_of_equation_1_agree(shapes):
     composition.logits[:] = case.random.normal(size=composition.logits.shape)
     for squares in composition.squares:
         squares[:] = case.mean_squares[: len(squares)]
-    definition, samples, orders = case.torch.definition, samples_of(case.batch), case.orders(1)
-    parameters, squares = batched(*composition.parameters), batched(*composition.squares)
-    (others,) = batched(np.stack(composition.others))
+    definition, orders = case.torch.definition, case.orders(1)
+    parameters, squares = deepcopy((composition.parameters, composition.squares))
     network = case.fused.network(composition.scores())
 
-    leaves = [each.clone().requires_grad_() for each in parameters]
-    expected = torch.autograd.grad(
-        definition.loss(definition.compose(*leaves, others), samples)[0].sum(), leaves
-    )
+    leaves = [torch.tensor(each, requires_grad=True) for each in parameters]
+    scores = definition.compose(*leaves, torch.tensor(np.stack(composition.others)))
+    expected = torch.autograd.grad(definition.loss(scores, case.batch, orders[0])[0], leaves)
     ours = composition.pull_back(network.gradient(case.batch, orders[0], np.zeros(6)))
     for own, theirs in zip(ours, expected, strict=True):
-        np.testing.assert_allclose(own, theirs[0], rtol=0, atol=2e-5 * theirs.abs().max().item())
+        np.testing.assert_allclose(own, theirs, rtol=0, atol=2e-5 * theirs.abs().max().item())
 
     before = [each.copy() for each in composition.parameters]
-    measured = definition.update(parameters, squares, samples, *batched(orders), others)[0].tolist()
+    measured = definition.update(parameters, squares, case.batch, orders, composition.others)
     assert update_composed(network, composition, case.batch, orders) == pytest.approx(measured, 1e-4, 1e-6)
     for own, theirs, old in zip(composition.parameters, parameters, before, strict=True):
         moved = np.abs(own - old).max()
         assert moved > 1e-5
-        np.testing.assert_allclose(own, theirs[0], rtol=0, atol=1e-3 * moved + 2e-7)
+        np.testing.assert_allclose(own, theirs, rtol=0, atol=1e-3 * moved + 2e-7)
 
 
 @pytest.mark.parametrize("shapes", [PAPER, ODD, NARROW])
 def test_the_gradient_of_plain_weights_agrees(shapes):
     """A mask that is all on leaves the backbone, and a score's gradient is its weight's times the weight."""
     case = Case(shapes, steps=20, distinct=13)
-    weights, (scores,) = case.backbone.weights(), batched(np.ones_like(case.scores))
-    loss, _ = case.torch.definition.loss(scores.requires_grad_(), samples_of(case.batch))
-    expected = torch.autograd.grad(loss.sum(), scores)[0][0].numpy() / weights
+    weights, scores = case.backbone.weights(), torch.ones(len(case.scores), requires_grad=True)
+    loss, _ = case.torch.definition.loss(scores, case.batch, np.arange(20))
+    expected = torch.autograd.grad(loss, scores)[0].numpy() / weights
     network = FusedEngine(case.backbone, RULES, masked=False).network(weights)
     gradient = network.gradient(case.batch, case.orders(1)[0], np.zeros(6))
     np.testing.assert_allclose(gradient, expected, rtol=0, atol=1e-5 * np.abs(expected).max())

@@ -1,6 +1,5 @@
-"""The torch engine's batches, on the CPU, and on a GPU where there is one."""
+"""Whole jobs on each engine and device, their batches, and the choice of a device."""
 
-import numpy as np
 import pytest
 import small
 import torch
@@ -9,8 +8,7 @@ from msgspec.structs import replace
 import l2d2c_sim as l2
 from l2d2c_sim.core.jobs import Handle, Job, Mask
 from l2d2c_sim.learners import devices
-from l2d2c_sim.learners.engines.reference.seats import Seats
-from l2d2c_sim.learners.engines.reference.trainer import TorchTrainer
+from l2d2c_sim.learners.engines.reference import TorchTrainer
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.runs.gpu_check import check_device
 from l2d2c_sim.scenario.learners import MaskPPOSettings
@@ -52,8 +50,7 @@ def two_rounds(learner, jobs):
 @pytest.mark.parametrize("suite", SUITES)
 def test_a_jobs_result_is_the_same_whatever_shares_its_batch(suite, device):
     learner = small.mask_ppo(MaskPPOSettings(**SMALL, engine="torch", batch=3), SUITES[suite], device)
-    sources = tuple((task, learner.backbone.new_mask(task)) for task in (8, 9))
-    jobs = [job(number, inputs=sources[: max(0, number - 3)]) for number in range(7)]
+    jobs = [job(number) for number in range(3)]
 
     def results(some):
         return [
@@ -62,7 +59,6 @@ def test_a_jobs_result_is_the_same_whatever_shares_its_batch(suite, device):
 
     alone = [results([each])[0] for each in jobs]
     assert results(jobs) == alone == results(jobs[::-1])[::-1]
-    assert all(outcome.payload.base is None for outcome in learner.train(jobs))
 
 
 @on_each_device
@@ -82,19 +78,6 @@ def test_the_rollout_and_its_targets_are_the_fused_engines(suite, device):
         assert ours.statistics[5:] == pytest.approx(theirs.statistics[5:], rel=0.05)
 
 
-def test_neither_the_rollout_nor_the_update_waits_for_the_device():
-    """Tensors on PyTorch's `meta` device have no numbers, so reading one back raises."""
-    learner = small.mask_ppo(MaskPPOSettings(hidden=[4], rollout=2, minibatches=2), CTGraphTasks())
-    trainer = TorchTrainer(learner.backbone, learner._fused, learner._collector, "meta", 2)
-    lesson = learner._lesson(job(0))
-    given = lesson.scores, np.array(0.0), np.zeros((4, 2, 2)), *lesson.state.episodes, *trainer._tables(0)
-    fill = Seats([0], 2, torch.device("meta")).fill
-    scores, *rest = (fill([each]) for each in given)
-    samples = trainer.play(scores, *rest)[5:]
-    *_, diagnostics = trainer.update(scores, scores.clone(), fill([np.arange(8)[None]]), *samples)
-    assert (diagnostics.shape, diagnostics.device.type) == ((2, 6), "meta")
-
-
 def test_a_run_trains_its_pending_jobs_together_and_saves_the_width(monkeypatch):
     sizes, train = [], MaskPPO.train
     monkeypatch.setattr(MaskPPO, "train", lambda self, jobs: sizes.append(len(jobs)) or train(self, jobs))
@@ -111,9 +94,7 @@ def test_only_the_torch_engine_takes_a_batch():
 
 @on_each_device
 def test_the_device_check_agrees_and_repeats(device):
-    *exact, speed = check_device(read_layers(RUN), device, collectives=[2])
-    assert [verdict["met"] for verdict in exact] == [True] * 3
-    assert "iterations a second" in speed["actual"]
+    assert [verdict["met"] for verdict in check_device(read_layers(RUN), device)] == [True] * 3
 
 
 def test_without_a_gpu_the_check_skips_with_the_reason(cli, monkeypatch):
@@ -125,7 +106,7 @@ def test_without_a_gpu_the_check_skips_with_the_reason(cli, monkeypatch):
 def test_auto_takes_the_faster_device_and_keeps_to_its_first_timing(monkeypatch, tmp_path):
     def choose(agents, **more):
         scenario = resolve(read_layers({"agents.count": agents} | more))
-        return devices.choose_device(scenario, scenario.learner)[0]
+        return devices.choose_device(scenario, lambda on: MaskPPO(scenario, on))[0]
 
     speeds = {"cpu": 100, "cuda": 1e9}
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

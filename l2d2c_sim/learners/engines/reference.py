@@ -1,0 +1,153 @@
+"""The torch engine: one iteration of mask-PPO as autograd states it, on any device.
+
+This is the definition. The other engines are quicker, and are tested against it.
+"""
+
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.learners.backbone import Backbone
+from l2d2c_sim.learners.engines.iteration import Iteration, Update
+from l2d2c_sim.learners.ppo.batch import RMS_DECAY, RMS_EPSILON, Batch, Diagnostics, Rules
+from l2d2c_sim.learners.ppo.experience import Collector
+
+
+class TorchNetwork:
+    """The backbone under one mask."""
+
+    def __init__(self, backbone: Backbone, weights: Tensor, scores: Tensor) -> None:
+        # The bracket is exactly 0 or 1 going forward, and passes the gradient straight through going back.
+        masked = weights * ((scores > 0) + (scores - scores.detach()))
+        layers = zip(backbone.spans, backbone.shapes, strict=True)
+        *self._hidden, self._policy, self._value = (masked[span].view(shape) for span, shape in layers)
+
+    def forward(self, signal: Tensor) -> tuple[Tensor, Tensor]:
+        """Each action's log-probability, and the value."""
+        for layer in self._hidden:
+            signal = torch.relu(signal @ layer.T)
+        return torch.log_softmax(signal @ self._policy.T, dim=1), signal @ self._value[0]
+
+    def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        policy, values = self.forward(torch.tensor(observations, device=self._policy.device))
+        return policy.cpu().numpy(), values.cpu().numpy()
+
+
+class Definition:
+    """Mask-PPO's loss and update."""
+
+    def __init__(self, backbone: Backbone, rules: Rules, device: str) -> None:
+        self._backbone, self._rules, self._device = backbone, rules, device
+        self._weights = self.tensor(backbone.weights())
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self._device)
+
+    def network(self, scores: Tensor) -> TorchNetwork:
+        return TorchNetwork(self._backbone, self._weights, scores)
+
+    def compose(self, own: Tensor, logits: Tensor, others: Tensor) -> Tensor:
+        """Eq. 1. `others` has a row for each earlier mask, and `logits` lie by layer, then by source."""
+        spans, sources = self._backbone.spans, torch.cat([own[None], others])
+        shares = logits.view(len(spans), -1).softmax(dim=1)
+        return torch.cat([share @ sources[:, span] for share, span in zip(shares, spans, strict=True)])
+
+    def loss(self, scores: Tensor, batch: Batch, steps: np.ndarray) -> tuple[Tensor, list[Tensor]]:
+        """The loss on these steps, and their diagnostics but for the gradient's norm."""
+        rules = self._rules
+        observations = self.tensor(batch.observations[batch.shown[steps]])
+        actions, before, advantages, returns = (self.tensor(column[steps]) for column in batch[2:])
+
+        policy, values = self.network(scores).forward(observations)
+        log_probabilities = policy.gather(1, actions[:, None])[:, 0]
+        entropy = -(policy.exp() * policy).sum(dim=1).mean()
+
+        log_ratio = log_probabilities - before
+        ratio = log_ratio.exp()
+        clipped = ratio.clamp(1 - rules.clip, 1 + rules.clip)
+        policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
+        value_loss = (values - returns).square().mean()
+        loss = policy_loss - rules.entropy * entropy + rules.value_weight * value_loss
+
+        approx_kl = (ratio - 1 - log_ratio).mean()
+        clip_fraction = (ratio != clipped).float().mean()
+        return loss, [policy_loss, value_loss, entropy, approx_kl, clip_fraction]
+
+    def update(
+        self,
+        parameters: Sequence[np.ndarray],
+        mean_squares: Sequence[np.ndarray],
+        batch: Batch,
+        orders: np.ndarray,
+        others: Sequence[np.ndarray] = (),
+    ) -> Diagnostics:
+        """Changes the parameters and RMSprop's mean squares in place. Each row of `orders` is an epoch.
+
+        The parameters are the scores alone, or with `others`, Eq. 1's new mask and logits.
+        """
+        leaves = [self.tensor(each).requires_grad_() for each in parameters]
+        squares = [self.tensor(each) for each in mean_squares]
+        sources = self.tensor(np.stack(others)) if others else None
+        measured = []
+        for order in orders:
+            for first, last in pairwise(self._rules.cuts(len(order))):
+                scores = leaves[0] if sources is None else self.compose(leaves[0], leaves[1], sources)
+                loss, diagnostics = self.loss(scores, batch, order[first:last])
+                loss.backward()
+                norm = torch.nn.utils.clip_grad_norm_(leaves, self._rules.gradient_clip)
+                self.step(leaves, squares)
+                measured.append(torch.stack([*diagnostics, norm]).detach())
+        for array, tensor in zip([*parameters, *mean_squares], [*leaves, *squares], strict=True):
+            array[:] = tensor.detach().cpu().numpy()
+        return Diagnostics(*torch.stack(measured).double().mean(dim=0).tolist())
+
+    @torch.no_grad()
+    def step(self, leaves: Sequence[Tensor], squares: Sequence[Tensor]) -> None:
+        """RMSprop. It is spelt out because its state outlives an update, and must be a plain array."""
+        for leaf, mean_square in zip(leaves, squares, strict=True):
+            gradient, leaf.grad = leaf.grad, None
+            assert gradient is not None
+            mean_square.mul_(RMS_DECAY).addcmul_(gradient, gradient, value=1 - RMS_DECAY)
+            leaf.addcdiv_(gradient, mean_square.sqrt() + RMS_EPSILON, value=-self._rules.learning_rate)
+
+
+class TorchTrainer:
+    """Mask-PPO's iterations by the definition, one job after another."""
+
+    def __init__(self, backbone: Backbone, collector: Collector, device: str) -> None:
+        if device == "cuda":
+            if not torch.cuda.is_available():
+                raise BadInput("device cuda: PyTorch finds no CUDA device here. Use device cpu or auto.")
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without it cuBLAS does not repeat
+            torch.use_deterministic_algorithms(True)
+        self._size, self._collector = backbone.size, collector
+        self._definition = Definition(backbone, Rules.of(collector.settings), device)
+
+    def optimiser(self, mean_squares: np.ndarray | None = None) -> np.ndarray:
+        return np.zeros(self._size, np.float32) if mean_squares is None else mean_squares.copy()
+
+    def train(self, iterations: Sequence[Iteration]) -> list[Update]:
+        torch.set_num_threads(1)  # sums split over threads round differently; each thread has this setting
+        return [self._iterate(iteration) for iteration in iterations]
+
+    def _iterate(self, iteration: Iteration) -> Update:
+        _, task, scores, earlier, state, generator, keep_rollout = iteration
+        definition, composition = self._definition, state.composition
+        network = definition.network(definition.tensor(scores))
+        seen = self._collector.collect(network, task, state.episodes, earlier, generator)
+        orders = self._collector.orders(generator)
+        if composition:
+            diagnostics = definition.update(
+                composition.parameters, composition.squares, seen.batch, orders, composition.others
+            )
+            scores = composition.scores()
+        else:
+            scores = scores.copy()
+            diagnostics = definition.update([scores], [state.optimiser], seen.batch, orders)
+        rollout = seen.trajectory().rollout() if keep_rollout else None
+        return Update(scores, seen.performance, seen.episodes, diagnostics, rollout)

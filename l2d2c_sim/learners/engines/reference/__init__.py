@@ -1,1 +1,0 @@
-"""The torch engine: mask-PPO as autograd states it, for several agents at once, on any device."""

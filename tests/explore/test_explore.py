@@ -15,6 +15,7 @@ def test_the_real_protocol_passes(cli, tmp_path, discovery):
     assert not list(tmp_path.glob("*failure*"))
 
 
+@pytest.mark.slow
 def test_a_request_that_never_expires_is_found_and_shrunk_to_a_file_that_fails_alone(
     cli, tmp_path, monkeypatch
 ):
@@ -34,6 +35,7 @@ def test_an_error_in_the_protocol_is_a_failure(cli, monkeypatch):
     assert "broken: error.ZeroDivisionError" in cli("explore s.yaml")[1]
 
 
+@pytest.mark.slow
 def test_an_expectation_is_shrunk_only_as_far_as_the_faults_are_to_blame(cli, tmp_path):
     (tmp_path / "net.csv").write_text("source,target\na,b\nb,c\n")
     line = "explore s.yaml --out f.yaml --set expect.adoptions.min=2 expect.fingerprint=x"

@@ -125,6 +125,7 @@ def test_a_blank_observation_teaches_nothing():
     assert np.array_equal(network.scores(), case.scores)
 
 
+@pytest.mark.slow
 def test_the_other_vector_width_agrees_too():
     program = (
         "import runpy, sys; from l2d2c_sim.learners import compiled; compiled.LANES = int(sys.argv[2]);"

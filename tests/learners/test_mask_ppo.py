@@ -63,6 +63,7 @@ def test_it_learns_a_task_and_the_saved_mask_solves_the_real_environment():
 
 
 @pytest.mark.skipif(not REFERENCE.exists(), reason="the authors' curves are not here")
+@pytest.mark.slow
 def test_the_mean_curve_is_the_authors():
     with REFERENCE.open() as file:
         rows = [row for row in csv.DictReader(file) if row["benchmark"] == "ctgraph"]

@@ -1,22 +1,11 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import small
+from manual import save_examples
 
 import l2d2c_sim as l2
-
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def save_examples(page, folder):
-    """Gives the page's commands."""
-    text = (DOCS / page).read_text()
-    for name, code in re.findall(r"[Ss]ave this as `(\S+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):
-        (folder / name).write_text(code)
-    return [line for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) for line in block.splitlines()]
 
 
 def test_the_tutorial_works_as_written(cli, tmp_path):
@@ -39,7 +28,7 @@ def test_the_tutorial_works_as_written(cli, tmp_path):
 
 
 def test_the_example_learner_runs_with_its_setting_and_is_saved_with_the_run(cli, tmp_path):
-    (line,) = save_examples("plugins.md", tmp_path)
+    _, line = save_examples("plugins.md", tmp_path)
     assert cli([*line.split()[1:], "--out", "a"])[0] == 0
     (tmp_path / "climber.py").unlink()
     assert cli("a/scenario.yaml --out b")[0] == 0

@@ -16,7 +16,7 @@ from l2d2c_sim.scenario.loading import read_layers
 
 sys.path.append(str(Path(__file__).parents[1]))
 from agents import AgentProcess, eventually
-from peers import Peer, next_of
+from socket_peer import Peer, next_of
 
 cost_of("quick --quiet")  # fills the compile cache
 with tempfile.TemporaryDirectory() as scratch:

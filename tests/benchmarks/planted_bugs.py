@@ -13,25 +13,26 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+EXCHANGE = "methods/l2d2c/protocol.py"
 HUBS = ["--set", "protocol.discovery=hub", "protocol.report_interval=15s"]
 
 # Name, whether it breaks safety or liveness, file, the right code, the wrong code, and options for explore.
 BUGS = [
-    ("margin ignored", True, "protocol/standing.py", "self.place.settings.margin * abs(theirs)", "0", []),
+    ("margin ignored", True, "peers/standing.py", "place.settings.margin * abs(theirs - floor)", "0", []),
     (
         "worst responder chosen",
         False,
-        "protocol/exchange.py",
-        "best.provider) > (best",
-        "best.provider) < (best",
+        EXCHANGE,
+        "[max(offers",
+        "[min(offers",
         [],
     ),
-    ("MR never expires", True, "protocol/exchange.py", "request.number != number:", "True:", []),
-    ("peer never re-probed", True, "protocol/presence.py", "if self._probing or not", "if True or not", []),
+    ("MR never expires", True, EXCHANGE, ".get(offer.provider) != offer.query:", " or True:", []),
+    ("peer never re-probed", True, "peers/membership.py", "if self._probing or not", "if True or not", []),
     (
         "stale directory",
         True,
-        "protocol/hub.py",
+        "peers/hubs.py",
         "CLAIM_LIFE_IN_REPORTS * standing",
         "1000 * standing",
         HUBS,
@@ -39,31 +40,31 @@ BUGS = [
     (
         "margin not checked again",
         True,
-        "agent/agent.py",
-        "self._standing.beats(mask.performance, own)",
-        "True",
+        EXCHANGE,
+        "return self.standing.beats(mask.performance, self.standing.claim(task), task)",
+        "return True",
         [],
     ),
     (
         "asker served only once",
         True,
-        "protocol/exchange.py",
-        "self._serving.discard((asker, task))",
+        EXCHANGE,
+        "self._serving.discard((receiver, message.task))",
         "pass",
         [],
     ),
     (
         "restart loses masks",
         True,
-        "agent/agent.py",
-        "actions = self._peer.start(now)",
-        "actions = self._memory.masks.clear() or self._peer.start(now)",
+        "peers/agent.py",
+        'self._tell("start", now)',
+        '(self._memory.masks.clear() or self._tell("start", now))',
         [],
     ),
     (
         "performance overstated",
         True,
-        "protocol/exchange.py",
+        EXCHANGE,
         "request.task, mask), [asker]",
         "request.task, Mask(mask.handle, mask.performance + 0.01, mask.payload)), [asker]",
         [],
@@ -71,7 +72,7 @@ BUGS = [
     (
         "leaf stays with a dead hub",
         True,
-        "protocol/hub_discovery.py",
+        "peers/hubs.py",
         "if hub == self._hub:",
         "if True:",
         HUBS,
@@ -82,7 +83,7 @@ BUGS = [
 def try_bug(
     folder: Path, name: str, is_grave: bool, file: str, right: str, wrong: str, options: list
 ) -> bool:
-    for part in "l2d2c_sim", "scenarios", "topologies", "tests/protocol":
+    for part in "l2d2c_sim", "scenarios", "topologies", "tests/methods/l2d2c":
         shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
     source = folder / "l2d2c_sim" / file
     assert source.read_text().count(right) == 1, f"{name}: the code has changed"
@@ -94,7 +95,7 @@ def try_bug(
         return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
     scenarios = [
-        str(path) for path in folder.glob("tests/protocol/test_*.yaml") if path.stem != "test_pinned"
+        str(path) for path in folder.glob("tests/methods/l2d2c/test_*.yaml") if path.stem != "test_pinned"
     ]
     failed = python("pytest", "-q", *scenarios).stdout.count("\nFAILED")
     began = time.monotonic()

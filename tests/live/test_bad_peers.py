@@ -13,7 +13,7 @@ import pytest
 import small
 from agents import AgentProcess, eventually, make_certificates, tls_options
 from msgspec.structs import replace
-from peers import Peer, next_of
+from socket_peer import Peer, next_of
 
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.live.journal import Learned, Took

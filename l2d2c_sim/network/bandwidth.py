@@ -38,24 +38,32 @@ class Channel:
 
 
 class Link(Channel):
+    """One direction of a link, and what it has carried. Acknowledgements come by way of `back`."""
+
     __slots__ = (
-        *("source", "target", "latency", "loss"),
+        *("source", "target", "latency", "loss", "packet_loss", "back", "is_lossy"),
         *("messages", "control_bytes", "mask_bytes", "lost_control_bytes", "lost_mask_bytes"),
     )
 
-    def __init__(self, source: int, target: int, spec: LinkSpec) -> None:
+    def __init__(self, source: int, target: int, spec: LinkSpec, back: LinkSpec) -> None:
         super().__init__(spec.bandwidth)
-        self.source, self.target = source, target
-        self.latency, self.loss = spec.latency, spec.loss
+        self.source, self.target, self.back = source, target, back
+        self.latency, self.loss, self.packet_loss = spec.latency, spec.loss, spec.packet_loss
+        self.is_lossy = bool(spec.loss or spec.packet_loss or back.packet_loss)
         self.messages = self.control_bytes = self.mask_bytes = 0
         self.lost_control_bytes = self.lost_mask_bytes = 0  # of the above, what never reached the target
 
 
 class Route(NamedTuple):
+    """The way from one agent to another. Acknowledgements come back over the same links."""
+
     links: tuple[Link, ...]
     channels: tuple[Channel, ...]  # the links, and the uplinks and downlinks along them
     latency: int
-    lossy: bool
+    lossy: bool  # it may lose a whole message
+    round_trip: int
+    packet_loss: float
+    packet_loss_back: float
 
 
 PACKET_BYTES = 1500

@@ -14,7 +14,7 @@ def link_load(network: NetworkState) -> dict[str, list[Any]]:
     for source, targets in enumerate(layout.links or ()):
         for target, spec in targets.items():
             if source * layout.nodes + target not in links:
-                links[source * layout.nodes + target] = Link(source, target, spec)
+                links[source * layout.nodes + target] = Link(source, target, spec, spec)
     ordered = [links[key] for key in sorted(links)]
     return {
         "source": [link.source for link in ordered],

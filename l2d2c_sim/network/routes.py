@@ -1,14 +1,21 @@
-"""Least-latency paths over the nodes and links that are up."""
+"""Least-latency paths over the nodes and links that are up.
 
-from collections.abc import Collection, Sequence
+Nothing is worked out ahead, so a node or a link that comes or goes costs the same in any network.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import cache
+from heapq import heappop, heappush
 from typing import Any, Protocol
 
 import numpy as np
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.network.topology.layout import Layout
+
+# The search is compiled once Python has followed this many links, which takes about as long as loading Numba.
+COMPILE_AFTER = 500_000
 
 
 @dataclass
@@ -26,14 +33,26 @@ class Damage:
 
 
 class Paths(Protocol):
+    """Finds paths, and is told of each change to the `Damage` that it was given."""
+
+    def is_direct(self, source: int, target: int) -> bool:
+        """Whether a link is up between them that no path can beat, whatever else comes or goes."""
+
     def find(self, source: int, target: int) -> list[int] | None:
         """The nodes from one to the other, which are up and differ."""
 
     def forwards(self, node: int) -> bool:
         """Whether a path between two others may cross this node."""
 
-    def reset(self, latency_floor: int) -> None:
-        """The damage has changed, or the latency that every link has at least."""
+    def update(self, nodes: Iterable[int] = (), links: Iterable[tuple[int, int]] = ()) -> None:
+        """These have come, gone or changed sides."""
+
+    def set_floor(self, latency: int) -> None:
+        """Every link now has at least this latency."""
+
+
+def paths_over(layout: Layout, damage: Damage, seed: int) -> Paths:
+    return MeshPaths(layout.nodes, damage) if layout.links is None else GraphPaths(layout, damage, seed)
 
 
 class MeshPaths:
@@ -41,6 +60,9 @@ class MeshPaths:
 
     def __init__(self, nodes: int, damage: Damage) -> None:
         self._nodes, self._damage = nodes, damage
+
+    def is_direct(self, source: int, target: int) -> bool:
+        return self._damage.allows(source, target)
 
     def find(self, source: int, target: int) -> list[int] | None:
         allows = self._damage.allows
@@ -60,115 +82,145 @@ class MeshPaths:
     def forwards(self, node: int) -> bool:
         return bool(self._damage.links)
 
-    def reset(self, latency_floor: int) -> None:
-        """Nothing is kept, and all links stay alike."""
+    def update(self, nodes: Iterable[int] = (), links: Iterable[tuple[int, int]] = ()) -> None:
+        """The damage is all that there is to know."""
+
+    def set_floor(self, latency: int) -> None:
+        """All links stay alike."""
 
 
-def paths_over(layout: Layout, damage: Damage, seed: int) -> Paths:
-    if layout.links is None:
-        return MeshPaths(layout.nodes, damage)
-
-    return TreePaths(layout, damage, seed)
-
-
-MAX_TREE_ENTRIES = 120_000_000
-
-
-class TreePaths:
-    """Paths over an explicit graph, from one shortest-path tree for each source that is asked about.
-
-    Leaves are left out of the trees, so 10,000 agents on 100 hubs need 100 trees of 100 nodes.
-    """
+class GraphPaths:
+    """Paths over an explicit graph, each from a search that starts at both of its ends."""
 
     def __init__(self, layout: Layout, damage: Damage, seed: int) -> None:
         assert layout.links is not None
         self._layout, self._links, self._damage = layout, layout.links, damage
+        pairs = [(one, other) for one, others in enumerate(self._links) for other in others if other != one]
+        self._numbers = {pair: number for number, pair in enumerate(pairs)}
+        self._latencies = np.array([self._links[one][other].latency for one, other in pairs], dtype=np.int64)
+        self._shortest_link = int(self._latencies.min()) if pairs else 0
         # Among equal latencies, prefer few hops and then a seeded choice, so that low ids get no extra load.
         # Along any path these add up to less than a nanosecond.
         draws = Draws(seed, "routes")
-        self._tie_breaks = {
-            (one, other): (1 + draws.uniform(min(one, other), max(one, other)) / 2) / (2 * layout.nodes)
-            for one, others in enumerate(self._links)
-            for other in others
-            if other != one
-        }
-        self._ends = np.array(list(self._tie_breaks), dtype=np.int32).reshape(-1, 2)
-        self._latencies = np.array([self._links[one][other].latency for one, other in self._tie_breaks])
-        self._ties = np.array(list(self._tie_breaks.values()))
-        self._shortest_link = int(self._latencies.min()) if len(self._latencies) else 0
-        self._trees: dict[int, np.ndarray] = {}
-        self.reset(0)
+        self._tie_breaks = (1 + np.array([draws.uniform(*sorted(pair)) for pair in pairs]) / 2) / (2 * layout.nodes)
+        self._weights = np.zeros(len(pairs))
+        self._usable = np.ones(len(pairs), dtype=bool)
+        self._sides = np.zeros(layout.nodes, dtype=np.int64)
+        leaves = np.zeros(layout.nodes, dtype=bool)
+        leaves[list(layout.leaves)] = True
+        sources, targets = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        rows = np.concatenate([sources, targets + layout.nodes])
+        order = np.argsort(rows, kind="stable")
+        starts = np.searchsorted(rows[order], np.arange(2 * layout.nodes + 1))
+        graph = starts, np.concatenate([targets, sources])[order], order % max(1, len(pairs))
+        scratch = np.full(2 * layout.nodes, np.inf), np.zeros(2 * layout.nodes, dtype=np.int64)
+        self._path = np.zeros(layout.nodes, dtype=np.int64)
+        self._arrays = (*graph, self._weights, self._usable, self._sides, leaves, *scratch, self._path)
+        self._views = tuple(array.data for array in self._arrays)  # which Python indexes much faster
+        self._followed = 0
+        self.set_floor(0)
 
-    def reset(self, latency_floor: int) -> None:
-        self._floor = latency_floor
-        self._leaves = frozenset() if self._damage.links else self._layout.leaves
-        self._core: tuple[Any, list[int], list[int]] | None = None
-        self._trees.clear()
-
-    def forwards(self, node: int) -> bool:
-        return node not in self._leaves
+    def is_direct(self, source: int, target: int) -> bool:
+        link = self._links[source].get(target)
+        if link is None or not self._damage.allows(source, target):
+            return False
+        return self._layout.end_to_end or link.latency <= 2 * max(self._shortest_link, self._floor)
 
     def find(self, source: int, target: int) -> list[int] | None:
-        direct = self._links[source].get(target)
-        unbeatable = 2 * max(self._shortest_link, self._floor)
-        is_best = direct and (self._layout.end_to_end or direct.latency <= unbeatable)
-        if is_best and self._damage.allows(source, target):
+        if self.is_direct(source, target):
             return [source, target]
-        paths = [
-            [source] * (first != source) + middle + [target] * (last != target)
-            for first in self._ways_in(source)
-            for last in self._ways_in(target)
-            if (middle := self._across_core(first, last))
-        ]
-        return min(paths, key=self._weight, default=None) if len(paths) != 1 else paths[0]
+        if self._followed < COMPILE_AFTER:
+            length, followed = _search(source, target, not self._damage.links, *self._views)
+            self._followed += followed
+        else:
+            length, _ = _compiled_search()(source, target, not self._damage.links, *self._arrays)
+        return self._path[:length].tolist() or None
 
-    def _ways_in(self, node: int) -> list[int]:
-        if node not in self._leaves:
-            return [node]
-        return [hub for hub in self._links[node] if self._damage.allows(node, hub)]
+    def forwards(self, node: int) -> bool:
+        return bool(self._damage.links) or node not in self._layout.leaves
 
-    def _weight(self, path: list[int]) -> float:
-        hops = pairwise(path)
-        return sum(max(self._links[a][b].latency, self._floor) + self._tie_breaks[a, b] for a, b in hops)
+    def update(self, nodes: Iterable[int] = (), links: Iterable[tuple[int, int]] = ()) -> None:
+        damage = self._damage
+        for node in nodes:
+            self._sides[node] = -1 if node in damage.nodes else damage.sides[node] if damage.sides else 0
+        for ends in links:
+            if ends in self._numbers:
+                self._usable[self._numbers[ends]] = ends not in damage.links
 
-    def _across_core(self, source: int, target: int) -> list[int] | None:
-        if source == target:
-            return [source]
-        self._core = self._core or self._build_core()
-        matrix, nodes, index = self._core
-        tree = self._trees.get(source)
-        if tree is None:
-            from scipy.sparse.csgraph import dijkstra  # slow to import, and a mesh does without it
+    def set_floor(self, latency: int) -> None:
+        self._floor = latency
+        self._weights[:] = np.maximum(self._latencies, latency) + self._tie_breaks
 
-            if len(self._trees) * len(nodes) > MAX_TREE_ENTRIES:
-                self._trees.popitem()
-            parents = dijkstra(matrix, indices=index[source], return_predecessors=True)[1]
-            tree = self._trees[source] = parents.astype(np.int16 if len(nodes) < 2**15 else np.int32)
-        path, at = [], index[target]
-        while at >= 0:
-            path.append(nodes[at])
-            at = tree.item(at)
-        return path[::-1] if path[-1] == source else None
 
-    def _build_core(self) -> tuple[Any, list[int], list[int]]:
-        """The usable links between nodes that forward, those nodes, and each node's index among them."""
-        from scipy.sparse import csr_array
+def _search(
+    source: int,
+    target: int,
+    skip_leaves: bool,
+    starts: Any,
+    neighbours: Any,
+    links: Any,
+    weights: Any,
+    usable: Any,
+    sides: Any,
+    leaves: Any,
+    distances: Any,
+    parents: Any,
+    path: Any,
+) -> tuple[int, int]:
+    """Dijkstra's search from both ends. It fills `path`, and gives its length and the links that it followed.
 
-        damage, count = self._damage, self._layout.nodes
-        in_core = np.ones(count, dtype=bool)
-        in_core[list(self._leaves)] = False
-        index = (np.cumsum(in_core) - 1).astype(np.int32)
-        up = in_core.copy()
-        up[list(damage.nodes)] = False
-        sources, targets = self._ends.T
-        usable = up[sources] & up[targets]
-        if damage.sides is not None:
-            sides = np.array(damage.sides)
-            usable &= sides[sources] == sides[targets]
-        if damage.links:
-            down = [one * count + other for one, other in damage.links]
-            usable &= ~np.isin(sources.astype(np.int64) * count + targets, down)
-        weights = (np.maximum(self._latencies, self._floor) + self._ties)[usable]
-        size = int(in_core.sum())
-        matrix = csr_array((weights, (index[sources[usable]], index[targets[usable]])), shape=(size, size))
-        return matrix, np.flatnonzero(in_core).tolist(), index.tolist()
+    With n nodes, row i of `starts` holds the links that leave node i, and row n + i those that enter it.
+    `distances` and `parents` have the same two halves. A node that is down has the side -1.
+    """
+    nodes, side = len(sides), sides[source]
+    if side < 0 or sides[target] != side:
+        return 0, 0
+    reached = [source, nodes + target]
+    distances[source] = distances[nodes + target] = 0.0
+    forwards, backwards = [(0.0, source)], [(0.0, target)]
+    best, meeting, followed = np.inf, -1, 0
+    while forwards and backwards and forwards[0][0] + backwards[0][0] < best:
+        if forwards[0][0] <= backwards[0][0]:
+            frontier, half, goal = forwards, 0, target
+        else:
+            frontier, half, goal = backwards, nodes, source
+        distance, node = heappop(frontier)
+        if distance > distances[half + node]:
+            continue
+        for at in range(starts[half + node], starts[half + node + 1]):
+            followed += 1
+            other, further = neighbours[at], distance + weights[links[at]]
+            if further >= distances[half + other] or sides[other] != side or not usable[links[at]]:
+                continue
+            if skip_leaves and leaves[other] and other != goal:
+                continue
+            distances[half + other], parents[half + other] = further, node
+            reached.append(half + other)
+            heappush(frontier, (further, other))
+            if further + distances[nodes - half + other] < best:
+                best, meeting = further + distances[nodes - half + other], other
+    for row in reached:
+        distances[row] = np.inf
+    if meeting < 0:
+        return 0, followed
+    found = [meeting]
+    while found[-1] != source:
+        found.append(parents[found[-1]])
+    found.reverse()
+    while found[-1] != target:
+        found.append(parents[nodes + found[-1]])
+    for at, node in enumerate(found):
+        path[at] = node
+    return len(found), followed
+
+
+@cache
+def _compiled_search() -> Callable[..., tuple[int, int]]:
+    from numba import njit  # slow to import, and small networks do without it
+
+    compiled: Callable[..., tuple[int, int]]
+    try:
+        compiled = njit(cache=True)(_search)
+    except RuntimeError:  # there is no writable folder for the cache
+        compiled = njit(_search)
+    return compiled

@@ -1,7 +1,7 @@
 """The network as it is now: who is up, what is cut, and the route that a message would take."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
@@ -10,6 +10,9 @@ from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.scenario.network import Network
 
 MAX_CACHED_HOPS = 2_000_000
+
+# A longer route is seldom taken twice, unless the network is small enough for all of them to be kept.
+MAX_CACHED_LENGTH = 32
 
 
 class NetworkState:
@@ -29,6 +32,7 @@ class NetworkState:
         self._damage = Damage()
         self._paths = paths_over(layout, self._damage, seed)
         self._routes: dict[int, Route | None] = {}
+        self._indirect: list[int] = []  # the routes among them that a change elsewhere may alter
         self._cached_hops = 0
         self._sides: Sequence[int] | None = None  # of each agent
         self._agent_failed = [0] * len(layout.homes)  # the epoch of its latest failure
@@ -43,9 +47,13 @@ class NetworkState:
         route = self._routes.get(key)
         if route is None and key not in self._routes:
             route = self._find(sender, receiver)
-            self._cached_hops += 4 + (len(route.links) if route else 0)
-            if self._cached_hops < MAX_CACHED_HOPS:
+            hops = len(route.links) if route else 0
+            if self._cached_hops < MAX_CACHED_HOPS and hops <= MAX_CACHED_LENGTH:
+                self._cached_hops += 4 + hops
                 self._routes[key] = route
+                homes = self.layout.homes
+                if not (route and self._paths.is_direct(homes[sender], homes[receiver])):
+                    self._indirect.append(key)
         return route
 
     def lost_on(self, route: Route, draws: Draws) -> int:
@@ -96,6 +104,7 @@ class NetworkState:
             self._agent_failed[agent] = self.epoch
         if not self.layout.routers:
             (self._damage.nodes.discard if up else self._damage.nodes.add)(agent)
+            self._paths.update(nodes=[agent])
             if self._paths.forwards(agent):
                 self._reroute()
 
@@ -104,8 +113,11 @@ class NetworkState:
         for one, other in links:
             for ends in (one, other), (other, one):
                 (self._damage.links.discard if up else self._damage.links.add)(ends)
+                self._paths.update(links=[ends])
                 if not up:
                     self._link_failed[ends] = self.epoch
+                    pairs = product(*(self.layout.residents.get(node, ()) for node in ends))
+                    self._forget(sender * len(self.up) + receiver for sender, receiver in pairs)
         self._reroute()
 
     def set_partitions(self, partitions: Sequence[Mapping[int, int]], new: Mapping[int, int] | None) -> None:
@@ -118,17 +130,25 @@ class NetworkState:
         self._sides = [numbers.setdefault(group, len(numbers)) for group in groups] if partitions else None
         # A file's routers belong to no side, so there a partition only keeps the agents apart.
         self._damage.sides = None if self.layout.routers else self._sides
-        self._reroute()
+        self._paths.update(nodes=range(self.layout.nodes))
+        self._reroute(everything=True)
 
     def set_floors(self, loss: float, latency: int) -> None:
         """Raise every link to at least this loss and latency."""
         self._loss_floor, self._latency_floor = loss, latency
-        self._reroute()
+        self._paths.set_floor(latency)
+        self._reroute(everything=True)
 
-    def _reroute(self) -> None:
-        self._routes.clear()
-        self._cached_hops = 0
-        self._paths.reset(self._latency_floor)
+    def _reroute(self, everything: bool = False) -> None:
+        """Routes are found again when they are next needed. Those over one unbeatable link stay."""
+        self._forget(list(self._routes) if everything else self._indirect)
+        self._indirect.clear()
+
+    def _forget(self, keys: Iterable[int]) -> None:
+        for key in keys:
+            if key in self._routes:
+                route = self._routes.pop(key)
+                self._cached_hops -= 4 + (len(route.links) if route else 0)
 
     def _find(self, sender: int, receiver: int) -> Route | None:
         if self._sides is not None and self._sides[sender] != self._sides[receiver]:
@@ -137,13 +157,14 @@ class NetworkState:
         path = [source, target] if source == target else self._paths.find(source, target)
         if path is None:
             return None
-        return self._over(sender, receiver, tuple([self._link(*ends) for ends in pairwise(path)]))
+        known, nodes = self.links.get, self.layout.nodes
+        links = [known(one * nodes + other) or self._new_link(one, other) for one, other in pairwise(path)]
+        return self._over(sender, receiver, tuple(links))
 
-    def _link(self, source: int, target: int) -> Link:
-        key = source * self.layout.nodes + target
-        link = self.links.get(key)
-        if link is None:
-            link = self.links[key] = Link(source, target, self.layout.spec(source, target))
+    def _new_link(self, source: int, target: int) -> Link:
+        layout = self.layout
+        link = Link(source, target, layout.spec(source, target), layout.spec(target, source))
+        self.links[source * layout.nodes + target] = link
         return link
 
     def _over(self, sender: int, receiver: int | None, links: tuple[Link, ...]) -> Route:
@@ -154,11 +175,20 @@ class NetworkState:
             ups = [self._uplinks[agent] for agent in (sender, *between) if agent in self._uplinks]
             downs = [self._downlinks[agent] for agent in (*between, receiver) if agent in self._downlinks]
             channels = (*ups, *links, *downs)
-        latency, lossy = 0, self._loss_floor > 0
+        latency = back = 0
+        floor, lossy = self._latency_floor, self._loss_floor > 0
+        through = through_back = 1.0
         for link in links:
-            latency += max(link.latency, self._latency_floor)
-            lossy = lossy or link.loss > 0
-        return Route(links, channels, latency, lossy)
+            latency += link.latency if link.latency > floor else floor
+            back += link.back.latency if link.back.latency > floor else floor
+            if link.is_lossy:
+                lossy = lossy or link.loss > 0
+                through *= 1 - link.packet_loss
+                through_back *= 1 - link.back.packet_loss
+        if at_nodes := self.layout.packet_losses:
+            ends = (1 - at_nodes.get(links[0].source, 0)) * (1 - at_nodes.get(links[-1].target, 0))
+            through, through_back = through * ends, through_back * ends
+        return Route(links, channels, latency, lossy, latency + back, 1 - through, 1 - through_back)
 
 
 def _limits(

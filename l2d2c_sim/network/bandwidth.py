@@ -3,6 +3,9 @@
 A large message is a flow. Flows get max-min fair rates, set anew whenever one of them starts or ends.
 A small message is a packet. Packets queue on each channel and together take at most one flow's share, or
 what the flows leave. So a packet costs a few additions, and still no channel exceeds its bandwidth.
+
+One flow more or less changes the rate of every flow in a congested network, if only by a hair. So in a crowd
+of flows that have a `tolerance`, the rates stand until some channel is over- or underused by that much.
 """
 
 import heapq
@@ -26,7 +29,7 @@ class Burst(NamedTuple):
 class Channel:
     """One direction of a link, or an agent's uplink or downlink."""
 
-    __slots__ = ("bandwidth", "bursts", "flows", "free_at", "spare")
+    __slots__ = ("bandwidth", "bursts", "flows", "free_at", "level", "spare", "taken")
 
     def __init__(self, bandwidth: int) -> None:
         self.bandwidth = bandwidth
@@ -35,6 +38,8 @@ class Channel:
         self.flows: dict[Flow, None] | None = None
         self.bursts: deque[Burst] | None = None
         self.spare: float = bandwidth
+        self.level = math.inf  # the rate of the flows whose bottleneck it is
+        self.taken = 0  # the bytes of packets since its flows' rates were set
 
 
 class Link(Channel):
@@ -61,6 +66,7 @@ class Route(NamedTuple):
     channels: tuple[Channel, ...]  # the links, and the uplinks and downlinks along them
     latency: int
     lossy: bool  # it may lose a whole message
+    bandwidth: int  # the least of its channels'
     round_trip: int
     packet_loss: float
     packet_loss_back: float
@@ -68,18 +74,24 @@ class Route(NamedTuple):
 
 PACKET_BYTES = 1500
 
+# Up to this many flows that share channels always have their exact rates.
+CROWD = 32
+
 # A flow that packets keep from ending is looked at again after this part of its age, at the soonest.
 _PATIENCE = 1e-3
 
 
 class Flow:
-    __slots__ = ("bits", "cargo", "channels", "group", "rate", "started")
+    """Bytes on their way through channels. `tolerance` is a part of a channel's bandwidth."""
 
-    def __init__(self, now: int, channels: Sequence[Channel], size: int, cargo: Any) -> None:
-        self.channels = channels
-        self.cargo = cargo
-        self.started = now
-        self.bits: float = 8 * size  # still to send
+    __slots__ = ("bits", "cargo", "channels", "group", "rate", "since", "started", "tolerance")
+
+    def __init__(
+        self, now: int, channels: Sequence[Channel], size: int, cargo: Any, tolerance: float = 0.0
+    ) -> None:
+        self.channels, self.cargo, self.tolerance = channels, cargo, tolerance
+        self.started = self.since = now
+        self.bits: float = 8 * size  # still to send at the time `since`
         self.rate = 0.0
         self.group: Group | None = None  # None once it has ended
 
@@ -95,11 +107,13 @@ class Flow:
 class Group:
     """Flows that are joined by shared channels. Their rates hold from `since`, and one may end at `due`."""
 
-    __slots__ = ("channels", "current", "due", "flows", "since")
+    __slots__ = ("channels", "current", "due", "ends", "flows", "since")
 
-    def __init__(self, now: int, flows: list[Flow], channels: list[Channel]) -> None:
+    def __init__(self, now: int, first: Flow) -> None:
         self.since = self.due = now
-        self.flows, self.channels = flows, channels
+        self.flows = [first]  # a crowd's list also has those that have slipped out
+        self.channels: dict[Channel, int] = {}
+        self.ends: list[tuple[int, int, Flow]] = []  # in a crowd, a heap of when each flow is to end
         self.current = True
 
 
@@ -118,6 +132,7 @@ def queue_packet(now: int, channels: Iterable[Channel], size: int) -> int:
             rate = max(channel.spare, channel.bandwidth / (len(channel.flows) + 1))
             end = start + math.ceil(work / rate)
             _bursts(channel).append(Burst(start, end, work / (end - start)))
+            channel.taken += size
         else:
             end = start - -work // channel.bandwidth
         channel.free_at = end
@@ -128,10 +143,12 @@ def queue_packet(now: int, channels: Iterable[Channel], size: int) -> int:
 
 def start_flow(now: int, flow: Flow) -> Change:
     met = (next(iter(channel.flows)).group for channel in flow.channels if channel.flows)
-    flows = _advance(now, dict.fromkeys(group for group in met if group))
+    groups = list(dict.fromkeys(group for group in met if group))
+    slips_in = len(groups) == 1 and groups[0].ends and _has_room(flow)
+    flows = [] if slips_in else _advance(now, groups)
     for channel in flow.channels:
         if not channel.flows:
-            channel.flows = {}
+            channel.flows, channel.taken = {}, 0
             bursts = _bursts(channel)
             while bursts and bursts[0].end <= now:
                 bursts.popleft()
@@ -139,17 +156,76 @@ def start_flow(now: int, flow: Flow) -> Change:
             if channel.free_at > queued_from:
                 bursts.append(Burst(queued_from, channel.free_at, channel.bandwidth))
         channel.flows[flow] = None
-    return _regroup(now, [*flows, flow])
+    return _slip_in(now, flow, groups[0]) if slips_in else _regroup(now, [*flows, flow])
 
 
 def revisit(now: int, group: Group) -> Change:
-    return _regroup(now, _advance(now, [group])) if group.current else ([], [])
+    if not group.current or now != group.due:
+        return [], []
+    if len(group.ends) > CROWD and _is_not_missed(now, group.ends[0][2], group):
+        return _slip_out(now, group)
+    return _regroup(now, _advance(now, [group]))
 
 
 def abort_flows(now: int, aborted: Sequence[Flow]) -> Change:
     """End these flows at once. They are among the ended ones, with `bytes_left` unsent."""
     flows = _advance(now, dict.fromkeys(flow.group for flow in aborted if flow.group))
     return _regroup(now, flows, set(aborted))
+
+
+def _has_room(flow: Flow) -> bool:
+    """Whether it can have the rate of the others at its bottleneck, while they keep theirs."""
+    rate = min(channel.level for channel in flow.channels)
+    return all(rate <= channel.spare + flow.tolerance * channel.bandwidth for channel in flow.channels)
+
+
+def _slip_in(now: int, flow: Flow, group: Group) -> Change:
+    flow.group, flow.rate = group, min(channel.level for channel in flow.channels)
+    for channel in flow.channels:
+        channel.spare -= flow.rate
+        group.channels[channel] = 0
+    end = _end(flow)
+    heapq.heappush(group.ends, (end, len(group.flows), flow))
+    group.flows.append(flow)
+    if end >= group.due:
+        return [], []
+    group.due = end
+    return [], [group]
+
+
+def _is_not_missed(now: int, flow: Flow, group: Group) -> bool:
+    """Whether it can end as planned and leave its rate unused. Packets may have held it up, too."""
+    for channel in flow.channels:
+        allowed = flow.tolerance * channel.bandwidth
+        if channel.level < math.inf and channel.spare + flow.rate > allowed:
+            return False
+        if 8 * SECOND * channel.taken > allowed * (now - group.since):
+            return False
+    return True
+
+
+def _slip_out(now: int, group: Group) -> Change:
+    flow = heapq.heappop(group.ends)[2]
+    flow.group, flow.bits = None, 0.0
+    for channel in flow.channels:
+        channel.spare += flow.rate
+        _leave(channel, flow)
+        if not channel.flows:
+            del group.channels[channel]
+    group.due = max(now, group.ends[0][0])
+    return [flow], [group]
+
+
+def _end(flow: Flow) -> int:
+    return flow.since + max(1, round(flow.bits / flow.rate * SECOND))
+
+
+def _leave(channel: Channel, flow: Flow) -> None:
+    assert channel.flows is not None
+    del channel.flows[flow]
+    if not channel.flows:
+        channel.flows, channel.bursts = None, channel.bursts or None
+        channel.spare, channel.level = channel.bandwidth, math.inf
 
 
 def _bursts(channel: Channel) -> deque[Burst]:
@@ -167,13 +243,16 @@ def _advance(now: int, groups: Iterable[Group]) -> list[Flow]:
         slowed: dict[Flow, float] = {}
         for channel in group.channels:
             if channel.bursts and elapsed:
-                excess = _packet_bits(channel.bursts, group.since, now) / elapsed - channel.spare
+                spare = max(channel.spare, 0.0) if group.ends else channel.spare
+                excess = _packet_bits(channel.bursts, group.since, now) / elapsed - spare
                 if excess > 0:
-                    kept = max(0.0, 1 - excess / (channel.bandwidth - channel.spare))
+                    kept = max(0.0, 1 - excess / (channel.bandwidth - spare))
                     slowed.update((flow, min(kept, slowed.get(flow, 1.0))) for flow in channel.flows or ())
         for flow in group.flows:
-            flow.bits -= flow.rate * elapsed * slowed.get(flow, 1.0)
-        flows += group.flows
+            if flow.group is group:
+                flow.bits -= flow.rate * ((now - flow.since) / SECOND) * slowed.get(flow, 1.0)
+                flow.since = now
+                flows.append(flow)
     return flows
 
 
@@ -196,16 +275,13 @@ def _regroup(now: int, flows: list[Flow], aborted: Container[Flow] = ()) -> Chan
         (ended if flow.is_sent or flow in aborted else going).append(flow)
     for flow in ended:
         for channel in flow.channels:
-            assert channel.flows is not None
-            del channel.flows[flow]
-            if not channel.flows:
-                channel.flows, channel.spare, channel.bursts = None, channel.bandwidth, channel.bursts or None
+            _leave(channel, flow)
     return ended, [_gather(now, flow) for flow in going if flow.group is None]
 
 
 def _gather(now: int, first: Flow) -> Group:
-    group = first.group = Group(now, [first], [])
-    unfixed: dict[Channel, int] = {}
+    group = first.group = Group(now, first)
+    unfixed = group.channels
     for flow in group.flows:  # grows as it is walked
         for channel in flow.channels:
             if channel not in unfixed and channel.flows:
@@ -214,8 +290,10 @@ def _gather(now: int, first: Flow) -> Group:
                     if other.group is None:
                         other.group = group
                         group.flows.append(other)
-    group.channels = list(unfixed)
     _share(group, unfixed)
+    if first.tolerance and len(group.flows) > CROWD:
+        group.ends = [(_end(flow), order, flow) for order, flow in enumerate(group.flows)]
+        heapq.heapify(group.ends)
     soonest = min(group.flows, key=lambda flow: flow.bits / flow.rate)
     wait = soonest.bits / soonest.rate * SECOND
     if any(channel.free_at > now for channel in soonest.channels):
@@ -230,7 +308,7 @@ def _share(group: Group, unfixed: dict[Channel, int]) -> None:
         flow.rate = 0.0
     offers = []
     for order, channel in enumerate(group.channels):
-        channel.spare = channel.bandwidth
+        channel.spare, channel.level, channel.taken = channel.bandwidth, math.inf, 0
         offers.append((channel.bandwidth / unfixed[channel], order, channel))
     heapq.heapify(offers)
     left = len(group.flows)
@@ -242,6 +320,7 @@ def _share(group: Group, unfixed: dict[Channel, int]) -> None:
         if rate > offered:  # some of its flows were fixed elsewhere, and left more for the rest
             heapq.heappush(offers, (rate, order, channel))
             continue
+        channel.level = rate
         for flow in channel.flows or ():
             if not flow.rate:
                 flow.rate = rate

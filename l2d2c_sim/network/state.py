@@ -188,7 +188,8 @@ class NetworkState:
         if at_nodes := self.layout.packet_losses:
             ends = (1 - at_nodes.get(links[0].source, 0)) * (1 - at_nodes.get(links[-1].target, 0))
             through, through_back = through * ends, through_back * ends
-        return Route(links, channels, latency, lossy, latency + back, 1 - through, 1 - through_back)
+        least = min([channel.bandwidth for channel in channels])
+        return Route(links, channels, latency, lossy, least, latency + back, 1 - through, 1 - through_back)
 
 
 def _limits(

@@ -19,6 +19,7 @@ def settings(agents=3, iterations=4, script=None):
         | {"per_agent": {agent: {"start": 0} for agent in range(agents)}},
         "curriculum": {"order": [0], "slots": iterations, "steps_per_slot": 1280},
         "protocol": {"queries_per_slot": 1},
+        "network": {"transport": "ideal"},
         "learner": {
             "kind": "scripted",
             "rollout": 320,

@@ -12,8 +12,7 @@ from l2d2c_sim.live.endpoint import Outgoing, Setup
 from l2d2c_sim.live.host import Host
 from l2d2c_sim.live.journal import Lagged, Sent
 from l2d2c_sim.live.store import Store
-from l2d2c_sim.network.bandwidth import Group
-from l2d2c_sim.network.carrier import Carrier, Envelope, Trip
+from l2d2c_sim.network.carrier import Carrier, Due, Envelope, Trip
 from l2d2c_sim.peers.membership import Membership
 from l2d2c_sim.peers.messages import BYE, Message, Query
 from l2d2c_sim.peers.wire import carries_masks
@@ -65,8 +64,8 @@ class EmulatedHost(Host):
         self._landing[trip[0].cargo.number] = trip
         self._clock.at(time, self._land, time, trip[0].cargo.number)
 
-    def revisit_at(self, time: int, group: Group) -> None:
-        self._clock.at(time, self._carrier.revisit, time, group)  # so that a late timer costs no bandwidth
+    def revisit_at(self, time: int, due: Due) -> None:
+        self._clock.at(time, self._carrier.revisit, time, due)  # so that a late timer costs no bandwidth
 
     def lost(self, envelope: Envelope, receiver: int, fate: int, hops: int | None, unsent: int) -> None:
         self.give_up(envelope.cargo, str(CAUSES[fate]), hops, unsent)

@@ -87,13 +87,12 @@ class Endpoint:
             self._journal.write(self.clock.now(), [Refused(dict(self._refusals))])
             self._refusals.clear()
 
-    def greet(self, writer: asyncio.StreamWriter, masks: bool) -> int:
-        """Gives the name of the stream that this begins."""
+    def greeting(self, masks: bool, callee: int | None = None) -> tuple[int, bytes]:
+        """The name of a new stream, and its first frame."""
         setup, stream = self.setup, secrets.randbits(63)
         self.log(Wrote(stream, 0, None))
-        hello = Hello(WIRE_VERSION, setup.agent, setup.incarnation, setup.address, masks, stream, self._terms)
-        writer.write(frame(hello))
-        return stream
+        who = setup.agent, setup.incarnation, setup.address
+        return stream, frame(Hello(WIRE_VERSION, *who, masks, stream, self._terms, callee))
 
     def accept_greeting(self, body: bytes, writer: asyncio.StreamWriter, callee: int | None = None) -> Hello:
         hello = read_hello(body)
@@ -101,6 +100,8 @@ class Endpoint:
         is_peer = 0 <= hello.agent < self._agents and hello.agent != self.setup.agent
         if not is_peer or callee not in (None, hello.agent):
             raise Refusal("identity", f"it says that it is agent {hello.agent}")
+        if hello.callee not in (None, self.setup.agent):
+            raise Refusal("identity", f"it takes us for agent {hello.callee}")
         if self.setup.tls and not certifies(writer.get_extra_info("peercert"), hello.agent):
             raise Refusal("identity", f"its certificate is not that of agent {hello.agent}")
         if not (hello.address.is_callable and 0 <= hello.incarnation < 2**63):

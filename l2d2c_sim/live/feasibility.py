@@ -28,9 +28,9 @@ _REROUTING = ("crash", "leave", "link_down", "partition")
 def not_emulated(plan: Plan) -> list[str]:
     """The scenario's settings that a real network takes no notice of."""
     scenario, network = plan.scenario, plan.scenario.network
-    emulated = ("latency", "bandwidth", "uplink", "downlink", "per_node", "loss", "query_drop")
+    emulated = "latency bandwidth uplink downlink per_node loss query_drop transport packet_loss"
     fields = type(network).model_fields
-    keys = [f"network.{name}" for name in emulated if getattr(network, name) != fields[name].default]
+    keys = [f"network.{name}" for name in emulated.split() if getattr(network, name) != fields[name].default]
     keys += ["network.topology's links"] * (network.topology.kind != "mesh")
     keys += ["protocol.bootstrap"] * bool(scenario.protocol.bootstrap)
     return keys + [name for name in ("faults", "churn") if getattr(scenario, name)]

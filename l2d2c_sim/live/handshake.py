@@ -30,6 +30,7 @@ class Hello(Message, frozen=True, tag=-1):
     masks: bool  # the connection is for masks, and for nothing else
     stream: int  # a random name for the frames that follow
     terms: dict[str, str]
+    callee: int | None = None  # whom a caller means to reach, since its first message follows unasked
 
 
 class Addresses(Message, frozen=True, tag=-2):

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from l2d2c_sim.core.time import seconds
+from l2d2c_sim.network.tcp import IDLE_CLOSE
 from l2d2c_sim.plan.plan import Plan
 
 CONNECTIONS_PER_PEER = 4  # two in use, and two that are being replaced
@@ -44,7 +45,7 @@ def limits_for(plan: Plan, speed: float = 1.0, least_patience: float = 0.0) -> L
         connect=connect,
         greeting=connect + 2,
         stall=max(seconds(protocol.transfer_timeout) / speed, connect),
-        idle=max(120.0, 2 * connect),
+        idle=2 * max(seconds(IDLE_CLOSE), connect),
         messages=max(1000, 20 * iterations),
         masks=max(20, 4 * iterations),
     )

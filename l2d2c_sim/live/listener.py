@@ -1,4 +1,4 @@
-"""Incoming connections. After the two greetings, frames flow only from the caller."""
+"""Incoming connections. But for the answer to its greeting, frames flow only from the caller."""
 
 import asyncio
 import socket
@@ -61,14 +61,14 @@ class Listener:
                 hello = endpoint.accept_greeting(body, writer)
             except Refusal as refusal:
                 if refusal.reason != "malformed":
-                    endpoint.greet(writer, False)  # from which the caller can tell what differs
+                    writer.write(endpoint.greeting(False)[1])  # from which the caller can tell what differs
                 raise
             who, task = f"agent {hello.agent}", asyncio.current_task()
             assert task is not None
             self._strangers.pop(task, None)
             self._spend(hello.agent)
             self._admit(self._peers[hello.agent], CONNECTIONS_PER_PEER, task, who)
-            endpoint.greet(writer, hello.masks)
+            writer.write(endpoint.greeting(hello.masks)[1])
             await self._receive(reader, hello)
         except Refusal as refusal:
             endpoint.refuse(who, refusal)

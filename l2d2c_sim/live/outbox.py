@@ -58,27 +58,26 @@ class Outbox:
     async def _empty(self) -> None:
         while self.queue:
             outgoing, posted = self.queue[0]
-            if self._writer is None:
-                await self._call_until(posted + self._endpoint.limits.connect)
+            rest = None if self._writer else await self._call_until(posted + self._endpoint.limits.connect)
             if self._writer is None:
                 self._sender.give_up(outgoing, "refused", hops=0)
                 self._sender.unreachable(outgoing)
             else:
-                await self._write(self._writer, outgoing, posted)
+                await self._write(self._writer, self._frames() if rest is None else rest)
             self._sender.written(outgoing)
             self.queue.popleft()
 
-    async def _call_until(self, deadline: float) -> None:
+    async def _call_until(self, deadline: float) -> memoryview | None:
         patience = self._endpoint.limits.connect
-        while self._writer is None:
+        while True:
             await asyncio.sleep(min(self._next_call, deadline) - time.monotonic())
             if self._next_call > deadline:
-                return
+                return None
             try:
                 async with asyncio.timeout(patience):
-                    await self._call()
+                    rest = await self._call()
                 self._back_off = FIRST_BACK_OFF_S
-                return
+                return rest
             except Refusal as refusal:
                 self._refuse(refusal)
             except ssl.SSLError as error:
@@ -89,7 +88,8 @@ class Outbox:
             self._next_call = time.monotonic() + self._back_off
             self._back_off = min(2 * self._back_off, patience / 2)
 
-    async def _call(self) -> None:
+    async def _call(self) -> memoryview | None:
+        """The first message leaves with the greeting, which saves a round trip. Gives what is left of it."""
         endpoint, tls = self._endpoint, self._endpoint.setup.tls
         if self._peer not in endpoint.addresses:
             raise ConnectionError
@@ -98,7 +98,11 @@ class Outbox:
             *endpoint.addresses[self._peer], ssl=tls.client if tls else None, server_hostname=name
         )
         try:
-            self._stream = endpoint.greet(writer, self._masks)
+            self._stream, greeting = endpoint.greeting(self._masks, self._peer)
+            self._position = self._told = 0
+            # In an emulated run a port outlives its agent, whose next life must not find an old message there.
+            first = None if endpoint.setup.fixed_addresses else self._frames()
+            writer.write(greeting if first is None else greeting + first[:_CHUNK_BYTES])
             if (body := await endpoint.read_frame(reader)) is None:
                 raise Refusal("greeting", "it hung up on our greeting. Do both use TLS, with the same --ca")
             endpoint.accept_greeting(body, writer, self._peer)
@@ -110,21 +114,26 @@ class Outbox:
         except BaseException:
             writer.transport.abort()
             raise
-        self._writer, self._position, self._told, self._used = writer, 0, 0, time.monotonic()
+        self._writer, self._used = writer, time.monotonic()
         endpoint.clock.spawn(self._watch(reader, writer))
+        return None if first is None else first[_CHUNK_BYTES:]
 
-    async def _write(self, writer: asyncio.StreamWriter, outgoing: Outgoing, posted: float) -> None:
-        endpoint, news = self._endpoint, b""
+    def _frames(self) -> memoryview:
+        """The queue's first message behind any news of addresses. The journal takes it as written."""
+        endpoint, news, (outgoing, posted) = self._endpoint, b"", self.queue[0]
         if not self._masks:
             news, self._told = endpoint.address_frames(self._told)
         data = memoryview(news + endpoint.codec.encode(outgoing.message))
         self._position, self._latest = self._position + 1, outgoing
         waited = round((time.monotonic() - posted) * endpoint.clock.pace.speed * SECOND)
         endpoint.log(Wrote(self._stream, self._position, outgoing.number, waited))
+        return data
+
+    async def _write(self, writer: asyncio.StreamWriter, data: memoryview) -> None:
         try:
             for at in range(0, len(data), _CHUNK_BYTES):
                 writer.write(data[at : at + _CHUNK_BYTES])
-                async with asyncio.timeout(endpoint.limits.stall):
+                async with asyncio.timeout(self._endpoint.limits.stall):
                     await writer.drain()
         except OSError as error:
             self._hang_up(writer, error)
@@ -135,7 +144,9 @@ class Outbox:
         idle, failure = self._endpoint.limits.idle / 2, None
         while self.queue or time.monotonic() < self._used + idle:
             try:
-                async with asyncio.timeout(idle / 4) as nap:
+                async with asyncio.timeout(
+                    idle if self.queue else self._used + idle - time.monotonic()
+                ) as nap:
                     await reader.read(1)
             except OSError as error:
                 if nap.expired():

@@ -5,16 +5,21 @@ its draws have the same names in both.
 """
 
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.records import DELIVERED, DROPPED, FAULT, IN_FLIGHT, LOSS, REFUSED
-from l2d2c_sim.network import bandwidth
+from l2d2c_sim.network import bandwidth, tcp
 from l2d2c_sim.network.bandwidth import PACKET_BYTES, Flow, Group, Route, queue_packet
 from l2d2c_sim.network.faults.drops import Drops
 from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.network.tcp import IDLE_CLOSE, Connection
 from l2d2c_sim.scenario.schema import Scenario
+
+# Under TCP, whose own shares are far less even, a crowded channel may be over- or underused by this part.
+TCP_TOLERANCE = 0.05
 
 
 class Envelope(NamedTuple):
@@ -32,13 +37,30 @@ class Envelope(NamedTuple):
 Trip = tuple[Envelope, int, Route, int]
 
 
+class Transfer:
+    """A message that is sent as a flow, or under TCP as one flow for each round of its connection."""
+
+    __slots__ = ("answered", "connection", "fate", "flow", "sending", "trip")
+
+    def __init__(self, trip: Trip, fate: int) -> None:
+        self.trip, self.fate = trip, fate
+        self.flow: Flow | None = None  # None while it waits
+        self.connection: Connection | None = None
+        self.sending: tcp.Sending | None = None
+        self.answered = 0  # when the answer comes to the greeting that goes with it
+
+
+# What the carrier asks to be reminded of: flows of which one may end, or a transfer that may go on.
+Due = Group | Transfer
+
+
 class Driver(Protocol):
     """Who has the clock, and the nodes."""
 
     def land_at(self, time: int, trip: Trip) -> None:
         """Call the carrier's `land` then."""
 
-    def revisit_at(self, time: int, group: Group) -> None:
+    def revisit_at(self, time: int, due: Due) -> None:
         """Call the carrier's `revisit` then."""
 
     def lost(self, envelope: Envelope, receiver: int, fate: int, hops: int | None, unsent: int) -> None:
@@ -60,7 +82,12 @@ class Carrier:
         self._query_draws = Draws(scenario.seed, "query_drop")
         self._loss_draws = Draws(scenario.seed, "loss")
         self._lossy_sends = [0] * scenario.hosts
-        self._flows: dict[Flow, None] = {}
+        self._transfers: dict[Transfer, None] = {}
+        self._is_tcp = scenario.network.transport == "tcp"
+        self._packet_draws = Draws(scenario.seed, "packet_loss")
+        self._packet_sends = [0] * scenario.hosts
+        self._connections: dict[int, Connection] = {}  # the open ones, by `_key`
+        self._swept = 0
 
     def cancelled(self, sender: int, incarnation: int, query: int, receivers: Sequence[int]) -> list[int]:
         """The receivers to whom `query_drop` keeps this query from being sent at all."""
@@ -72,30 +99,54 @@ class Carrier:
     def recall(self, time: int, kind: str, sender: int, receiver: int) -> None:
         """Count a message that an earlier process of the sender sent, so that draws and drops go on."""
         self._lossy_sends[sender] += 1
+        self._packet_sends[sender] += 1
         self.drops.take(time, kind, sender, receiver)
 
     def send(self, now: int, envelope: Envelope, receivers: Sequence[int]) -> None:
         network, driver = self._network, self._driver
         sender, kind, size, has_masks, _, _ = envelope
+        is_tcp, connections, first_key = self._is_tcp, self._connections, self._key(envelope, 0)
+        is_packet = not has_masks and size <= (tcp.SEGMENT_BYTES if is_tcp else PACKET_BYTES)
+        packet_size = size + tcp.HEADER_BYTES * is_tcp
         for receiver in receivers:
             route = network.route(sender, receiver)
             dropped = self.drops.waiting and self.drops.take(now, kind, sender, receiver)
             if route is None:
+                connections.pop(first_key + receiver, None)
                 driver.lost(envelope, receiver, REFUSED, 0, 0)
                 if has_masks:
                     driver.left(envelope, receiver)
                 continue
-            fate = DELIVERED
+            connection, greeting, answered, fate = None, 0, 0, DELIVERED
+            if is_tcp:
+                connection = connections.get(first_key + receiver)
+                if (
+                    connection is None
+                    or (now > connection.used + IDLE_CLOSE and not connection.queue)
+                    or (
+                        connection.epoch != network.epoch and not self._survives(connection, sender, receiver)
+                    )
+                ):
+                    if connection := self._connect(now, first_key + receiver, sender, route):
+                        greeting, answered = tcp.GREETING_BYTES, connection.used + route.round_trip
+                    else:
+                        fate = LOSS
             if lost_on := 1 if dropped else route.lossy and self._lost_on(sender, route):
                 fate, route = DROPPED if dropped else LOSS, network.cut_short(sender, route, lost_on)
             trip = envelope, receiver, route, network.epoch
-            if has_masks or size > PACKET_BYTES:
-                flow = Flow(now, route.channels, size, (trip, fate))
-                self._flows[flow] = None
-                self.in_flight += 1
-                self._follow(now, bandwidth.start_flow(now, flow))
+            if not is_packet or (connection and connection.queue):
+                self._begin(now, Transfer(trip, fate), connection, answered)
                 continue
-            left = queue_packet(now, route.channels, size)
+            left = queue_packet(now, route.channels, packet_size + greeting)
+            if connection:
+                if greeting:
+                    left += connection.used - now
+                elif left < connection.used:
+                    left = connection.used
+                if route.packet_loss:
+                    resending = tcp.resending_time(route, self._luck(sender))
+                    left, fate = (left, LOSS) if resending is None else (left + resending, fate)
+                connection.used = left if left > answered else answered
             if left <= self._until:
                 network.count_control(sender, route, size, fate != DELIVERED)
             if fate == DELIVERED:
@@ -109,6 +160,7 @@ class Carrier:
         self.in_flight -= 1
         if trip[3] != self._network.epoch and self._broke(trip):
             fate = FAULT
+            self._hang_up(trip)
         elif now > self._until:
             fate = IN_FLIGHT
         else:
@@ -116,44 +168,143 @@ class Carrier:
         self._driver.lost(trip[0], trip[1], fate, None, 0)
         return False
 
-    def revisit(self, now: int, group: Group) -> None:
-        self._follow(now, bandwidth.revisit(now, group))
+    def revisit(self, now: int, due: Due) -> None:
+        if isinstance(due, Group):
+            self._follow(now, bandwidth.revisit(now, due))
+        elif due in self._transfers:
+            self._start_flow(now, due)
 
     def abort_broken(self, now: int) -> None:
         """After a failure: transfers that it hit stop using bandwidth now. Packets find out on arrival."""
-        if broken := [flow for flow in self._flows if self._broke(flow.cargo[0])]:
-            self._follow(now, bandwidth.abort_flows(now, broken))
+        if broken := [transfer for transfer in self._transfers if self._broke(transfer.trip)]:
+            self._abort(now, broken)
 
     def cut_off(self, now: int) -> None:
         """`until` has passed, and what is still being sent stays in flight."""
-        self._follow(now, bandwidth.abort_flows(now, list(self._flows)))
+        self._abort(now, list(self._transfers))
+
+    def _key(self, envelope: Envelope, receiver: int) -> int:
+        """As in the live backend, a sender has a connection to each receiver for masks, and one for the rest."""
+        return (2 * envelope.sender + envelope.has_masks) * len(self._packet_sends) + receiver
+
+    def _survives(self, connection: Connection, sender: int, receiver: int) -> bool:
+        """A connection dies with either process. A link's failure goes unnoticed if nothing is sent into it."""
+        if self._network.last_failure(sender, receiver) > connection.epoch:
+            return False
+        connection.epoch = self._network.epoch
+        return True
+
+    def _connect(self, now: int, key: int, sender: int, route: Route) -> Connection | None:
+        connections = self._connections
+        if now > self._swept + IDLE_CLOSE:
+            self._swept = now
+            for closed in [k for k, c in connections.items() if now > c.used + IDLE_CLOSE and not c.queue]:
+                del connections[closed]
+        is_lossy = route.packet_loss or route.packet_loss_back
+        handshake = tcp.handshake_time(route, self._luck(sender) if is_lossy else iter(()))
+        if handshake is None:
+            return None
+        connection = connections[key] = Connection(now + handshake, self._network.epoch)
+        return connection
+
+    def _hang_up(self, trip: Trip) -> None:
+        """A failure has cut a message short, and its connection with it. One opened since then stays."""
+        key = self._key(trip[0], trip[1])
+        if key in self._connections and self._connections[key].opened <= trip[3]:
+            del self._connections[key]
+
+    def _luck(self, sender: int) -> Iterator[float]:
+        self._packet_sends[sender] += 1
+        return tcp.uniforms(self._packet_draws, sender, self._packet_sends[sender])
 
     def _lost_on(self, sender: int, route: Route) -> int:
         self._lossy_sends[sender] += 1
         return self._network.lost_on(route, self._loss_draws.under(sender, self._lossy_sends[sender]))
 
-    def _follow(self, now: int, change: bandwidth.Change) -> None:
+    def _begin(self, now: int, transfer: Transfer, connection: Connection | None, answered: int) -> None:
+        """Messages take their turn on a connection. One that opens it goes with the greeting."""
+        self._transfers[transfer] = None
+        self.in_flight += 1
+        if connection is None:
+            self._start_flow(now, transfer)
+            return
+        envelope, _, route, _ = transfer.trip
+        size = envelope.size + tcp.GREETING_BYTES * bool(answered)
+        luck = self._luck(envelope.sender) if route.packet_loss else iter(())
+        transfer.connection, transfer.answered = connection, answered
+        transfer.sending = tcp.Sending(connection, route, size, luck)
+        if connection.queue:
+            connection.queue.append(transfer)
+        else:
+            connection.queue = deque([transfer])
+            self._driver.revisit_at(transfer.sending.begin(now), transfer)
+
+    def _start_flow(self, now: int, transfer: Transfer) -> None:
+        envelope, _, route, _ = transfer.trip
+        if transfer.sending:
+            transfer.flow = Flow(now, route.channels, transfer.sending.burst(now), transfer, TCP_TOLERANCE)
+        else:
+            transfer.flow = Flow(now, route.channels, envelope.size, transfer)
+        self._follow(now, bandwidth.start_flow(now, transfer.flow))
+
+    def _abort(self, now: int, transfers: Sequence[Transfer]) -> None:
+        waiting = [transfer for transfer in transfers if not transfer.flow]
+        flows = [transfer.flow for transfer in transfers if transfer.flow]
+        self._follow(now, bandwidth.abort_flows(now, flows), set(transfers))
+        for transfer in waiting:
+            self._end(now, transfer)
+
+    def _follow(self, now: int, change: bandwidth.Change, aborted: Container[Transfer] = ()) -> None:
         ended, groups = change
         for group in groups:
             self._driver.revisit_at(group.due, group)
         for flow in ended:
-            del self._flows[flow]
-            trip, fate = flow.cargo
-            envelope, receiver, route, _ = trip
-            hops = None if fate == DELIVERED else len(route.links)
-            if fate == DELIVERED and self._broke(trip):
-                fate = FAULT
-            elif now > self._until:
-                fate = IN_FLIGHT
-            count = self._network.count_mask if envelope.has_masks else self._network.count_control
-            count(envelope.sender, route, envelope.size - flow.bytes_left, fate in (LOSS, DROPPED))
-            if fate == DELIVERED:
-                self._driver.land_at(now + route.latency, trip)
-            else:
-                self.in_flight -= 1
-                self._driver.lost(envelope, receiver, fate, hops, flow.bytes_left)
-            if envelope.has_masks:
-                self._driver.left(envelope, receiver)
+            transfer = flow.cargo
+            if (sending := transfer.sending) and transfer not in aborted:
+                goes_on = sending.resume(now)
+                if not sending.is_over:
+                    transfer.flow = None
+                    self._driver.revisit_at(goes_on, transfer)
+                    continue
+            self._end(now, transfer)
+
+    def _end(self, now: int, transfer: Transfer) -> None:
+        del self._transfers[transfer]
+        envelope, receiver, route, _ = trip = transfer.trip
+        fate, unsent = transfer.fate, transfer.flow.bytes_left if transfer.flow else 0
+        transfer.flow = None  # it refers to the transfer, which would leave both to the garbage collector
+        if transfer.sending:
+            unsent = min(envelope.size, transfer.sending.unsent(unsent))
+            self._pass_on(now, transfer)
+        hops = None if fate == DELIVERED else len(route.links)
+        if fate == DELIVERED and self._broke(trip):
+            fate = FAULT
+            self._hang_up(trip)
+        elif now > self._until:
+            fate = IN_FLIGHT
+        elif unsent and fate == DELIVERED:
+            fate, hops = LOSS, len(route.links)
+        count = self._network.count_mask if envelope.has_masks else self._network.count_control
+        count(envelope.sender, route, envelope.size - unsent, fate in (LOSS, DROPPED))
+        if fate == DELIVERED:
+            self._driver.land_at(now + route.latency, trip)
+        else:
+            self.in_flight -= 1
+            self._driver.lost(envelope, receiver, fate, hops, unsent)
+        if envelope.has_masks:
+            self._driver.left(envelope, receiver)
+
+    def _pass_on(self, now: int, transfer: Transfer) -> None:
+        """Give a transfer's connection to the next in its queue."""
+        connection = transfer.connection
+        assert connection and connection.queue
+        was_first = connection.queue[0] is transfer
+        connection.queue.remove(transfer)
+        connection.used = max(connection.used, transfer.answered)
+        if not connection.queue:
+            connection.queue = None
+        elif was_first:
+            self._driver.revisit_at(connection.queue[0].sending.begin(now), connection.queue[0])
 
     def _broke(self, trip: Trip) -> bool:
         envelope, receiver, route, epoch = trip

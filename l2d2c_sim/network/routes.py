@@ -102,7 +102,9 @@ class GraphPaths:
         # Among equal latencies, prefer few hops and then a seeded choice, so that low ids get no extra load.
         # Along any path these add up to less than a nanosecond.
         draws = Draws(seed, "routes")
-        self._tie_breaks = (1 + np.array([draws.uniform(*sorted(pair)) for pair in pairs]) / 2) / (2 * layout.nodes)
+        self._tie_breaks = (1 + np.array([draws.uniform(*sorted(pair)) for pair in pairs]) / 2) / (
+            2 * layout.nodes
+        )
         self._weights = np.zeros(len(pairs))
         self._usable = np.ones(len(pairs), dtype=bool)
         self._sides = np.zeros(layout.nodes, dtype=np.int64)

@@ -6,6 +6,7 @@ from itertools import pairwise, product
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
 from l2d2c_sim.network.routes import Damage, paths_over
+from l2d2c_sim.network.tcp import with_headers
 from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.scenario.network import Network
 
@@ -25,6 +26,7 @@ class NetworkState:
         self.links: dict[int, Link] = {}  # those used so far
         self.control_sent = [0] * len(layout.homes)  # bytes that each agent has put on a link
         self.masks_sent = [0] * len(layout.homes)
+        self._has_headers = settings.transport == "tcp"
         self._loss_floor = 0.0
         self._latency_floor = 0
         self._uplinks = _limits(layout, settings, "uplink", layout.uplinks)
@@ -68,6 +70,7 @@ class NetworkState:
         return self._over(sender, None, route.links[:hops])
 
     def count_control(self, sender: int, route: Route, size: int, lost: bool) -> None:
+        size = with_headers(size) if self._has_headers else size
         self.control_sent[sender] += size
         for link in route.links:
             link.messages += 1
@@ -76,12 +79,17 @@ class NetworkState:
             route.links[-1].lost_control_bytes += size
 
     def count_mask(self, sender: int, route: Route, size: int, lost: bool) -> None:
+        size = with_headers(size) if self._has_headers else size
         self.masks_sent[sender] += size
         for link in route.links:
             link.messages += 1
             link.mask_bytes += size
         if lost:
             route.links[-1].lost_mask_bytes += size
+
+    def last_failure(self, one: int, other: int) -> int:
+        """The epoch in which either of two agents last went down."""
+        return max(self._agent_failed[one], self._agent_failed[other])
 
     def broke(self, since: int, sender: int, receiver: int, route: Route, farewell: bool = False) -> bool:
         """Whether anything on the way has failed after that epoch. A farewell outlives its sender."""

@@ -57,11 +57,22 @@ def resending_time(route: Route, luck: Iterator[float]) -> int | None:
 class Connection:
     """What a sender remembers of its connection to one receiver. Windows count segments."""
 
-    __slots__ = ("acknowledged", "ahead", "epoch", "flying", "losses", "queue", "threshold", "used", "window")
+    __slots__ = (
+        "acknowledged",
+        "ahead",
+        "epoch",
+        "flying",
+        "losses",
+        "opened",
+        "queue",
+        "threshold",
+        "used",
+        "window",
+    )
 
     def __init__(self, used: int, epoch: int = 0) -> None:
         self.used = used  # when its latest segment left, or will leave; nothing may leave earlier
-        self.epoch = epoch  # of the network, when both ends were last known to be the same processes
+        self.opened = self.epoch = epoch  # the network's, then and when both ends were last known to be alive
         self.queue: deque[Any] | None = None  # the carrier's transfers, of which the first is being sent
         self.window = INITIAL_WINDOW
         self.threshold = math.inf  # of slow start
@@ -138,6 +149,10 @@ class Sending:
         connection = self._connection
         connection.used = max(connection.used, now)
         return max(now + self._stall, connection.acknowledged)
+
+    def unsent(self, of_burst: int) -> int:
+        """The message's bytes that have yet to leave, if so much is left of the burst."""
+        return self.missing * SEGMENT_BYTES + of_burst * SEGMENT_BYTES // (SEGMENT_BYTES + HEADER_BYTES)
 
     def _outruns_links(self) -> bool:
         """Whether the window is too large to hold anything back, and will stay so."""

@@ -254,7 +254,7 @@ def _trial_learner(kind: type[Learner], scenario: Scenario) -> Learner:
 
 def _layout(scenario: Scenario) -> Layout:
     network, agents = scenario.network, scenario.hosts
-    link = LinkSpec(network.latency, network.bandwidth, network.loss)
+    link = LinkSpec(network.latency, network.bandwidth, network.loss, network.packet_loss)
     # NetworkX is imported only where it is needed, to keep `check` quick.
     if isinstance(network.topology, TopologyFile):
         from l2d2c_sim.network.topology.placement import place

@@ -1,10 +1,13 @@
 """What is allowed, and would silently stop sharing or mean less than it seems to."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from statistics import median
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import SECOND, seconds
+from l2d2c_sim.network import tcp
 from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.network.state import NetworkState
@@ -15,6 +18,7 @@ from l2d2c_sim.scenario.schema import ProtocolSettings
 
 # Routes are tried between all agents up to this many, and between a seeded sample of more.
 SAMPLED_AGENTS = 32
+SAMPLED_TRANSFERS = 15  # of a mask over a route that loses packets
 
 _READ_ONLY_BY = {"fanout": ("gossip", "hub"), "report_interval": ("hub",), "hubs": ("hub",)}
 
@@ -73,6 +77,8 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
     drawn = islice(Draws(scenario.seed, "warnings").shuffled(scenario.agents.count), SAMPLED_AGENTS)
     sample = sorted({*drawn, *islice(scenario.network.per_node, SAMPLED_AGENTS)})
     slowest_reply = slowest_mask = (0.0, 0, 0)
+    is_tcp, size = scenario.network.transport == "tcp", plan.mask_bytes + scenario.network.overhead
+    transfers: dict[tuple[float, ...], float] = {}  # most routes are alike
     for agent in sample:
         place = plan.place(agent)
         near = place.neighbours if protocol.discovery == "neighbours" else None
@@ -82,8 +88,9 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
             there, back = network.route(agent, peer), network.route(peer, agent)
             if there and back:
                 round_trip = there.latency + back.latency
-                transfer = round_trip + _sending(back, plan.mask_bytes + scenario.network.overhead)
-                slowest_mask = max(slowest_mask, (transfer, agent, peer))
+                if (alike := back[2:]) not in transfers:
+                    transfers[alike] = _transfer_time(back, size, is_tcp)
+                slowest_mask = max(slowest_mask, (there.latency + transfers[alike], agent, peer))
                 slowest_reply = max(slowest_reply, (round_trip * (peer in asked), agent, peer))
     time, agent, peer = slowest_reply
     if time >= protocol.reply_window:
@@ -92,20 +99,37 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
             f"reply_window is {seconds(protocol.reply_window):g} s. Such replies are late, and count only if "
             "no other came."
         )
+    elif is_tcp and 3 * time >= protocol.reply_window:
+        yield (
+            f"On new connections a query from agent {agent} to agent {peer} and its reply take three round "
+            f"trips, {seconds(3 * time):.3g} s, and reply_window is {seconds(protocol.reply_window):g} s. A "
+            f"connection closes after {seconds(tcp.IDLE_CLOSE):g} s of silence, so such replies can be late."
+        )
     time, agent, peer = slowest_mask
-    if time > protocol.transfer_timeout:
+    if time == math.inf:
+        yield f"No mask gets from agent {peer} to agent {agent}, because almost every packet is lost."
+    elif time > protocol.transfer_timeout:
         yield (
             f"A mask from agent {peer} to agent {agent} takes {seconds(time):,.1f} s even alone, and "
             f"transfer_timeout is {seconds(protocol.transfer_timeout):g} s. Requests expire first."
         )
 
 
-def _sending(route: Route, size: int) -> float:
-    return 8 * size * SECOND / min(channel.bandwidth for channel in route.channels)
+def _transfer_time(route: Route, size: int, is_tcp: bool) -> float:
+    """Of a message that has the route to itself. Under TCP it is the median on a new connection."""
+    if not is_tcp:
+        return route.latency + 8 * size * SECOND / route.bandwidth
+    luck = tcp.uniforms(Draws(0, "warnings"))
+    tries = SAMPLED_TRANSFERS if route.packet_loss or route.packet_loss_back else 1
+    return median(tcp.time_when_new(route, size + tcp.GREETING_BYTES, luck) for _ in range(tries))
 
 
 def _idle_link_defaults(plan: Plan) -> Iterator[str]:
     layout = plan.layout
+    if plan.scenario.network.transport == "ideal" and layout.routers:
+        specs = (spec for targets in layout.links or () for spec in targets.values())
+        if any(layout.packet_losses.values()) or any(spec.packet_loss for spec in specs):
+            yield "The topology's packet_loss changes nothing, because the ideal transport has no packets."
     for name, default in layout.default_link._asdict().items():
         setting = Network.model_fields.get(name)
         if layout.routers and layout.link_count and setting and default != setting.default:

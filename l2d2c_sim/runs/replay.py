@@ -78,10 +78,14 @@ class MessageReplay:
             self._flights[agent, entry.number] = _Flight(now, agent, entry, route)
         elif isinstance(entry, Wrote) and entry.number is not None:
             self._frames[entry.stream, entry.position] = agent, entry.number
-        elif isinstance(entry, Lost):
-            flight = self._flights.pop((agent, entry.number))
+        # A message that leaves with a greeting is given up, or sent again, if the answer is lost. So it may be
+        # both read and lost, and the first of these counts.
+        elif isinstance(entry, Lost) and (flight := self._flights.pop((agent, entry.number), None)):
             self._settle(now, flight, CAUSES.index(entry.cause), flight.sent.size, entry.hops, entry.unsent)
-        elif isinstance(entry, Read) and (key := self._frames.pop((entry.stream, entry.position), None)):
+        elif (
+            isinstance(entry, Read)
+            and (key := self._frames.pop((entry.stream, entry.position), None)) in self._flights
+        ):
             fate = IN_FLIGHT if self._until and now > self._until else DELIVERED
             self._settle(now, self._flights.pop(key), fate, entry.size + self._overhead)
 

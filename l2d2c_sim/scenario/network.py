@@ -67,6 +67,7 @@ class LinkSettings(Section):
     latency: Duration | None = None
     bandwidth: Rate | None = None
     loss: Probability | None = None
+    packet_loss: Probability | None = None
 
 
 class Sites(Section):
@@ -159,3 +160,13 @@ class Network(Section):
     overhead: Annotated[Size, Field(le=10**9)] = 0
     loss: Probability = 0.0
     query_drop: Probability = 0.0
+    transport: Annotated[Literal["tcp", "ideal"], AnyCase] = "tcp"
+    packet_loss: Probability = 0.0
+
+    @model_validator(mode="after")
+    def _packets_need_tcp(self) -> Self:
+        between = self.topology.between.packet_loss if isinstance(self.topology, Sites) else None
+        if self.transport == "ideal" and (self.packet_loss or between):
+            key = "packet_loss" if self.packet_loss else "topology.between.packet_loss"
+            raise BadSetting(key, "the ideal transport has no packets. Use transport: tcp, or write `loss`.")
+        return self

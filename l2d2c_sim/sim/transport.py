@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from l2d2c_sim.core.records import CANCELLED, DELIVERED, REFUSED
-from l2d2c_sim.network.bandwidth import Group
-from l2d2c_sim.network.carrier import Carrier, Envelope, Trip
+from l2d2c_sim.network.carrier import Carrier, Due, Envelope, Trip
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.peers.messages import BYE, Message, Query
 from l2d2c_sim.peers.wire import measure
@@ -55,8 +54,8 @@ class Transport:
     def land_at(self, time: int, trip: Trip) -> None:
         self._clock.after(time - self._clock.now, self._land, trip)
 
-    def revisit_at(self, time: int, group: Group) -> None:
-        self._clock.after(time - self._clock.now, self._revisit, group)
+    def revisit_at(self, time: int, due: Due) -> None:
+        self._clock.after(time - self._clock.now, self._revisit, due)
 
     def lost(self, envelope: Envelope, receiver: int, fate: int, hops: int | None, unsent: int) -> None:
         message, sent, kind, task = envelope.cargo

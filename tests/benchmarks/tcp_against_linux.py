@@ -60,7 +60,10 @@ def scenario(setting: Setting) -> dict:
         | {"per_agent": {agent: {"start": f"{start} s"} for agent, start in enumerate(starts)}},
         "curriculum": {"order": ORDER, "slots": len(ORDER), "steps_per_slot": 1280}
         | {"per_agent": {provider: [provider] for provider in providers}},
-        "learner": {"kind": "scripted", "script": {provider: {provider: improving} for provider in providers}},
+        "learner": {
+            "kind": "scripted",
+            "script": {provider: {provider: improving} for provider in providers},
+        },
         "protocol": {"queries_per_slot": 1, "bootstrap": [0]},
         "network": {
             "topology": {"kind": "sites", "sizes": [len(providers), len(askers)], "between": between},
@@ -153,7 +156,10 @@ def compare(name: str, setting: Setting, real: l2.Run) -> list[tuple[str, float,
     medians = table.median()
     shown = medians.assign(p90=table["query to mask"].quantile(0.9), masks=table.size())
     print(f"{name} (learner: scripted), medians in seconds\n{shown.round(3)}")
-    print("first contact:", {side: round(float(first_contact(some[0], setting)), 3) for side, some in runs.items()})
+    print(
+        "first contact:",
+        {side: round(float(first_contact(some[0], setting)), 3) for side, some in runs.items()},
+    )
     times = medians["query to mask"]
     return [
         (f"{name}, {state}", abs(times[state, "simulated"] / times[state, "real"] - 1), "<=", 0.2)

@@ -9,4 +9,4 @@ agents:
   per_agent: {0: {start: 0 s}, 1: {start: 0 s}, 2: {start: 0 s}}
 learner: {kind: scripted, rollout: 1, envs: 1}
 protocol: {queries_per_slot: 6, transfer_timeout: 15 s}
-network: {latency: 10 ms, bandwidth: 438.4 kB/s}
+network: {transport: ideal, latency: 10 ms, bandwidth: 438.4 kB/s}

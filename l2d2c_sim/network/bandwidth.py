@@ -5,7 +5,8 @@ A small message is a packet. Packets queue on each channel and together take at 
 what the flows leave. So a packet costs a few additions, and still no channel exceeds its bandwidth.
 
 One flow more or less changes the rate of every flow in a congested network, if only by a hair. So in a crowd
-of flows that have a `tolerance`, the rates stand until some channel is over- or underused by that much.
+of flows that have a `tolerance`, the rates stand until some channel is over- or underused by that much. And
+then only the quicker flows need new ones, since no flow's fair rate depends on those that are quicker still.
 """
 
 import heapq
@@ -84,13 +85,13 @@ _PATIENCE = 1e-3
 class Flow:
     """Bytes on their way through channels. `tolerance` is a part of a channel's bandwidth."""
 
-    __slots__ = ("bits", "cargo", "channels", "group", "rate", "since", "started", "tolerance")
+    __slots__ = ("bits", "cargo", "channels", "end", "group", "rate", "since", "started", "tolerance")
 
     def __init__(
         self, now: int, channels: Sequence[Channel], size: int, cargo: Any, tolerance: float = 0.0
     ) -> None:
         self.channels, self.cargo, self.tolerance = channels, cargo, tolerance
-        self.started = self.since = now
+        self.started = self.since = self.end = now
         self.bits: float = 8 * size  # still to send at the time `since`
         self.rate = 0.0
         self.group: Group | None = None  # None once it has ended
@@ -107,13 +108,14 @@ class Flow:
 class Group:
     """Flows that are joined by shared channels. Their rates hold from `since`, and one may end at `due`."""
 
-    __slots__ = ("channels", "current", "due", "ends", "flows", "since")
+    __slots__ = ("channels", "current", "due", "ends", "flows", "planned", "since", "size")
 
     def __init__(self, now: int, first: Flow) -> None:
         self.since = self.due = now
         self.flows = [first]  # a crowd's list also has those that have slipped out
         self.channels: dict[Channel, int] = {}
         self.ends: list[tuple[int, int, Flow]] = []  # in a crowd, a heap of when each flow is to end
+        self.size = self.planned = 0  # of a crowd: its flows, and the entries that `ends` has ever had
         self.current = True
 
 
@@ -144,7 +146,8 @@ def queue_packet(now: int, channels: Iterable[Channel], size: int) -> int:
 def start_flow(now: int, flow: Flow) -> Change:
     met = (next(iter(channel.flows)).group for channel in flow.channels if channel.flows)
     groups = list(dict.fromkeys(group for group in met if group))
-    slips_in = len(groups) == 1 and groups[0].ends and _has_room(flow)
+    level = min([channel.level for channel in flow.channels])
+    slips_in = len(groups) == 1 and groups[0].size > CROWD and level < math.inf
     flows = [] if slips_in else _advance(now, groups)
     for channel in flow.channels:
         if not channel.flows:
@@ -156,13 +159,13 @@ def start_flow(now: int, flow: Flow) -> Change:
             if channel.free_at > queued_from:
                 bursts.append(Burst(queued_from, channel.free_at, channel.bandwidth))
         channel.flows[flow] = None
-    return _slip_in(now, flow, groups[0]) if slips_in else _regroup(now, [*flows, flow])
+    return _slip_in(now, flow, level, groups[0]) if slips_in else _regroup(now, [*flows, flow])
 
 
 def revisit(now: int, group: Group) -> Change:
     if not group.current or now != group.due:
         return [], []
-    if len(group.ends) > CROWD and _is_not_missed(now, group.ends[0][2], group):
+    if group.size > CROWD and _is_on_time(now, group.ends[0][2], group):
         return _slip_out(now, group)
     return _regroup(now, _advance(now, [group]))
 
@@ -173,51 +176,84 @@ def abort_flows(now: int, aborted: Sequence[Flow]) -> Change:
     return _regroup(now, flows, set(aborted))
 
 
-def _has_room(flow: Flow) -> bool:
-    """Whether it can have the rate of the others at its bottleneck, while they keep theirs."""
-    rate = min(channel.level for channel in flow.channels)
-    return all(rate <= channel.spare + flow.tolerance * channel.bandwidth for channel in flow.channels)
-
-
-def _slip_in(now: int, flow: Flow, group: Group) -> Change:
-    flow.group, flow.rate = group, min(channel.level for channel in flow.channels)
+def _slip_in(now: int, flow: Flow, rate: float, group: Group) -> Change:
+    """Join a crowd, at the rate of the others at the flow's bottleneck."""
+    flow.group, flow.rate = group, rate
     for channel in flow.channels:
-        channel.spare -= flow.rate
+        channel.spare -= rate
         group.channels[channel] = 0
-    end = _end(flow)
-    heapq.heappush(group.ends, (end, len(group.flows), flow))
     group.flows.append(flow)
-    if end >= group.due:
-        return [], []
-    group.due = end
-    return [], [group]
+    group.size += 1
+    _plan_ends(group, [flow])
+    overused = [channel for channel in flow.channels if channel.spare < -flow.tolerance * channel.bandwidth]
+    # A channel that was no bottleneck holds back no flow to below this one's rate.
+    floor = min(
+        [rate if channel.level == math.inf else channel.level for channel in overused], default=math.inf
+    )
+    return _adjust(now, group, floor, flow.tolerance)
 
 
-def _is_not_missed(now: int, flow: Flow, group: Group) -> bool:
-    """Whether it can end as planned and leave its rate unused. Packets may have held it up, too."""
-    for channel in flow.channels:
-        allowed = flow.tolerance * channel.bandwidth
-        if channel.level < math.inf and channel.spare + flow.rate > allowed:
-            return False
-        if 8 * SECOND * channel.taken > allowed * (now - group.since):
-            return False
-    return True
+def _is_on_time(now: int, flow: Flow, group: Group) -> bool:
+    """Whether packets have taken too little of its channels to hold it up."""
+    allowed = flow.tolerance * (now - group.since) / (8 * SECOND)
+    return all(channel.taken <= allowed * channel.bandwidth for channel in flow.channels)
 
 
 def _slip_out(now: int, group: Group) -> Change:
-    flow = heapq.heappop(group.ends)[2]
+    flow, floor = heapq.heappop(group.ends)[2], math.inf
     flow.group, flow.bits = None, 0.0
+    group.size -= 1
     for channel in flow.channels:
         channel.spare += flow.rate
         _leave(channel, flow)
         if not channel.flows:
             del group.channels[channel]
-    group.due = max(now, group.ends[0][0])
-    return [flow], [group]
+        elif channel.spare > flow.tolerance * channel.bandwidth:
+            floor = min(floor, channel.level)
+    group.due = -1
+    ended, groups = _adjust(now, group, floor, flow.tolerance)
+    return [flow, *ended], groups
 
 
-def _end(flow: Flow) -> int:
-    return flow.since + max(1, round(flow.bits / flow.rate * SECOND))
+def _adjust(now: int, group: Group, floor: float, tolerance: float) -> Change:
+    """Set anew the rates of a crowd's flows that are at least as quick as `floor`."""
+    while floor < math.inf:
+        quick = [flow for flow in group.flows if flow.rate >= floor and flow.group is group]
+        if 2 * len(quick) > group.size or not _share_again(now, quick):
+            return _regroup(now, _advance(now, [group]))
+        _plan_ends(group, quick)
+        slowest = min([flow.rate for flow in quick], default=floor)
+        floor = slowest if slowest < (1 - tolerance) * floor else math.inf
+    while (first := group.ends[0])[2].group is not group or first[0] != first[2].end:
+        heapq.heappop(group.ends)
+    due, group.due = group.due, max(now, first[0])
+    return [], [] if due == group.due else [group]
+
+
+def _share_again(now: int, flows: list[Flow]) -> bool:
+    """Share among these flows what all others leave, unless that is nothing."""
+    unfixed: dict[Channel, int] = {}
+    spare: dict[Channel, float] = {}
+    for flow in flows:
+        for channel in flow.channels:
+            unfixed[channel] = unfixed.get(channel, 0) + 1
+            spare[channel] = spare.get(channel, channel.spare) + flow.rate
+    if any(rate <= 0 for rate in spare.values()):
+        return False
+    for channel, rate in spare.items():
+        channel.spare, channel.level = rate, math.inf
+    for flow in flows:
+        flow.bits -= flow.rate * ((now - flow.since) / SECOND)
+        flow.since = now
+    _share(flows, unfixed)
+    return True
+
+
+def _plan_ends(group: Group, flows: list[Flow]) -> None:
+    for flow in flows:
+        flow.end = flow.since + max(1, round(flow.bits / flow.rate * SECOND))
+        group.planned += 1
+        heapq.heappush(group.ends, (flow.end, group.planned, flow))
 
 
 def _leave(channel: Channel, flow: Flow) -> None:
@@ -243,7 +279,7 @@ def _advance(now: int, groups: Iterable[Group]) -> list[Flow]:
         slowed: dict[Flow, float] = {}
         for channel in group.channels:
             if channel.bursts and elapsed:
-                spare = max(channel.spare, 0.0) if group.ends else channel.spare
+                spare = max(channel.spare, 0.0) if group.size else channel.spare
                 excess = _packet_bits(channel.bursts, group.since, now) / elapsed - spare
                 if excess > 0:
                     kept = max(0.0, 1 - excess / (channel.bandwidth - spare))
@@ -286,14 +322,15 @@ def _gather(now: int, first: Flow) -> Group:
         for channel in flow.channels:
             if channel not in unfixed and channel.flows:
                 unfixed[channel] = len(channel.flows)
+                channel.spare, channel.level, channel.taken = channel.bandwidth, math.inf, 0
                 for other in channel.flows:
                     if other.group is None:
                         other.group = group
                         group.flows.append(other)
-    _share(group, unfixed)
+    _share(group.flows, unfixed)
     if first.tolerance and len(group.flows) > CROWD:
-        group.ends = [(_end(flow), order, flow) for order, flow in enumerate(group.flows)]
-        heapq.heapify(group.ends)
+        group.size = len(group.flows)
+        _plan_ends(group, group.flows)
     soonest = min(group.flows, key=lambda flow: flow.bits / flow.rate)
     wait = soonest.bits / soonest.rate * SECOND
     if any(channel.free_at > now for channel in soonest.channels):
@@ -302,16 +339,15 @@ def _gather(now: int, first: Flow) -> Group:
     return group
 
 
-def _share(group: Group, unfixed: dict[Channel, int]) -> None:
+def _share(flows: list[Flow], unfixed: dict[Channel, int]) -> None:
     """Progressive filling: the channel that offers its flows the least fixes their rate, and so on."""
-    for flow in group.flows:
+    for flow in flows:
         flow.rate = 0.0
-    offers = []
-    for order, channel in enumerate(group.channels):
-        channel.spare, channel.level, channel.taken = channel.bandwidth, math.inf, 0
-        offers.append((channel.bandwidth / unfixed[channel], order, channel))
+    offers = [
+        (channel.spare / count, order, channel) for order, (channel, count) in enumerate(unfixed.items())
+    ]
     heapq.heapify(offers)
-    left = len(group.flows)
+    left = len(flows)
     while left:
         offered, order, channel = heapq.heappop(offers)
         if not unfixed[channel]:

@@ -14,6 +14,7 @@ import struct
 import sys
 import time
 from collections import deque
+from contextlib import suppress
 
 CLONE_NEWNET, TUNSETIFF, IFF_TUN, IFF_NO_PI = 0x40000000, 0x400454CA, 0x0001, 0x1000
 PACKET_BYTES = 1500
@@ -45,7 +46,8 @@ class Direction:
 
     def write(self) -> None:
         while self.packets and self.packets[0][0] <= time.monotonic():
-            os.write(self.target, self.packets.popleft()[1])
+            with suppress(OSError):  # the device is not up yet
+                os.write(self.target, self.packets.popleft()[1])
 
 
 def relay(one: int, other: int, *link: float) -> None:

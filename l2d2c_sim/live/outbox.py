@@ -100,7 +100,7 @@ class Outbox:
         try:
             self._stream, greeting = endpoint.greeting(self._masks, self._peer)
             self._position = self._told = 0
-            # In an emulated run a port outlives its agent, whose next life must not find an old message there.
+            # In an emulated run a port outlives its agent, whose next life must find no old message there.
             first = None if endpoint.setup.fixed_addresses else self._frames()
             writer.write(greeting if first is None else greeting + first[:_CHUNK_BYTES])
             if (body := await endpoint.read_frame(reader)) is None:

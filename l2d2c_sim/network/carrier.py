@@ -184,11 +184,11 @@ class Carrier:
         self._abort(now, list(self._transfers))
 
     def _key(self, envelope: Envelope, receiver: int) -> int:
-        """As in the live backend, a sender has a connection to each receiver for masks, and one for the rest."""
+        """As in the live backend, a sender has two connections to a receiver: for masks, and for the rest."""
         return (2 * envelope.sender + envelope.has_masks) * len(self._packet_sends) + receiver
 
     def _survives(self, connection: Connection, sender: int, receiver: int) -> bool:
-        """A connection dies with either process. A link's failure goes unnoticed if nothing is sent into it."""
+        """A connection dies with either process. A link may fail unnoticed while nothing is sent."""
         if self._network.last_failure(sender, receiver) > connection.epoch:
             return False
         connection.epoch = self._network.epoch

@@ -78,7 +78,7 @@ class MessageReplay:
             self._flights[agent, entry.number] = _Flight(now, agent, entry, route)
         elif isinstance(entry, Wrote) and entry.number is not None:
             self._frames[entry.stream, entry.position] = agent, entry.number
-        # A message that leaves with a greeting is given up, or sent again, if the answer is lost. So it may be
+        # A message that leaves with a greeting is given up, or sent again, if no answer comes. So it may be
         # both read and lost, and the first of these counts.
         elif isinstance(entry, Lost) and (flight := self._flights.pop((agent, entry.number), None)):
             self._settle(now, flight, CAUSES.index(entry.cause), flight.sent.size, entry.hops, entry.unsent)

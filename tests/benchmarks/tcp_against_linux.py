@@ -21,7 +21,7 @@ from l2d2c_sim.core.time import seconds
 from l2d2c_sim.network.tcp import IDLE_CLOSE
 from l2d2c_sim.scenario.documents import to_yaml
 
-SLOT_S, START_UP_S, SEEDS = 4, 45, range(1, 11)
+SLOT_S, START_UP_S, SEEDS = 4, 60, range(1, 11)
 
 # Provider p keeps improving on task p. An asker fetches each mask three times, and then asks for a task that
 # nobody holds until the masks' connections have closed. Then it does so again.

@@ -48,11 +48,15 @@ class Peer:
         receive(connection)
         return connection
 
-    def answer(self):
+    def accept(self):
         """Takes the agent's next call."""
         connection, _ = self._listener.accept()
         self._open.append(connection)
         connection.settimeout(30)
+        return connection
+
+    def answer(self):
+        connection = self.accept()
         connection.sendall(frame(replace(self.hello, masks=receive(connection).masks)))
         return connection
 

@@ -53,6 +53,13 @@ def test_the_best_offer_is_fetched_once_with_the_bytes_of_the_real_frame(run):
     assert result.summary["icr"]["0"] == 0.9
 
 
+def test_a_mask_takes_a_handshake_and_the_rounds_of_slow_start(run):
+    result = run({"network.latency": "500 ms", "protocol.transfer_timeout": "20 s"})
+    (transfer,) = result.messages.query("kind == 'MTR'").itertuples()
+    assert 5.5 <= transfer.arrived_s - transfer.sent_s < 8
+    assert result.links["mask_bytes"].sum() == 438_433 + 303 * 52
+
+
 def test_a_lost_transfer_expires_and_is_asked_for_again(run):
     assert story(run({"faults": [{"drop": {"kind": "MTR", "from": 1}}]}), "MTR", "expired", "adopt") == [
         "MTR 1->0 task 0 lost (drop)",

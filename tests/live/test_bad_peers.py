@@ -16,8 +16,9 @@ from msgspec.structs import replace
 from socket_peer import Peer, next_of
 
 from l2d2c_sim.core.jobs import Handle, Mask
+from l2d2c_sim.live.handshake import Hello
 from l2d2c_sim.live.journal import Learned, Took
-from l2d2c_sim.peers.messages import IDQ, MR, MTR, QR
+from l2d2c_sim.peers.messages import IDQ, MR, MTR, NOMASK, QR
 from l2d2c_sim.peers.wire import frame
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.scenario.documents import to_yaml
@@ -96,6 +97,15 @@ def test_a_peer_that_differs_is_told_in_what(agent, peer, refused, term):
     peer.call(**{"version": 2} if term == "version" else {"terms": peer.hello.terms | {term: "another"}})
     refused(term.replace(" ", "_"))
     assert f"{term} is" in agent.said
+
+
+def test_a_first_message_does_not_wait_for_an_answer_and_only_its_callee_takes_it(agent, peer, refused):
+    peer.connect().sendall(frame(replace(peer.hello, callee=39)) + frame(MR(1, 9)))
+    refused("identity")
+    peer.connect().sendall(frame(replace(peer.hello, callee=0)) + frame(MR(2, 9)))
+    connection = peer.accept()
+    assert next_of(Hello, connection).callee == peer.hello.agent
+    assert next_of(NOMASK, connection).request == 2
 
 
 def test_a_flood_of_requests_from_a_client_that_never_reads(peer, refused):

@@ -28,6 +28,7 @@ def run(kind, changes=None, out=None):
         },
         "curriculum": {"order": "sequential", "slots": 2, "steps_per_slot": 256},
         "learner": KINDS[kind] | {"hidden": [32], "rollout": 16, "minibatches": 2, "learning_rate": 1e-3},
+        "network": {"transport": "ideal"},
         "evaluation": {"watch": [0, 1]},
     }
     result = l2.run(settings, changes, out=out)

@@ -63,5 +63,6 @@ def relay(one: int, other: int, *link: float) -> None:
 
 if __name__ == "__main__":
     devices = [device_in(namespace) for namespace in sys.argv[1:3]]
+    os.nice(-10)  # it does little, but each wait for a processor would add to the link's delay
     print("ready", flush=True)
     relay(*devices, *map(float, sys.argv[3:]))

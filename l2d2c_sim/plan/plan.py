@@ -22,7 +22,8 @@ from l2d2c_sim.scenario.loading import resolve
 from l2d2c_sim.scenario.network import Mesh, TopologyFile
 from l2d2c_sim.scenario.plugins import class_of, label
 from l2d2c_sim.scenario.schema import ProtocolSettings, Scenario
-from l2d2c_sim.tasks.floors import floors_of, with_floors
+from l2d2c_sim.tasks.floors import floors_of
+from l2d2c_sim.tasks.trials import Trials
 
 MAX_PERIODS = 2_000_000
 MAX_WEIGHTS = 50_000_000
@@ -236,11 +237,11 @@ class Plan:
             raise BadSetting("learner.hidden", f"the network is past the limit of {MAX_WEIGHTS:,} weights.")
 
 
-def make_plan(layers: Layers, played: dict[str, float] | None = None) -> Plan:
-    """Its scenario states the floors. Plans that share one `played` measure each environment's only once."""
+def make_plan(layers: Layers, trials: Trials | None = None) -> Plan:
+    """Its scenario states what trying the environments showed, such as their floors."""
     scenario = resolve(layers)
     try:
-        return Plan(scenario.model_copy(update={"tasks": with_floors(scenario.tasks, played)}))
+        return Plan(scenario.model_copy(update={"tasks": (trials or Trials()).settled(scenario.tasks)}))
     except BadSetting as error:
         raise layers.locate(error) from None
 

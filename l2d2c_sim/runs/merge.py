@@ -23,6 +23,7 @@ from l2d2c_sim.runs.replay import Replay
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.network import Network
+from l2d2c_sim.tasks.trials import Trials
 
 
 def _plan_as_run(layers: Layers) -> Plan:
@@ -31,13 +32,15 @@ def _plan_as_run(layers: Layers) -> Plan:
     Agents on a real network took no notice of a file's latencies or times, so no figure rests on the guess.
     """
     try:
-        return make_plan(layers)
+        return make_plan(layers, Trials(refuse=False))
     except BadInput:
         churn = layers.settings.get("churn", {})
         unit = {"churn.time_unit": churn.get("time_unit", "ms")} if "trace" in churn else {}
         for format in ({}, {"network.topology.format": "edges"}, {"network.topology.format": "matrix"}):
             with suppress(BadInput):
-                return make_plan(layers.overridden(unit | format, "the saved scenario", Path()))
+                return make_plan(
+                    layers.overridden(unit | format, "the saved scenario", Path()), Trials(refuse=False)
+                )
         raise
 
 

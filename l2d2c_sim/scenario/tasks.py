@@ -130,6 +130,11 @@ class Environment(Section):
             raise BadSetting("best", f"{self.best:g} must be above the floor, {self.floor:g}.")
         return self
 
+    @property
+    def recipe(self) -> str:
+        """The same for tasks that are the same environment."""
+        return self.model_dump_json(include={"id", "kwargs"})
+
     @model_serializer(mode="wrap")
     def _only_what_is_stated(self, dump: Any) -> dict[str, Any]:
         return {key: value for key, value in dump(self).items() if value is not None}
@@ -162,7 +167,7 @@ class MiniGridTasks(Section):
         [f"MiniGrid-SimpleCrossingS9N{n}-v0" for n in (1, 2, 3)], validate_default=True
     )
     layout_seed: Annotated[Seed32 | Literal["random"], AnyCase] = 860
-    actions: Annotated[Count, Field(ge=3, le=7)] = 3
+    actions: Annotated[Count, Field(ge=3, le=7)] | None = None  # by default, as many as the tasks need
 
     @property
     def total(self) -> int:

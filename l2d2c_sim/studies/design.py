@@ -18,6 +18,7 @@ from l2d2c_sim.studies.cell import Cell, code_of
 from l2d2c_sim.studies.grid import ARM, MAX_CELLS, Point, flat, overruled, points
 from l2d2c_sim.studies.manifest import Group, Manifest, Part
 from l2d2c_sim.studies.schema import Written, read_study
+from l2d2c_sim.tasks.trials import Trials
 
 # Rough seconds, only to order the cells and to weigh the progress.
 _REAL_ITERATION, _STAND_IN_ITERATION, _QUERY, _START = 3.5e-3, 1e-4, 1.2e-5, 0.05
@@ -39,7 +40,7 @@ class Design:
         self._overrides, self._seeds, self._device = overrides, seeds, device
         self._engine_of, self._read = engine_of, cache(Path.read_bytes)
         self._engines: dict[str, dict[str, Any]] = {}
-        self._played: dict[str, float] = {}  # the environments' floors
+        self._trials = Trials()
         self._fixed = dict(item for override in overrides for item in flat(override))
         self._warnings: dict[str, None] = {}
         self._notes: dict[str, None] = {}
@@ -94,7 +95,7 @@ class Design:
             for seed in self._seeds or part.settings.seeds or [scenario.seed]:
                 place = "--seeds" if self._seeds else part.place("seeds")
                 seeded = layers.overridden({"seed": seed}, place, part.folder)
-                plan = make_plan(seeded, self._played)
+                plan = make_plan(seeded, self._trials)
                 runs[seed] = self._add(plan, seeded, _slug(point.label, seed))
             if (agent := part.settings.metrics.agent) is not None:
                 check_agents("metrics.agent", [agent], scenario)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import deepcopy
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,11 +15,14 @@ from gymnasium.wrappers import TimeLimit
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.imports import import_code, import_named
 from l2d2c_sim.scenario.tasks import Environment
+from l2d2c_sim.tasks.checks import OLD_API, check_environment, with_checked_states
 from l2d2c_sim.tasks.table import Table
 
 # For an environment that declares no limit of its own. Evaluation could otherwise last for ever.
 STEP_LIMIT = 10_000
 LONGEST_EPISODE = 1_000_000
+# The checks' steps in one environment, and in all of a long list together.
+_TRIAL_STEPS, _ALL_TRIAL_STEPS = 256, 16_384
 
 
 def make_environment(named: Environment) -> gymnasium.Env:
@@ -28,6 +32,8 @@ def make_environment(named: Environment) -> gymnasium.Env:
     if where and name.isidentifier():
         made = import_named(named.id)(**kwargs)
         if not isinstance(made, gymnasium.Env):
+            if any(kind.__module__.startswith("gym.") for kind in type(made).__mro__):
+                raise BadInput(OLD_API)
             raise BadInput(f"it must return a gymnasium.Env, not {type(made).__name__}.")
         return made
     if where:
@@ -59,6 +65,15 @@ def blaming(task: int, named: Environment) -> Iterator[None]:
         explained = isinstance(error, BadInput | gymnasium.error.Error)
         cause = str(error) if explained else f"it failed with {type(error).__name__}: {error}"
         raise BadSetting(f"tasks.envs.{task}", f"{named.id}: {cause}") from error
+
+
+def check_environments(named: Sequence[Environment]) -> None:
+    """Refuses those that would corrupt a result. One that is listed several times is tried once."""
+    distinct = {each.recipe: task for task, each in reversed(list(enumerate(named)))}
+    steps = min(_TRIAL_STEPS, _ALL_TRIAL_STEPS // len(distinct))
+    for task in sorted(distinct.values()):
+        with blaming(task, named[task]):
+            check_environment(partial(make_environment, named[task]), steps)
 
 
 class Flat(gymnasium.Wrapper):
@@ -98,7 +113,7 @@ def _flattens(space: gymnasium.Space) -> bool:
 
 
 def flat_environment(named: Environment) -> Flat:
-    return Flat(limited(make_environment(named)))
+    return Flat(with_checked_states(limited(make_environment(named))))
 
 
 class GymnasiumSuite:

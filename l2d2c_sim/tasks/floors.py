@@ -47,7 +47,7 @@ def _find_floors(tasks: GymnasiumTasks | MiniGridTasks, played: dict[str, float]
     for task, (env, best) in enumerate(zip(tasks.envs, bests_of(tasks), strict=True)):
         floor = env.floor
         if floor is None and isinstance(tasks, GymnasiumTasks):
-            name = env.model_dump_json(include={"id", "kwargs"})
+            name = env.recipe
             if name not in played:
                 played[name] = _measure(tasks, task)
             floor = played[name]
@@ -61,11 +61,7 @@ def _find_floors(tasks: GymnasiumTasks | MiniGridTasks, played: dict[str, float]
 def _measure(tasks: GymnasiumTasks, task: int) -> float:
     # Gymnasium is slow to import, and the CT-graph does not need it.
     from l2d2c_sim.tasks.environments import blaming, flat_environment
-    from l2d2c_sim.tasks.random_play import mean_random_return, seeded_globals
+    from l2d2c_sim.tasks.random_play import mean_random_return
 
-    with (
-        blaming(task, tasks.envs[task]),
-        seeded_globals(),
-        closing(flat_environment(tasks.envs[task])) as env,
-    ):
+    with blaming(task, tasks.envs[task]), closing(flat_environment(tasks.envs[task])) as env:
         return mean_random_return(env)

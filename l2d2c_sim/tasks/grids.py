@@ -1,5 +1,6 @@
 """Tasks from the `minigrid` package, as the paper sets them up."""
 
+from contextlib import closing
 from functools import cache
 from typing import Any
 
@@ -9,13 +10,16 @@ from gymnasium import spaces
 from gymnasium.wrappers import OrderEnforcing
 from minigrid.minigrid_env import MiniGridEnv
 
-from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.scenario.tasks import MiniGridTasks
-from l2d2c_sim.tasks.environments import LONGEST_EPISODE, GymnasiumSuite, limited, make_environment
+from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.scenario.tasks import Environment, MiniGridTasks
+from l2d2c_sim.tasks.environments import LONGEST_EPISODE, GymnasiumSuite, blaming, limited, make_environment
 from l2d2c_sim.tasks.table import Table, Transition, frozen, tabulate
 
 _IMAGE_SCALE = np.float32(0.1)
 _MOVES = 3  # left, right and forward: the actions that leave the grid as it is
+_ALL_BUT_DONE = 6  # under MiniGrid's own rules the seventh action does nothing
+_SCENERY = frozenset({"wall", "floor", "lava", "goal"})  # what cannot be picked up or opened
+_LAYOUTS_SEEN = 8  # of random ones, to tell what they hold
 _LATENESS_COST = 0.9  # in MiniGridEnv's reward
 
 Pose = tuple[int, int, int]  # x, y, direction
@@ -27,10 +31,10 @@ class Grid(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env, settings: MiniGridTasks) -> None:
         super().__init__(env)
         seen, offered = env.observation_space, spaces.flatdim(env.action_space)
-        if not isinstance(env.unwrapped, MiniGridEnv):
-            raise BadInput("this is no MiniGrid environment. For others, write suite: gymnasium.")
+        _bare(env)
+        assert settings.actions is not None
         if offered < settings.actions:
-            raise BadInput(f"it has {offered} actions, and tasks.actions asks for {settings.actions}.")
+            raise BadInput(f"it has {offered} actions, and all tasks must have the same {settings.actions}.")
         self._layout_seed = None if settings.layout_seed == "random" else settings.layout_seed
         inputs = spaces.flatdim(seen["image"] if isinstance(seen, spaces.Dict) else seen)
         self.observation_space = spaces.Box(0.0, np.inf, (inputs,), np.float32)
@@ -51,9 +55,55 @@ def _row(observation: Any) -> np.ndarray:
     return image.ravel().astype(np.float32) * _IMAGE_SCALE
 
 
+def _bare(env: gymnasium.Env) -> MiniGridEnv:
+    if not isinstance(env.unwrapped, MiniGridEnv):
+        raise BadInput("this is no MiniGrid environment. For others, write suite: gymnasium.")
+    return env.unwrapped
+
+
+def with_actions(settings: MiniGridTasks) -> MiniGridTasks:
+    """The same tasks, which unless it is stated have as many actions as any of them can use."""
+    if settings.actions is not None:
+        return settings
+    needs: dict[str, int] = {}
+    for task, named in enumerate(settings.envs):
+        if named.recipe not in needs:
+            with blaming(task, named):
+                needs[named.recipe] = _actions_needed(named, settings)
+    return settings.model_copy(update={"actions": max(needs.values())})
+
+
+def _actions_needed(named: Environment, settings: MiniGridTasks) -> int:
+    with closing(make_environment(named)) as env:
+        bare, offered = _bare(env), spaces.flatdim(env.action_space)
+        if type(bare).step is not MiniGridEnv.step:  # rules of its own may pay for any action
+            return max(_MOVES, min(offered, len(bare.actions)))
+        for seed in range(_LAYOUTS_SEEN) if settings.layout_seed == "random" else [settings.layout_seed]:
+            env.reset(seed=seed)
+            if any(cell is not None and cell.type not in _SCENERY for cell in bare.grid.grid):
+                return max(_MOVES, min(offered, _ALL_BUT_DONE))
+        return _MOVES
+
+
+def check_solvable(settings: MiniGridTasks) -> None:
+    """Refuses a stated number of actions where a task's table proves that nothing can be earned."""
+    if settings.actions != _MOVES:
+        return
+    needed = with_actions(settings.model_copy(update={"actions": None})).actions
+    if needed == _MOVES:
+        return
+    suite = MiniGridSuite(settings)
+    for task, named in enumerate(settings.envs):
+        if (table := suite.table(task)) and not table.moves.reward.any():
+            problem = f"with 3, {named.id} cannot be solved. Write {needed}, or leave the key out."
+            raise BadSetting("tasks.actions", problem)
+
+
 class MiniGridSuite(GymnasiumSuite):
+    """Tasks with a fixed layout and three actions have tables."""
+
     def __init__(self, settings: MiniGridTasks) -> None:
-        self._settings = settings
+        self._settings = with_actions(settings)
         self._tables = cache(self._build_table)
         super().__init__(settings.envs)
 

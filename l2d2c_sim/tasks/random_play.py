@@ -1,8 +1,6 @@
 """Uniformly random actions in an environment, the same on every machine."""
 
-import random
 from collections.abc import Iterator
-from contextlib import contextmanager
 from math import fsum, isfinite
 from typing import NamedTuple
 
@@ -26,19 +24,6 @@ class Step(NamedTuple):
     observation: np.ndarray
     reward: float
     ended: bool
-
-
-@contextmanager
-def seeded_globals() -> Iterator[None]:
-    """Many environments ignore their seed, and draw from Python's or NumPy's global generator."""
-    of_python, of_numpy = random.getstate(), np.random.get_state()
-    random.seed(0)
-    np.random.seed(0)
-    try:
-        yield
-    finally:
-        random.setstate(of_python)
-        np.random.set_state(of_numpy)
 
 
 def random_steps(env: gymnasium.Env) -> Iterator[Step]:

@@ -1,9 +1,6 @@
-import pickle
-import random
 from pathlib import Path
 
 import gymnasium
-import numpy as np
 import pytest
 from pydantic import ValidationError
 from tasks import toy_tasks
@@ -101,11 +98,3 @@ def test_a_minigrid_episode_ends_although_the_environment_forgets_its_limit(monk
     env = make_suite(tasks).environment(0)
     env.reset()
     assert [env.step(0)[3] for _ in range(6)] == [False] * 5 + [True]
-
-
-def test_an_environment_that_ignores_its_seed_has_one_floor_and_leaves_the_processs_generators_alone():
-    before = random.getstate(), pickle.dumps(np.random.get_state())
-    (first,) = floors(toy("Careless"))
-    assert (random.getstate(), pickle.dumps(np.random.get_state())) == before
-    toy_tasks.Careless().step(0)
-    assert floors(toy("Careless")) == [first] == [pytest.approx(1, abs=0.15)]

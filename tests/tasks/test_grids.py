@@ -4,8 +4,10 @@ import pytest
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.learners.ppo.rollout import Actor, Episodes
+from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.tasks import MiniGridTasks
+from l2d2c_sim.tasks.random_play import random_steps
 from l2d2c_sim.tasks.suite import make_suite
 
 
@@ -85,3 +87,29 @@ def test_the_suite_sets_defaults_under_what_is_written():
     assert (scenario.learner.rollout, scenario.learner.entropy, scenario.evaluation.episodes) == (128, 0.1, 5)
     assert (scenario.curriculum.slots, scenario.iterations_per_slot) == (2, 200)
     assert resolve(read_layers({"tasks": "minigrid", "learner": "scripted"})).learner.rollout == 128
+
+
+def planned_actions(**tasks):
+    return make_plan(read_layers({"tasks": {"suite": "minigrid"} | tasks})).scenario.tasks.actions
+
+
+@pytest.mark.parametrize(
+    ("names", "actions"),
+    [
+        (["SimpleCrossingS9N1", "LavaGapS5"], 3),
+        (["Dynamic-Obstacles-5x5"], 3),
+        (["Empty-5x5", "DoorKey-5x5"], 6),
+        (["GoToDoor-5x5"], 7),
+    ],
+)
+def test_by_default_there_are_as_many_actions_as_the_tasks_need(names, actions):
+    envs = [f"MiniGrid-{name}-v0" for name in names]
+    assert planned_actions(envs=envs) == planned_actions(envs=envs, layout_seed="random") == actions
+
+
+def test_door_key_can_be_solved_with_the_default_actions_and_is_refused_with_three():
+    env = make_suite(MiniGridTasks(envs="MiniGrid-DoorKey-5x5-v0")).environment(0)
+    assert any(step.reward > 0 for step in random_steps(env))
+    with pytest.raises(BadInput, match=r"tasks.actions: with 3, .* cannot be solved. Write 6"):
+        planned_actions(envs="MiniGrid-DoorKey-5x5-v0", actions=3)
+    assert planned_actions(envs="MiniGrid-DoorKey-5x5-v0", actions=7) == 7

@@ -1,7 +1,5 @@
 """Environments with known answers."""
 
-import random
-
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -80,10 +78,3 @@ class Dazzling(Endless):
     def step(self, action):
         self._steps += 1
         return np.full(1, 1e100 * (self._steps > 2)), 0.0, False, self._steps == 8, {}
-
-
-class Careless(Endless):
-    """Draws its one reward from the process's own generators, and not from its seed."""
-
-    def step(self, action):
-        return 0, random.random() + np.random.random(), True, False, {}

@@ -27,13 +27,24 @@ _INSTALLED = tuple(
 _BEGAN, _FIRST_PATH = time.time(), list(sys.path)
 _ran: Checksums = {}
 _seen: set[str] = set()
+_of_workers: dict[str, str] = {}
+
+
+def imported_files(names: Iterable[str]) -> dict[str, str]:
+    """The file of each of these modules that has one."""
+    files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in names}
+    return {name: file for name, file in files.items() if isinstance(file, str)}
+
+
+def note_imports(files: Mapping[str, str]) -> None:
+    """What a worker process has imported for this one counts as this one's code."""
+    _of_workers.update(files)
 
 
 def code_that_ran() -> Checksums:
     """A file that was edited since this process began is UNKNOWN, for either version may have been loaded."""
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if name in _seen or not isinstance(file, str) or name.startswith("l2d2c_plugin_"):
+    for name, file in (_of_workers | imported_files(list(sys.modules))).items():
+        if name in _seen or name.startswith("l2d2c_plugin_"):
             continue  # a plug-in's own file is an input of the run
         _seen.add(name)
         top, file = name.partition(".")[0], os.path.abspath(file)

@@ -1,6 +1,7 @@
 """Figures in words, the same on the terminal and in reports."""
 
 import re
+import signal
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -47,3 +48,11 @@ def readable_seconds(span: float) -> str:
     if span < 120:
         return f"{span:.3g} s"
     return f"{span / 60:.3g} min" if span < 7200 else f"{span / 3600:,.1f} h"
+
+
+def cause_of_death(status: int) -> str:
+    """Of a child process with this exit status."""
+    if status >= 0:
+        return f"its process ended with status {status}."
+    hint = " The machine may have run out of memory: try fewer --workers." if status == -9 else ""
+    return f"its process was ended by signal {-status} ({signal.strsignal(-status)}).{hint}"

@@ -78,6 +78,10 @@ class Learner(ABC):
         """The reverse, for protocols that make masks of their own."""
         raise RunFailed(f"{type(self).__name__} cannot make a payload from arrays. Give it `from_tensors`.")
 
+    def holds_the_gil(self) -> bool:
+        """Whether jobs mostly run Python, and so need processes. Their payloads must then pickle."""
+        return False
+
     def warnings(self) -> Iterator[str]:
         """What in the scenario is allowed, and may mislead with this learner."""
         return iter(())

@@ -56,6 +56,9 @@ class NetworkLearner(Learner):
     def evaluate(self, payload: Any, task: int, episodes: int, seed: int) -> float:
         return self.play(payload, task, episodes, seed)[0]
 
+    def holds_the_gil(self) -> bool:
+        return self.device == "cpu" and self.suite.most_states() is None
+
     def size(self, encoding: Encoding) -> int:
         return encoded_size(self.scenario.tasks, self.settings.hidden, encoding)
 

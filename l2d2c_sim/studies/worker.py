@@ -5,7 +5,6 @@ as soon as its standard input closes, which happens however its parent dies.
 """
 
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -19,6 +18,7 @@ import msgspec
 from msgspec import Struct
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
+from l2d2c_sim.core.wording import cause_of_death
 from l2d2c_sim.studies.cell import Cell, run_cell
 
 # Ctrl-C reaches the whole process group, and is for the parent to answer.
@@ -66,7 +66,7 @@ class Worker:
                 progress(reply.part)
         self._process = None
         process.communicate()
-        return _death(process.returncode)
+        return cause_of_death(process.returncode)
 
     def kill(self) -> None:
         """From any thread."""
@@ -121,10 +121,3 @@ def _spawn() -> subprocess.Popen[bytes]:
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     command = [sys.executable, "-P", "-c", _START]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-
-
-def _death(status: int) -> str:
-    if status >= 0:
-        return f"its process ended with status {status}."
-    hint = " The machine may have run out of memory: try fewer --workers." if status == -9 else ""
-    return f"its process was ended by signal {-status} ({signal.strsignal(-status)}).{hint}"

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
 from l2d2c_sim.network.routes import Damage, paths_over
-from l2d2c_sim.network.tcp import with_headers
+from l2d2c_sim.network.tcp import HEADER_BYTES, SEGMENT_BYTES
 from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.scenario.network import Network
 
@@ -26,7 +26,7 @@ class NetworkState:
         self.links: dict[int, Link] = {}  # those used so far
         self.control_sent = [0] * len(layout.homes)  # bytes that each agent has put on a link
         self.masks_sent = [0] * len(layout.homes)
-        self._has_headers = settings.transport == "tcp"
+        self._header = HEADER_BYTES if settings.transport == "tcp" else 0  # of each segment, in the load
         self._loss_floor = 0.0
         self._latency_floor = 0
         self._uplinks = _limits(layout, settings, "uplink", layout.uplinks)
@@ -70,7 +70,7 @@ class NetworkState:
         return self._over(sender, None, route.links[:hops])
 
     def count_control(self, sender: int, route: Route, size: int, lost: bool) -> None:
-        size = with_headers(size) if self._has_headers else size
+        size += -(-size // SEGMENT_BYTES) * self._header
         self.control_sent[sender] += size
         for link in route.links:
             link.messages += 1
@@ -79,7 +79,7 @@ class NetworkState:
             route.links[-1].lost_control_bytes += size
 
     def count_mask(self, sender: int, route: Route, size: int, lost: bool) -> None:
-        size = with_headers(size) if self._has_headers else size
+        size += -(-size // SEGMENT_BYTES) * self._header
         self.masks_sent[sender] += size
         for link in route.links:
             link.messages += 1

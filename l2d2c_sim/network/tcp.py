@@ -30,10 +30,6 @@ GREETING_BYTES = 320
 IDLE_CLOSE = 60 * SECOND
 
 
-def with_headers(size: int) -> int:
-    return size - -size // SEGMENT_BYTES * HEADER_BYTES
-
-
 def uniforms(draws: Draws, *counters: int) -> Iterator[float]:
     """The numbers that decide which of one message's packets are lost."""
     draws, counter = draws.under(*counters), 0

@@ -19,6 +19,7 @@ from l2d2c_sim.scenario.schema import ProtocolSettings
 # Routes are tried between all agents up to this many, and between a seeded sample of more.
 SAMPLED_AGENTS = 32
 SAMPLED_TRANSFERS = 15  # of a mask over a route that loses packets
+MANY_LATE = 0.1  # of the replies
 
 _READ_ONLY_BY = {"fanout": ("gossip", "hub"), "report_interval": ("hub",), "hubs": ("hub",)}
 
@@ -76,7 +77,7 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
     network = NetworkState(plan.layout, scenario.network, scenario.seed)
     drawn = islice(Draws(scenario.seed, "warnings").shuffled(scenario.agents.count), SAMPLED_AGENTS)
     sample = sorted({*drawn, *islice(scenario.network.per_node, SAMPLED_AGENTS)})
-    slowest_reply = slowest_mask = (0.0, 0, 0)
+    slowest_reply = slowest_mask = lossiest = (0.0, 0, 0)
     is_tcp, size = scenario.network.transport == "tcp", plan.mask_bytes + scenario.network.overhead
     transfers: dict[tuple[float, ...], float] = {}  # most routes are alike
     for agent in sample:
@@ -92,6 +93,10 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
                     transfers[alike] = _transfer_time(back, size, is_tcp)
                 slowest_mask = max(slowest_mask, (there.latency + transfers[alike], agent, peer))
                 slowest_reply = max(slowest_reply, (round_trip * (peer in asked), agent, peer))
+                if is_tcp and peer in asked and 2 * round_trip + tcp.TIMEOUT_MARGIN >= protocol.reply_window:
+                    lossiest = max(
+                        lossiest, (1 - (1 - there.packet_loss) * (1 - back.packet_loss), agent, peer)
+                    )
     time, agent, peer = slowest_reply
     if time >= protocol.reply_window:
         yield (
@@ -99,11 +104,17 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
             f"reply_window is {seconds(protocol.reply_window):g} s. Such replies are late, and count only if "
             "no other came."
         )
-    elif is_tcp and 3 * time >= protocol.reply_window:
+    elif is_tcp and 3 * time >= protocol.reply_window and not _keeps_connections(plan, protocol):
         yield (
             f"On new connections a query from agent {agent} to agent {peer} and its reply take three round "
             f"trips, {seconds(3 * time):.3g} s, and reply_window is {seconds(protocol.reply_window):g} s. A "
             f"connection closes after {seconds(tcp.IDLE_CLOSE):g} s of silence, so such replies can be late."
+        )
+    share, agent, peer = lossiest
+    if share >= MANY_LATE:
+        yield (
+            f"{share:.0%} of the replies from agent {peer} to agent {agent} wait for a lost packet, "
+            f"and so miss the reply_window of {seconds(protocol.reply_window):g} s."
         )
     time, agent, peer = slowest_mask
     if time == math.inf:
@@ -113,6 +124,14 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
             f"A mask from agent {peer} to agent {agent} takes {seconds(time):,.1f} s even alone, and "
             f"transfer_timeout is {seconds(protocol.transfer_timeout):g} s. Requests expire first."
         )
+
+
+def _keeps_connections(plan: Plan, protocol: ProtocolSettings) -> bool:
+    """Whether agents ask the same peers so often that only their first queries need new connections."""
+    scenario = plan.scenario
+    slot = scenario.iterations_per_slot * scenario.agents.iteration_time
+    queries = protocol.queries_per_slot * (1 - scenario.network.query_drop)
+    return protocol.discovery in ("broadcast", "neighbours") and slot < queries * tcp.IDLE_CLOSE
 
 
 def _transfer_time(route: Route, size: int, is_tcp: bool) -> float:

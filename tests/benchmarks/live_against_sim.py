@@ -12,6 +12,7 @@ import l2d2c_sim as l2
 
 SPEED, SEEDS = 5, (1, 2, 3)
 BASE = {"curriculum.slots": 16, "network.latency": "100 ms", "protocol.reply_window": "1 s"}
+BASE["network.transport"] = "ideal"
 SETTINGS = {
     "no drops": {},
     "75% drops": {"network.query_drop": 0.75},

@@ -154,7 +154,8 @@ def test_the_greeting_is_about_as_large_as_the_real_one():
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"network.latency": "40 ms"}, "take three round trips, 0.24 s"),
+        ({"network.latency": "40 ms", "protocol.discovery": "gossip"}, "take three round trips, 0.24 s"),
+        ({"network.latency": "40 ms", "agents.iteration_time": "2 min"}, "take three round trips, 0.24 s"),
         ({"network.latency": "30 ms", "protocol.transfer_timeout": "300 ms"}, "takes 0.4 s even alone"),
     ],
 )
@@ -162,6 +163,13 @@ def test_the_warnings_know_of_it(changes, words):
     assert not find_warnings(small.plan(changes))
     (warning,) = find_warnings(small.plan(changes | {"network.transport": "tcp"}))
     assert words in warning
+
+
+def test_late_replies_are_warned_of_only_if_they_are_many():
+    far_apart = {"network.transport": "tcp", "network.latency": "40 ms"}
+    assert not find_warnings(small.plan(far_apart | {"network.packet_loss": 0.02}))
+    (warning,) = find_warnings(small.plan(far_apart | {"network.packet_loss": 0.1}))
+    assert warning.startswith("19% of the replies")
 
 
 def test_a_crowd_of_transfers_ends_about_when_exact_shares_would_end_it(monkeypatch):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
-from l2d2c_sim.core.jobs import Attachment, Job, Mask, Outcome, Rollout
+from l2d2c_sim.core.jobs import Attachment, Job, Mask, Mixture, Outcome, Rollout
 from l2d2c_sim.core.node import Send, SetTimer
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Measured, Note, Record, Trained
 from l2d2c_sim.core.time import SECOND, seconds
@@ -17,12 +17,14 @@ from l2d2c_sim.learners.learner import CustomLearner, Learner
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.learners.ppo.batch import Batch, Policy
 from l2d2c_sim.learners.weights import Life, Model, WeightLearner
+from l2d2c_sim.peers.behaviour import Behaviour
 from l2d2c_sim.peers.discovery import Broadcast, Discovery, Gossip, Neighbours
 from l2d2c_sim.peers.hubs import CLAIM_LIFE_IN_REPORTS, HubDiscovery
 from l2d2c_sim.peers.membership import Handler
 from l2d2c_sim.peers.messages import ALIVE, BYE, IDQ, MR, MTR, NOMASK, QR, Message, Query
 from l2d2c_sim.peers.protocol import Actions, Adopt, Check, Evaluate, OneNetwork, Protocol, Train, World
 from l2d2c_sim.peers.standing import Standing
+from l2d2c_sim.peers.verification import Verifier, VerifySettings
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.warnings import query_warnings
 from l2d2c_sim.results.checks.invariants import AdoptionRule
@@ -54,6 +56,7 @@ __all__ = [
     "Backbone",
     "BadSetting",
     "Batch",
+    "Behaviour",
     "Broadcast",
     "Check",
     "Count",
@@ -72,6 +75,7 @@ __all__ = [
     "MaskPPO",
     "Measured",
     "Message",
+    "Mixture",
     "Model",
     "Neighbours",
     "Note",
@@ -96,6 +100,8 @@ __all__ = [
     "Train",
     "Trained",
     "Verdict",
+    "Verifier",
+    "VerifySettings",
     "WeightLearner",
     "World",
     "compiled",

@@ -43,7 +43,7 @@ def agent(
 
     plan = make_plan(read_scenario(scenario, settings, seed))
     check_hostable(plan)
-    agents = plan.scenario.agents.count
+    agents = plan.scenario.hosts
     if not 0 <= identity < agents:
         raise BadInput(f"--id {identity}: the scenario's agents are 0 to {agents - 1}.")
     if any((cert, key, ca)) and (insecure or not all((cert, key, ca))):

@@ -1,6 +1,6 @@
 """Masks, and the jobs that make them: what agents, protocols and learners hand each other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -19,8 +19,13 @@ class Handle(NamedTuple):
     """A mask's name: who made it, in which of its iterations, and the encoding that it has been through."""
 
     agent: int
-    job: int  # negative for a mask that a protocol made from others
+    job: int  # negative for a mask that was made from others
     encoding: Encoding = "scores"
+
+    @property
+    def is_trained(self) -> bool:
+        """Only then was the mask's performance earned in episodes."""
+        return self.job >= 0
 
 
 class Mask(Struct, frozen=True, array_like=True, gc=False):
@@ -39,6 +44,13 @@ class Attachment(Struct, frozen=True, gc=False):
 
     size: int  # in bytes
     content: Any
+
+
+class Mixture(NamedTuple):
+    """An input that has mask-PPO go on with a trainable weighted sum of the agent's mask and these."""
+
+    masks: Sequence[Mask]
+    own_weight: float  # at first; the others share the rest equally
 
 
 class Rollout(NamedTuple):

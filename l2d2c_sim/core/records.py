@@ -63,7 +63,20 @@ DELIVERED, CANCELLED, LOSS, REFUSED, FAULT, DROPPED, IN_FLIGHT = range(7)
 CAUSES = (None, "query_drop", "loss", "refused", "fault", "drop", "until")
 
 EVENT_KINDS = (
-    *("adopt", "make", "finish", "expired", "online", "offline", "met", "table", "hub", "compose", "skipped"),
+    *(
+        "adopt",
+        "make",
+        "reject",
+        "finish",
+        "expired",
+        "online",
+        "offline",
+        "met",
+        "table",
+        "hub",
+        "compose",
+        "skipped",
+    ),
     *(*GOES_DOWN, *GOES_UP, "amnesia", "partition", "heal", "link_down", "link_up", "degrade", "restore"),
 )
 

@@ -23,7 +23,12 @@ _BY_AGENT = [
     ("learner", "script"),
     ("network", "per_node"),
 ]
-_AGENT_LISTS = [("protocol", "hubs"), ("protocol", "bootstrap"), ("evaluation", "watch")]
+_AGENT_LISTS = [
+    ("protocol", "hubs"),
+    ("protocol", "bootstrap"),
+    ("evaluation", "watch"),
+    ("adversaries", "agents"),
+]
 _FAULT_LISTS = ("crash", "leave", "restart", "join", "via")
 
 
@@ -35,7 +40,7 @@ def keeping_agents(settings: Settings, kept: Sequence[int]) -> Settings:
         if key in (section := smaller.get(name, {})):
             section[key] = {ids[agent]: own for agent, own in section[key].items() if agent in ids}
     for name, key in _AGENT_LISTS:
-        if isinstance((section := smaller.get(name, {})).get(key), list):
+        if isinstance((section := smaller.get(name) or {}).get(key), list):
             section[key] = _renumbered(section[key], ids)
     if isinstance(placement := smaller.get("network", {}).get("placement"), list):
         smaller["network"]["placement"] = [placement[agent] for agent in kept]

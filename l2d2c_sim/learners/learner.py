@@ -82,6 +82,15 @@ class Learner(ABC):
         """Whether jobs mostly run Python, and so need processes. Their payloads must then pickle."""
         return False
 
+    def untrained(self, task: int) -> Any:
+        """A payload that has learnt nothing, for adversaries to serve."""
+        raise RunFailed(f"{type(self).__name__} has no untrained payload. Give it `untrained`.")
+
+    @classmethod
+    def has(cls, method: str) -> bool:
+        """Whether it has its own `from_tensors` or `untrained`, which not every learner needs."""
+        return getattr(cls, method) is not getattr(Learner, method)
+
     def warnings(self) -> Iterator[str]:
         """What in the scenario is allowed, and may mislead with this learner."""
         return iter(())

@@ -1,5 +1,6 @@
 """The paper's learner: PPO on the scores of a mask over a frozen backbone."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from l2d2c_sim.core.errors import BadSetting
-from l2d2c_sim.core.jobs import Encoding, Job, Outcome
+from l2d2c_sim.core.jobs import Encoding, Job, Mixture, Outcome
 from l2d2c_sim.learners import encodings
 from l2d2c_sim.learners.devices import choose_device
 from l2d2c_sim.learners.network import NetworkLearner
@@ -50,6 +51,13 @@ class MaskPPO(NetworkLearner):
         """The scores from which a task without a mask starts. `job.held` has the agent's other masks."""
         return self.backbone.new_mask(job.mask_seed)
 
+    def untrained(self, task: int) -> np.ndarray:
+        return self._untrained
+
+    @cached_property
+    def _untrained(self) -> np.ndarray:
+        return self.backbone.new_mask(self.scenario.seed)
+
     def try_out(self, job: Job, payload: np.ndarray, episodes: int) -> float:
         """A payload's mean return on the job's task. The steps lengthen the job on the simulated clock."""
         played = self._extra_steps.get(id(job), 0)
@@ -89,15 +97,24 @@ class MaskPPO(NetworkLearner):
         generator = np.random.default_rng(job.seed)
         state = job.state or SlotState(None, self.collector.begin(job.task, generator, job.agent))
         if job.mask is not None:
-            scores, earlier = job.mask.payload, job.mask.performance
+            scores, earlier = job.mask.payload, math.nan if job.adopted else job.mask.performance
         else:
             scores, earlier = self.new_mask(job), self.floors[job.task]
-            if job.held and self.settings.new_mask == "linear_combination":
+            if job.held and self.settings.new_mask != "random":
                 others = [(task, job.held[task].payload) for task in sorted(job.held)]
-                state.composition = Composition(self.backbone, scores, others)
+                own_weight = 0.5 if self.settings.new_mask == "balanced" else None
+                state.composition = Composition(self.backbone, scores, others, own_weight)
                 scores = state.composition.scores()
         if state.composition and job.adopted:
             state.optimiser, state.composition = self._trainer.optimiser(state.composition.squares[0]), None
+        for mixture in (each for each in job.inputs if isinstance(each, Mixture)):
+            # `scores` are the previous sum, which is so folded into the agent's own.
+            others = [(mask.handle.agent, mask.payload) for mask in mixture.masks]
+            previous, state.optimiser = state.composition, None
+            state.composition = Composition(self.backbone, scores, others, mixture.own_weight)
+            if previous:
+                state.composition.squares[0] = previous.squares[0]
+            scores = state.composition.scores()
         if state.optimiser is None and state.composition is None:
             state.optimiser = self._trainer.optimiser()
         return Iteration(job.agent, job.task, scores, float(earlier), state, generator, job.keep_rollout)

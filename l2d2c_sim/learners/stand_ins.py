@@ -58,6 +58,9 @@ class StandIn(Learner):
     def tensors(self, payload: Any) -> dict[str, np.ndarray]:
         return {"performance": np.array([payload], dtype=np.float64)}
 
+    def untrained(self, task: int) -> float:
+        return self.floors[task]
+
     def from_tensors(self, tensors: Mapping[str, np.ndarray]) -> float:
         return float(tensors["performance"][0])
 

@@ -58,6 +58,9 @@ class WeightLearner(NetworkLearner):
         with np.errstate(over="ignore", invalid="ignore"):  # `check_finite` says it better
             return [getattr(self, job.operation)(job, life) for job, life in zip(jobs, lives, strict=True)]
 
+    def untrained(self, task: int) -> Model:
+        return self._first_model(self.scenario.seed)
+
     def policy(self, payload: Model, task: int) -> Policy:
         return self.networks.network(payload.for_task(task))
 
@@ -82,7 +85,10 @@ class WeightLearner(NetworkLearner):
         """At first the backbone under a new mask, so that all methods begin with the same kind of policy."""
         if job.mask is not None:
             return job.mask.payload
-        return Model(frozen(self.backbone.weights() * (self.backbone.new_mask(job.mask_seed) > 0)))
+        return self._first_model(job.mask_seed)
+
+    def _first_model(self, seed: int) -> Model:
+        return Model(frozen(self.backbone.weights() * (self.backbone.new_mask(seed) > 0)))
 
     def act(self, job: Job, life: Life, policy: Policy, generator: np.random.Generator) -> "Experience":
         """One rollout, whose episodes go on from the slot's previous one."""

@@ -8,14 +8,16 @@ from typing import Any
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import EVALUATE, Handle, Job, Mask, Outcome
-from l2d2c_sim.core.node import Action, Compute, SetTimer
+from l2d2c_sim.core.node import Action, Compute, Send, SetTimer
 from l2d2c_sim.core.records import Adopted, Note, Trained
 from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.peers.behaviour import Behaviour
 from l2d2c_sim.peers.membership import Handler, MembershipProtocol
 from l2d2c_sim.peers.messages import BYE, CLAIM, DIRECTORY, Message
 from l2d2c_sim.peers.protocol import Adopt, Evaluate, Protocol, Train
 from l2d2c_sim.peers.standing import Memory, Standing
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.plugins import class_of
 
 
 class Agent:
@@ -29,7 +31,11 @@ class Agent:
         self._follows = 0 if kind.one_curriculum else host
         self._starts_as = 0 if kind.common_start else host
         self._keeps_rollouts = kind.keeps_rollouts or learner.keeps_rollouts
-        self._standing = Standing(place, memory, learner)
+        self._standing = standing = Standing(place, memory, learner)
+        self._behaviour: Behaviour | None = None
+        if scenario.adversaries and host in plan.adversaries:
+            self._behaviour = behaviour = class_of(scenario.adversaries, "behaviour")(standing)
+            standing.masks, standing.allies = behaviour.shown(), plan.adversaries
         self._protocol = protocol = (kind.server if self._is_server and kind.server else kind)(self._standing)
         self._parts: list[Any] = [protocol.discovery, protocol] if protocol.uses_discovery else [protocol]
         self._membership = (
@@ -138,6 +144,8 @@ class Agent:
             elif kind is Train or kind is Evaluate:
                 self._queue = self._queue or deque()
                 self._queue.append(action)
+            elif self._behaviour and kind is Send:
+                actions += self._behaviour.tamper(action)
             else:
                 actions.append(action)
         return actions
@@ -250,10 +258,10 @@ class Agent:
         actions: list[Any] = [Trained(number // per_slot, number, task, mask, outcome.statistics)]
         if outcome.composition:
             actions.append(Note("compose", task, detail=outcome.composition))
-        if wanted := self._protocol.iteration_ended(now, task, outcome):
-            actions += self._sift(wanted)
+        for action in self._protocol.iteration_ended(now, task, outcome) or ():
+            (self._adoptions if type(action) is Adopt else actions).append(action)
         if self._adoptions:
-            actions += self._adopt(now)
+            actions += [*self._sift(()), *self._adopt(now)]
         if memory.iteration % per_slot == 0:
             self._task = None
             self._state = self._state if self._learner.one_network else None

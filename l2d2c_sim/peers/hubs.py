@@ -103,7 +103,9 @@ class Hub:
         actions = self._take(now, asker, query.incarnation, [(query.task, query.performance)], complete=False)
         best = self._directory.best(now, query.task)
         if best is not None and self._is_worth_naming(best, query):
-            best = self._directory.best(now, query.task, (asker, *query.failed))
+            best = self._ally(now, asker, query) or self._directory.best(
+                now, query.task, (asker, *query.failed)
+            )
             if best is not None and self._is_worth_naming(best, query):
                 offer = QR(query.incarnation, query.query, query.task, best.provider, best.performance)
                 actions.append(Send(offer, [asker]))
@@ -130,6 +132,14 @@ class Hub:
     def forget(self, provider: int) -> None:
         for task in self._directory.tasks_of(provider):
             self._directory.remove(task, provider)
+
+    def _ally(self, now: int, asker: int, query: IDQ) -> Entry | None:
+        """A hub that is an adversary names adversaries first, also those that the asker has had enough of."""
+        entries = (self._directory.get(query.task, ally) for ally in self._standing.allies if ally != asker)
+        live = (
+            each for each in entries if each and each.expires > now and self._is_worth_naming(each, query)
+        )
+        return min(live, key=_rank, default=None) if self._standing.allies else None
 
     def _is_worth_naming(self, entry: Entry, query: IDQ) -> bool:
         """An agent without a mask claims the floor, which may be above the asker's."""
@@ -215,7 +225,8 @@ class HubDiscovery(Gossip):
         if self._hub is None:
             return super().ask(now, query)
         if self._failed:
-            query = replace(query, failed=self._failed_providers(now, query.task))
+            failed = {*query.failed, *self._failed_providers(now, query.task)}
+            query = replace(query, failed=tuple(sorted(failed)))
         return [Send(query, [self._hub])]
 
     def answer(self, now: int, asker: int, query: IDQ) -> list[Action]:

@@ -17,7 +17,7 @@ from l2d2c_sim.peers.standing import Standing
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import AdoptionRule
 from l2d2c_sim.results.store.summary import Verdict
-from l2d2c_sim.scenario.plugins import class_of, label
+from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import ProtocolSettings
 
 # Lower tags are those of `peers`. The built-in methods keep below 64, which leaves the rest to users.
@@ -96,6 +96,7 @@ class Protocol:
     keeps_rollouts: ClassVar[bool] = False  # each outcome comes with its `rollout`
     runs_live: ClassVar[bool] = True
     payload_name: ClassVar[str] = "masks"  # what its mask bytes are, in reports
+    ignores: ClassVar[tuple[str, ...]] = ()  # dotted keys that have no effect under it, to be warned of
 
     discovery: Discovery
 
@@ -173,7 +174,8 @@ class Protocol:
     @classmethod
     def warnings(cls, plan: Plan, settings: ProtocolSettings) -> Iterator[str]:
         """What in the scenario is allowed, and would silently do less than it seems to."""
-        return iter(())
+        if idle := _changed(cls.ignores, plan, settings):
+            yield f"{plan.protocol_name} has no use for: {', '.join(idle)}."
 
     @classmethod
     def count_messages(cls, plan: Plan, settings: ProtocolSettings) -> int:
@@ -213,7 +215,15 @@ class OneNetwork(Protocol):
 
     uses_membership = runs_live = False
     one_curriculum = common_start = True
-    reads: ClassVar[tuple[str, ...]] = ()  # the keys of `protocol` that it has a use for
+    ignores: ClassVar[tuple[str, ...]] = (
+        *(f"protocol.{name}" for name in ProtocolSettings.model_fields if name != "kind"),
+        "network.query_drop",
+    )
+
+    @classmethod
+    def check(cls, plan: Plan, settings: ProtocolSettings) -> None:
+        if plan.adversaries:
+            raise BadSetting("adversaries", f"{plan.protocol_name} exchanges no masks and makes no claims.")
 
     @classmethod
     def count_messages(cls, plan: Plan, settings: ProtocolSettings) -> int:
@@ -221,15 +231,23 @@ class OneNetwork(Protocol):
 
     @classmethod
     def warnings(cls, plan: Plan, settings: ProtocolSettings) -> Iterator[str]:
-        scenario, changed = plan.scenario, settings.model_dump(exclude_defaults=True)
-        if settings.queries_per_slot == scenario.iterations_per_slot:  # the default of a short slot
-            changed.pop("queries_per_slot", None)
-        idle = [f"protocol.{name}" for name in changed if name not in cls.reads]
-        idle += ["network.query_drop"] * bool(scenario.network.query_drop)
-        idle += [f"curriculum.per_agent.{agent}" for agent in scenario.curriculum.per_agent if agent]
-        if idle:
-            name, keys = label(scenario.learner.kind), ", ".join(idle)
-            yield f"{name} asks for no masks and follows agent 0's curriculum, so it ignores: {keys}."
+        own_orders = [
+            f"curriculum.per_agent.{agent}" for agent in plan.scenario.curriculum.per_agent if agent
+        ]
+        if idle := ", ".join([*_changed(cls.ignores, plan, settings), *own_orders]):
+            name = plan.protocol_name
+            yield f"{name} asks for no masks and follows agent 0's curriculum, so it ignores: {idle}."
+
+
+def _changed(keys: Sequence[str], plan: Plan, settings: ProtocolSettings) -> list[str]:
+    """Those of these keys, of `protocol` and `network`, that are not at their defaults."""
+    sections = {"protocol": settings, "network": plan.scenario.network}
+    changed = {
+        f"{name}.{key}" for name, each in sections.items() for key in each.model_dump(exclude_defaults=True)
+    }
+    if settings.queries_per_slot == plan.scenario.iterations_per_slot:  # the default of a short slot
+        changed.discard("protocol.queries_per_slot")
+    return [key for key in keys if key in changed]
 
 
 def _misfit(owner: type, kind: Any, others: Sequence[type[Message]]) -> str | None:

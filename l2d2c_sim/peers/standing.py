@@ -1,6 +1,6 @@
 """What an agent holds, and what its protocol and its discovery can see of that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,12 +41,24 @@ def first_membership(plan: Plan, agent: int, via: Sequence[int] = ()) -> Members
 class Standing:
     """An agent's view from one start to the next crash. The masks and the members change under it."""
 
-    __slots__ = ("_count", "_memory", "incarnation", "learner", "made", "masks", "members", "place", "topic")
+    __slots__ = (
+        "_count",
+        "_memory",
+        "allies",
+        "incarnation",
+        "learner",
+        "made",
+        "masks",
+        "members",
+        "place",
+        "topic",
+    )
 
     def __init__(self, place: Place, memory: Memory, learner: Learner) -> None:
         self.place, self.learner = place, learner
         self.incarnation, self.members = memory.incarnation, memory.members
         self.masks: Mapping[int, Mask] = memory.masks
+        self.allies: Collection[int] = ()  # of an adversary: all of them
         self.topic = 0  # the task of the message in hand, or else the one that the agent trains
         self.made: list[Made] = []  # until the agent has recorded them
         self._memory, self._count = memory, 0
@@ -67,8 +79,11 @@ class Standing:
         floor = place.floors[self.topic if task is None else task]
         return theirs - place.settings.margin * abs(theirs - floor) > own
 
-    def make_mask(self, task: int, payload: Any, performance: float, sources: Sequence[Mask]) -> Mask:
+    def new_handle(self) -> Handle:
         self._count += 1
-        handle = Handle(self.place.agent, -(self.incarnation * _MADE_PER_INCARNATION + self._count))
+        return Handle(self.place.agent, -(self.incarnation * _MADE_PER_INCARNATION + self._count))
+
+    def make_mask(self, task: int, payload: Any, performance: float, sources: Sequence[Mask]) -> Mask:
+        handle = self.new_handle()
         self.made.append(Made(task, handle, float(performance), tuple(mask.handle for mask in sources)))
         return Mask(handle, float(performance), payload)

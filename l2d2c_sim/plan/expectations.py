@@ -21,9 +21,9 @@ _OF_CHURN = ("crashes", "recovered", "median_recovery_s")
 
 # Which events have which fields. To ask for another would make `count: 0` a check that cannot fail.
 _WITH_FIELD = {
-    "task": ("adopt", "make", "expired", "compose", "skipped"),
+    "task": ("adopt", "make", "reject", "expired", "compose", "skipped"),
     "performance": ("adopt", "make"),
-    "peer": ("adopt", "expired", "online", "offline", "met", "table", "hub", "skipped"),
+    "peer": ("adopt", "reject", "expired", "online", "offline", "met", "table", "hub", "skipped"),
 }
 _WITHOUT_AGENT = ("partition", "heal", "link_down", "link_up", "degrade", "restore")
 

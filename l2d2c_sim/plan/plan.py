@@ -22,7 +22,7 @@ from l2d2c_sim.scenario.loading import resolve
 from l2d2c_sim.scenario.network import Mesh, TopologyFile
 from l2d2c_sim.scenario.plugins import class_of, label
 from l2d2c_sim.scenario.schema import ProtocolSettings, Scenario
-from l2d2c_sim.tasks.floors import floors_of
+from l2d2c_sim.tasks.floors import bests_of, floors_of
 from l2d2c_sim.tasks.trials import Trials
 
 MAX_PERIODS = 2_000_000
@@ -46,6 +46,7 @@ class Place:
     scenario: Scenario
     settings: ProtocolSettings
     floors: Sequence[float]  # by task
+    bests: Sequence[float | None]  # None where it is not known
     hubs: Sequence[int]
     own_hubs: Sequence[int]  # those that this agent may use, its first choice first
     layout: Layout
@@ -63,6 +64,8 @@ class Plan:
         self.scenario = scenario
         self.timetable = Timetable(scenario)
         self.floors = floors_of(scenario.tasks)
+        self.bests = bests_of(scenario.tasks)
+        self.adversaries = frozenset(scenario.adversary_ids())
         self.floors_differ = min(self.floors) != max(self.floors)
         self.learner_class: type[Learner] = class_of(scenario.learner)
         learner = _trial_learner(self.learner_class, scenario)
@@ -154,7 +157,17 @@ class Plan:
     def place(self, agent: int) -> Place:
         scenario, own_hubs = self.scenario, self._own_hubs(agent) if self.uses_hubs else ()
         settings = scenario.protocol_of(agent)
-        return Place(agent, scenario.seed, scenario, settings, self.floors, self.hubs, own_hubs, self.layout)
+        return Place(
+            agent,
+            scenario.seed,
+            scenario,
+            settings,
+            self.floors,
+            self.bests,
+            self.hubs,
+            own_hubs,
+            self.layout,
+        )
 
     def _own_hubs(self, agent: int) -> Sequence[int]:
         if agent in self._hub_set:
@@ -168,7 +181,16 @@ class Plan:
         adjacent = self._hub_set.intersection(self.layout.neighbours(agent) or ())
         return sorted(in_turn, key=lambda hub: hub not in adjacent) if adjacent else in_turn
 
+    def need_bests(self, key: str, who: str) -> None:
+        """For a method that cannot work without each task's best return."""
+        if None in self.bests:
+            raise BadSetting(
+                key, f"{who} needs each task's best return. State it: tasks.envs: [{{id: …, best: …}}]."
+            )
+
     def _check_protocols(self) -> None:
+        if self.scenario.adversaries and self.adversaries:
+            class_of(self.scenario.adversaries, "behaviour").check(self)
         for agent, (protocol, settings) in self.protocols.items():
             try:
                 if (

@@ -62,7 +62,7 @@ class MergeRunner(JournalRunner):
         self.warnings = []  # the simulator's are about a network that was not there
         if ignored := not_emulated(plan):
             self.warnings.append(f"The agents ran on a real network, and ignored: {', '.join(ignored)}.")
-        if missing := [agent for agent in range(plan.scenario.agents.count) if agent not in self._agents]:
+        if missing := [agent for agent in range(plan.scenario.hosts) if agent not in self._agents]:
             self.warnings.append(
                 f"No folder was given for these agents: {', '.join(map(str, missing))}. They count as "
                 "unfinished, and the messages that they sent or may have received are left out."
@@ -83,7 +83,7 @@ class MergeRunner(JournalRunner):
 
     def _execute(self, folder: Path | None, progress: Callable[[float], None] | None) -> Run:
         """Of the real network only the two ends of each message are known, which makes it a mesh."""
-        agents = self._plan.scenario.agents.count
+        agents = self._plan.scenario.hosts
         mesh = Layout(agents, None, self._plan.layout.default_link, range(agents))
         run = self._replay(self._agents, NetworkState(mesh, Network(), 0), folder)
         run.summary["topology"] = {"kind": "mesh", "nodes": agents, "links": mesh.link_count}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.core.records import Observer
+from l2d2c_sim.core.records import Made, Note, Observer, Record
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.peers.wire import carries_masks
@@ -23,6 +23,8 @@ MAX_AUTO_ROWS = 500_000
 
 
 class Observers:
+    """All observers of a run, as one."""
+
     def __init__(self, plan: Plan, learner: Learner, store: TableStore) -> None:
         scenario = self._scenario = plan.scenario
         wanted = scenario.record.messages
@@ -37,22 +39,32 @@ class Observers:
         self._lifelong = Lifelong(
             scenario.evaluation.watch, scenario.iterations_per_slot, self.evaluator.returns_of, floors
         )
-        self.recovery = Recovery(scenario.faults, floors)
-        self._agent_time = AgentTime([plan.start(agent) for agent in range(scenario.agents.count)], floors)
+        self.recovery = Recovery(scenario.faults, floors, self.evaluator.earned)
+        self._agent_time = AgentTime(
+            [plan.start(agent) for agent in range(scenario.agents.count)], floors, plan.adversaries
+        )
         rules = {
             agent: kind.adoption_rules(plan, settings) for agent, (kind, settings) in plan.protocols.items()
         }
-        self.invariants = Invariants(floors, rules)
+        self.invariants = Invariants(floors, rules, plan.adversaries, learner.one_network)
         self.log.payload_kinds |= {kind.__name__ for kind in plan.message_kinds if carries_masks(kind)}
-        self.all: list[Observer] = [
+        self._not_counted = plan.adversaries | {scenario.agents.count}
+        observers: list[Observer] = [
             self.recorder,
             self.evaluator,
             self._lifelong,
             self._agent_time,
-            self.invariants,
         ]
         if scenario.faults or scenario.churn:
-            self.all.append(self.recovery)
+            observers.append(self.recovery)
+        self._measure = [observer.record for observer in observers]
+
+    def record(self, now: int, agent: int | None, record: Record) -> None:
+        """The figures are about the honest agents. Of adversaries and a server, only events are kept."""
+        self.invariants.record(now, agent, record)
+        if agent not in self._not_counted or isinstance(record, Note | Made):
+            for measure in self._measure:
+                measure(now, agent, record)
 
     def figures(self, end: int, offered: int | None = None) -> dict[str, Any]:
         """Finish the tables, and give what was measured. `offered` is the driver's count of messages."""

@@ -5,6 +5,8 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.core.records import (
     CANCELLED,
@@ -196,13 +198,17 @@ class Replay:
     def best_masks(self) -> dict[int, tuple[int, Mask]]:
         """At full precision, unless a holder's file is gone. The history's copy has the same policy."""
         return {
-            task: (holder, load_mask(self._folders[holder], self._held[holder, task], self._learner) or mask)
+            task: (holder, replace(mask, payload=(self._saved(holder, task) or mask).payload))
             for task, (holder, mask) in self._observers.evaluator.best_masks().items()
         }
 
+    def _saved(self, holder: int, task: int) -> Mask | None:
+        saved = self._held.get((holder, 0 if self._learner.one_network else task))
+        return saved and load_mask(self._folders[holder], saved, self._learner)
+
     def _take(self, now: int, agent: int, entry: Entry) -> None:
         if isinstance(entry, Learned | Took):
-            self._held[agent, entry.task] = entry.mask
+            self._held[agent, 0 if self._learner.one_network else entry.task] = entry.mask
             mask = load_history(self._folders[agent], entry.mask, self._learner)
             if isinstance(entry, Learned):
                 self._record(
@@ -231,5 +237,4 @@ class Replay:
 
     def _record(self, now: int, agent: int | None, record: Record) -> None:
         self._last_record = now
-        for observer in self._observers.all:
-            observer.record(now, agent, record)
+        self._observers.record(now, agent, record)

@@ -88,7 +88,7 @@ class Runner:
         store = TableStore(folder, label(plan.scenario.learner.kind))
         try:
             observers = Observers(plan, learner, store)
-            watchers = observers.log, observers.all, observers.invariants
+            watchers = observers.log, [observers], observers.invariants
             simulation = Simulation(plan, learner, *watchers, self._workers, progress)
             figures = observers.figures(simulation.run(), simulation.hosts.offered)
             summary = heading(plan, learner, self._name) | figures

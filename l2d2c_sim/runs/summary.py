@@ -30,6 +30,7 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
         "batch": learner.batch,
         "seed": scenario.seed,
         "agents": scenario.agents.count,
+        "adversaries": sorted(plan.adversaries),
         "tasks": scenario.tasks.total,
         "floors": list(floors_of(scenario.tasks)),
         "topology": {

@@ -22,6 +22,7 @@ def check_consistency(scenario: Scenario) -> None:
     _check_ids(scenario)
     _check_tasks_per_agent(scenario)
     _check_protocols(scenario)
+    _check_adversaries(scenario)
 
 
 def check_agents(key: str, ids: Iterable[int], scenario: Scenario) -> None:
@@ -112,6 +113,19 @@ def _check_ids(scenario: Scenario) -> None:
     orders = {f"curriculum.per_agent.{agent}": own for agent, own in scenario.curriculum.per_agent.items()}
     for key, order in ({"curriculum.order": scenario.curriculum.order} | orders).items():
         check_range(key, order if isinstance(order, list) else (), tasks, "task")
+
+
+def _check_adversaries(scenario: Scenario) -> None:
+    if scenario.adversaries is None:
+        return
+    adversaries, agents, named = scenario.adversary_ids(), scenario.agents.count, scenario.adversaries.agents
+    check_range("adversaries.agents", adversaries, agents, "agent")
+    if len(adversaries) == agents or (isinstance(named, float) and named * agents + 0.5 >= agents):
+        raise BadSetting("adversaries.agents", "no honest agent is left, and the figures are about those.")
+    if named and not adversaries:
+        raise BadSetting("adversaries.agents", f"that share of {agents} agents is less than one. Name ids.")
+    for agent in (agent for agent in adversaries if str(agent) in scenario.evaluation.watch):
+        raise BadSetting("evaluation.watch", f"agent {agent} is an adversary, and only honest agents count.")
 
 
 def _check_protocols(scenario: Scenario) -> None:

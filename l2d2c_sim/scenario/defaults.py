@@ -67,3 +67,13 @@ def with_fitting_queries(scenario: Scenario) -> Scenario:
     by_agent = {agent: each.model_copy(update={"protocol": fit(each.protocol)}) for agent, each in own}
     agents = scenario.agents.model_copy(update={"per_agent": by_agent})
     return scenario.model_copy(update={"protocol": fit(scenario.protocol), "agents": agents})
+
+
+def with_honest_watch(scenario: Scenario) -> Scenario:
+    """Unless the watches are written, the first honest agent is watched in place of an adversary 0."""
+    adversaries = set(scenario.adversary_ids())
+    if 0 not in adversaries or "watch" in scenario.evaluation.model_fields_set:
+        return scenario
+    honest = [str(agent) for agent in range(scenario.agents.count) if agent not in adversaries]
+    evaluation = scenario.evaluation.model_copy(update={"watch": ["collective", *honest[:1]]})
+    return scenario.model_copy(update={"evaluation": evaluation})

@@ -13,13 +13,14 @@ from l2d2c_sim.scenario.kinds import Kinds
 from l2d2c_sim.scenario.learners import LEARNERS
 from l2d2c_sim.scenario.network import TOPOLOGIES
 from l2d2c_sim.scenario.plugins import Plugins, located
-from l2d2c_sim.scenario.schema import PROTOCOLS
+from l2d2c_sim.scenario.schema import ADVERSARIES, PROTOCOLS
 from l2d2c_sim.scenario.tasks import SUITES
 
 _KINDS: dict[str, Kinds | Plugins] = {
     "tasks": SUITES,
     "learner": LEARNERS,
     "protocol": PROTOCOLS,
+    "adversaries": ADVERSARIES,
     "network.topology": TOPOLOGIES,
 }
 

@@ -50,7 +50,9 @@ class PPOSettings(LearnerShape):
 class MaskSettings(PPOSettings):
     """All that shapes how a mask is learnt, which is what a surrogate's fit is bound to."""
 
-    new_mask: Annotated[Literal["random", "linear_combination"], BeforeValidator(snake_case)] = "random"
+    new_mask: Annotated[Literal["random", "linear_combination", "balanced"], BeforeValidator(snake_case)] = (
+        "random"
+    )
 
 
 class MaskPPOSettings(MaskSettings):

@@ -10,7 +10,12 @@ from pydantic_core import ErrorDetails
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.bundled import find
 from l2d2c_sim.scenario.consistency import check_consistency
-from l2d2c_sim.scenario.defaults import with_fitting_queries, with_inherited_protocols, with_suite_defaults
+from l2d2c_sim.scenario.defaults import (
+    with_fitting_queries,
+    with_honest_watch,
+    with_inherited_protocols,
+    with_suite_defaults,
+)
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
@@ -63,7 +68,7 @@ def read_layers(source: Source, folder: Path = Path(), seen: tuple[Path, ...] = 
 
 def resolve(layers: Layers) -> Scenario:
     settings = with_inherited_protocols(with_suite_defaults(layers.settings))
-    scenario = with_fitting_queries(validate(Scenario, Layers(settings, layers.origins)))
+    scenario = with_honest_watch(with_fitting_queries(validate(Scenario, Layers(settings, layers.origins))))
     try:
         check_consistency(scenario)
     except BadSetting as error:
@@ -135,6 +140,7 @@ def code_references(settings: dict[str, Any]) -> list[tuple[Any, Any]]:
     places: list[tuple[Any, Any]] = [
         *((section.get("protocol"), key) for section in sections for key in PROTOCOLS.keys),
         (settings.get("learner"), "kind"),
+        (settings.get("adversaries"), "behaviour"),
         (topology if isinstance(topology, dict) else None, "graph"),
         *(
             (item, "id") if isinstance(item, dict) else (environments, at)

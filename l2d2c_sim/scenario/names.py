@@ -11,6 +11,9 @@ PROTOCOL = Role(
     "l2d2c_sim.protocols",
     {
         "l2d2c": "l2d2c_sim.methods.l2d2c.protocol:L2D2C",
+        "mosaic": "l2d2c_sim.methods.mosaic.protocol:Mosaic",
+        "fedavg": "l2d2c_sim.methods.averaging.fedavg:FedAvg",
+        "gossip_averaging": "l2d2c_sim.methods.averaging.gossip:GossipAveraging",
     },
 )
 
@@ -23,6 +26,17 @@ DISCOVERY = Role(
         "neighbours": "l2d2c_sim.peers.discovery:Neighbours",
         "gossip": "l2d2c_sim.peers.discovery:Gossip",
         "hub": "l2d2c_sim.peers.hubs:HubDiscovery",
+    },
+)
+
+BEHAVIOUR = Role(
+    "behaviour",
+    "l2d2c_sim.peers.behaviour:Behaviour",
+    "l2d2c_sim.behaviours",
+    {
+        "inflate": "l2d2c_sim.methods.adversaries.behaviours:Inflate",
+        "sabotage": "l2d2c_sim.methods.adversaries.behaviours:Sabotage",
+        "withhold": "l2d2c_sim.methods.adversaries.behaviours:Withhold",
     },
 )
 

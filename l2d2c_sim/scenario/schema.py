@@ -1,9 +1,11 @@
 """A whole scenario. docs/scenarios.md explains every key."""
 
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
+from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.jobs import Encoding
 from l2d2c_sim.core.time import MILLISECOND, MINUTE, SECOND
 from l2d2c_sim.scenario.expect import Expect, gather_figures
@@ -22,10 +24,11 @@ from l2d2c_sim.scenario.fields import (
     lower_case,
 )
 from l2d2c_sim.scenario.learners import LEARNERS, LearnerShape
-from l2d2c_sim.scenario.names import DISCOVERY, PROTOCOL
+from l2d2c_sim.scenario.names import BEHAVIOUR, DISCOVERY, PROTOCOL
 from l2d2c_sim.scenario.network import Network
 from l2d2c_sim.scenario.plugins import Plugins, class_of
 from l2d2c_sim.scenario.tasks import SUITES, CTGraphTasks, TaskSettings
+from l2d2c_sim.scenario.units import parse_probability
 
 Order = Annotated[Literal["random", "shuffled", "sequential", "by_agent"] | Ids, AnyCase]
 
@@ -89,6 +92,29 @@ class Agents(Section):
     per_agent: dict[Whole, AgentSettings] = {}
 
 
+def _share_or_ids(value: Any) -> Any:
+    if isinstance(value, int) and value:
+        raise ValueError(f"write a share such as 25%, or a list of ids such as [{value}].")
+    return value if isinstance(value, list) else parse_probability(value)
+
+
+class AdversarySettings(Section):
+    """The agents that do not play fair, as a share of all or by id, and what they do."""
+
+    agents: Annotated[float | list[Whole], BeforeValidator(_share_or_ids)]
+    behaviour: str = BEHAVIOUR.default
+
+    def among(self, agents: int, seed: int) -> list[int]:
+        """A share is rounded to whole agents and drawn from the seed. It spares agent 0, which is watched."""
+        if isinstance(self.agents, list):
+            return sorted(set(self.agents))
+        drawn = (agent for agent in Draws(seed, "adversaries").shuffled(agents) if agent)
+        return sorted(islice(drawn, int(self.agents * agents + 0.5)))
+
+
+ADVERSARIES = Plugins(AdversarySettings, BEHAVIOUR)
+
+
 class Evaluation(Section):
     every: Period | None = None
     episodes: Annotated[Count, Field(le=100_000)] = 25
@@ -109,12 +135,16 @@ class Scenario(Section):
     agents: Agents = Field(default_factory=Agents)
     learner: Annotated[SerializeAsAny[LearnerShape], LEARNERS.validator] = Field({}, validate_default=True)
     protocol: AnyProtocol = Field({}, validate_default=True)
+    adversaries: Annotated[SerializeAsAny[AdversarySettings], ADVERSARIES.validator] | None = None
     network: Network = Field(default_factory=Network)
     faults: list[Fault] = []
     churn: Churn | None = None
     evaluation: Evaluation = Field(default_factory=Evaluation)
     record: Recording = Field(default_factory=Recording)
     expect: Annotated[Expect, BeforeValidator(gather_figures)] = Field(default_factory=Expect)
+
+    def adversary_ids(self) -> list[int]:
+        return self.adversaries.among(self.agents.count, self.seed) if self.adversaries else []
 
     def protocol_of(self, host: int) -> ProtocolSettings:
         own = self.agents.per_agent.get(host)

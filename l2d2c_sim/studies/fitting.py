@@ -50,9 +50,13 @@ def fit_surrogate(
     layers: Layers, name: str, runs: int, workers: int | None, device: str, progress: Progress | None = None
 ) -> Fit:
     """Run the scenario with real learners, on `runs` seeds from its own upwards."""
-    scenario = make_plan(layers).scenario
+    plan = make_plan(layers)
+    scenario = plan.scenario
     if not isinstance(scenario.learner, MaskPPOSettings):
         raise layers.locate(BadSetting("learner.kind", "a fit needs real learning. Write mask_ppo."))
+    if scenario.adversaries or not plan.protocol.uses_discovery or plan.protocol.keeps_rollouts:
+        problem = "a fit is made of honest agents that adopt each other's masks whole. Leave this out."
+        raise layers.locate(BadSetting("adversaries" if scenario.adversaries else "protocol.kind", problem))
     if scenario.faults or scenario.churn:
         problem = "a fit is made without faults, since they reset the optimiser in mid-slot. Remove them."
         raise layers.locate(BadSetting("faults" if scenario.faults else "churn", problem))

@@ -174,7 +174,9 @@ def _per_agent_time(
     if end <= start:
         return None
     first, last = round(start * SECOND), round(end * SECOND)
-    tally = AgentTime(np.clip(receipt.starts_ns, first, last).tolist(), run.summary["floors"])
+    tally = AgentTime(
+        np.clip(receipt.starts_ns, first, last).tolist(), run.summary["floors"], run.summary["adversaries"]
+    )
     events = run.table("events", ["time_s", "agent", "kind"], [("kind", "!=", "adopt")]).dropna()
     trained: Iterator[tuple[float, int, Trained | Note]] = (
         (time, agent, Trained(slot, iteration, task, Mask(Handle(agent, iteration), performance, None), ()))

@@ -75,7 +75,11 @@ def test_a_pushed_mask_has_its_real_size_and_is_adopted_unasked(driver):
 def test_the_best_three_offers_are_averaged(driver):
     script = {1: {0: [0.9]}, 2: {0: [0.5]}, 3: {0: [0.8]}, 4: {0: [0.7]}}
     run, lines = story(
-        driver, ["adopt"], {"agents.per_agent.0.protocol.kind": "averager:Averager"}, script, 5
+        driver,
+        ["adopt"],
+        {"agents.per_agent.0.protocol.kind": "averager:Averager", "protocol.reply_window": "3 s"},
+        script,
+        5,
     )
     assert lines[0] == "adopt agent 0 task 0 from 0 at 0.8"
     assert run.training.query("agent == 0")["mean_return"].tolist() == [0, pytest.approx(0.8)]

@@ -1,6 +1,7 @@
 """The paper's Eq. 1: a mask as a weighted sum of a new one and those that the agent already holds."""
 
 import json
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,16 +9,27 @@ import numpy as np
 from l2d2c_sim.learners.backbone import Backbone, softmax
 from l2d2c_sim.learners.engines.cpu import flat
 
+_LEAST_WEIGHT = 1e-6
+
 
 class Composition:
-    """`own` and `logits` are trained, in place. The new mask comes first among the sources."""
+    """`own` and `logits` are trained, in place. `own` comes first among the sources."""
 
-    def __init__(self, backbone: Backbone, new: np.ndarray, others: Sequence[tuple[int, np.ndarray]]) -> None:
+    def __init__(
+        self,
+        backbone: Backbone,
+        own: np.ndarray,
+        others: Sequence[tuple[int, np.ndarray]],
+        own_weight: float | None,
+    ) -> None:
+        """`others` are scores with a label each. Without `own_weight` all sources begin equal."""
         self._backbone = backbone
-        self._tasks = [task for task, _ in others]
+        self._labels = [label for label, _ in others]
         self.others = [scores for _, scores in others]
-        self.own = new.copy()
+        self.own = own.copy()
         self.logits = np.zeros((len(backbone.names), 1 + len(others)), np.float32)  # by layer and source
+        if own_weight is not None:
+            self.logits[:, 0] = math.log(len(others) * own_weight / max(1 - own_weight, _LEAST_WEIGHT))
         self.squares = [np.zeros_like(self.own), np.zeros(self.logits.size, np.float32)]  # RMSprop's
 
     @property
@@ -42,8 +54,8 @@ class Composition:
         return [gradient, of_logits.astype(np.float32).ravel()]
 
     def describe(self) -> str:
-        """JSON: the sources' tasks, with null for the new mask, and each layer's weights for them."""
+        """JSON: the sources' labels, with null for the agent's own, and each layer's weights for them."""
         weights = softmax(self.logits.astype(np.float64)).round(6).tolist()
         return json.dumps(
-            {"sources": [None, *self._tasks], **dict(zip(self._backbone.names, weights, strict=True))}
+            {"sources": [None, *self._labels], **dict(zip(self._backbone.names, weights, strict=True))}
         )

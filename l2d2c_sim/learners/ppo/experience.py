@@ -67,7 +67,10 @@ class Collector:
     def collect(
         self, policy: Policy, task: int, running: Running, earlier: float, generator: np.random.Generator
     ) -> Experience:
-        """One rollout. An environment that ends no episode counts as the `earlier` performance."""
+        """One rollout. An environment that ends no episode counts as the `earlier` performance.
+
+        That is NaN for a peer's mask, whose claim no figure takes on trust: whole episodes then measure it.
+        """
         settings = self.settings
         if isinstance(running, Episodes):
             table = self.suite.table(task)
@@ -75,13 +78,14 @@ class Collector:
             actor = Actor(policy, table)
             trace = actor.act(running, settings.rollout, generator)
             batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
-            return Experience(
-                batch, *performance(trace.earned, trace.ended, earlier), partial(_of_trace, actor, trace)
-            )
-        steps = running.act(policy, settings.rollout, generator)
-        return Experience(
-            self._batch(steps), *performance(steps.earned, steps.ended, earlier), partial(_of_steps, steps)
-        )
+            earned, ended, trajectory = trace.earned, trace.ended, partial(_of_trace, actor, trace)
+        else:
+            steps = running.act(policy, settings.rollout, generator)
+            batch = self._batch(steps)
+            earned, ended, trajectory = steps.earned, steps.ended, partial(_of_steps, steps)
+        if np.isnan(earlier) and not ended.any(axis=1).all():
+            earlier, _ = self.play(policy, task, settings.envs, generator)
+        return Experience(batch, *performance(earned, ended, earlier), trajectory)
 
     def orders(self, generator: np.random.Generator) -> np.ndarray:
         """For each epoch, a rollout's steps in random order."""

@@ -40,7 +40,7 @@ class Worker(OneNetwork):
     """One that has missed a step has other weights, so it is never taken back, and goes on alone."""
 
     messages = (GRADIENT, RESEND)
-    reads = ("transfer_timeout", "connect_timeout")
+    ignores = tuple(key for key in OneNetwork.ignores if not key.endswith("_timeout"))
     payload_name = "gradients"
 
     def __init__(self, standing: Standing) -> None:

@@ -43,6 +43,8 @@ def why_no_liveness(plan: Plan) -> str | None:
         return "only broadcast and hub discovery promise it"
     if len(plan.protocols) > 1:
         return "some agents have a protocol of their own"
+    if plan.adversaries or getattr(scenario.protocol, "verify", None):
+        return "adversaries and verification may keep a better mask from an agent"
     if plan.loses_messages_for_ever:
         return "loss, query_drop and random churn never end"
     if scenario.agents.count > MAX_LIVENESS_AGENTS:

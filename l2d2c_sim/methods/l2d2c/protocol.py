@@ -28,6 +28,8 @@ from l2d2c_sim.seam import (
     SetTimer,
     Standing,
     Train,
+    Verifier,
+    VerifySettings,
     World,
     query_warnings,
 )
@@ -59,6 +61,7 @@ class _Query:
 class L2D2C(Protocol):
     """The paper's protocol. A subclass overrides a decision: `choose`, `serve`, `received` or `accept`."""
 
+    Settings = VerifySettings
     uses_discovery = True
 
     def __init__(self, standing: Standing) -> None:
@@ -69,6 +72,8 @@ class L2D2C(Protocol):
         self._requests: dict[int, dict[int, int]] = {}  # the open ones: by task and provider, their query
         self._missing: dict[tuple[int, int], int] = {}  # by query and provider, when the query left
         self._serving: set[tuple[int, int]] = set()  # (asker, task)
+        self._verifier = Verifier(standing, self.settings.verify) if self.settings.verify else None
+        self._next_best: dict[int, list[Offer]] = {}  # with verification: the offers not yet tried, by task
 
     def choose(self, now: int, task: int, offers: Sequence[Offer]) -> Sequence[Offer]:
         """The offers to request. They are in order of arrival, and a late one comes alone."""
@@ -80,6 +85,8 @@ class L2D2C(Protocol):
 
     def received(self, now: int, task: int, provider: int, mask: Mask) -> Actions:
         """A requested mask has come."""
+        if self._verifier:
+            return [self._verifier.try_out(task, provider, mask, partial(self._verified, task, provider))]
         return [Adopt(task, mask, provider)]
 
     def accept(self, now: int, task: int, mask: Mask) -> bool:
@@ -96,7 +103,8 @@ class L2D2C(Protocol):
         horizon = now - window - self.settings.transfer_timeout
         while queries and queries[oldest := next(iter(queries))].asked < horizon:
             del queries[oldest]
-        query = IDQ(*self.query_id(), task, self.standing.claim(task))
+        failed = self._verifier.distrusted(now) if self._verifier and self.discovery.uses_hubs else ()
+        query = IDQ(*self.query_id(), task, self.standing.claim(task), failed)
         queries[query.query] = _Query(task, now)
         closing = SetTimer(window, partial(self._close_window, query.query))
         return [Measured("queries", task), *self.discovery.ask(now, query), closing]
@@ -186,14 +194,35 @@ class L2D2C(Protocol):
 
     def _pick(self, now: int, task: int, offers: Sequence[Offer]) -> Actions:
         """While a request is open, a query leads to no other for that task."""
-        chosen = () if task in self._requests else self.choose(now, task, offers)
-        if chosen or task in self._requests:
-            del self._open_queries[offers[0].query]
+        number, is_busy = offers[0].query, task in self._requests
+        actions = [] if is_busy else self._request_some(now, task, offers)
+        if actions or is_busy:
+            del self._open_queries[number]
+        return actions
+
+    def _request_some(self, now: int, task: int, offers: Sequence[Offer]) -> Actions:
+        if self._verifier:
+            distrusted = self._verifier.distrusted(now)
+            offers = [offer for offer in offers if offer.provider not in distrusted]
+        chosen = self.choose(now, task, offers) if offers else ()
+        if self._verifier:
+            self._next_best[task] = [offer for offer in offers if offer not in chosen]
         return [action for offer in chosen for action in self.request(now, task, offer)]
+
+    def _ask_next_best(self, now: int, task: int) -> Actions:
+        own, offers = self.standing.claim(task), self._next_best.pop(task, ())
+        better = [offer for offer in offers if self.standing.beats(offer.performance, own, task)]
+        return self._request_some(now, task, better) if better and task not in self._requests else []
+
+    def _verified(self, task: int, provider: int, now: int, mask: Mask, is_sound: bool) -> Actions:
+        adoption = Adopt(task, mask, provider)  # `accept` goes by what it earned
+        return [adoption] if is_sound else [adoption, *self._give_up(now, task, provider)]
 
     def _expire(self, task: int, offer: Offer, now: int) -> Actions:
         if self._requests.get(task, {}).get(offer.provider) != offer.query:
             return []
+        if self._verifier:
+            self._verifier.distrust(now, offer.provider)
         return [Note("expired", task, offer.provider), *self._give_up(now, task, offer.provider)]
 
     def _on_request(self, now: int, asker: int, request: MR) -> Actions:
@@ -221,7 +250,11 @@ class L2D2C(Protocol):
     def _give_up(self, now: int, task: int, provider: int) -> Actions:
         self._close_request(task, provider)
         of_discovery = self.discovery.request_failed(now, task, provider) or ()
-        return [*of_discovery, *(self.request_failed(now, task, provider) or ())]
+        return [
+            *of_discovery,
+            *(self.request_failed(now, task, provider) or ()),
+            *self._ask_next_best(now, task),
+        ]
 
     def _close_request(self, task: int, provider: int) -> None:
         if self._requests.get(task, {}).pop(provider, None) is not None and not self._requests[task]:

@@ -30,9 +30,16 @@ class AdoptionRule(NamedTuple):
 class Invariants:
     """Watches every run, and keeps the first breach of each rule."""
 
-    def __init__(self, floors: Sequence[float], rules: Mapping[int | None, Sequence[AdoptionRule]]) -> None:
-        """`rules` are by agent, with None for all others."""
-        self._floors, self._rules = floors, rules
+    def __init__(
+        self,
+        floors: Sequence[float],
+        rules: Mapping[int | None, Sequence[AdoptionRule]],
+        adversaries: Collection[int],
+        one_network: bool,
+    ) -> None:
+        """`rules` are by agent, with None for all others. They and `provenance` bind only honest agents."""
+        self._floors, self._rules, self._adversaries = floors, rules, adversaries
+        self._one_network = one_network  # then a payload is not for one task
         self._expected = RULES | {rule.name: rule.expected for each in rules.values() for rule in each}
         self._held: defaultdict[int, dict[int, float]] = defaultdict(dict)
         # By agent and iteration, a digest of task and performance: four bytes for each mask ever trained.
@@ -47,7 +54,7 @@ class Invariants:
             return
         if type(record) is Trained:
             performance = self._held[agent][record.task] = record.mask.performance
-            trained, digest = self._trained[agent], hash((record.task, performance)) & _DIGEST
+            trained, digest = self._trained[agent], self._digest(record.task, performance)
             if record.iteration == len(trained):
                 trained.append(digest)
             else:
@@ -55,8 +62,12 @@ class Invariants:
         elif type(record) is Adopted:
             self._check_adoption(now, agent, record)
         elif type(record) is Made:
-            self._add_other(record.handle, hash((record.task, record.performance)) & _DIGEST)
-            for source in (source for source in record.sources if not self._digests(source)):
+            self._add_other(record.handle, self._digest(record.task, record.performance))
+            for source in (
+                source
+                for source in record.sources
+                if source.agent not in self._adversaries and not self._digests(source)
+            ):
                 self.breach(
                     "provenance", now, f"agent {agent} made a mask from {source}, which never existed"
                 )
@@ -102,18 +113,23 @@ class Invariants:
         own = self._held[agent].get(task, self._floors[task])
         self._held[agent][task] = theirs
         story = f"agent {agent} adopted {theirs:.6g} for task {task}"
+        if agent in self._adversaries:
+            return
         for rule in self._rules.get(agent, self._rules[None]):
             if not rule.holds(adoption, own):
                 self.breach(rule.name, now, f"{story}, and held {own:.6g}")
-        if hash((task, theirs)) & _DIGEST not in self._digests(handle):
-            origin = f"iteration {handle.job}" if handle.job >= 0 else "any `make_mask`"
+        if handle.agent not in self._adversaries and self._digest(task, theirs) not in self._digests(handle):
+            origin = f"iteration {handle.job}" if handle.is_trained else "any `make_mask`"
             self.breach(
                 "provenance", now, f"{story}, which is not the result of {origin} of agent {handle.agent}"
             )
+
+    def _digest(self, task: int, performance: float) -> int:
+        return hash((0 if self._one_network else task, performance)) & _DIGEST
 
     def _add_other(self, handle: Handle, digest: int) -> None:
         self._others[handle[:2]] = (*self._others.get(handle[:2], ()), digest)
 
     def _digests(self, handle: Handle) -> tuple[int, ...]:
-        trained = self._trained[handle.agent][handle.job : handle.job + 1] if handle.job >= 0 else ()
+        trained = self._trained[handle.agent][handle.job : handle.job + 1] if handle.is_trained else ()
         return *trained, *self._others.get(handle[:2], ())

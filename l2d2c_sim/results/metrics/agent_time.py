@@ -1,7 +1,7 @@
 """Return per scheduled agent-time: the training return over time, with the floor while an agent is down."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Note, Record, Trained
 
@@ -13,14 +13,14 @@ class AgentTime:
     the floor of its last task, or the mean floor if it never had one.
     """
 
-    def __init__(self, starts: Sequence[int], floors: Sequence[float]) -> None:
+    def __init__(self, starts: Sequence[int], floors: Sequence[float], adversaries: Collection[int]) -> None:
         self._starts, self._floors = starts, floors
         self._lost = [0] * len(starts)  # since its latest result
         self._latest_floor = [math.fsum(floors) / len(floors)] * len(starts)
         self._since = list(starts)  # when its iteration in flight began
         self._earned = [0.0] * len(starts)
         self._down: set[int] = set()
-        self._finished: set[int] = set()
+        self._finished = set(adversaries)  # they earn nothing that counts, and are not waited for
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         if isinstance(record, Trained) and agent is not None:
@@ -29,7 +29,7 @@ class AgentTime:
             self._earned[agent] += floor * self._lost[agent]
             self._since[agent], self._lost[agent] = now, 0
         elif isinstance(record, Note) and agent is not None and agent not in self._finished:
-            if agent >= len(self._starts):  # IMPALA's learner earns no return
+            if agent >= len(self._starts):  # a server earns no return
                 return
             if record.kind == "finish":
                 self._finished.add(agent)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Trained
@@ -22,7 +24,7 @@ class Evaluator:
     def __init__(self, scenario: Scenario, evaluate: Evaluate, one_network: bool, sink: Sink) -> None:
         tasks = scenario.tasks.total
         self._evaluate, self._sink = evaluate, sink
-        self._agents = scenario.agents.count
+        self._honest = scenario.agents.count - len(scenario.adversary_ids())
         self._plays_all = one_network
         self._episodes = scenario.evaluation.episodes
         self._interval = scenario.checkpoint_interval
@@ -41,7 +43,7 @@ class Evaluator:
         while self._next < now:
             self._checkpoint(self._next)
             self._next += self._interval
-        if agent is None or agent >= self._agents:  # a server is no agent
+        if agent is None:
             return
         if isinstance(record, Trained | Adopted):
             for task in range(len(self._held)) if self._plays_all else (record.task,):
@@ -73,10 +75,19 @@ class Evaluator:
         tasks = range(len(self._held))
         return [self._score(str(agent), task, self._played.setdefault(task, {})) for task in tasks]
 
+    def earned(self, task: int, mask: Mask, played: dict[Handle, float] | None = None) -> float:
+        """What a mask earned in training. One that was made or forged has only a claim, so it is played."""
+        if mask.handle.is_trained:
+            return mask.performance
+        return self._play(task, mask, self._played.setdefault(task, {}) if played is None else played)
+
     def best_masks(self) -> dict[int, tuple[int, Mask]]:
         """For each task, the holder and the mask that the collective's evaluator would take."""
-        best = {task: self._best_holder(task) for task in range(len(self._held))}
-        return {task: (agent, self._held[task][agent]) for task, agent in best.items() if agent is not None}
+        best = {}
+        for task, held in enumerate(self._held):
+            if (agent := self._best_holder(task, {})) is not None:
+                best[task] = agent, replace(held[agent], performance=self.earned(task, held[agent]))
+        return best
 
     def _checkpoint(self, time: int) -> None:
         for task in self._changed:
@@ -93,15 +104,17 @@ class Evaluator:
         if watch == "each":
             online = (mask for agent, mask in held.items() if agent not in self._down)
             gained = math.fsum(self._play(task, mask, played) - floor for mask in online)
-            return floor + gained / self._agents
-        agent = self._best_holder(task) if watch == "collective" else int(watch)
+            return floor + gained / self._honest
+        agent = self._best_holder(task, played) if watch == "collective" else int(watch)
         if agent is None or agent not in held or agent in self._down:
             return floor
         return self._play(task, held[agent], played)
 
-    def _best_holder(self, task: int) -> int | None:
-        claims = ((-mask.performance, agent) for agent, mask in self._held[task].items())
-        return min((claim for claim in claims if claim[1] not in self._down), default=(0, None))[1]
+    def _best_holder(self, task: int, played: dict[Handle, float]) -> int | None:
+        online = ((agent, mask) for agent, mask in self._held[task].items() if agent not in self._down)
+        return min(((-self.earned(task, mask, played), agent) for agent, mask in online), default=(0, None))[
+            1
+        ]
 
     def _play(self, task: int, mask: Mask, played: dict[Handle, float]) -> float:
         handle = mask.handle

@@ -1,11 +1,12 @@
 """How long the collective takes to get over each fault. docs/outputs.md defines the two times."""
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
+from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Trained
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.scenario.faults import Fault
@@ -27,7 +28,10 @@ class _Incident:
 class Recovery:
     """Knowledge online is how far above their floors all masks of online agents perform, in sum."""
 
-    def __init__(self, faults: Sequence[Fault], floors: Sequence[float]) -> None:
+    def __init__(
+        self, faults: Sequence[Fault], floors: Sequence[float], earned: Callable[[int, Mask], float]
+    ) -> None:
+        self._earned = earned
         self._faults, self._floors = faults, floors
         self._held: dict[int, dict[int, float]] = {}
         self._knowledge = 0.0
@@ -49,7 +53,7 @@ class Recovery:
         if isinstance(record, Trained | Adopted) and agent is not None:
             held = self._held.setdefault(agent, {})
             # To lose a mask that is worse than chance is no gain.
-            known = max(0.0, record.mask.performance - self._floors[record.task])
+            known = max(0.0, self._earned(record.task, record.mask) - self._floors[record.task])
             self._knowledge += known - held.get(record.task, 0.0)
             held[record.task] = known
             if isinstance(record, Adopted):

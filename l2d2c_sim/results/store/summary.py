@@ -105,6 +105,7 @@ class Summary(TypedDict):
     batch: int
     seed: int
     agents: int
+    adversaries: list[int]  # among the agents; the figures of learning leave them out
     tasks: int
     floors: list[float]  # by task
     topology: TopologyFigures
@@ -171,6 +172,7 @@ def _upgrade_format_1(fields: dict[str, Any]) -> None:
     fields.setdefault("payload_kinds", [kind for kind in messages if kind in payloads])
     names = {"dd_ppo": "gradients", "impala": "trajectories and weights"}
     fields.setdefault("payload_name", names.get(learner, "masks"))
+    fields.setdefault("adversaries", [])
     fields.setdefault("notes", [])
     for totals in messages.values():
         totals.setdefault("in_flight", 0)

@@ -1,0 +1,1 @@
+"""Peers that lie, under any protocol that exchanges masks."""

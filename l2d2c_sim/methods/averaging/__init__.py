@@ -1,0 +1,1 @@
+"""The baselines of federated learning: FedAvg and gossip averaging, over masks or weights."""

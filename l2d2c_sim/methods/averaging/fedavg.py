@@ -1,0 +1,185 @@
+"""FedAvg (McMahan et al., 2017): agents send a server what they trained, and go on from its aggregate."""
+
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from l2d2c_sim.methods.averaging.rounds import Averaging, RoundSettings
+from l2d2c_sim.seam import (
+    SECOND,
+    Actions,
+    Adopt,
+    AnyCase,
+    BadSetting,
+    Mask,
+    Message,
+    Note,
+    Outcome,
+    Period,
+    Probability,
+    Send,
+    SetTimer,
+    Standing,
+    Train,
+)
+
+_TRIM = 0.25
+
+
+class UPDATE(Message, frozen=True, tag=40):
+    """To the server: what I have trained in this round, by task."""
+
+    iteration: int  # how many I have done, by which I know the answer
+    task: int  # the one that I train next
+    masks: dict[int, Mask]
+    is_last: bool
+
+
+class LOOKUP(Message, frozen=True, tag=41):
+    """To the server, within a round: I have come to this task."""
+
+    iteration: int
+    task: int
+
+
+class AGGREGATE(Message, frozen=True, tag=42):
+    """From the server: go on from these, by task."""
+
+    iteration: int
+    masks: dict[int, Mask]
+
+
+class FedAvgSettings(RoundSettings):
+    """The keys of `protocol`. docs/methods.md explains them."""
+
+    aggregate: Annotated[Literal["mean", "median", "trimmed_mean"], AnyCase] = "mean"
+    trim: Annotated[Probability, Field(lt=0.5)] = _TRIM  # the share that is left out at each end
+    deadline: Period = 60 * SECOND
+
+    @model_validator(mode="after")
+    def _trims(self) -> Self:
+        if self.trim != _TRIM and self.aggregate != "trimmed_mean":
+            raise BadSetting("trim", "this is for aggregate: trimmed_mean.")
+        return self
+
+
+def trimmed_mean(stack: np.ndarray, axis: int, trim: float) -> Any:
+    cut = int(trim * len(stack))
+    return np.sort(stack, axis)[cut : len(stack) - cut].mean(axis)
+
+
+class Server(Averaging):
+    """Closes a round when all have reported, or `deadline` after the first did, and keeps the results."""
+
+    def __init__(self, standing: Standing) -> None:
+        super().__init__(standing)
+        rules: dict[str, Any] = {"mean": np.mean, "median": np.median}
+        self._reduce = rules.get(self.settings.aggregate) or partial(trimmed_mean, trim=self.settings.trim)
+        self._updates: dict[int, UPDATE] = {}  # by agent
+        self._finished: set[int] = set()
+        self._round = 0
+
+    def receive(self, now: int, sender: int, message: Message) -> Actions:
+        if isinstance(message, LOOKUP):
+            stored = self.standing.masks.get(message.task)
+            return [Send(AGGREGATE(message.iteration, {message.task: stored} if stored else {}), [sender])]
+        if not isinstance(message, UPDATE):
+            return []
+        deadline = SetTimer(self.settings.deadline, partial(self._close, self._round))
+        actions: Actions = [] if self._updates else [deadline]
+        self._updates[sender] = message
+        if message.is_last:
+            self._finished.add(sender)
+        return actions + self.peers_changed(now)
+
+    def peers_changed(self, now: int) -> Actions:
+        heard = (
+            agent in self._updates or agent in self._finished for agent in self.standing.members.online()
+        )
+        return self._close(self._round, now) if self._updates and all(heard) else []
+
+    def _close(self, number: int, now: int) -> Actions:
+        if number != self._round:
+            return []
+        updates, self._updates, self._round = sorted(self._updates.items()), {}, number + 1
+        one_network = self.learner.one_network
+        reported: dict[int, list[Mask]] = {}
+        for _, update in updates:
+            for task, mask in update.masks.items():
+                reported.setdefault(0 if one_network else task, []).append(mask)
+        fresh = {task: self.combine(task, masks, self._reduce) for task, masks in reported.items()}
+        actions: Actions = [Adopt(task, mask) for task, mask in fresh.items()]
+        known = {**self.standing.masks, **fresh}
+        for agent, update in updates:
+            wanted = [task for task in (*update.masks, update.task) if task in known]
+            masks = {update.task: known[0]} if one_network else {task: known[task] for task in wanted}
+            actions.append(Send(AGGREGATE(update.iteration, masks), [agent]))
+        return actions
+
+
+class FedAvg(Averaging):
+    """An agent waits for the server after each round. If no answer comes, it goes on from its own payload."""
+
+    Settings = FedAvgSettings
+    messages = (UPDATE, LOOKUP, AGGREGATE)
+    server = Server
+
+    def __init__(self, standing: Standing) -> None:
+        super().__init__(standing)
+        self._awaited: int | None = None  # the iteration of the open question
+        self._task: int | None = None
+
+    def train(self, now: int, task: int) -> Actions:
+        iteration, is_new, self._task = self.standing.iteration, task != self._task, task
+        if trained := self.end_round():
+            return self._ask(UPDATE(iteration, task, trained, False), self.settings.deadline)
+        if is_new and iteration and not self.learner.one_network:
+            return self._ask(LOOKUP(iteration, task), 0)
+        return [Train()]
+
+    def iteration_ended(self, now: int, task: int, outcome: Outcome) -> Actions:
+        super().iteration_ended(now, task, outcome)
+        if not self.has_finished:
+            return []
+        return self._ask(
+            UPDATE(self.standing.iteration, task, self.end_round(), True), self.settings.deadline
+        )
+
+    def receive(self, now: int, sender: int, message: Message) -> Actions:
+        if not isinstance(message, AGGREGATE) or message.iteration != self._awaited:
+            return []  # a late one would undo what was trained since
+        actions: Actions = []
+        for task, mask in message.masks.items():
+            if task in self._trained:
+                continue  # it has not been reported yet, and so is newer than the server's
+            if mask.handle[:2] in (own.handle[:2] for own in self.standing.masks.values()):
+                continue
+            adopt = partial(self._adopt, task, sender)
+            actions += (
+                [self.verifier.try_out(task, sender, mask, adopt)]
+                if self.verifier
+                else adopt(now, mask, True)
+            )
+        return actions + self._go_on()
+
+    def refused(self, now: int, receiver: int, message: Any) -> Actions:
+        return self._give_up(message.iteration, now) if isinstance(message, UPDATE | LOOKUP) else []
+
+    def _adopt(self, task: int, server: int, now: int, mask: Mask, is_sound: bool) -> Actions:
+        return [Adopt(task, mask, server)] if is_sound else []
+
+    def _ask(self, question: UPDATE | LOOKUP, wait: int) -> Actions:
+        self._awaited = question.iteration
+        patience = wait + self.settings.transfer_timeout
+        return [Send(question, [self.agents]), SetTimer(patience, partial(self._give_up, question.iteration))]
+
+    def _give_up(self, iteration: int, now: int) -> Actions:
+        return (
+            [Note("expired", self._task, self.agents), *self._go_on()] if iteration == self._awaited else []
+        )
+
+    def _go_on(self) -> Actions:
+        self._awaited = None
+        return [] if self.has_finished else [Train()]

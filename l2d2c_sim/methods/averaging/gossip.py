@@ -1,0 +1,69 @@
+"""Gossip averaging (Hegedűs et al., 2021): there is no server, and nobody waits."""
+
+from functools import partial
+
+from l2d2c_sim.methods.averaging.rounds import Averaging
+from l2d2c_sim.seam import Actions, Adopt, Draws, Mask, Message, Outcome, Send, Standing
+
+
+class MODEL(Message, frozen=True, tag=44):
+    """My payload for this task."""
+
+    task: int
+    mask: Mask
+
+
+class GossipAveraging(Averaging):
+    """Each round an agent sends its payload to a random peer, which averages it with its own, or takes it."""
+
+    messages = (MODEL,)
+    ignores = (*Averaging.ignores, "protocol.transfer_timeout")
+
+    def __init__(self, standing: Standing) -> None:
+        super().__init__(standing)
+        self._draws = Draws(standing.place.seed, "averaging")
+        self._waiting: list[tuple[int, MODEL]] = []  # with its sender, until the job in hand has ended
+        self._merged: dict[int, Mask] = {}  # by task, the newest average that is yet to be adopted
+
+    def iteration_ended(self, now: int, task: int, outcome: Outcome) -> Actions:
+        super().iteration_ended(now, task, outcome)
+        actions: Actions = []
+        if trained := self.end_round():
+            peer = self.standing.members.sample(1, self._draws, self.standing.iteration)
+            actions += [Send(MODEL(*each), peer) for each in trained.items()]
+        return actions + self._take_waiting(now)
+
+    def receive(self, now: int, sender: int, message: Message) -> Actions:
+        if isinstance(message, MODEL):
+            self._waiting.append((sender, message))
+        return self._take_waiting(now) if self.has_finished else []
+
+    def accept(self, now: int, task: int, mask: Mask) -> bool:
+        """Of several averages that came together, the last holds all the others."""
+        if self._merged.get(self._key(task)) is not mask:
+            return False
+        del self._merged[self._key(task)]
+        return True
+
+    def _take_waiting(self, now: int) -> Actions:
+        waiting, self._waiting = self._waiting, []
+        actions: Actions = []
+        for sender, model in waiting:
+            merge = partial(self._merge, model.task, sender)
+            if self.verifier is None:
+                actions += merge(now, model.mask, True)
+            elif sender not in self.verifier.distrusted(now):
+                actions.append(self.verifier.try_out(model.task, sender, model.mask, merge))
+        return actions
+
+    def _merge(self, task: int, sender: int, now: int, mask: Mask, is_sound: bool) -> Actions:
+        if not is_sound:
+            return []
+        masks = self.standing.masks
+        held = next(iter(masks.values()), None) if self.learner.one_network else masks.get(task)
+        own = self._merged.get(self._key(task), held)
+        merged = self._merged[self._key(task)] = self.combine(task, [own, mask] if own else [mask])
+        return [Adopt(task, merged, sender)]
+
+    def _key(self, task: int) -> int:
+        return 0 if self.learner.one_network else task

@@ -1,0 +1,91 @@
+"""What both kinds of averaging share: rounds of training, and combining payloads element by element."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any, ClassVar
+
+import numpy as np
+
+from l2d2c_sim.seam import (
+    Actions,
+    BadSetting,
+    Count,
+    Mask,
+    Outcome,
+    Plan,
+    Protocol,
+    ProtocolSettings,
+    Standing,
+    Verifier,
+    VerifySettings,
+)
+
+
+class RoundSettings(VerifySettings):
+    """The keys of `protocol` that both have."""
+
+    round: Count = 10  # iterations
+
+
+class Averaging(Protocol):
+    """Agents begin from one payload, and after each `round` iterations share what they have trained in it."""
+
+    Settings: type[RoundSettings] = RoundSettings
+    common_start = True
+    ignores: ClassVar[tuple[str, ...]] = (
+        *("protocol.discovery", "protocol.hubs", "protocol.fanout", "protocol.report_interval"),
+        *("protocol.queries_per_slot", "protocol.margin", "protocol.reply_window", "network.query_drop"),
+    )
+
+    def __init__(self, standing: Standing) -> None:
+        super().__init__(standing)
+        self.agents = standing.place.scenario.agents.count
+        self.verifier = Verifier(standing, self.settings.verify) if self.settings.verify else None
+        self._trained: dict[int, None] = {}  # the tasks of this round
+
+    @property
+    def has_finished(self) -> bool:
+        return self.standing.iteration == self.standing.place.scenario.iterations_per_agent
+
+    def iteration_ended(self, now: int, task: int, outcome: Outcome) -> Actions:
+        if self.learner.one_network:
+            self._trained.clear()  # its one payload is sent once
+        self._trained[task] = None
+        return []
+
+    def end_round(self) -> dict[int, Mask]:
+        """If a round is over, the masks that were trained in it, by task."""
+        if self.standing.iteration % self.settings.round and not self.has_finished:
+            return {}
+        trained, self._trained = self._trained, {}
+        return {task: self.standing.masks[task] for task in trained}
+
+    def combine(self, task: int, masks: Sequence[Mask], reduce: Callable[..., Any] = np.mean) -> Mask:
+        """`reduce` takes a stack of arrays and `axis=0`. The result claims the masks' mean performance."""
+        if len(masks) == 1:
+            return masks[0]
+        arrays = [self.learner.tensors(mask.payload) for mask in masks]
+        combined = {name: reduce(np.stack([each[name] for each in arrays]), axis=0) for name in arrays[0]}
+        claim = fmean(mask.performance for mask in masks)
+        return self.make_mask(task, self.learner.from_tensors(combined), claim, masks)
+
+    @classmethod
+    def check(cls, plan: Plan, settings: ProtocolSettings) -> None:
+        learner = plan.learner_class
+        if plan.scenario.learner.kind == "surrogate":
+            problem = (
+                "the surrogate has no payloads, so it cannot say what an average earns. Use a real learner."
+            )
+            raise BadSetting("protocol.kind", problem)
+        if not learner.has("from_tensors"):
+            raise BadSetting(
+                "protocol.kind", f"averaging needs arrays. Give {learner.__name__} `from_tensors`."
+            )
+        if learner.one_network and settings.mask_encoding == "bits":
+            raise BadSetting(
+                "protocol.mask_encoding", "bits keep only signs, which ruins a network's weights."
+            )
+
+    @classmethod
+    def count_messages(cls, plan: Plan, settings: Any) -> int:
+        return int(plan.iterations // min(settings.round, plan.timetable.per_slot))

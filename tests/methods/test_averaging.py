@@ -1,0 +1,153 @@
+"""FedAvg and gossip averaging. With the scripted learner a payload is a number, which is easy to follow."""
+
+import pytest
+import small
+
+import l2d2c_sim as l2
+
+LIVE = pytest.param({"backend": "live", "speed": 10}, marks=pytest.mark.slow)
+FOUR = {agent: {0: [level]} for agent, level in enumerate([0.1, 0.2, 0.3, 0.9])}
+REAL = {"learner.hidden": [16], "tasks.depth": 1}
+
+
+def run(kind, changes=None, script=FOUR, iterations=2, **options):
+    protocol = {"protocol": {"kind": kind, "round": 1, "queries_per_slot": None}, "learner.hidden": [8]}
+    result = l2.run(small.settings(len(script), iterations, script), protocol | (changes or {}), **options)
+    assert not result.broken and not result.summary["unfinished_agents"]
+    return result
+
+
+def adopted(result, agent=0):
+    return result.events.query("kind == 'adopt' and agent == @agent")["performance"].round(6).tolist()
+
+
+def returns(result, agent=0):
+    return result.training.query("agent == @agent")["mean_return"].round(6).tolist()
+
+
+@pytest.mark.parametrize("driver", [{}, LIVE])
+def test_fedavg_goes_on_from_the_mean_which_a_server_makes(driver):
+    result = run("fedavg", **driver)
+    assert returns(result) == [0.1, 0.375]
+    assert set(result.messages.query("kind == 'UPDATE'")["receiver"]) == {4}
+    assert result.summary["adoptions"] == 8
+    assert result.summary["payload_kinds"] == ["MTR", "UPDATE", "AGGREGATE"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "level"),
+    [
+        ({"aggregate": "median"}, 0.3),
+        ({"aggregate": "trimmed_mean"}, 0.4),
+        ({"aggregate": "trimmed_mean", "trim": 0.1}, 0.44),
+    ],
+)
+def test_the_aggregate_may_be_robust_and_claims_the_mean(changes, level):
+    script = FOUR | {3: {0: [0.7]}, 4: {0: [0.9]}}
+    result = run("fedavg", {f"protocol.{key}": value for key, value in changes.items()}, script)
+    assert (returns(result)[1], adopted(result)[0]) == (level, 0.44)
+
+
+def test_a_round_is_so_many_iterations():
+    assert returns(run("fedavg", {"protocol.round": 2}, iterations=3)) == [0.1, 0.1, 0.375]
+
+
+def test_the_deadline_closes_a_round_without_those_that_are_down():
+    crash = {"faults": [{"at": "1 s", "crash": [3], "for": "100 s"}], "protocol.deadline": "7 s"}
+    result = run("fedavg", crash)
+    assert returns(result) == [0.1, 0.2]
+    assert result.training.query("agent == 0")["time_s"].tolist() == pytest.approx([10, 27], abs=0.1)
+
+
+@pytest.mark.parametrize("fault", [{"at": "1 s", "crash": [4]}, {"at": "1 s", "loss": 1}])
+def test_agents_go_on_alone_without_a_server(fault):
+    assert returns(run("fedavg", {"faults": [fault]})) == [0.1, 0.1]
+
+
+@pytest.mark.parametrize("length", [1, 2])
+def test_a_task_is_averaged_over_those_who_trained_it_and_kept_for_latecomers(length):
+    script = {0: {0: [0.8]}, 1: {0: [0.4]}, 2: {1: [0.5]}}
+    orders = {
+        "curriculum.per_agent": {0: [0, 0, 1, 1], 1: [0, 0, 1, 1], 2: [1, 1, 1, 0]},
+        "protocol.round": length,
+    }
+    assert returns(run("fedavg", orders, script, 4), 2)[-1] == {1: 0.7, 2: 0.6}[length]
+
+
+@pytest.mark.parametrize("learner", ["mask_ppo", "ppo"])
+def test_one_agent_under_fedavg_equals_that_agent_alone(learner):
+    alone = {"agents": {"count": 1}, "curriculum": {"order": [0, 1, 0], "slots": 3, "steps_per_slot": 3840}}
+    first = l2.run(alone, REAL | {"learner.kind": learner})
+    second = l2.run(alone, REAL | {"learner.kind": learner, "protocol": {"kind": "fedavg", "round": 2}})
+    assert second.summary["messages"]["UPDATE"]["sent"] == 5
+    assert first.training.drop(columns="time_s").equals(second.training.drop(columns="time_s"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["fedavg", "gossip_averaging"])
+@pytest.mark.parametrize("learner", ["mask_ppo", "ppo"])
+def test_a_shared_task_is_learnt(kind, learner):
+    scenario = {
+        "agents": {"count": 3},
+        "curriculum": {"order": [0], "slots": 4},
+        "learner": {"kind": learner},
+    }
+    result = l2.run(scenario, {"protocol": {"kind": kind, "round": 2}})
+    assert not result.broken and result.summary["adoptions"] > 40
+    assert result.training.query("iteration >= 35")["mean_return"].mean() > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["fedavg", "gossip_averaging"])
+def test_weights_are_averaged_live_through_a_crash(kind):
+    changes = REAL | {"learner.kind": "ppo", "faults": [{"at": "15 s", "crash": [1], "for": "2 s"}]}
+    changes["curriculum.order"] = [0, 1]
+    assert run(kind, changes, {0: {}, 1: {}}, 3, backend="live", speed=10).summary["adoptions"] >= 2
+
+
+@pytest.mark.parametrize("driver", [{}, LIVE])
+def test_gossip_averages_with_its_own_or_takes_what_it_lacks_and_never_waits(driver):
+    script = {0: {0: [0.2]}, 1: {0: [0.8], 1: [0.6]}}
+    changes = {"curriculum.per_agent": {1: [0, 1, 1]}, "agents.per_agent.0.start": "5 s"}
+    result = run("gossip_averaging", changes, script, 3, **driver)
+    assert adopted(result)[:2] == [0.5, 0.6]
+    assert result.training.query("agent == 0")["time_s"].tolist() == pytest.approx([15, 25, 35], abs=2)
+
+
+def test_masks_that_come_together_are_averaged_one_after_another():
+    script = {0: {0: [0.0]}, 1: {0: [0.8, 0.4]}}
+    slow = {"agents.per_agent.0.iteration_time": "25 s"}
+    assert adopted(run("gossip_averaging", slow, script, 3))[0] == (0.8 / 2 + 0.4) / 2
+
+
+@pytest.mark.parametrize("kind", ["fedavg", "gossip_averaging"])
+def test_verification_keeps_a_saboteurs_payload_out(kind):
+    script, liar = {0: {0: [0.6]}, 1: {0: [0.9]}}, {"adversaries": {"agents": [1], "behaviour": "sabotage"}}
+    assert adopted(run(kind, liar, script, 3))
+    wary = run(kind, liar | {"protocol.verify.episodes": 5}, script, 3)
+    assert wary.log("reject") and not adopted(wary)
+
+
+@pytest.mark.parametrize("kind", ["fedavg", "gossip_averaging"])
+def test_explore_finds_nothing(cli, kind):
+    status, out, err = cli(f"explore explore --schedules 10 --set protocol.kind={kind} protocol.round=3")
+    assert status == 0, out + err
+
+
+def test_settings_without_an_effect_are_named():
+    assert "no use for: protocol.margin" in run("fedavg", {"protocol.margin": 0.2}).summary["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"learner.kind": "surrogate"}, "cannot say what an average earns"),
+        ({"learner.kind": "ppo_ewc"}, "brings its own"),
+        ({"learner.kind": "ppo", "protocol.mask_encoding": "bits"}, "ruins"),
+        ({"protocol.trim": 0.1}, "trimmed_mean"),
+        ({"protocol": {"kind": "gossip_averaging", "aggregate": "median"}}, "belongs to kind: fedavg"),
+    ],
+)
+def test_what_cannot_work_is_refused(changes, message):
+    with pytest.raises(l2.BadInput, match=message):
+        small.plan({"protocol.kind": "fedavg"} | changes)

@@ -1,0 +1,129 @@
+"""MOSAIC, with small real learners. Agents 0 and 1 have tasks of one image set, and 2 and 3 of another."""
+
+import json
+
+import numpy as np
+import pytest
+
+import l2d2c_sim as l2
+from l2d2c_sim.methods.mosaic.embedding import REFERENCE_POINTS, _reference, cosine, draw_samples, wasserstein
+from l2d2c_sim.plugins import Rollout
+
+BASE = {
+    "tasks": {"depth": [1, 2], "image_seeds": [1, 2], "paths": {1: [0, 1], 2: [1, 0]}},
+    "agents": {"count": 4, "jitter": 0, "per_agent": {agent: {"start": 0} for agent in range(4)}},
+    "curriculum": {"order": "by_agent", "slots": 1, "steps_per_slot": 4 * 512},
+    "learner": {"hidden": [16], "rollout": 512, "envs": 1, "minibatches": 4},
+    "protocol": {"kind": "mosaic", "round": 2, "reply_window": "2 s"},
+}
+
+
+def run(changes=None, **options):
+    result = l2.run(BASE, changes, **options)
+    assert not result.broken
+    return result
+
+
+def fetches(result):
+    rows = result.messages.query("kind == 'MASK' and outcome == 'delivered'")
+    return set(zip(rows["receiver"], rows["sender"], strict=True))
+
+
+def test_the_embedding_is_the_transported_mean_less_the_reference():
+    reference = _reference(3, 6)
+    moved = np.repeat(reference + 0.25, 2, axis=0)[::-1]
+    assert wasserstein(moved, 3) == pytest.approx(np.full(300, 0.25 / np.sqrt(REFERENCE_POINTS)))
+
+
+def test_samples_are_recent_and_standardised():
+    steps = np.arange(400.0)[None]
+    samples = draw_samples(Rollout(steps[..., None], np.ones((1, 400), int), steps, steps > 0), 3, seed=1)
+    assert samples.shape == (128, 5) and samples[:, 4].min() >= 250
+    assert (samples[:, 0].mean(), samples[:, 0].std()) == pytest.approx((0, 1))
+    assert (samples[:, 1:4] == [0, 1, 0]).all()
+
+
+@pytest.mark.parametrize("other", [[np.nan, 1], [0, 0], [1, 1, 1]])
+def test_a_peers_bad_embedding_is_like_nothing(other):
+    assert cosine(np.ones(2), np.array(other)) == -1
+
+
+@pytest.mark.parametrize(
+    "driver", [{}, pytest.param({"backend": "live", "speed": 4}, marks=pytest.mark.slow)]
+)
+def test_only_similar_and_better_masks_are_fetched_and_no_message_names_a_task(driver):
+    result = run(**driver)
+    assert fetches(result) == {(1, 0), (3, 2)}
+    assert result.messages["task"].isna().all()
+    assert set(result.messages.query("kind == 'SEEK'")["bytes"]) == {29_600 + 20}
+    assert set(result.compositions.query("agent == 1")["source"].dropna()) == {0}
+
+
+def test_the_numbers_of_the_tasks_decide_nothing():
+    renumbered = run({"tasks.image_seeds": [2, 1], "curriculum.per_agent": {0: [2], 1: [3], 2: [0], 3: [1]}})
+    assert fetches(renumbered) == {(1, 0), (3, 2)}
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"protocol.only_better": False}, {(1, 0), (0, 1), (3, 2), (2, 3)}),
+        ({"protocol.discovery": "neighbours", "network.topology": "star"}, {(1, 0)}),
+        ({"protocol.discovery": "gossip", "protocol.mask_encoding": "half"}, {(1, 0), (3, 2)}),
+        ({"protocol.mask_encoding": "bits", "protocol.embedding": "mean"}, {(1, 0), (3, 2)}),
+        ({"network.query_drop": 1}, set()),
+        ({"adversaries": {"agents": [2], "behaviour": "withhold"}}, {(1, 0)}),
+    ],
+)
+def test_who_fetches_from_whom(changes, expected):
+    assert fetches(run(changes)) == expected
+
+
+def test_without_the_similarity_rule_all_are_fetched_unless_top_limits_them():
+    anything = {"protocol.similarity": -1, "protocol.only_better": False}
+    assert run(anything).summary["messages"]["MASK"]["sent"] == 2 * 4 * 3
+    assert run(anything | {"protocol.top": 1, "protocol.round": 4}).summary["messages"]["MASK"]["sent"] == 4
+
+
+def test_the_cheap_embedding_has_its_own_size_and_threshold():
+    result = run({"protocol.embedding": "mean"})
+    assert set(result.messages.query("kind == 'SEEK'")["bytes"]) == {592 + 20}
+    assert result.settings["protocol"]["similarity"] == 0.7
+
+
+def test_the_own_weight_starts_by_the_return_and_the_peers_share_the_rest():
+    still = {"learner.learning_rate": 1e-12, "protocol.similarity": -1, "protocol.only_better": False}
+    result = run(still)
+    own = result.training.query("agent == 0")["mean_return"].iloc[1]
+    weights = json.loads(result.events.query("kind == 'compose' and agent == 0")["detail"].iloc[0])
+    assert own > 0
+    assert weights["policy"] == pytest.approx([0.5 + own / 2, *[(0.5 - own / 2) / 3] * 3], abs=1e-5)
+
+
+def test_a_balanced_new_mask_starts_with_half_the_weight():
+    alone = {
+        "agents": {"count": 1},
+        "curriculum": {"order": "sequential", "slots": 3, "steps_per_slot": 1280},
+    }
+    result = l2.run(alone, {"learner": {"hidden": [8], "new_mask": "balanced", "learning_rate": 1e-12}})
+    assert result.compositions.query("task == 2 and layer == 'value'")["weight"].tolist() == [0.5, 0.25, 0.25]
+
+
+@pytest.mark.slow
+def test_explore_finds_nothing(cli, tmp_path):
+    (tmp_path / "m.yaml").write_text(json.dumps(BASE))
+    status, out, err = cli("explore m.yaml --schedules 12 --set curriculum.slots=2")
+    assert status == 0, out + err
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"learner": {"kind": "scripted"}}, "needs real rollouts"),
+        ({"protocol.discovery": "hub"}, "goes by task ids"),
+        ({"protocol.verify": {}}, "no such setting"),
+    ],
+)
+def test_what_cannot_work_is_refused(changes, message):
+    with pytest.raises(l2.BadInput, match=message):
+        l2.run(BASE, changes)

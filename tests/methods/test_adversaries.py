@@ -51,7 +51,9 @@ def test_the_evaluator_picks_by_what_a_mask_earns_and_saves_that(tmp_path):
 
 def test_each_is_the_mean_of_the_honest_agents():
     result = run("withhold", {"protocol.queries_per_slot": 0})
-    assert [result.summary["icr"]["each"], result.summary["mean_training_return"]] == pytest.approx([0.4, 0.4])
+    assert [result.summary["icr"]["each"], result.summary["mean_training_return"]] == pytest.approx(
+        [0.4, 0.4]
+    )
     assert result.summary["return_per_agent_time"] == pytest.approx(0.4)
 
 

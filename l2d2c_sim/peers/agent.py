@@ -259,7 +259,10 @@ class Agent:
         if outcome.composition:
             actions.append(Note("compose", task, detail=outcome.composition))
         for action in self._protocol.iteration_ended(now, task, outcome) or ():
-            (self._adoptions if type(action) is Adopt else actions).append(action)
+            if isinstance(action, Adopt):
+                self._adoptions.append(action)
+            else:
+                actions.append(action)
         if self._adoptions:
             actions += [*self._sift(()), *self._adopt(now)]
         if memory.iteration % per_slot == 0:

@@ -33,7 +33,8 @@ class Behaviour:
         return payload
 
     def tamper(self, send: Send) -> list[Send]:
-        if not carries_masks(type(send.message)):
+        kind: type = type(send.message)
+        if not carries_masks(kind):
             return [send]
         return [Send(map_masks(send.message, self._forge), send.receivers)] if self.sends_masks else []
 

@@ -204,7 +204,7 @@ class Replay:
 
     def _saved(self, holder: int, task: int) -> Mask | None:
         saved = self._held.get((holder, 0 if self._learner.one_network else task))
-        return saved and load_mask(self._folders[holder], saved, self._learner)
+        return load_mask(self._folders[holder], saved, self._learner) if saved else None
 
     def _take(self, now: int, agent: int, entry: Entry) -> None:
         if isinstance(entry, Learned | Took):

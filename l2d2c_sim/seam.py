@@ -18,6 +18,7 @@ from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.learners.ppo.batch import Batch, Policy
 from l2d2c_sim.learners.weights import Life, Model, WeightLearner
 from l2d2c_sim.peers.behaviour import Behaviour
+from l2d2c_sim.network.faults.schedule import CONTACT
 from l2d2c_sim.peers.discovery import Broadcast, Discovery, Gossip, Neighbours
 from l2d2c_sim.peers.hubs import CLAIM_LIFE_IN_REPORTS, HubDiscovery
 from l2d2c_sim.peers.membership import Handler
@@ -39,6 +40,7 @@ __all__ = [
     "ALIVE",
     "BYE",
     "CLAIM_LIFE_IN_REPORTS",
+    "CONTACT",
     "GOES_DOWN",
     "GOES_UP",
     "IDQ",

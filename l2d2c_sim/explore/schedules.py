@@ -13,12 +13,32 @@ Settings = dict[str, Any]
 MOST_FAULTS = 6
 # Faults begin and end in this part of a run. The rest shows whether the protocol recovers.
 TROUBLED_PART = 1 / 3
+MOVING_ONE_IN = 5  # schedules
+MOST_MOVING_LINKS = 5000
 
 
 def with_random_faults(settings: Settings, plan: Plan, seed: int) -> Settings:
     """The settings of `plan` with another seed, and with faults drawn from it after their own."""
     faults = _Author(plan, seed).faults()
     return settings | {"seed": seed, "faults": [*settings.get("faults", ()), *faults]}
+
+
+def with_random_contacts(settings: Settings, plan: Plan, seed: int) -> Settings:
+    """Now and then, the same settings on links that come and go.
+
+    Contacts last for the whole run, so a scenario that expects figures or events of its own gets none.
+    """
+    draws, scenario = Draws(seed, "explore contacts"), plan.scenario
+    is_free = not (scenario.network.contacts or scenario.expect.figures or scenario.expect.events)
+    is_small = scenario.hosts > 1 and plan.layout.link_count <= MOST_MOVING_LINKS
+    if draws.below(MOVING_ONE_IN, 0) or not (is_free and is_small and plan.protocol.uses_discovery):
+        return settings
+    whole = plan.duration // MILLISECOND
+    up, down = (max(1, whole // [1, 4, 16, 64][draws.below(4, turn)]) * MILLISECOND for turn in (1, 2))
+    moving: Settings = {"contacts": {"up": format_duration(up), "down": format_duration(down)}}
+    if draws.below(2, 3) and not plan.uses_hubs:
+        moving["forwarding"] = False
+    return settings | {"network": settings.get("network", {}) | moving}
 
 
 class _Author:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count, islice
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.explore.schedules import Settings, with_random_faults
+from l2d2c_sim.explore.schedules import Settings, with_random_contacts, with_random_faults
 from l2d2c_sim.explore.shrinking import Shrinker
 from l2d2c_sim.explore.trial import Trial, attempt
 from l2d2c_sim.plan.plan import make_plan
@@ -40,7 +40,7 @@ def search(
     result, began = Search(plan.scenario.learner.kind, plan.why_no_liveness), time.monotonic()
     for seed in islice(count(plan.scenario.seed), schedules):
         try:
-            trial = attempt(with_random_faults(settings, plan, seed))
+            trial = attempt(with_random_contacts(with_random_faults(settings, plan, seed), plan, seed))
         except BadInput as error:
             raise BadInput(f"with the faults of seed {seed}: {error}") from None
         result.schedules += 1

@@ -44,6 +44,9 @@ def keeping_agents(settings: Settings, kept: Sequence[int]) -> Settings:
             section[key] = _renumbered(section[key], ids)
     if isinstance(placement := smaller.get("network", {}).get("placement"), list):
         smaller["network"]["placement"] = [placement[agent] for agent in kept]
+    for trace in smaller.get("churn"), smaller.get("network", {}).get("contacts"):
+        if trace and trace.get("names"):
+            trace["names"] = {name: ids[agent] for name, agent in trace["names"].items() if agent in ids}
     faults = (_fault_among(fault, ids) for fault in smaller.get("faults", ()))
     return smaller | {"faults": [fault for fault in faults if fault]}
 
@@ -55,6 +58,13 @@ def simpler_faults(settings: Settings) -> Iterator[Settings]:
     for index, fault in enumerate(faults):
         for simpler in _simpler(fault):
             yield settings | {"faults": [*faults[:index], simpler, *faults[index + 1 :]]}
+
+
+def steadier_links(settings: Settings) -> Iterator[Settings]:
+    network = settings.get("network", {})
+    for dropped in ("contacts", "forwarding"), ("contacts",), ("forwarding",):
+        if network.keys() >= set(dropped):
+            yield settings | {"network": {key: value for key, value in network.items() if key not in dropped}}
 
 
 def _simpler(fault: Settings) -> Iterator[Settings]:
@@ -110,6 +120,7 @@ class Shrinker:
     def shrink(self) -> Trial:
         if self._needs_control and (calm := self._failing(self.best.settings | {"faults": []})):
             return calm  # the seed alone does it
+        self._take_first(steadier_links(self.best.settings))
         while self._take_first(simpler_faults(self.best.settings)) or self._fewer_agents():
             pass
         self._shorten()

@@ -29,6 +29,7 @@ def not_emulated(plan: Plan) -> list[str]:
     """The scenario's settings that a real network takes no notice of."""
     scenario, network = plan.scenario, plan.scenario.network
     emulated = "latency bandwidth uplink downlink per_node loss query_drop transport packet_loss"
+    emulated += " contacts forwarding"
     fields = type(network).model_fields
     keys = [f"network.{name}" for name in emulated.split() if getattr(network, name) != fields[name].default]
     keys += ["network.topology's links"] * (network.topology.kind != "mesh")
@@ -67,7 +68,8 @@ def check_feasible(plan: Plan, speed: float) -> None:
         if fault.drop and fault.drop.sender is None:
             problem = "a live sender counts only its own messages. Name one with `from`."
             raise BadSetting(f"faults.{index}.drop", problem)
-    timeline = Timeline(plan)
+    _check_moving_routes(plan)
+    timeline = Timeline(plan, contacts=False)  # any of the contacts may come together
     rerouting = (c.time for c in plan.schedule.changes if c.verb in _REROUTING and c.cause != CHURN)
     for time in dict.fromkeys([-1, *rerouting, *plan.schedule.joins.values()]):
         timeline.advance(time, lambda *_: None)
@@ -87,30 +89,63 @@ def _routes(plan: Plan, network: NetworkState) -> Iterator[tuple[int, int, Route
                 yield sender, receiver, route
 
 
+def _enough(plan: Plan) -> float:
+    """The rate from which a channel's senders may ignore each other."""
+    return 8 * plan.mask_bytes * SECOND / (NEGLIGIBLE * plan.scenario.agents.iteration_time)
+
+
+def _check_moving_routes(plan: Plan) -> None:
+    """As contacts come and go, anybody's messages may be forwarded over any channel."""
+    network, layout = plan.scenario.network, plan.layout
+    if not (network.contacts and network.forwarding and plan.scenario.hosts > 2):
+        return
+    specs = [spec for targets in layout.links or () for spec in targets.values()] or [layout.default_link]
+    limits = [*plan.limits.uplinks.values(), *plan.limits.downlinks.values()]
+    rates = [rate if isinstance(rate, int) else rate.cycle.lowest for rate in limits]
+    if min(rates + [spec.bandwidth for spec in specs]) < _enough(plan):
+        raise BadSetting(
+            "network.contacts",
+            "--backend live cannot emulate forwarding over slow links that move, since each sender knows "
+            "only its own traffic. Use --backend sim, write network.forwarding: false, or raise every link, "
+            f"uplink and downlink to {format_rate(_in_megabits(_enough(plan)))}.",
+        )
+
+
 def _check_sharing(plan: Plan, network: NetworkState) -> None:
-    enough = 8 * plan.mask_bytes * SECOND / (NEGLIGIBLE * plan.scenario.agents.iteration_time)
+    enough = _enough(plan)
     users: dict[Channel, dict[int, float]] = {}  # the most that each sender can put on it
-    settings = plan.scenario.network
     uplinks = {
-        agent: getattr(settings.per_node.get(agent), "uplink", None)
-        or plan.layout.uplinks.get(home)
-        or settings.uplink
-        for agent, home in enumerate(plan.layout.homes)
+        agent: rate if isinstance(rate, int) else rate.cycle.peak
+        for agent, rate in plan.limits.uplinks.items()
     }
     examples: dict[Channel, tuple[int, int, Route]] = {}
     for sender, receiver, route in _routes(plan, network):
-        for channel in (channel for channel in route.channels if channel.bandwidth < enough):
+        for channel in (channel for channel in route.channels if _lowest(channel) < enough):
             users.setdefault(channel, {})[sender] = min(channel.bandwidth, uplinks.get(sender) or enough)
             examples.setdefault(channel, (sender, receiver, route))
     for channel, senders in users.items():
+        if channel.trace and len(senders) > 1 and sum(senders.values()) > _lowest(channel):
+            name = _name(plan, network, channel, *examples[channel])
+            raise BadInput(
+                f"--backend live cannot emulate the rate trace of {name}: {len(senders)} senders share it, "
+                "and each knows only its own traffic. Use --backend sim."
+            )
         if sum(senders.values()) > channel.bandwidth:
             crossing = readable_seconds(8 * plan.mask_bytes / channel.bandwidth)
             raise BadInput(
                 f"--backend live cannot emulate {_name(plan, network, channel, *examples[channel])}: "
                 f"{len(senders)} senders share its {format_rate(channel.bandwidth)}, over which a mask takes "
                 f"{crossing}, and each knows only its own traffic. Use --backend sim, or raise it to "
-                f"{format_rate(-int(-enough // 10**6) * 10**6)}."
+                f"{format_rate(_in_megabits(enough))}."
             )
+
+
+def _lowest(channel: Channel) -> float:
+    return channel.trace.cycle.lowest if channel.trace else channel.bandwidth
+
+
+def _in_megabits(rate: float) -> int:
+    return -int(-rate // 10**6) * 10**6
 
 
 def _name(

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.network.topology.layout import LinkSpec
+from l2d2c_sim.network.topology.rates import ShiftedCycle
 
 
 class Burst(NamedTuple):
@@ -28,12 +29,16 @@ class Burst(NamedTuple):
 
 
 class Channel:
-    """One direction of a link, or an agent's uplink or downlink."""
+    """One direction of a link, or an agent's uplink or downlink.
 
-    __slots__ = ("bandwidth", "bursts", "flows", "free_at", "level", "spare", "taken")
+    With a `trace`, `bandwidth` is the peak and `shared` the present rate, which flows share at each change.
+    """
 
-    def __init__(self, bandwidth: int) -> None:
-        self.bandwidth = bandwidth
+    __slots__ = ("bandwidth", "bursts", "flows", "free_at", "level", "shared", "spare", "taken", "trace")
+
+    def __init__(self, bandwidth: int, trace: ShiftedCycle | None = None) -> None:
+        self.bandwidth, self.trace = bandwidth, trace
+        self.shared: float = bandwidth
         self.free_at = 0  # when its queue of packets will be empty
         # Most channels never carry a flow, and a mesh can have millions, so these start as None.
         self.flows: dict[Flow, None] | None = None
@@ -67,7 +72,7 @@ class Route(NamedTuple):
     channels: tuple[Channel, ...]  # the links, and the uplinks and downlinks along them
     latency: int
     lossy: bool  # it may lose a whole message
-    bandwidth: int  # the least of its channels'
+    bandwidth: int  # the least of its channels', with a trace at its peak
     round_trip: int
     packet_loss: float
     packet_loss_back: float
@@ -80,6 +85,9 @@ CROWD = 32
 
 # A flow that packets keep from ending is looked at again after this part of its age, at the soonest.
 _PATIENCE = 1e-3
+
+# A trace's rate of 0, in bit/s. It moves nothing in any run, and can still be divided by.
+_STALLED = 1e-9
 
 
 class Flow:
@@ -131,10 +139,15 @@ def queue_packet(now: int, channels: Iterable[Channel], size: int) -> int:
         if start < now:
             start = now
         if channel.flows:
-            rate = max(channel.spare, channel.bandwidth / (len(channel.flows) + 1))
-            end = start + math.ceil(work / rate)
+            rate = max(channel.spare, channel.shared / (len(channel.flows) + 1))
+            if channel.trace:
+                end = channel.trace.end_of(start, math.ceil(work * channel.shared / rate))
+            else:
+                end = start + math.ceil(work / rate)
             _bursts(channel).append(Burst(start, end, work / (end - start)))
             channel.taken += size
+        elif channel.trace:
+            end = channel.trace.end_of(start, work)
         else:
             end = start - -work // channel.bandwidth
         channel.free_at = end
@@ -148,6 +161,7 @@ def start_flow(now: int, flow: Flow) -> Change:
     groups = list(dict.fromkeys(group for group in met if group))
     level = min([channel.level for channel in flow.channels])
     slips_in = len(groups) == 1 and groups[0].size > CROWD and level < math.inf
+    slips_in = slips_in and not any(channel.trace for channel in flow.channels)
     flows = [] if slips_in else _advance(now, groups)
     for channel in flow.channels:
         if not channel.flows:
@@ -157,7 +171,8 @@ def start_flow(now: int, flow: Flow) -> Change:
                 bursts.popleft()
             queued_from = max(now, bursts[-1].end if bursts else 0)
             if channel.free_at > queued_from:
-                bursts.append(Burst(queued_from, channel.free_at, channel.bandwidth))
+                rate = channel.trace.at(queued_from)[0] if channel.trace else channel.bandwidth
+                bursts.append(Burst(queued_from, channel.free_at, rate))
         channel.flows[flow] = None
     return _slip_in(now, flow, level, groups[0]) if slips_in else _regroup(now, [*flows, flow])
 
@@ -282,7 +297,7 @@ def _advance(now: int, groups: Iterable[Group]) -> list[Flow]:
                 spare = max(channel.spare, 0.0) if group.size else channel.spare
                 excess = _packet_bits(channel.bursts, group.since, now) / elapsed - spare
                 if excess > 0:
-                    kept = max(0.0, 1 - excess / (channel.bandwidth - spare))
+                    kept = max(0.0, 1 - excess / max(channel.shared - spare, _STALLED))
                     slowed.update((flow, min(kept, slowed.get(flow, 1.0))) for flow in channel.flows or ())
         for flow in group.flows:
             if flow.group is group:
@@ -317,25 +332,29 @@ def _regroup(now: int, flows: list[Flow], aborted: Container[Flow] = ()) -> Chan
 
 def _gather(now: int, first: Flow) -> Group:
     group = first.group = Group(now, first)
-    unfixed = group.channels
+    unfixed, changes = group.channels, []
     for flow in group.flows:  # grows as it is walked
         for channel in flow.channels:
             if channel not in unfixed and channel.flows:
                 unfixed[channel] = len(channel.flows)
-                channel.spare, channel.level, channel.taken = channel.bandwidth, math.inf, 0
+                if channel.trace:
+                    rate, change = channel.trace.at(now)
+                    channel.shared = rate or _STALLED
+                    changes.append(change)
+                channel.spare, channel.level, channel.taken = channel.shared, math.inf, 0
                 for other in channel.flows:
                     if other.group is None:
                         other.group = group
                         group.flows.append(other)
     _share(group.flows, unfixed)
-    if first.tolerance and len(group.flows) > CROWD:
+    if first.tolerance and len(group.flows) > CROWD and not changes:
         group.size = len(group.flows)
         _plan_ends(group, group.flows)
     soonest = min(group.flows, key=lambda flow: flow.bits / flow.rate)
     wait = soonest.bits / soonest.rate * SECOND
     if any(channel.free_at > now for channel in soonest.channels):
         wait = max(wait, _PATIENCE * (now - soonest.started))
-    group.due = now + max(1, round(wait))
+    group.due = min([now + max(1, round(wait)), *changes])
     return group
 
 

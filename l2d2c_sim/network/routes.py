@@ -13,6 +13,7 @@ import numpy as np
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.network.topology.layout import Layout
+from l2d2c_sim.scenario.network import Network
 
 # The search is compiled once Python has followed this many links, which takes about as long as loading Numba.
 COMPILE_AFTER = 500_000
@@ -51,8 +52,88 @@ class Paths(Protocol):
         """Every link now has at least this latency."""
 
 
-def paths_over(layout: Layout, damage: Damage, seed: int) -> Paths:
+def paths_over(layout: Layout, damage: Damage, settings: Network, seed: int) -> Paths:
+    if not settings.forwarding:
+        return DirectPaths(layout, damage)
+    if settings.contacts and settings.topology.kind == "mesh":  # or a trace's pairs: all links are alike
+        return MovingPaths(layout, damage)
     return MeshPaths(layout.nodes, damage) if layout.links is None else GraphPaths(layout, damage, seed)
+
+
+class DirectPaths:
+    """The link between two nodes, and no other way."""
+
+    def __init__(self, layout: Layout, damage: Damage) -> None:
+        self._layout, self._damage = layout, damage
+
+    def is_direct(self, source: int, target: int) -> bool:
+        return self._damage.allows(source, target) and self._layout.has_link(source, target)
+
+    def find(self, source: int, target: int) -> list[int] | None:
+        return [source, target] if self.is_direct(source, target) else None
+
+    def forwards(self, node: int) -> bool:
+        return False
+
+    def update(self, nodes: Iterable[int] = (), links: Iterable[tuple[int, int]] = ()) -> None:
+        """The damage is all that there is to know."""
+
+    def set_floor(self, latency: int) -> None:
+        """There is no choice of path."""
+
+
+class MovingPaths(DirectPaths):
+    """The fewest hops, where all links are alike and few are up. A set of nodes is the bits of a number."""
+
+    def __init__(self, layout: Layout, damage: Damage) -> None:
+        super().__init__(layout, damage)
+        nodes, links = range(layout.nodes), layout.links
+        everyone = (1 << layout.nodes) - 1
+        self._near = [
+            everyone ^ 1 << node if links is None else sum(1 << other for other in links[node])
+            for node in nodes
+        ]
+        self._sides = {0: everyone}  # the nodes that are up, by side
+        # One search serves a whole broadcast. It lists no nodes, and then those within 0, 1, 2… hops.
+        self._searches: dict[int, list[int]] = {}
+
+    def find(self, source: int, target: int) -> list[int] | None:
+        near, sides = self._near, self._damage.sides
+        usable = self._sides.get(sides[source] if sides else 0, 0)
+        if not usable >> source & 1:
+            return None
+        within = self._searches.get(source) or self._searches.setdefault(source, [0, 1 << source])
+        while not within[-1] >> target & 1:
+            reached, frontier = within[-1], within[-1] ^ within[-2]
+            if not frontier:
+                return None
+            while frontier:
+                node = frontier.bit_length() - 1
+                reached |= near[node]
+                frontier ^= 1 << node
+            within.append(reached & usable)
+        path = [target]
+        for closer in reversed(within):
+            if not closer >> target & 1 and (choices := near[path[-1]] & closer):
+                # The first after the node's own id, so that low ids get no extra load.
+                choices = choices >> path[-1] << path[-1] or choices
+                path.append((choices & -choices).bit_length() - 1)
+        return path[::-1]
+
+    def forwards(self, node: int) -> bool:
+        return True
+
+    def update(self, nodes: Iterable[int] = (), links: Iterable[tuple[int, int]] = ()) -> None:
+        damage = self._damage
+        self._searches.clear()
+        for node in nodes:
+            self._sides = {side: members & ~(1 << node) for side, members in self._sides.items()}
+            if node not in damage.nodes:
+                side = damage.sides[node] if damage.sides else 0
+                self._sides[side] = self._sides.get(side, 0) | 1 << node
+        for source, target in links:
+            self._near[source] &= ~(1 << target)
+            self._near[source] |= ((source, target) not in damage.links) << target
 
 
 class MeshPaths:

@@ -5,9 +5,11 @@ from itertools import pairwise, product
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
+from l2d2c_sim.network.limits import Limits, limits_of
 from l2d2c_sim.network.routes import Damage, paths_over
 from l2d2c_sim.network.tcp import HEADER_BYTES, SEGMENT_BYTES
 from l2d2c_sim.network.topology.layout import Layout
+from l2d2c_sim.network.topology.rates import ShiftedCycle
 from l2d2c_sim.scenario.network import Network
 
 MAX_CACHED_HOPS = 2_000_000
@@ -19,7 +21,8 @@ MAX_CACHED_LENGTH = 32
 class NetworkState:
     """`epoch` counts the failures so far, so a message can tell whether one met it on its way."""
 
-    def __init__(self, layout: Layout, settings: Network, seed: int) -> None:
+    def __init__(self, layout: Layout, settings: Network, seed: int, limits: Limits | None = None) -> None:
+        """A plan has the `limits`, which spares reading its rate traces again."""
         self.layout = layout
         self.epoch = 0
         self.up = [True] * len(layout.homes)
@@ -29,10 +32,10 @@ class NetworkState:
         self._header = HEADER_BYTES if settings.transport == "tcp" else 0  # of each segment, in the load
         self._loss_floor = 0.0
         self._latency_floor = 0
-        self._uplinks = _limits(layout, settings, "uplink", layout.uplinks)
-        self._downlinks = _limits(layout, settings, "downlink", layout.downlinks)
+        limits = limits or limits_of(layout, settings, seed)
+        self._uplinks, self._downlinks = _channels(limits.uplinks), _channels(limits.downlinks)
         self._damage = Damage()
-        self._paths = paths_over(layout, self._damage, seed)
+        self._paths = paths_over(layout, self._damage, settings, seed)
         self._routes: dict[int, Route | None] = {}
         self._indirect: list[int] = []  # the routes among them that a change elsewhere may alter
         self._cached_hops = 0
@@ -200,12 +203,8 @@ class NetworkState:
         return Route(links, channels, latency, lossy, least, latency + back, 1 - through, 1 - through_back)
 
 
-def _limits(
-    layout: Layout, settings: Network, name: str, stated: Mapping[int, int]
-) -> dict[int | None, Channel]:
-    limits: dict[int | None, Channel] = {}
-    for agent, home in enumerate(layout.homes):
-        own = getattr(settings.per_node.get(agent), name, None)
-        if rate := own or stated.get(home) or getattr(settings, name):
-            limits[agent] = Channel(rate)
-    return limits
+def _channels(limits: Mapping[int, int | ShiftedCycle]) -> dict[int | None, Channel]:
+    return {
+        agent: Channel(rate) if isinstance(rate, int) else Channel(rate.cycle.peak, rate)
+        for agent, rate in limits.items()
+    }

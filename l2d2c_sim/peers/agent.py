@@ -1,7 +1,7 @@
 """The agent's loop, under every method: walk the curriculum, run one job at a time, and ask the protocol."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from l2d2c_sim.core.records import Adopted, Note, Trained
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.peers.behaviour import Behaviour
 from l2d2c_sim.peers.membership import Handler, MembershipProtocol
-from l2d2c_sim.peers.messages import BYE, CLAIM, DIRECTORY, Message
+from l2d2c_sim.peers.messages import BYE, CLAIM, DIRECTORY, PROBE, Message
 from l2d2c_sim.peers.protocol import Adopt, Evaluate, Protocol, Train
 from l2d2c_sim.peers.standing import Memory, Standing
 from l2d2c_sim.plan.plan import Plan
@@ -51,7 +51,7 @@ class Agent:
         self._mask_seeds = Draws(place.seed, "masks")
 
         self._task: int | None = None  # None between slots
-        self._mask_seed = self._evaluations = 0
+        self._mask_seed = self._evaluations = self._queries_seen = 0
         self._slot_is_new = True
         self._state: Any = None
         self._running: Train | Evaluate | None = None
@@ -91,6 +91,8 @@ class Agent:
         return self._carry_out(now, self._end_job(outcome, now))
 
     def refused(self, now: int, receiver: int, message: Message) -> list[Action]:
+        if type(message) is PROBE:  # the peer is still offline, or has been heard from since
+            return []
         if self._membership is None:
             return self._carry_out(now, self._protocol.refused(now, receiver, message))
         self._memory.members.meet(receiver)  # a hub can name a provider that this agent has not met
@@ -109,6 +111,9 @@ class Agent:
 
     def peer_left(self, now: int, peer: int) -> list[Action]:
         return self._tell("peer_left", now, peer)
+
+    def peer_returned(self, now: int, peer: int) -> list[Action]:
+        return self._protocol.discovery.peer_returned(now, peer) if self._protocol.uses_discovery else []
 
     def missed(self) -> Collection[int]:
         return {peer for part in self._parts for peer in part.missed()}
@@ -187,7 +192,17 @@ class Agent:
             )
         assert self._task is not None
         self._standing.topic = self._task
-        return self._protocol.train(now, self._task)
+        wanted = self._protocol.train(now, self._task)
+        probes = self._membership.search(self._wanted_peers) if self._membership else []
+        self._queries_seen = self._protocol.queries_made
+        return [*(wanted or ()), *probes] if probes else wanted
+
+    def _wanted_peers(self) -> Sequence[int]:
+        """Probes go with queries, so that they cost about what the queries would if all peers were there."""
+        protocol, members = self._protocol, self._memory.members
+        if not protocol.uses_discovery:
+            return members.next_offline(1, self.missed()) or members.next_offline(1)
+        return protocol.discovery.probes() if protocol.queries_made > self._queries_seen else ()
 
     def _begin_task(self, task: int) -> None:
         self._task, self._slot_is_new = task, True

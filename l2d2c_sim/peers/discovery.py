@@ -20,6 +20,7 @@ class Discovery:
     def __init__(self, standing: Standing) -> None:
         self.standing = standing
         self.settings: Any = standing.place.settings
+        self._latest: tuple[int, IDQ, Sequence[int]] | None = None  # a query's time, itself and its receivers
 
     @classmethod
     def reach(cls, plan: Plan, settings: ProtocolSettings) -> float:
@@ -31,7 +32,7 @@ class Discovery:
         return self.standing.members.online()
 
     def ask(self, now: int, query: IDQ) -> list[Action]:
-        return [Send(query, self.targets(query))]
+        return self.send(now, query, self.targets(query))
 
     def answer(self, now: int, asker: int, query: IDQ) -> list[Action]:
         """Offer this agent's own mask, if it is better by the margin."""
@@ -71,12 +72,44 @@ class Discovery:
         """Offline peers to probe before the others."""
         return ()
 
+    def probes(self) -> Sequence[int]:
+        """The offline peers to probe beside a query."""
+        members, fanout = self.standing.members, self.settings.fanout
+        missed = members.next_offline(fanout - 1, self.missed())
+        return list(dict.fromkeys([*missed, *members.next_offline(fanout - len(missed))]))
+
+    def peer_returned(self, now: int, peer: int) -> list[Action]:
+        """A peer that a probe finds may be gone again by the next query, so it gets the one just made."""
+        if self._latest is None:
+            return []
+        asked, query, receivers = self._latest
+        is_fresh = now - asked <= self.settings.connect_timeout
+        if not is_fresh or peer in receivers or not self._would_ask(peer, query, receivers):
+            return []
+        self._latest = asked, query, [*receivers, peer]
+        return [Send(query, [peer])]
+
+    def send(self, now: int, query: IDQ, receivers: Sequence[int]) -> list[Action]:
+        """Send a query, and keep it for the peers that its probes may find."""
+        self._latest = (now, query, receivers) if self.standing.members.offline else None
+        return [Send(query, receivers)]
+
+    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
+        """Whether the query would have gone to this peer too. A user's `targets` may not bear repeating."""
+        return False
+
 
 class Broadcast(Discovery):
     """Every online peer, as in the paper."""
 
+    def probes(self) -> Sequence[int]:
+        return list(self.standing.members.offline)
 
-class Neighbours(Discovery):
+    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
+        return peer in self.targets(query)
+
+
+class Neighbours(Broadcast):
     """The peers that are one link away."""
 
     @classmethod
@@ -93,6 +126,10 @@ class Neighbours(Discovery):
     def missed(self) -> Collection[int]:
         return self.standing.place.neighbours or ()
 
+    def probes(self) -> Sequence[int]:
+        offline, neighbours = self.standing.members.offline, self.standing.place.neighbours
+        return list(offline) if neighbours is None else [peer for peer in neighbours if peer in offline]
+
 
 class Gossip(Discovery):
     """`fanout` random online peers."""
@@ -108,3 +145,6 @@ class Gossip(Discovery):
     def targets(self, query: IDQ) -> Sequence[int]:
         fanout = self.settings.fanout
         return self.standing.members.sample(fanout, self._draws, query.incarnation, query.query)
+
+    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
+        return len(receivers) < self.settings.fanout and peer in self.targets(query)

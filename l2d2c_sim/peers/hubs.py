@@ -1,7 +1,8 @@
 """Discovery through hubs: ask one directory instead of every peer, and gossip when no hub is left."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from heapq import nsmallest
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -129,6 +130,14 @@ class Hub:
         self._told.update(((item.task, item.provider), item.performance) for item in listings)
         return self._send(listings, self._other_hubs(), restarted)
 
+    def catch_up(self, now: int, hub: int) -> list[Action]:
+        """Tell a hub that was out of reach what it may have missed."""
+        listings = self._digest(now)
+        for item in listings:  # the other hubs may still believe in more
+            key = item.task, item.provider
+            self._told[key] = max(item.performance, self._told.get(key, item.performance))
+        return self._send(listings, [hub])
+
     def forget(self, provider: int) -> None:
         for task in self._directory.tasks_of(provider):
             self._directory.remove(task, provider)
@@ -227,7 +236,7 @@ class HubDiscovery(Gossip):
         if self._failed:
             failed = {*query.failed, *self._failed_providers(now, query.task)}
             query = replace(query, failed=tuple(sorted(failed)))
-        return [Send(query, [self._hub])]
+        return self.send(now, query, [self._hub])
 
     def answer(self, now: int, asker: int, query: IDQ) -> list[Action]:
         if self._serving:
@@ -268,12 +277,33 @@ class HubDiscovery(Gossip):
         place = self.standing.place
         return place.hubs if self._serving else place.own_hubs
 
+    def probes(self) -> Sequence[int]:
+        """An agent with a hub sends few messages, so it probes one hub that it prefers and one other peer."""
+        if self._hub is None:
+            return super().probes()
+        members, place = self.standing.members, self.standing.place
+        wanted = (
+            place.hubs if self._serving else list(takewhile(lambda hub: hub != self._hub, place.own_hubs))
+        )
+        return list(dict.fromkeys([*members.next_offline(1, wanted), *members.next_offline(1)]))
+
+    def peer_returned(self, now: int, peer: int) -> list[Action]:
+        if self._serving:
+            return self._serving.catch_up(now, peer) if peer in self.standing.place.hubs else []
+        return super().peer_returned(now, peer)
+
+    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
+        hub = self._first_online()
+        if hub is None:
+            return super()._would_ask(peer, query, receivers)
+        return peer == hub and self._hub is None
+
     def _first_online(self) -> int | None:
         return next(filter(self.standing.members.is_online, self.standing.place.own_hubs), None)
 
     def _failed_providers(self, now: int, task: int) -> tuple[int, ...]:
         """A provider counts as failed for one probe interval, and for as long as it is offline."""
-        horizon = now - self.standing.place.settings.probe_interval
+        horizon = now - self.standing.place.settings.probe_period
         offline = self.standing.members.offline
         self._failed = {key: at for key, at in self._failed.items() if at > horizon or key[1] in offline}
         providers = {provider for failed, provider in self._failed if failed == task or provider in offline}

@@ -57,6 +57,15 @@ class Membership:
             islice((peer for peer in peers if peer != self.agent and peer not in self.offline), count)
         )
 
+    def next_offline(self, count: int, among: Collection[int] | None = None) -> list[int]:
+        """Up to `count` offline peers whose turn it is to be probed. They then wait behind the others."""
+        offline = self.offline
+        waiting = offline if among is None else (peer for peer in offline if peer in among)
+        peers = list(islice(waiting, count))
+        for peer in peers:
+            offline[peer] = offline.pop(peer)
+        return peers
+
 
 Handler = Callable[[int, int, Any], Any]  # takes the time, the sender and a message, and gives actions
 
@@ -67,6 +76,8 @@ class Watcher(Protocol):
     def peers_changed(self, now: int) -> list[Action]: ...
 
     def peer_left(self, now: int, peer: int) -> list[Action]: ...
+
+    def peer_returned(self, now: int, peer: int) -> list[Action]: ...
 
     def missed(self) -> Collection[int]: ...
 
@@ -111,7 +122,8 @@ class MembershipProtocol:
     def heard_from(self, now: int, peer: int) -> list[Action]:
         if peer in self._members.offline:
             del self._members.offline[peer]
-            return [Note("online", peer=peer), *self._watcher.peers_changed(now)]
+            welcome = [] if self._settings.probe_interval else self._watcher.peer_returned(now, peer)
+            return [Note("online", peer=peer), *welcome, *self._watcher.peers_changed(now)]
         return self._meet(now, peer)
 
     def lose(self, now: int, peer: int, reason: str) -> list[Action]:
@@ -123,15 +135,20 @@ class MembershipProtocol:
 
     def probe(self, now: int) -> list[Action]:
         self._probing = False
-        offline = self._members.offline
-        if not offline:
+        members = self._members
+        if not members.offline:
             return []
         # Every other probe goes to a peer that discovery misses, so that it need not queue behind the rest.
         self._probes += 1
         missed = self._watcher.missed() if self._probes % 2 else ()
-        peer = next((peer for peer in offline if peer in missed), next(iter(offline)))
-        offline[peer] = offline.pop(peer)
-        return [Send(PROBE(), [peer]), *self._schedule_probe()]
+        peers = members.next_offline(1, missed) or members.next_offline(1)
+        return [Send(PROBE(), peers), *self._schedule_probe()]
+
+    def search(self, choose: Callable[[], Sequence[int]]) -> list[Action]:
+        """Probe some offline peers now that they are wanted, unless `probe_interval` sets a fixed pace."""
+        if self._settings.probe_interval or not self._members.offline:
+            return []
+        return [Send(PROBE(), peers)] if (peers := choose()) else []
 
     def on_join(self, now: int, sender: int, message: JOIN) -> list[Action]:
         others = [peer for peer in self._members.online() if peer != sender]
@@ -178,4 +195,4 @@ class MembershipProtocol:
         if self._probing or not self._members.offline:
             return []
         self._probing = True
-        return [SetTimer(self._settings.probe_interval, self.probe)]
+        return [SetTimer(self._settings.probe_period, self.probe)]

@@ -71,6 +71,9 @@ class World(typing.Protocol):
     def last_drop(self) -> int:
         """When a `drop` fault last took a message."""
 
+    def last_cut(self, agent: int) -> int:
+        """When a message to or from the agent was last lost, other than a refused query or probe."""
+
 
 class Check(typing.Protocol):
     """An observer with a verdict at the end."""
@@ -103,7 +106,7 @@ class Protocol:
     def __init__(self, standing: Standing) -> None:
         self.standing, self.learner = standing, standing.learner
         self.settings: Any = standing.place.settings
-        self._queries = 0
+        self.queries_made = 0
         if self.uses_discovery:
             self.discovery = class_of(self.settings, "discovery")(standing)
 
@@ -113,8 +116,8 @@ class Protocol:
 
     def query_id(self) -> tuple[int, int]:
         """The first two fields of a new `Query`. No other query of this agent has the same."""
-        self._queries += 1
-        return self.standing.incarnation, self._queries - 1
+        self.queries_made += 1
+        return self.standing.incarnation, self.queries_made - 1
 
     def start(self, now: int) -> Actions:
         """The agent has come up, for the first time or again."""

@@ -12,7 +12,9 @@ from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learners.backbone import encoded_size
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.network.faults.churn import replay_trace
+from l2d2c_sim.network.faults.contacts import ContactTrace, check_random_contacts, contact_trace
 from l2d2c_sim.network.faults.schedule import CHURN, build_schedule
+from l2d2c_sim.network.limits import limits_of
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
 from l2d2c_sim.plan.expectations import check_expectations, check_message_kind
 from l2d2c_sim.plan.timetable import Timetable
@@ -85,13 +87,15 @@ class Plan:
             protocol.uses_discovery and class_of(settings, "discovery").uses_hubs
             for protocol, settings in self.protocols.values()
         )
-        self.layout = _layout(scenario)
+        self.contact_trace = contact_trace(scenario)
+        self.layout = _layout(scenario, self.contact_trace)
+        self.limits = limits_of(self.layout, scenario.network, scenario.seed)
         self.hubs = _hubs(scenario, self.layout)
         self._hub_set = frozenset(self.hubs)
         self._turns: dict[int, Sequence[int]] = {}  # shared, or n agents would hold n lists of √n hubs
-        trace, trace_notes = replay_trace(scenario)
+        trace, trace_notes = replay_trace(scenario, self.contact_trace.agents)
         self.schedule = build_schedule(scenario, self.layout, self.hubs, trace)
-        self.notes = [*self.layout.notes, *trace_notes]
+        self.notes = [*self.layout.notes, *self.limits.notes, *trace_notes]
         agents = range(scenario.hosts)
         self.founders = Roster(agent for agent in agents if agent not in self.schedule.joins)
         self._check_protocols()
@@ -238,8 +242,8 @@ class Plan:
         periods = {"evaluation.every": scenario.checkpoint_interval}
         if self.uses_hubs:
             periods["protocol.report_interval"] = protocol.report_interval
-        if scenario.faults or churn or protocol.bootstrap:
-            periods["protocol.probe_interval"] = protocol.probe_interval
+        if scenario.faults or churn or protocol.bootstrap or scenario.network.contacts:
+            periods["protocol.probe_interval"] = protocol.probe_period
             periods["protocol.connect_timeout"] = protocol.connect_timeout
         for key, time in self._distant_times():
             if (count := min(time, scenario.until or time) // min(periods.values())) > MAX_PERIODS:
@@ -251,6 +255,7 @@ class Plan:
         for key, period in periods.items():
             if (count := self.duration // period) > MAX_PERIODS:
                 raise BadSetting(key, f"the run has {count:,} of these, past the limit of {MAX_PERIODS:,}.")
+        check_random_contacts(scenario, self.layout, self.duration)
         slowest = max(map(self.timetable.iteration_time, range(scenario.agents.count)))
         if churn and churn.up and 5 * churn.up < slowest and scenario.until is None:
             problem = "agents would hardly ever stay up for a whole iteration. Raise it, or set `until`."
@@ -275,7 +280,7 @@ def _trial_learner(kind: type[Learner], scenario: Scenario) -> Learner:
     return kind(scenario, "cpu")
 
 
-def _layout(scenario: Scenario) -> Layout:
+def _layout(scenario: Scenario, contacts: ContactTrace) -> Layout:
     network, agents = scenario.network, scenario.hosts
     link = LinkSpec(network.latency, network.bandwidth, network.loss, network.packet_loss)
     # NetworkX is imported only where it is needed, to keep `check` quick.
@@ -285,6 +290,8 @@ def _layout(scenario: Scenario) -> Layout:
         return place(network.topology, network.placement, agents, link, scenario.seed)
     if network.placement != "auto":
         raise BadSetting("network.placement", "this is for a topology file. Here each agent is a node.")
+    if contacts.windows:
+        return contacts.layout(agents, link)
     if isinstance(network.topology, Mesh):
         return Layout(agents, None, link, range(agents))
     from l2d2c_sim.network.topology.generators import generate

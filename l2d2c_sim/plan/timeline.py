@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import islice
 
 from l2d2c_sim.core.records import Note
-from l2d2c_sim.network.faults.schedule import CHURN, Change, Holds, random_churn
+from l2d2c_sim.network.faults.contacts import all_links, contact_changes
+from l2d2c_sim.network.faults.schedule import CHURN, CONTACT, Change, Holds, random_churn
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 
@@ -18,9 +19,11 @@ Witness = Callable[[int, int | None, Note], None]
 
 
 class Timeline:
-    def __init__(self, plan: Plan) -> None:
+    """The network, and the changes that it goes through. Without `contacts`, only faults take a link down."""
+
+    def __init__(self, plan: Plan, contacts: bool = True) -> None:
         scenario, churn = plan.scenario, plan.scenario.churn
-        self.network = NetworkState(plan.layout, scenario.network, scenario.seed)
+        self.network = NetworkState(plan.layout, scenario.network, scenario.seed, plan.limits)
         self.horizon: float = scenario.until or math.inf  # nothing happens after it
         self.via: dict[int, Sequence[int]] = {}  # the bootstrap peers of each agent that has joined
         self._plan = plan
@@ -32,6 +35,16 @@ class Timeline:
         self._last_returns, self._applied = plan.schedule.last_returns(), 0
         for agent in plan.schedule.joins:
             self.network.set_agent(agent, False)
+        self._moves = contacts and scenario.network.contacts is not None
+        if self._moves:
+            links = all_links(plan.layout)
+            self._links.causes.update((link, {CONTACT}) for link in links)
+            self.network.set_links(links, False)
+
+    def contacts(self) -> Iterator[Change]:
+        """Their starts and ends, which come first among the changes at one time."""
+        plan = self._plan
+        return contact_changes(plan.scenario, plan.layout, plan.contact_trace) if self._moves else iter(())
 
     def random_churn(self) -> list[Iterator[Change]]:
         """Each agent's, without end."""
@@ -54,9 +67,8 @@ class Timeline:
 
     @cached_property
     def _changes(self) -> Iterator[Change]:
-        return iter(
-            heapq.merge(self._plan.schedule.changes, *self.random_churn(), key=lambda change: change.time)
-        )
+        kinds = self.contacts(), self._plan.schedule.changes, *self.random_churn()
+        return iter(heapq.merge(*kinds, key=lambda change: change.time))
 
     @cached_property
     def _next(self) -> Change | None:
@@ -69,7 +81,7 @@ class Timeline:
 
     def apply(self, change: Change, witness: Witness) -> None:
         """For a driver that keeps the changes on its own clock, instead of calling `advance`."""
-        self._applied += not (self._churns and change.cause == CHURN)
+        self._applied += change.cause != CONTACT and not (self._churns and change.cause == CHURN)
 
         def note(kind: str, agent: int | None = None, detail: str | None = None) -> None:
             witness(change.time, agent, Note(kind, detail=detail, fault=change.cause))
@@ -86,17 +98,30 @@ class Timeline:
                 for agent, kind in self._bring_up(change):
                     note(kind, agent)
             case "link_down" | "link_up":
-                switch = self._links.release if change.verb == "link_up" else self._links.hold
-                links, name = [link for link in change.links if switch(link, change)], self._plan.layout.name
-                self.network.set_links(links, change.verb == "link_up")
-                for one, other in links:
-                    note(change.verb, detail=f"{name(one)} – {name(other)}")
+                self._switch_links(change, witness)
             case "partition" | "heal":
                 if self._repartition(change):
                     note(change.verb)
             case _:
                 self._degrade(change)
                 note(change.verb)
+
+    def _switch_links(self, change: Change, witness: Witness) -> None:
+        def note(kind: str, link: tuple[int, int], cause: int) -> None:
+            ends = " – ".join(map(self._plan.layout.name, link))
+            witness(change.time, None, Note(kind, detail=ends, fault=cause))
+
+        up = change.verb == "link_up"
+        switch = self._links.release if up else self._links.hold
+        links = [link for link in change.links if switch(link, change)]
+        self.network.set_links(links, up)
+        for link in links:
+            note(change.verb, link, change.cause)
+        for link in change.links if up and change.cause == CONTACT else ():
+            if faults := self._links.causes.get(link):  # these take effect now, since they stop the contact
+                note("link_up", link, CONTACT)
+                for fault in sorted(faults):
+                    note("link_down", link, fault)
 
     def _bring_up(self, change: Change) -> list[tuple[int, str]]:
         if change.verb == "join":

@@ -11,6 +11,7 @@ from l2d2c_sim.network import tcp
 from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.network.topology.readers.traces import DEFAULT_HOLD
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.names import DISCOVERY
 from l2d2c_sim.scenario.network import Network
@@ -30,7 +31,13 @@ def find_warnings(plan: Plan) -> list[str]:
     )
     return list(
         dict.fromkeys(
-            [*_unconnected(plan), *of_protocols, *_idle_link_defaults(plan), *plan.learner_warnings]
+            [
+                *_unconnected(plan),
+                *_without_contacts(plan),
+                *of_protocols,
+                *_idle_link_defaults(plan),
+                *plan.learner_warnings,
+            ]
         )
     )
 
@@ -42,6 +49,12 @@ def query_warnings(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
     if asks_neighbours and (alone := [agent for agent in agents if not plan.layout.neighbours(agent)]):
         yield f"No other agent is one link away from {_some(alone)}, whose queries reach nobody."
     yield from _timing(plan, protocol)
+    contacts, turn = plan.scenario.network.contacts, (len(agents) - 1) * (protocol.probe_interval or 0)
+    if contacts and turn > (contacts.up or contacts.hold or DEFAULT_HOLD):
+        yield (
+            f"With this probe_interval an offline peer is probed only every {seconds(turn):,.0f} s or so, "
+            "and contacts may pass unnoticed. Leave it out, and each query has probes of its own."
+        )
     is_users = ":" in protocol.kind + protocol.discovery or protocol.discovery not in DISCOVERY.built_in
     for name, readers in () if is_users else _READ_ONLY_BY.items():
         changed = getattr(protocol, name) != ProtocolSettings.model_fields[name].default
@@ -72,9 +85,16 @@ def _unconnected(plan: Plan) -> Iterator[str]:
             yield f"Not all agents can reach each other: {_some(apart)} cannot reach agent 0."
 
 
+def _without_contacts(plan: Plan) -> Iterator[str]:
+    if plan.contact_trace.windows:
+        agents = range(plan.scenario.agents.count)
+        if alone := [agent for agent in agents if not plan.layout.neighbours(agent)]:
+            yield f"The trace has no contact for {_some(alone)}, which can reach nobody."
+
+
 def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
     scenario = plan.scenario
-    network = NetworkState(plan.layout, scenario.network, scenario.seed)
+    network = NetworkState(plan.layout, scenario.network, scenario.seed, plan.limits)
     drawn = islice(Draws(scenario.seed, "warnings").shuffled(scenario.agents.count), SAMPLED_AGENTS)
     sample = sorted({*drawn, *islice(scenario.network.per_node, SAMPLED_AGENTS)})
     slowest_reply = slowest_mask = lossiest = (0.0, 0, 0)

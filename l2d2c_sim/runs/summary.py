@@ -73,6 +73,10 @@ def run_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"{late:,} of the churn trace's rows never fired: the run ended before them."
     if summary["churn"] and not summary["churn"]["crashes"]:
         yield "Churn never crashed an agent: the run ended before it did."
+    if plan.contact_trace.windows:
+        starts = [start for own in plan.contact_trace.windows.values() for start, _ in own]
+        if late := sum(seconds(start) > summary["sim_time_s"] for start in starts):
+            yield f"{late:,} of the trace's {len(starts):,} contacts never began: the run ended before them."
     messages = summary["messages"]
     unexplained = summary["queries"]["expired_requests"] - messages["MR"]["lost"] - messages["MTR"]["lost"]
     if unexplained > 0:

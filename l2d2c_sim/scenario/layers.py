@@ -25,7 +25,16 @@ _KINDS: dict[str, Kinds | Plugins] = {
 }
 
 # Keys that name a file, and what kind of bundled file they may name instead.
-FILE_KEYS = {"network.topology.file": "topology", "learner.fit": "fit", "churn.trace": "trace"}
+FILE_KEYS = {
+    "network.topology.file": "topology",
+    "learner.fit": "fit",
+    "churn.trace": "trace",
+    "network.contacts.trace": "contacts",
+    "network.uplink.trace": "uplink",
+    "network.downlink.trace": "downlink",
+    "network.per_node.*.uplink.trace": "uplink",
+    "network.per_node.*.downlink.trace": "downlink",
+}
 
 # Setting a key clears those that it stands instead of.
 _REPLACES = {
@@ -33,6 +42,8 @@ _REPLACES = {
     "tasks.image_seeds": ["count"],
     "churn.trace": ["up", "down"],
     "churn.up": ["trace", "header", "time_unit", "speed", "names"],
+    "network.contacts.trace": ["up", "down"],
+    "network.contacts.up": ["trace", "header", "hold", "time_unit", "speed", "names"],
     "network.topology.file": ["graph"],
     "network.topology.graph": ["file", "format", "header", "missing"],
 }
@@ -102,9 +113,10 @@ def _plain(value: Any) -> Any:
 def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
     if key == "network.topology" and _names_a_file(upper):
         upper = {"file": upper}
-    if key in FILE_KEYS and isinstance(upper, str | PurePath):
+    file_kind = FILE_KEYS.get(re.sub(r"(?<=^network\.per_node\.)\d+", "*", key))
+    if file_kind and isinstance(upper, str | PurePath):
         try:
-            return str(find(FILE_KEYS[key], str(upper), folder).resolve())
+            return str(find(file_kind, str(upper), folder).resolve())
         except BadInput as error:
             raise BadSetting(key, str(error)) from None
     if key == "network.topology.graph":

@@ -106,11 +106,14 @@ def settings_of(scenario: Scenario) -> dict[str, Any]:
 def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
     """The settings with each input file under a name of its own, and the files that those names stand for."""
     settings = settings_of(scenario)
-    files = {}
+    files: dict[str, Path] = {}
+    of_kind: dict[str, dict[Path, int]] = {}  # agents may each have a rate trace of their own
     for section, name, kind in file_references(settings):
         path = Path(section[name])
         suffixes = path.suffixes[-2:] if path.suffix.lower() == ".gz" else [path.suffix]  # as in .edges.gz
-        section[name] = f"input-{kind}{''.join(suffixes).lower()}"
+        numbers = of_kind.setdefault(kind, {})
+        number = numbers.setdefault(path, len(numbers))
+        section[name] = f"input-{kind}{f'-{number}' if number else ''}{''.join(suffixes).lower()}"
         files[section[name]] = path
     copies: dict[Path, str] = {}
     for holder, place in code_references(settings):
@@ -124,11 +127,15 @@ def file_references(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], 
     """Where settings name an input file: each section, its key, and the kind of file."""
     for key, kind in FILE_KEYS.items():
         *parents, name = key.split(".")
-        section = settings
+        sections = [settings]
         for parent in parents:
-            section = section.get(parent) or {}
-        if section.get(name):
-            yield section, name, kind
+            inner = (
+                each
+                for section in sections
+                for each in (section.values() if parent == "*" else [section.get(parent)])
+            )
+            sections = [each for each in inner if isinstance(each, dict)]
+        yield from ((section, name, kind) for section in sections if section.get(name))
 
 
 def code_references(settings: dict[str, Any]) -> list[tuple[Any, Any]]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, SerializeAsAny, Tag, model_validator
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.scenario.fields import (
@@ -138,9 +138,15 @@ class RateTrace(Section):
     rate_unit: RateUnit | None = None
 
 
+Limit = Annotated[
+    Annotated[Rate, Tag("steady")] | Annotated[RateTrace, Tag("traced")],
+    Discriminator(lambda value: "traced" if isinstance(value, dict | RateTrace) else "steady"),
+]
+
+
 class NodeSettings(Section):
-    uplink: Rate | None = None
-    downlink: Rate | None = None
+    uplink: Limit | None = None
+    downlink: Limit | None = None
 
 
 def _auto_or_nodes(value: Any) -> Any:
@@ -154,8 +160,10 @@ class Network(Section):
     placement: Annotated[list[str] | Literal["auto"], BeforeValidator(_auto_or_nodes)] = "auto"
     latency: Duration = 1_000_000
     bandwidth: Rate = 10**9
-    uplink: Rate | None = None
-    downlink: Rate | None = None
+    forwarding: bool = True
+    contacts: Contacts | None = None
+    uplink: Limit | None = None
+    downlink: Limit | None = None
     per_node: dict[Whole, NodeSettings] = {}
     overhead: Annotated[Size, Field(le=10**9)] = 0
     loss: Probability = 0.0

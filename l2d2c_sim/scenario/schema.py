@@ -70,9 +70,14 @@ class ProtocolSettings(Section):
     transfer_timeout: Period = 60 * SECOND
     mask_encoding: Annotated[Encoding, AnyCase] = "scores"
     bootstrap: Ids | None = None
-    probe_interval: Period = 30 * SECOND
+    probe_interval: Period | None = None  # by default, each query has probes of its own
     connect_timeout: Period = 3 * SECOND
     report_interval: Period = 5 * MINUTE
+
+    @property
+    def probe_period(self) -> int:
+        """The time between the probes that go out whether or not the agent asks for anything."""
+        return self.probe_interval or 30 * SECOND
 
 
 PROTOCOLS = Plugins(ProtocolSettings, PROTOCOL, DISCOVERY)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import simpy
 from simpy import Environment, Timeout
+from simpy.events import URGENT
 
 
 class Event(Protocol):
@@ -16,3 +18,10 @@ class Clock(Environment):
     def after(self, delay: int, callback: Callable[[Any], None], value: Any = None) -> None:
         """Call back with an `Event`. A process for each message would cost several times a bare timeout."""
         Timeout(self, delay, value).callbacks.append(callback)
+
+    def first_after(self, delay: int, callback: Callable[[Any], None], value: Any = None) -> None:
+        """The same, but ahead of all that `after` has for that time."""
+        event = simpy.Event(self)
+        event._ok, event._value = True, value  # as in SimPy's own `Timeout`, which takes no priority
+        event.callbacks.append(callback)
+        self.schedule(event, URGENT, delay)

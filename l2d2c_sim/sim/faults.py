@@ -26,6 +26,21 @@ class Faults:
             self._clock.after(change.time, self._on_scheduled, change)
         for changes in self._timeline.random_churn():
             self._await_churn(changes)
+        self._follow_contacts(self._timeline.contacts())
+
+    def _follow_contacts(self, changes: Iterator[Change]) -> None:
+        """Those at time 0 begin at once, before any agent is up."""
+        for change in changes:
+            if change.time > self._clock.now:
+                self._clock.first_after(change.time - self._clock.now, self._on_contact, (change, changes))
+                return
+            self._apply(change)
+
+    def _on_contact(self, event: Event) -> None:
+        if not self._hosts.is_over:
+            change, changes = event.value
+            self._apply(change)
+            self._follow_contacts(changes)
 
     def _on_scheduled(self, event: Event) -> None:
         if not self._hosts.is_over:

@@ -6,7 +6,7 @@ from typing import Protocol
 from l2d2c_sim.core.records import CANCELLED, DELIVERED, REFUSED
 from l2d2c_sim.network.carrier import Carrier, Due, Envelope, Trip
 from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.peers.messages import BYE, Message, Query
+from l2d2c_sim.peers.messages import BYE, PROBE, Message, Query
 from l2d2c_sim.peers.wire import measure
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.store.message_log import MessageLog
@@ -31,6 +31,7 @@ class Transport:
     ) -> None:
         self.carrier = Carrier(plan.scenario, network, self)
         self.last_activity = 0
+        self.last_cut = [0] * plan.scenario.hosts  # when each agent last lost part of an exchange
         self._clock, self._network, self._log, self._nodes = clock, network, log, nodes
         self._mask_bytes, self._overhead = plan.mask_bytes, plan.scenario.network.overhead
 
@@ -59,7 +60,9 @@ class Transport:
 
     def lost(self, envelope: Envelope, receiver: int, fate: int, hops: int | None, unsent: int) -> None:
         message, sent, kind, task = envelope.cargo
-        self.last_activity = self._clock.now
+        self.last_activity = now = self._clock.now
+        if fate != REFUSED or not isinstance(message, (PROBE, Query)):
+            self.last_cut[envelope.sender] = self.last_cut[receiver] = now
         size = 0 if fate == CANCELLED else envelope.size
         self._log.add((sent, -1, kind, envelope.sender, receiver, task, size, fate))
         if fate == REFUSED:

@@ -89,6 +89,21 @@ def test_nothing_crosses_a_partition_until_it_heals(run):
     assert story(result, "adopt")[-1].startswith("adopt agent 0")
 
 
+def test_a_mask_waits_for_a_contact_and_for_the_uplinks_rate(run, tmp_path):
+    (tmp_path / "contacts.csv").write_text("source,target,start,end\nb,c,0,99\na,b,19,99\n")
+    (tmp_path / "rates.csv").write_text("time,rate\n0,100\n27,0\n31,100\n99,100\n")
+    network = {
+        "contacts": {"trace": str(tmp_path / "contacts.csv"), "names": {"a": 0, "b": 1, "c": 2}},
+        "forwarding": False,
+        "per_node": {1: {"uplink": {"trace": str(tmp_path / "rates.csv")}}},
+    }
+    result = run({"network": network, "protocol.transfer_timeout": "9 s"})
+    assert story(result, "adopt") == ["adopt agent 0 task 0 from 1 at 0.9"]
+    assert set(result.messages.query("sender == 0 and (sent_s < 19 or receiver == 2)")["outcome"]) == {"lost"}
+    (transfer,) = result.messages.query("kind == 'MTR'").itertuples()
+    assert transfer.sent_s < 31 < transfer.arrived_s
+
+
 def test_a_newcomer_meets_all_and_a_leaver_says_goodbye(run):
     result = run({"faults": [{"at": "5 s", "join": [0], "via": [2]}, {"at": "28 s", "leave": [2]}]})
     assert story(result, "table", "adopt") == [

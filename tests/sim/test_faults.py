@@ -155,8 +155,8 @@ def test_recovery_from_amnesia_lasts_until_the_mask_is_fetched_again():
 def test_sharing_resumes_with_the_first_mask_across_a_healed_partition():
     fault = {"at": "1 s", "partition": [[0], [1]], "for": "20 s"}
     run = small.run({"faults": [fault]}, agents=2, iterations=8)
-    assert run.log("adopt") == ["60.000 adopt agent 1 task 0 from 0 at 0.9"]
-    assert run.summary["faults"][0]["sharing_resumed_s"] == 39
+    assert run.log("adopt") == ["40.000 adopt agent 1 task 0 from 0 at 0.9"]
+    assert run.summary["faults"][0]["sharing_resumed_s"] == 19
 
 
 TIMES = st.integers(0, 40_000).map(lambda time: f"{time} ms")

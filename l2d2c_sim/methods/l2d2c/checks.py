@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from l2d2c_sim.seam import (
     CLAIM_LIFE_IN_REPORTS,
+    CONTACT,
     GOES_DOWN,
     GOES_UP,
     Adopted,
@@ -45,6 +46,8 @@ def why_no_liveness(plan: Plan) -> str | None:
         return "some agents have a protocol of their own"
     if plan.adversaries or getattr(scenario.protocol, "verify", None):
         return "adversaries and verification may keep a better mask from an agent"
+    if scenario.protocol.discovery == "hub" and not scenario.network.forwarding:
+        return "without forwarding, a hub may know only of providers that are out of the asker's reach"
     if plan.loses_messages_for_ever:
         return "loss, query_drop and random churn never end"
     if scenario.agents.count > MAX_LIVENESS_AGENTS:
@@ -57,14 +60,19 @@ def repair_time(plan: Plan) -> int:
     scenario, protocol = plan.scenario, plan.scenario.protocol
     if not isinstance(scenario.expect.liveness, bool):
         return scenario.expect.liveness
-    # Every other probe may go to a missed hub, so a peer's turn comes within twice their number.
     time = protocol.transfer_timeout + protocol.connect_timeout
-    time += 2 * scenario.agents.count * protocol.probe_interval
+    if protocol.probe_interval or protocol.discovery == "hub":  # or else each query probes all offline peers
+        # Every other probe may go to a missed hub, so a peer's turn comes within twice their number.
+        time += 2 * scenario.agents.count * protocol.probe_period
     return time + (CLAIM_LIFE_IN_REPORTS + 1) * protocol.report_interval * (protocol.discovery == "hub")
 
 
 class Liveness:
-    """Once nothing is going wrong any more, an agent that keeps asking gets a better mask in its reach."""
+    """Once nothing is going wrong any more, an agent that keeps asking gets a better mask in its reach.
+
+    Contacts may never end. Under broadcast the promise is for a pair that stays connected long enough,
+    whatever the other links do. Hubs depend on many links, so there each contact counts as a fault.
+    """
 
     def __init__(self, plan: Plan, world: World) -> None:
         self._plan, self._world = plan, world
@@ -74,9 +82,15 @@ class Liveness:
         self._fruitless: defaultdict[tuple[int, int], list[int]] = defaultdict(list)  # times of queries
         self._last_fault = self._windows = self._tested = 0
         self._breach: str | None = None
+        self._by_pairs = plan.scenario.network.contacts is not None and not plan.uses_hubs
+        self._together: dict[tuple[int, int], int] = {}  # (asker, peer): connected without a break since
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
-        if isinstance(record, Note) and record.fault is not None:
+        if self._by_pairs and isinstance(record, Note) and record.fault == CONTACT:
+            if record.kind == "link_down":
+                connected = self._world.connected
+                self._together = {pair: at for pair, at in self._together.items() if connected(*pair)}
+        elif isinstance(record, Note) and record.fault is not None:
             self._last_fault = now
             self._windows += (record.kind == "degrade") - (record.kind == "restore")
             if agent is not None and record.kind in (*GOES_DOWN, *GOES_UP, "amnesia"):
@@ -114,12 +128,22 @@ class Liveness:
 
     def _on_query(self, now: int, asker: int, task: int) -> None:
         calm = max(self._last_fault, self._world.last_drop())
+        if self._by_pairs:
+            calm = max(calm, self._world.last_cut(asker))
+        better = self._better[asker, task]
+        others = range(self._plan.scenario.agents.count) if self._by_pairs else better
+        # Each peer in reach, with the time from which no contact's end has parted the two.
+        peers = {
+            peer: self._together.setdefault((asker, peer), now) if self._by_pairs else 0
+            for peer in others
+            if peer != asker and self._in_reach(asker, peer)
+        }
+        calm = max(calm, min(peers.values(), default=now if self._by_pairs else 0))
         if self._windows or self._breach or now < calm + self._repair:
             return
         self._tested += 1
-        better = self._better[asker, task].items()
         since, provider = min(
-            ((at, peer) for peer, at in better if self._in_reach(asker, peer)), default=(now, 0)
+            ((max(at, peers[peer]), peer) for peer, at in better.items() if peer in peers), default=(now, 0)
         )
         due = max(calm, since) + self._repair
         asked = self._fruitless[asker, task] = [

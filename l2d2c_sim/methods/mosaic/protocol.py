@@ -171,7 +171,8 @@ class Mosaic(Protocol):
         query: Any = SEEK(*self.query_id(), self._embeddings[task].tobytes(), self.standing.claim(task))
         self._searches[query.query] = _Search(now)
         closing = SetTimer(self.settings.reply_window, partial(self._close_window, task, query.query))
-        return [Measured("queries", task), Send(query, self.discovery.targets(query)), closing]
+        sent = self.discovery.send(now, query, self.discovery.targets(query))
+        return [Measured("queries", task), *sent, closing]
 
     def _on_seek(self, now: int, asker: int, seek: SEEK) -> Actions:
         if not self._embeddings:

@@ -1,5 +1,7 @@
 """A churn trace as changes: its names become agents, which join, crash and restart."""
 
+from collections.abc import Mapping
+
 from l2d2c_sim.core.errors import BadSetting, suggest
 from l2d2c_sim.network.faults.schedule import CHURN, Change
 from l2d2c_sim.network.topology.readers.traces import read_churn
@@ -7,14 +9,15 @@ from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.schema import Scenario
 
 
-def replay_trace(scenario: Scenario) -> tuple[list[Change], list[str]]:
-    """The changes, and sentences on what was read."""
+def replay_trace(scenario: Scenario, known: Mapping[str, int]) -> tuple[list[Change], list[str]]:
+    """The changes, and sentences on what was read. `known` has the agents that a contact trace names."""
     churn = scenario.churn
     if churn is None or churn.trace is None:
         return [], []
     rows, read = read_churn(churn)
     names = list(dict.fromkeys(row.name for row in rows))
-    agents = agents_named("churn.names", names, churn.names or {}, scenario)
+    mapped = {name: known[name] for name in names if name in known} | (churn.names or {})
+    agents = agents_named("churn.names", names, mapped, scenario)
     changes, seen = [], set()
     for row in rows:
         if row.name not in agents:

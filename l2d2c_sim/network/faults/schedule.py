@@ -14,7 +14,8 @@ from l2d2c_sim.scenario.schema import Scenario
 
 # Causes that are not one of the scenario's `faults`, which go by their index.
 CHURN = -1
-NOT_JOINED = -2
+CONTACT = -2
+NOT_JOINED = -3
 
 _UNDONE_BY = {
     "crash": "restart",
@@ -62,7 +63,7 @@ class Holds:
         elif change.own_end:
             causes.discard(change.cause)
         else:
-            causes &= {NOT_JOINED}
+            causes &= {NOT_JOINED, CONTACT}  # no fault's end brings two agents into range
         if not causes:
             del self.causes[thing]
         return not causes
@@ -104,14 +105,18 @@ def build_schedule(scenario: Scenario, layout: Layout, hubs: Sequence[int], trac
     return Schedule(sorted(changes, key=lambda change: change.time), joins)
 
 
+def exponential(mean: int, uniform: float) -> int:
+    """Whole milliseconds hide the last bit of the logarithm, in which machines may differ."""
+    return MILLISECOND * max(1, round(-math.log(1 - uniform) * mean / MILLISECOND))
+
+
 def random_churn(churn: Churn, seed: int, agent: int) -> Iterator[Change]:
     """An agent's crashes and restarts, without end. Times up and down are exponential."""
     assert churn.up and churn.down
     draws, time, turn = Draws(seed, "churn").under(agent), 0, 0
     while True:
         for verb, mean in ("crash", churn.up), ("restart", churn.down):
-            # Whole milliseconds hide the last bit of the logarithm, in which machines may differ.
-            time += MILLISECOND * max(1, round(-math.log(1 - draws.uniform(turn)) * mean / MILLISECOND))
+            time += exponential(mean, draws.uniform(turn))
             turn += 1
             yield Change(time, verb, CHURN, verb == "restart", [agent], amnesia=churn.amnesia)
 

@@ -84,6 +84,8 @@ class Recovery:
         }
 
     def _on_fault(self, now: int, agent: int | None, kind: str, fault: int) -> None:
+        if fault < 0 and agent is None:  # a contact is no incident, and ends none
+            return
         if fault < 0 and kind == "crash":
             self._churned.append(self._open(now))
         elif fault >= 0 and fault not in self._incidents and kind not in _ENDINGS:

@@ -198,7 +198,8 @@ def _delimiter_of(line: str) -> str | None:
     if "\t" in line.strip() and ",\t" not in line:
         return "\t"
     words = line.split()
-    if "," in line and (len(words) == 1 or not all(_DECIMAL_COMMA.fullmatch(w) for w in words if "," in w)):
+    is_one_cell = len(words) == 1 or (len(words) == 2 and _UNIT.fullmatch(words[1]))  # as in '0,2 Mbit/s'
+    if "," in line and (is_one_cell or not all(_DECIMAL_COMMA.fullmatch(w) for w in words if "," in w)):
         return ","
     return " " if len(words) > 1 else None
 

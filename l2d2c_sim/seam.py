@@ -17,8 +17,8 @@ from l2d2c_sim.learners.learner import CustomLearner, Learner
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.learners.ppo.batch import Batch, Policy
 from l2d2c_sim.learners.weights import Life, Model, WeightLearner
-from l2d2c_sim.peers.behaviour import Behaviour
 from l2d2c_sim.network.faults.schedule import CONTACT
+from l2d2c_sim.peers.behaviour import Behaviour
 from l2d2c_sim.peers.discovery import Broadcast, Discovery, Gossip, Neighbours
 from l2d2c_sim.peers.hubs import CLAIM_LIFE_IN_REPORTS, HubDiscovery
 from l2d2c_sim.peers.membership import Handler

@@ -13,7 +13,9 @@ MOVING = {"network.contacts": {"up": "200 s", "down": "50 s"}, "network.forwardi
 
 @pytest.mark.parametrize("discovery", ["broadcast", "neighbours", "gossip", "hub"])
 def test_the_first_query_after_a_reunion_brings_the_mask(discovery):
-    run = small.run(APART | {"protocol": {"discovery": discovery, "hubs": 1 if discovery == "hub" else None}}, agents=2)
+    run = small.run(
+        APART | {"protocol": {"discovery": discovery, "hubs": 1 if discovery == "hub" else None}}, agents=2
+    )
     assert run.log("adopt") == ["30.000 adopt agent 1 task 0 from 0 at 0.9"]
     assert len(run.messages.query("kind == 'IDQ' and sender == 1 and 15 < sent_s < 30")) == 1
 

@@ -16,6 +16,7 @@ from l2d2c_sim.learners.backbone import Backbone, softmax
 from l2d2c_sim.learners.learner import CustomLearner, Learner
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.learners.ppo.batch import Batch, Policy
+from l2d2c_sim.learners.ppo.distributions import distribution_of
 from l2d2c_sim.learners.weights import Life, Model, WeightLearner
 from l2d2c_sim.network.faults.schedule import CONTACT
 from l2d2c_sim.peers.behaviour import Behaviour
@@ -107,6 +108,7 @@ __all__ = [
     "WeightLearner",
     "World",
     "compiled",
+    "distribution_of",
     "frozen",
     "query_warnings",
     "seconds",

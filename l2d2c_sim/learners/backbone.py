@@ -51,9 +51,14 @@ def weight_magnitude(inputs: int) -> np.float32:
 
 
 class Backbone:
-    """Flat arrays hold the layers one after another, each row by row as (outputs, inputs)."""
+    """Flat arrays hold the layers one after another, each row by row as (outputs, inputs).
 
-    def __init__(self, shapes: Sequence[Shape], seed: int) -> None:
+    The policy head has the options of each of the `choices` in turn: by default of a single one. If there are
+    no choices, it has a Gaussian's means and then its deviations.
+    """
+
+    def __init__(self, shapes: Sequence[Shape], seed: int, choices: Sequence[int] | None = None) -> None:
+        self.choices = (shapes[-2][0],) if choices is None else tuple(choices)
         self.shapes = list(shapes)
         self.names = layer_names(len(shapes) - 2)
         self.size = score_count(shapes)
@@ -84,11 +89,11 @@ class Backbone:
 def action_probabilities(
     tensors: Mapping[str, np.ndarray], observations: np.ndarray, backbone_seed: int
 ) -> np.ndarray:
-    """The policy of a saved mask: one row of probabilities for each observation.
+    """The policy of a saved mask for `Discrete` actions: one row of probabilities for each observation.
 
-    `tensors` are one mask's scores by layer name. `observations` is one observation or a stack of them.
+    `tensors` are one mask's scores by layer name. `observations` are rows of the network's inputs.
     """
-    return probabilities_under(masked_weights(tensors, backbone_seed), observations)
+    return softmax(policy_head(masked_weights(tensors, backbone_seed), observations))
 
 
 def masked_weights(tensors: Mapping[str, np.ndarray], backbone_seed: int) -> list[np.ndarray]:
@@ -101,12 +106,12 @@ def masked_weights(tensors: Mapping[str, np.ndarray], backbone_seed: int) -> lis
     return [weights[name] * (tensors[name] > 0) for name in names[:-1]]
 
 
-def probabilities_under(weights: Sequence[np.ndarray], observations: np.ndarray) -> np.ndarray:
+def policy_head(weights: Sequence[np.ndarray], observations: np.ndarray) -> np.ndarray:
     *hidden, policy = weights
     signal = np.asarray(observations, np.float64).reshape(-1, hidden[0].shape[1])
     for layer in hidden:
         signal = np.maximum(signal @ layer.T, 0)
-    return softmax(signal @ policy.T)
+    return signal @ policy.T
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

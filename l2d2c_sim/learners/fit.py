@@ -75,7 +75,7 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
 def bound_settings(scenario: Scenario) -> dict[str, Any]:
     """All that shapes learning on one task. The number of tasks does not, nor what is stated of them."""
     learner = {name: getattr(scenario.learner, name) for name in MaskSettings.model_fields if name != "kind"}
-    free: Any = {"count": True, "image_seeds": True, "envs": {"__all__": {"floor", "best"}}}
+    free: Any = {"count": True, "image_seeds": True, "envs": {"__all__": {"floor", "best", "scaling"}}}
     tasks = scenario.tasks.model_dump(mode="json", exclude=free)
     if isinstance(scenario.tasks, CTGraphTasks):
         tasks["images"] = scenario.tasks.image_rule
@@ -85,8 +85,12 @@ def bound_settings(scenario: Scenario) -> dict[str, Any]:
 
 
 def _unless_stated(bound_to: dict[str, Any]) -> dict[str, Any]:
-    """A fit that was made before a setting existed holds only for that setting's default."""
-    earlier = {"tasks.images": "by_state", "tasks.paths": None} if "tasks.depth" in bound_to else {}
+    """A fit that was made before a setting existed holds only for how things were then."""
+    earlier: dict[str, Any] = (
+        {"tasks.images": "by_state", "tasks.paths": None} if "tasks.depth" in bound_to else {}
+    )
+    if bound_to.get("tasks.suite") == "gymnasium":
+        earlier["tasks.scale"] = False
     return {key: value for key, value in earlier.items() if key not in bound_to}
 
 

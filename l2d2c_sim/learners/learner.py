@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -11,7 +11,12 @@ from l2d2c_sim.core.errors import BadInput, RunFailed, suggest
 from l2d2c_sim.core.jobs import EVALUATE, Encoding, Job, Outcome
 from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.scenario.tasks import GymnasiumTasks
 from l2d2c_sim.tasks.floors import floors_of
+from l2d2c_sim.tasks.suite import make_suite
+
+if TYPE_CHECKING:
+    from gymnasium import Env
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -32,6 +37,7 @@ class Learner(ABC):
     keeps_rollouts = False  # every job asks for its `Outcome.rollout`
 
     learns: ClassVar[bool] = True  # a stand-in does not
+    scales_tasks: ClassVar[bool] = False  # the plan then states each Gymnasium task's scaling
     may_use_gpu: ClassVar[bool] = True
     one_network: ClassVar[bool] = (
         False  # one payload answers for all tasks, and a job's state outlasts a slot
@@ -91,6 +97,10 @@ class Learner(ABC):
         """Whether it has its own `from_tensors` or `untrained`, which not every learner needs."""
         return getattr(cls, method) is not getattr(Learner, method)
 
+    def saved_with_masks(self, task: int) -> dict[str, Any]:
+        """What else a task's saved payload needs in order to act, as JSON for masks.safetensors."""
+        return {}
+
     def warnings(self) -> Iterator[str]:
         """What in the scenario is allowed, and may mislead with this learner."""
         return iter(())
@@ -98,6 +108,15 @@ class Learner(ABC):
 
 class CustomLearner(Learner):
     """A base for a learner of one's own, which adds `train`, `evaluate`, `encode`, `decode` and `size`."""
+
+    def make_env(self, task: int) -> "Env[Any, Any]":
+        """A new environment. A Gymnasium task has its own spaces, whatever they are, and a step limit."""
+        tasks = self.scenario.tasks
+        if not isinstance(tasks, GymnasiumTasks):
+            return make_suite(tasks).environment(task)
+        from l2d2c_sim.tasks.environments import own_environment
+
+        return own_environment(tasks.envs[task])
 
     def tensors(self, payload: Any) -> dict[str, np.ndarray]:
         return {"encoded": np.frombuffer(self.encode(payload, "scores"), np.uint8)}

@@ -11,6 +11,9 @@ from l2d2c_sim.learners.backbone import Backbone, encoded_size, shapes_between
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.learners.ppo.batch import Diagnostics, Policy, Rules
 from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.scenario.tasks import GymnasiumTasks
+from l2d2c_sim.tasks.floors import with_floors
+from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import Suite, make_suite
 from l2d2c_sim.tasks.table import frozen
 
@@ -24,6 +27,7 @@ class NetworkLearner(Learner):
 
     Settings = PPOSettings
     statistics: tuple[str, ...] = (*Diagnostics._fields, "episodes")
+    scales_tasks = True
 
     @cached_property
     def suite(self) -> Suite:
@@ -32,13 +36,17 @@ class NetworkLearner(Learner):
     @cached_property
     def backbone(self) -> Backbone:
         shapes = shapes_between(self.suite.observation_size, self.settings.hidden, self.suite.actions)
-        return Backbone(shapes, self.settings.backbone_seed)
+        return Backbone(shapes, self.settings.backbone_seed, self.suite.action_space(0).choices)
 
     @cached_property
     def collector(self) -> "Collector":
         from l2d2c_sim.learners.ppo.experience import Collector
 
-        return Collector(self.suite, self.settings)
+        tasks = with_floors(self.scenario.tasks, scaled=True)  # a plan's have their scalings already
+        envs = tasks.envs if isinstance(tasks, GymnasiumTasks) else []
+        return Collector(
+            self.suite, self.settings, {task: Scaler(env.scaling) for task, env in enumerate(envs)}
+        )
 
     @cached_property
     def networks(self) -> "FusedEngine":
@@ -61,6 +69,9 @@ class NetworkLearner(Learner):
 
     def size(self, encoding: Encoding) -> int:
         return encoded_size(self.scenario.tasks, self.settings.hidden, encoding)
+
+    def saved_with_masks(self, task: int) -> dict[str, Any]:
+        return {"actions": self.suite.action_space(task).saved()}
 
     def from_tensors(self, tensors: Mapping[str, np.ndarray]) -> Any:
         shapes = dict(zip(self.backbone.names, self.backbone.shapes, strict=True))

@@ -9,8 +9,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.learners.backbone import masked_weights, probabilities_under
-from l2d2c_sim.scenario.tasks import SUITES
+from l2d2c_sim.learners.backbone import masked_weights, policy_head
+from l2d2c_sim.learners.ppo.distributions import distribution_of
+from l2d2c_sim.scenario.tasks import SUITES, Scaling
+from l2d2c_sim.tasks.actions import ActionSpace, one_of
+from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import make_suite
 
 if TYPE_CHECKING:
@@ -20,11 +23,13 @@ _FILE = "masks.safetensors"
 
 
 class MaskPolicy:
-    """Call it with an observation of `make_env()` to get an action."""
+    """Call it with an observation of `make_env()` to get an action. Both are in the task's own units."""
 
     def __init__(
         self,
         weights: list[np.ndarray],
+        scaler: Scaler,
+        actions: ActionSpace,
         tasks: dict[str, Any],
         task: int,
         performance: float,
@@ -33,23 +38,34 @@ class MaskPolicy:
         self.task = task
         self.performance = performance  # what the mask's holder claimed
         self._weights, self._tasks = weights, tasks
+        self._scaler, self._actions, self._distribution = scaler, actions, distribution_of(actions.choices)
         self._generator = np.random.default_rng(seed)
 
-    def __call__(self, observation: Any, greedy: bool = False) -> int:
+    def __call__(self, observation: Any, greedy: bool = False) -> Any:
         """A sampled action, as in training and evaluation, or else the likeliest."""
-        chances = self.probabilities(observation)
-        return int(chances.argmax() if greedy else self._generator.choice(len(chances), p=chances))
+        policy, distribution = self._policy(observation), self._distribution
+        chosen = distribution.likeliest(policy) if greedy else distribution.sample(policy, self._generator)
+        return self._actions.action(chosen[0])
 
     def probabilities(self, observation: Any) -> np.ndarray:
-        inputs = self._weights[0].shape[1]
-        if isinstance(observation, dict) or np.size(observation) != inputs:
-            raise ValueError(f"Expected an observation of {inputs} numbers, as those of policy.make_env().")
-        return probabilities_under(self._weights, observation)[0]
+        """Of each action. For `MultiDiscrete` actions, of each part's options in turn."""
+        if self._actions.continuous:
+            raise ValueError(
+                "Continuous actions have no list of probabilities. Call the policy for an action."
+            )
+        return np.exp(self._policy(observation))[0]
 
     def make_env(self) -> "Env":
         """The task as the run saw it. For a `module:factory` task, this runs that code."""
         settings: Any = SUITES.sections[self._tasks["suite"]].model_validate(self._tasks)
         return make_suite(settings).environment(self.task)
+
+    def _policy(self, observation: Any) -> np.ndarray:
+        numbers = self._weights[0].shape[1] - self._scaler.constant_inputs
+        if isinstance(observation, dict) or np.size(observation) != numbers:
+            raise ValueError(f"Expected an observation of {numbers} numbers, as those of policy.make_env().")
+        inputs = self._scaler.inputs(np.asarray(observation, np.float32).reshape(1, -1))
+        return self._distribution.policy(policy_head(self._weights, inputs))
 
 
 def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskPolicy:
@@ -77,9 +93,17 @@ def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskP
         for named in tasks.get("envs", ()):
             named["id"] = _beside(path.parent, named["id"])
         weights = masked_weights(tensors, learner["backbone_seed"])
+        # Masks of release 0.1.0 have neither a scaling nor a saved action space.
+        about, saved = held[str(task)], tasks["envs"][task].get("scaling") if "envs" in tasks else None
+        scaling = Scaling.model_validate(saved) if saved else None
+        actions = ActionSpace(**about["actions"]) if "actions" in about else one_of(len(weights[-1]))
         if any(layer.shape[1] != len(before) for before, layer in pairwise(weights)):
             raise ValueError("its layers do not fit together")
-        return MaskPolicy(weights, tasks, task, float(held[str(task)]["performance"]), seed)
+        if actions.outputs != len(weights[-1]):
+            raise ValueError("its actions do not fit its policy head")
+        if scaling and sum(run.count for run in scaling.inputs or ()) + 1 != weights[0].shape[1]:
+            raise ValueError("its scaling does not fit its first layer")
+        return MaskPolicy(weights, Scaler(scaling), actions, tasks, task, float(about["performance"]), seed)
     except BadInput:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:

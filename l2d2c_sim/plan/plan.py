@@ -10,7 +10,7 @@ from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learners.backbone import encoded_size
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learners.learner import CustomLearner, Learner
 from l2d2c_sim.network.faults.churn import replay_trace
 from l2d2c_sim.network.faults.contacts import ContactTrace, check_random_contacts, contact_trace
 from l2d2c_sim.network.faults.schedule import CHURN, build_schedule
@@ -260,7 +260,8 @@ class Plan:
         if churn and churn.up and 5 * churn.up < slowest and scenario.until is None:
             problem = "agents would hardly ever stay up for a whole iteration. Raise it, or set `until`."
             raise BadSetting("churn.up", problem)
-        if encoded_size(scenario.tasks, scenario.learner.hidden, "scores") > 4 * MAX_WEIGHTS:
+        has_network = not issubclass(self.learner_class, CustomLearner)
+        if has_network and encoded_size(scenario.tasks, scenario.learner.hidden, "scores") > 4 * MAX_WEIGHTS:
             raise BadSetting("learner.hidden", f"the network is past the limit of {MAX_WEIGHTS:,} weights.")
 
 
@@ -268,7 +269,8 @@ def make_plan(layers: Layers, trials: Trials | None = None) -> Plan:
     """Its scenario states what trying the environments showed, such as their floors."""
     scenario = resolve(layers)
     try:
-        return Plan(scenario.model_copy(update={"tasks": (trials or Trials()).settled(scenario.tasks)}))
+        tasks = (trials or Trials()).settled(scenario.tasks, class_of(scenario.learner).scales_tasks)
+        return Plan(scenario.model_copy(update={"tasks": tasks}))
     except BadSetting as error:
         raise layers.locate(error) from None
 

@@ -38,7 +38,7 @@ class Size:
         masks = 1 if learner.one_network else _distinct_tasks(plan, slots)
         # What a user's class really holds or sends is not known, and a guess must not refuse a run.
         holds_scores = learner.learns and not issubclass(learner, CustomLearner)
-        payload = encoded_size(scenario.tasks, scenario.learner.hidden, "scores") * holds_scores
+        payload = encoded_size(scenario.tasks, scenario.learner.hidden, "scores") if holds_scores else 0
         self._is_guess = self._reaches_all and _is_users(class_of(scenario.protocol, "discovery"))
         self._at_once *= not self._is_guess
         self._process = _LEARNING_PROCESS if holds_scores else _STAND_IN_PROCESS

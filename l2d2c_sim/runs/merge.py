@@ -31,6 +31,11 @@ def _plan_as_run(layers: Layers) -> Plan:
 
     Agents on a real network took no notice of a file's latencies or times, so no figure rests on the guess.
     """
+    tasks = layers.settings.get("tasks", {})
+    if (
+        tasks.get("suite") == "gymnasium" and "scale" not in tasks
+    ):  # nor did it scale, so its masks are smaller
+        layers = layers.overridden({"tasks.scale": False}, "the saved scenario", Path())
     try:
         return make_plan(layers, Trials(refuse=False))
     except BadInput:

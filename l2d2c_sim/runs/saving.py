@@ -25,6 +25,7 @@ def save_masks(folder: Path, plan: Plan, learner: Learner, best: Mapping[int, tu
     settings, _ = portable(plan.scenario)
     held = {
         task: {"holder": holder, "trained_by": mask.handle.agent, "performance": mask.performance}
+        | learner.saved_with_masks(task)
         for task, (holder, mask) in best.items()
     }
     about = {"learner": settings["learner"], "tasks": settings["tasks"], "masks": held}

@@ -11,6 +11,7 @@ from l2d2c_sim.scenario.fields import (
     Count,
     Ids,
     OneOrMany,
+    Positive,
     Probability,
     Return,
     Section,
@@ -21,6 +22,7 @@ from l2d2c_sim.scenario.kinds import Kinds
 
 IMAGE_SIDE = 12
 MAX_ENVIRONMENTS = 4096
+MAX_INPUTS = 10**8
 
 Depth = Annotated[Count, Field(le=12)]
 Images = Literal["by_state", "by_node"]
@@ -116,6 +118,24 @@ class CTGraphTasks(Section):
         return seed, task
 
 
+class InputScaling(Section):
+    """The next `count` numbers of the flat observation become (number − `centre`) / `spread`."""
+
+    centre: Return = 0.0
+    spread: Positive = 1.0
+    count: Annotated[Count, Field(le=MAX_INPUTS)] = 1
+
+
+class Scaling(Section):
+    """How the network sees one task. What is not stated is measured before the run."""
+
+    inputs: Annotated[list[InputScaling], Field(min_length=1)] | None = None
+    reward: Positive | None = None  # rewards are divided by this for learning
+    # Under random actions, for each step. Together they give the value from which the value head counts.
+    mean_reward: Return | None = None
+    termination: Probability | None = None
+
+
 class Environment(Section):
     """One task. `floor` and `best` are its returns under random actions and under the best policy."""
 
@@ -123,6 +143,7 @@ class Environment(Section):
     kwargs: dict[str, JsonValue] = {}
     floor: Return | None = None
     best: Return | None = None
+    scaling: Scaling | None = None
 
     @model_validator(mode="after")
     def _best_above_floor(self) -> "Environment":
@@ -152,9 +173,22 @@ Environments = Annotated[
 ]
 
 
+def _refuse_scaling(envs: list[Environment], problem: str) -> None:
+    for task, env in enumerate(envs):
+        if env.scaling:
+            raise BadSetting(f"envs.{task}.scaling", problem)
+
+
 class GymnasiumTasks(Section):
     suite: Literal["gymnasium"] = "gymnasium"
     envs: Environments
+    scale: bool = True
+
+    @model_validator(mode="after")
+    def _scaling_is_used(self) -> "GymnasiumTasks":
+        if not self.scale:
+            _refuse_scaling(self.envs, "it has no effect with `scale: false`. Remove one of the two.")
+        return self
 
     @property
     def total(self) -> int:
@@ -172,6 +206,11 @@ class MiniGridTasks(Section):
     @property
     def total(self) -> int:
         return len(self.envs)
+
+    @model_validator(mode="after")
+    def _is_not_scaled(self) -> "MiniGridTasks":
+        _refuse_scaling(self.envs, "MiniGrid keeps the paper's inputs and rewards. Remove it.")
+        return self
 
 
 TaskSettings = CTGraphTasks | MiniGridTasks | GymnasiumTasks

@@ -1,4 +1,4 @@
-"""Any Gymnasium environment with discrete actions, as a task."""
+"""Any Gymnasium environment as a task."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -15,7 +15,9 @@ from gymnasium.wrappers import TimeLimit
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.imports import import_code, import_named
 from l2d2c_sim.scenario.tasks import Environment
+from l2d2c_sim.tasks.actions import ActionSpace, one_of
 from l2d2c_sim.tasks.checks import OLD_API, check_environment, with_checked_states
+from l2d2c_sim.tasks.scaling import Part
 from l2d2c_sim.tasks.table import Table
 
 # For an environment that declares no limit of its own. Evaluation could otherwise last for ever.
@@ -77,32 +79,62 @@ def check_environments(named: Sequence[Environment]) -> None:
 
 
 class Flat(gymnasium.Wrapper):
-    """Observations as one row of float32, with discrete parts one-hot, and actions that count from 0."""
+    """Observations as one row of float32, with discrete parts one-hot, and `Discrete` actions from 0."""
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
-        if not isinstance(env.action_space, spaces.Discrete):
-            kind = "continuous" if isinstance(env.action_space, spaces.Box) else "not one discrete choice"
-            raise BadInput(f"its actions are {kind}: {env.action_space}. The learner needs a Discrete space.")
+        if read_actions(env.action_space) is None:
+            raise BadInput(
+                f"its actions are {env.action_space}. The built-in learners need Discrete, MultiDiscrete, "
+                "MultiBinary or Box. Use Gymnasium's TransformAction, or a learner of your own."
+            )
         if not _flattens(env.observation_space):
             raise BadInput(
                 "its observations are no fixed number of numbers. Use Box, Discrete, or a Dict or Tuple of "
                 "them. For MiniGrid, write suite: minigrid."
             )
-        self._seen, self._first_action = env.observation_space, int(env.action_space.start)
-        self.action_space = spaces.Discrete(int(env.action_space.n))
+        self._seen = env.observation_space
+        self._first_action: int | None = None
+        if isinstance(env.action_space, spaces.Discrete):
+            self._first_action = int(env.action_space.start)
+            self.action_space = spaces.Discrete(int(env.action_space.n))
         self.observation_space = spaces.Box(-np.inf, np.inf, (spaces.flatdim(self._seen),), np.float32)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         return self._row(observation), info
 
-    def step(self, action: int) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(self._first_action + int(action))
+    def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+        own = action if self._first_action is None else self._first_action + int(action)
+        observation, reward, terminated, truncated, info = self.env.step(own)
         return self._row(observation), reward, terminated, truncated, info
 
     def _row(self, observation: Any) -> np.ndarray:
         return np.asarray(spaces.flatten(self._seen, observation), np.float32)
+
+
+def read_actions(space: gymnasium.Space[Any]) -> ActionSpace | None:
+    """None for a space that the network has no head for. A `Discrete` one counts from 0, as in `Flat`."""
+    if isinstance(space, spaces.Discrete):
+        return one_of(int(space.n))
+    if isinstance(space, spaces.MultiDiscrete):
+        return ActionSpace(False, space.start, space.start + space.nvec - 1, str(space.dtype))
+    if isinstance(space, spaces.MultiBinary):
+        return ActionSpace(False, np.zeros(space.shape), np.ones(space.shape), str(space.dtype))
+    if isinstance(space, spaces.Box):
+        return ActionSpace(True, space.low, space.high, str(space.dtype))
+    return None
+
+
+def parts_of(space: gymnasium.Space[Any]) -> Iterator[Part]:
+    """In the order in which they are flattened."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for part in space.values() if isinstance(space, spaces.Dict) else space:
+            yield from parts_of(part)
+    elif isinstance(space, spaces.Box):
+        yield Part(space.low.size, (space.low.astype(float).ravel(), space.high.astype(float).ravel()))
+    else:
+        yield Part(spaces.flatdim(space), None)
 
 
 def _flattens(space: gymnasium.Space) -> bool:
@@ -112,26 +144,38 @@ def _flattens(space: gymnasium.Space) -> bool:
     return isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
 
 
-def flat_environment(named: Environment) -> Flat:
-    return Flat(with_checked_states(limited(make_environment(named))))
+def own_environment(named: Environment) -> gymnasium.Env[Any, Any]:
+    """With its author's spaces, and episodes that are sure to end."""
+    return with_checked_states(limited(make_environment(named)))
 
 
 class GymnasiumSuite:
     """Making one tries each environment once, so that a bad one is refused before anything runs."""
 
-    def __init__(self, named: Sequence[Environment]) -> None:
+    def __init__(self, named: Sequence[Environment], scale: bool = False) -> None:
         self._named = named
-        self.observation_size, self.actions = first = self._try(0)
-        for task in range(1, len(named)):
-            if (own := self._try(task)) != first:
+        tried = [self._try(task) for task in range(len(named))]
+        self._action_spaces = [actions for _, actions in tried]
+        inputs, actions = tried[0]
+        for task, (own_inputs, own_actions) in enumerate(tried):
+            if (own_inputs, own_actions.choices, own_actions.size) != (inputs, actions.choices, actions.size):
                 problem = (
-                    f"{named[task].id} has {own[0]:,} inputs and {own[1]} actions, but {named[0].id} has "
-                    f"{first[0]:,} and {first[1]}. All tasks share one backbone, so these must be the same."
+                    f"{named[task].id} has {own_inputs:,} inputs and {own_actions} actions, but "
+                    f"{named[0].id} has {inputs:,} and {actions}. All tasks share one backbone, so these "
+                    "must be the same."
                 )
                 raise BadSetting(f"tasks.envs.{task}", problem)
+            runs = (scaling := named[task].scaling) and scaling.inputs
+            if runs and (stated := sum(run.count for run in runs)) != inputs:
+                problem = f"it covers {stated:,} numbers, and an observation has {inputs:,}."
+                raise BadSetting(f"tasks.envs.{task}.scaling.inputs", problem)
+        self.observation_size, self.actions = inputs + scale, actions.outputs
+
+    def action_space(self, task: int) -> ActionSpace:
+        return self._action_spaces[task]
 
     def environment(self, task: int) -> gymnasium.Env:
-        return flat_environment(self._named[task])
+        return Flat(own_environment(self._named[task]))
 
     def table(self, task: int) -> Table | None:
         return None
@@ -139,10 +183,12 @@ class GymnasiumSuite:
     def most_states(self) -> int | None:
         return None
 
-    def _try(self, task: int) -> tuple[int, int]:
+    def _try(self, task: int) -> tuple[int, ActionSpace]:
         with blaming(task, self._named[task]), closing(self.environment(task)) as env:
             inputs, observation = spaces.flatdim(env.observation_space), env.reset(seed=0)[0]
             if observation.shape != (inputs,):
                 raise BadInput(f"reset gave {observation.size} numbers, and its space promises {inputs}.")
-            env.step(0)
-            return inputs, spaces.flatdim(env.action_space)
+            actions = read_actions(env.action_space)
+            assert actions is not None
+            env.step(actions.action(np.zeros(actions.size).squeeze()))
+            return inputs, actions

@@ -1,11 +1,29 @@
-"""Each task's floor, which is the mean return of uniformly random actions, and its best return if known."""
+"""What random play says of each task: its floor and its scaling. Also its best return, if that is known."""
 
 from collections.abc import Sequence
 from contextlib import closing
+from typing import NamedTuple
 from weakref import finalize
 
 from l2d2c_sim.core.errors import BadSetting
-from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks, TaskSettings
+from l2d2c_sim.scenario.tasks import (
+    CTGraphTasks,
+    Environment,
+    GymnasiumTasks,
+    MiniGridTasks,
+    Scaling,
+    TaskSettings,
+)
+
+
+class Measured(NamedTuple):
+    """The results of one task's random play."""
+
+    floor: float
+    scaling: Scaling | None
+
+
+Played = dict[tuple[str, bool], Measured]  # by environment, and by whether its scaling was asked for
 
 # By the identity of the settings, not by their value: equal settings that are loaded again may meet
 # other code or data, and nothing short of playing again can tell.
@@ -17,7 +35,7 @@ def floors_of(tasks: TaskSettings) -> Sequence[float]:
     if isinstance(tasks, CTGraphTasks):
         return (0.0,) * tasks.total
     if id(tasks) not in _measured:
-        _measured[id(tasks)] = _find_floors(tasks, {})
+        _measured[id(tasks)] = tuple(env.floor or 0.0 for env in _completed(tasks, {}, scaled=False))
         finalize(tasks, _measured.pop, id(tasks), None)
     return _measured[id(tasks)]
 
@@ -30,38 +48,48 @@ def bests_of(tasks: TaskSettings) -> Sequence[float | None]:
     return tuple(known if env.best is None else env.best for env in tasks.envs)
 
 
-def with_floors(tasks: TaskSettings, played: dict[str, float] | None = None) -> TaskSettings:
+def with_floors(tasks: TaskSettings, played: Played | None = None, scaled: bool = False) -> TaskSettings:
     """The same tasks with their measured floors stated, so that these travel with the settings.
 
-    Calls that share one `played` measure each environment once between them.
+    If `scaled`, so are their scalings. Calls that share one `played` play each environment only once.
     """
     if not isinstance(tasks, GymnasiumTasks):
         return tasks
-    floors = _find_floors(tasks, {} if played is None else played)
-    envs = [env.model_copy(update={"floor": floor}) for env, floor in zip(tasks.envs, floors, strict=True)]
+    envs = _completed(tasks, {} if played is None else played, scaled and tasks.scale)
     return tasks.model_copy(update={"envs": envs})
 
 
-def _find_floors(tasks: GymnasiumTasks | MiniGridTasks, played: dict[str, float]) -> tuple[float, ...]:
-    floors = []
+def _completed(tasks: GymnasiumTasks | MiniGridTasks, played: Played, scaled: bool) -> list[Environment]:
+    envs = []
     for task, (env, best) in enumerate(zip(tasks.envs, bests_of(tasks), strict=True)):
-        floor = env.floor
-        if floor is None and isinstance(tasks, GymnasiumTasks):
-            name = env.recipe
+        stated = {key: value for key, value in env.scaling or () if value is not None}
+        lacks_scaling = scaled and len(stated) < len(Scaling.model_fields)
+        if isinstance(tasks, GymnasiumTasks) and (env.floor is None or lacks_scaling):
+            name = env.recipe, lacks_scaling
             if name not in played:
-                played[name] = _measure(tasks, task)
-            floor = played[name]
-        floors.append(floor or 0.0)
-        if best is not None and best <= floors[-1]:
-            problem = f"{env.id}: its best return, {best:g}, must be above its floor, {floors[-1]:g}."
+                played[name] = _measure(task, env, lacks_scaling)
+            floor, scaling = played[name]
+            found = {
+                "floor": floor if env.floor is None else env.floor,
+                "scaling": scaling.model_copy(update=stated) if scaling else env.scaling,
+            }
+            env = env.model_copy(update=found)
+        if best is not None and best <= (env.floor or 0.0):
+            problem = f"{env.id}: its best return, {best:g}, must be above its floor, {env.floor or 0:g}."
             raise BadSetting(f"tasks.envs.{task}", problem)
-    return tuple(floors)
+        envs.append(env)
+    return envs
 
 
-def _measure(tasks: GymnasiumTasks, task: int) -> float:
+def _measure(task: int, named: Environment, scaled: bool) -> Measured:
     # Gymnasium is slow to import, and the CT-graph does not need it.
-    from l2d2c_sim.tasks.environments import blaming, flat_environment
+    from l2d2c_sim.tasks.environments import Flat, blaming, own_environment, parts_of
     from l2d2c_sim.tasks.random_play import mean_random_return
+    from l2d2c_sim.tasks.scaling import Tally
 
-    with blaming(task, tasks.envs[task]), closing(flat_environment(tasks.envs[task])) as env:
-        return mean_random_return(env)
+    with blaming(task, named), closing(own_environment(named)) as env:
+        if not scaled:  # a user's learner may have spaces that cannot be flattened
+            return Measured(mean_random_return(env), None)
+        flat = Flat(env)
+        tally = Tally(list(parts_of(env.observation_space)))
+        return Measured(mean_random_return(flat, tally), tally.scaling())

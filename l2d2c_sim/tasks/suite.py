@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from l2d2c_sim.scenario.tasks import CTGraphTasks, MiniGridTasks, TaskSettings
+from l2d2c_sim.tasks.actions import ActionSpace, one_of
 from l2d2c_sim.tasks.images import draw_images, mark_goal, to_observation
 from l2d2c_sim.tasks.table import Table, frozen, tabulate
 from l2d2c_sim.tasks.tree import Tree
@@ -22,11 +23,14 @@ _TABLE_OVERHEAD = 2048  # bytes of Python objects around a table's arrays
 class Suite(Protocol):
     """Tasks that fit one backbone. Threads may share it."""
 
-    observation_size: int
-    actions: int
+    observation_size: int  # the network's inputs, with the constant one of a scaled task
+    actions: int  # the outputs of its policy head
+
+    def action_space(self, task: int) -> ActionSpace:
+        """Tasks may differ only in its bounds."""
 
     def environment(self, task: int) -> "Env":
-        """A new one. Its observations are the network's input, and its actions count from 0."""
+        """A new one. Its observations are flat and not yet scaled, and `Discrete` actions count from 0."""
 
     def table(self, task: int) -> Table | None:
         """None if the task can only be stepped as an environment."""
@@ -46,7 +50,7 @@ def make_suite(settings: TaskSettings) -> Suite:
         return MiniGridSuite(settings)
     from l2d2c_sim.tasks.environments import GymnasiumSuite
 
-    return GymnasiumSuite(settings.envs)
+    return GymnasiumSuite(settings.envs, settings.scale)
 
 
 class CTGraphSuite:
@@ -73,6 +77,9 @@ class CTGraphSuite:
         all_fit = image_bytes * seeds * len(self._trees) <= _CACHE_BYTES
         table_bytes = own_bytes if all_fit else own_bytes + image_bytes
         self._tables = lru_cache(max(4, _CACHE_BYTES // table_bytes))(self._build_table)
+
+    def action_space(self, task: int) -> ActionSpace:
+        return one_of(self.actions)
 
     def environment(self, task: int) -> "CTGraph":
         from l2d2c_sim.tasks.ctgraph import CTGraph

@@ -1,7 +1,7 @@
 """Trying a scenario's environments before a run, to refuse faulty ones and to state what was left open."""
 
 from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks, TaskSettings
-from l2d2c_sim.tasks.floors import with_floors
+from l2d2c_sim.tasks.floors import Played, with_floors
 
 
 class Trials:
@@ -10,16 +10,16 @@ class Trials:
     def __init__(self, refuse: bool = True) -> None:
         """Results that exist already must open whatever made them, and so ask not to `refuse`."""
         self._refuse = refuse
-        self._floors: dict[str, float] = {}
-        self._settled: dict[str, TaskSettings] = {}
+        self._played: Played = {}
+        self._settled: dict[tuple[str, bool], TaskSettings] = {}
 
-    def settled(self, tasks: TaskSettings) -> TaskSettings:
-        """The same tasks, with their floors and MiniGrid's actions stated. Raises `BadSetting`."""
+    def settled(self, tasks: TaskSettings, scaled: bool = False) -> TaskSettings:
+        """The same tasks, stating floors, MiniGrid's actions and, if `scaled`, scalings."""
         if isinstance(tasks, CTGraphTasks):
             return tasks
-        name = tasks.model_dump_json()
+        name = tasks.model_dump_json(), scaled
         if name not in self._settled:
-            self._settled[name] = with_floors(self._tried(tasks), self._floors)
+            self._settled[name] = with_floors(self._tried(tasks), self._played, scaled)
         return self._settled[name]
 
     def _tried(self, tasks: GymnasiumTasks | MiniGridTasks) -> TaskSettings:

@@ -27,7 +27,11 @@ def scenario(iterations=1, tasks=None, **learner):
 
 
 def toys(name, **kwargs):
-    return {"suite": "gymnasium", "envs": [{"id": f"{TOYS}:{name}", "kwargs": kwargs, "floor": 0}] * 2}
+    return {
+        "suite": "gymnasium",
+        "envs": [{"id": f"{TOYS}:{name}", "kwargs": kwargs, "floor": 0}] * 2,
+        "scale": False,
+    }
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=str)

@@ -19,6 +19,7 @@ from l2d2c_sim.learners.engines.cpu.engine import FusedEngine
 from l2d2c_sim.learners.engines.cpu.trainer import update_composed
 from l2d2c_sim.learners.engines.reference import Definition
 from l2d2c_sim.learners.ppo.batch import Batch, Rules
+from l2d2c_sim.learners.ppo.distributions import distribution_of
 
 PAPER = [(200, 144), (200, 200), (200, 200), (3, 200), (1, 200)]
 ODD = [(37, 21), (5, 37), (4, 5), (1, 5)]
@@ -53,9 +54,9 @@ class Autograd:
 class Case:
     """Both engines, with the same mask, optimiser state and batch."""
 
-    def __init__(self, shapes, steps, distinct, rules=RULES, sparse=False):
+    def __init__(self, shapes, steps, distinct, rules=RULES, sparse=False, choices=None):
         self.random = random = np.random.default_rng(steps + distinct)
-        self.backbone = Backbone(shapes, seed=1)
+        self.backbone = Backbone(shapes, 1, choices)
         self.scores = self.backbone.new_mask(2)
         self.fused, self.torch = FusedEngine(self.backbone, rules), Autograd(self.backbone, rules)
         self.mean_squares = (10 ** random.uniform(-7, -3, self.backbone.size)).astype(np.float32)
@@ -67,7 +68,10 @@ class Case:
         actions = random.integers(shapes[-2][0], size=steps)
         log_policies, _ = self.torch.network(self.scores).predict(observations)
         noise, advantages, returns = random.normal(size=(3, steps)).astype(np.float32)
-        before = log_policies[shown, actions] + 0.15 * noise
+        distribution = distribution_of(self.backbone.choices)
+        if choices is not None:
+            actions = distribution.sample(log_policies[shown], random)
+        before = distribution.log_probabilities(log_policies[shown], actions) + 0.15 * noise
         self.batch = Batch(observations, shown, actions, before, advantages, returns)
 
     def orders(self, epochs):
@@ -113,6 +117,35 @@ def test_many_steps_agree(shapes, steps, distinct, minibatches):
     """Rows sit out some steps, minibatches are uneven, and only some of them spill."""
     rules = RULES._replace(minibatches=minibatches, gradient_clip=0.5)
     Case(shapes, steps, distinct, rules, sparse=True).compare(epochs=2, updates=2)
+
+
+OTHER_HEADS = pytest.mark.parametrize(
+    ("outputs", "choices"), [(2, ()), (34, ()), (9, (2, 4, 3)), (21, (1, 20))], ids=str
+)
+
+
+@OTHER_HEADS
+@pytest.mark.parametrize("distinct", [5, 40])
+def test_a_minibatch_of_continuous_or_several_actions_agrees(outputs, choices, distinct):
+    case = Case([(37, 21), (19, 37), (outputs, 19), (1, 19)], 40, distinct, choices=choices)
+    assert 0 < case.compare().clip_fraction < 1
+
+
+@OTHER_HEADS
+def test_their_policies_and_gradients_agree_with_autograd(outputs, choices):
+    case = Case([(37, 21), (outputs, 37), (1, 37)], 30, 30, choices=choices)
+    network, observations = case.fused.network(case.scores), 3 * case.batch.observations
+    hidden, head, _ = case.backbone.layers(case.backbone.weights() * (case.scores > 0)).values()
+    saved = distribution_of(choices).policy(np.maximum(observations @ hidden.T, 0) @ head.T)
+    for engine in (network, case.torch.network(case.scores)):
+        np.testing.assert_allclose(engine.predict(observations)[0], saved, atol=1e-5)
+
+    scores, steps = torch.tensor(case.scores, requires_grad=True), np.arange(30)
+    expected = torch.autograd.grad(case.torch.definition.loss(scores, case.batch, steps)[0], scores)[
+        0
+    ].numpy()
+    gradient = network.gradient(case.batch, steps, np.zeros(6))
+    np.testing.assert_allclose(gradient, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
 def test_a_blank_observation_teaches_nothing():

@@ -97,7 +97,7 @@ def test_a_saved_mask_gives_the_policy_that_was_trained(tmp_path):
 
     save_file(LEARNER.tensors(MASK), tmp_path / "mask")
     observations = LEARNER.suite.table(0).observations
-    log_policies, _ = LEARNER._fused.network(MASK).predict(observations)
+    log_policies, _ = LEARNER.networks.network(MASK).predict(observations)
     saved = action_probabilities(load_file(tmp_path / "mask"), observations.reshape(-1, 12, 12), 9157)
     np.testing.assert_allclose(saved, np.exp(log_policies), atol=1e-6)
 

@@ -8,6 +8,7 @@ from l2d2c_sim.learners.backbone import Backbone
 from l2d2c_sim.learners.engines.cpu.stepwise import Stepwise
 from l2d2c_sim.learners.learner import make_learner
 from l2d2c_sim.learners.ppo.batch import Batch
+from l2d2c_sim.learners.ppo.distributions import distribution_of
 from l2d2c_sim.learners.ppo.targets import advantages_and_returns, normalised
 from l2d2c_sim.methods.ewc.learner import fisher_diagonal
 from l2d2c_sim.methods.impala.learner import v_trace
@@ -15,6 +16,7 @@ from l2d2c_sim.scenario.loading import read_layers, resolve
 
 FIRST = Job(agent=0, number=0, task=0, mask=None, state=None, seed=1, mask_seed=2)
 CARTPOLE = {"suite": "gymnasium", "envs": [{"id": "CartPole-v1", "kwargs": {"max_episode_steps": 12}}]}
+PENDULUM = {"suite": "gymnasium", "envs": [{"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 12}}]}
 
 
 def make(kind, tasks=CARTPOLE, **settings):
@@ -47,7 +49,7 @@ def test_off_policy_v_trace_by_arithmetic():
     assert targets.tolist() == [[1 + 17 / 32, 2 + 1 / 8, 5]]
 
 
-@pytest.mark.parametrize("tasks", [CARTPOLE, {"depth": 1}])
+@pytest.mark.parametrize("tasks", [CARTPOLE, PENDULUM, {"depth": 1}])
 def test_a_trajectory_holds_all_that_its_own_actor_would_learn_from(tasks):
     learner = make("impala", tasks, gae_lambda=1)
     network, generator = learner.networks.network(learner.model(FIRST).weights), np.random.default_rng(0)
@@ -55,7 +57,8 @@ def test_a_trajectory_holds_all_that_its_own_actor_would_learn_from(tasks):
     corrected = learner._corrected(network, seen.trajectory())
     assert np.array_equal(corrected.observations[corrected.shown], seen.batch.observations[seen.batch.shown])
     corrected = corrected._replace(advantages=normalised(corrected.advantages.astype(float)))
-    np.testing.assert_allclose(corrected[2:], seen.batch[2:], atol=1e-4)
+    for ours, theirs in zip(corrected[2:], seen.batch[2:], strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_two_dd_ppo_workers_equal_one_learner_on_the_joined_minibatch():
@@ -80,6 +83,34 @@ def test_two_dd_ppo_workers_equal_one_learner_on_the_joined_minibatch():
     update.descend([weights], [np.full_like(weights, 1e-4)], [update.gradient()])
     assert np.abs(weights - learner.model(FIRST).weights).max() > 1e-4
     np.testing.assert_allclose(first, weights, rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("choices", [(), (2, 2)])
+def test_the_fisher_estimate_of_other_heads_is_the_mean_squared_score_of_sampled_actions(choices):
+    random, backbone = np.random.default_rng(0), Backbone([(6, 3), (4, 6), (1, 6)], 0, choices)
+    weights, observation = (
+        random.normal(0, 0.7, size).astype(np.float32) for size in (backbone.size, (1, 3))
+    )
+    hidden, head, _ = backbone.layers(weights).values()
+    signal, distribution = np.maximum(observation @ hidden.T, 0), distribution_of(choices)
+    outputs = np.repeat(signal @ head.T, 50_000, axis=0).astype(float)
+    actions = distribution.sample(distribution.policy(outputs), random)
+
+    def slope(nudge):
+        above, below = (
+            distribution.log_probabilities(distribution.policy(outputs + each), actions)
+            for each in (nudge, -nudge)
+        )
+        return (above - below) / 0.02
+
+    at_head = np.stack([slope(0.01 * unit) for unit in np.eye(4)], axis=1)
+    found = backbone.layers(
+        fisher_diagonal(backbone, weights, Batch(observation, np.array([0]), *[None] * 4))
+    )
+    assert found["policy"].max() > 0.01
+    np.testing.assert_allclose(found["policy"], np.outer((at_head**2).mean(axis=0), signal**2), rtol=0.06)
+    below = ((at_head @ head * (signal > 0)) ** 2).mean(axis=0)
+    np.testing.assert_allclose(found["hidden_0"], np.outer(below, observation**2), rtol=0.06)
 
 
 def test_the_fisher_estimate_is_the_direct_sum():

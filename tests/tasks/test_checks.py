@@ -127,8 +127,7 @@ def test_what_is_harmless_passes(env):
 
 def test_a_state_outside_its_space_stops_a_run_however_late_it_comes():
     late = reference_to(lambda: Shows(spaces.Discrete(2), lambda env: -1 if env.steps == 301 else 0))
-    tasks = {"suite": "gymnasium", "envs": [{"id": late, "floor": 0}]}
-    env = make_suite(plan(*tasks["envs"]).scenario.tasks).environment(0)
+    env = make_suite(GymnasiumTasks(envs=late)).environment(0)
     env.reset()
     with pytest.raises(l2.BadInput, match="-1 is not in"):
         for _ in range(301):

@@ -78,7 +78,7 @@ def test_minigrid_without_a_table_takes_the_general_path():
 @pytest.mark.parametrize(
     ("envs", "message"),
     [
-        (["Pendulum-v1"], "its actions are continuous"),
+        (["Pendulum-v1", "CartPole-v1"], "4 inputs and 2 actions, but Pendulum-v1 has 3 and 1 continuous"),
         (["CartPole-v1", "Acrobot-v1"], "6 inputs and 3 actions, but CartPole-v1 has 4 and 2"),
         (["CartPol-v1"], "Did you mean"),
         ([{"id": "CartPole-v1", "kwargs": {"weight": 2}}], "weight"),
@@ -92,7 +92,7 @@ def test_what_cannot_be_learnt_is_refused_with_the_reason(envs, message):
 
 def test_a_reward_that_is_not_finite_fails_the_run():
     with pytest.raises(RunFailed, match="NaN"):
-        l2.run(scenario({"id": GUESS, "kwargs": {"reward": str(np.nan)}, "floor": 0}))
+        l2.run(scenario({"id": GUESS, "kwargs": {"reward": str(np.nan)}, "floor": 0}), {"tasks.scale": False})
 
 
 def test_the_terminal_does_not_take_the_number_of_tasks_for_the_best_icr(cli):

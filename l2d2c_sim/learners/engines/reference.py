@@ -10,11 +10,20 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributions import Categorical, Normal
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.learners.backbone import Backbone
 from l2d2c_sim.learners.engines.iteration import Iteration, Update
-from l2d2c_sim.learners.ppo.batch import RMS_DECAY, RMS_EPSILON, Batch, Diagnostics, Rules
+from l2d2c_sim.learners.ppo.batch import (
+    LOG_DEVIATION_MIDDLE,
+    LOG_DEVIATION_REACH,
+    RMS_DECAY,
+    RMS_EPSILON,
+    Batch,
+    Diagnostics,
+    Rules,
+)
 from l2d2c_sim.learners.ppo.experience import Collector
 
 
@@ -26,12 +35,41 @@ class TorchNetwork:
         masked = weights * ((scores > 0) + (scores - scores.detach()))
         layers = zip(backbone.spans, backbone.shapes, strict=True)
         *self._hidden, self._policy, self._value = (masked[span].view(shape) for span, shape in layers)
+        self._choices = list(backbone.choices)
 
     def forward(self, signal: Tensor) -> tuple[Tensor, Tensor]:
-        """Each action's log-probability, and the value."""
+        """The policy, as in `Policy.predict`, and the value."""
         for layer in self._hidden:
             signal = torch.relu(signal @ layer.T)
-        return torch.log_softmax(signal @ self._policy.T, dim=1), signal @ self._value[0]
+        head, values = signal @ self._policy.T, signal @ self._value[0]
+        if self._choices:
+            parts = [logits.log_softmax(dim=1) for logits in head.split(self._choices, dim=1)]
+        else:
+            means, outputs = head.chunk(2, dim=1)
+            parts = [
+                means,
+                LOG_DEVIATION_MIDDLE + LOG_DEVIATION_REACH * (outputs / LOG_DEVIATION_REACH).tanh(),
+            ]
+        return torch.cat(parts, dim=1), values
+
+    def judge(self, observations: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each step: the action's log-probability, the policy's entropy, and the value."""
+        policy, values = self.forward(observations)
+        actions = actions.view(len(observations), -1)
+        # Without validation a diverged policy gets as far as the check that names the cause.
+        if self._choices:
+            parts = [
+                Categorical(logits=each, validate_args=False) for each in policy.split(self._choices, dim=1)
+            ]
+            taken = [part.log_prob(action) for part, action in zip(parts, actions.T, strict=True)]
+            return (
+                torch.stack(taken).sum(dim=0),
+                torch.stack([part.entropy() for part in parts]).sum(dim=0),
+                values,
+            )
+        means, log_deviations = policy.chunk(2, dim=1)
+        normal = Normal(means, log_deviations.exp(), validate_args=False)
+        return normal.log_prob(actions).sum(dim=1), normal.entropy().sum(dim=1), values
 
     def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         policy, values = self.forward(torch.tensor(observations, device=self._policy.device))
@@ -63,15 +101,13 @@ class Definition:
         observations = self.tensor(batch.observations[batch.shown[steps]])
         actions, before, advantages, returns = (self.tensor(column[steps]) for column in batch[2:])
 
-        policy, values = self.network(scores).forward(observations)
-        log_probabilities = policy.gather(1, actions[:, None])[:, 0]
-        entropy = -(policy.exp() * policy).sum(dim=1).mean()
-
+        log_probabilities, entropies, values = self.network(scores).judge(observations, actions)
         log_ratio = log_probabilities - before
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - rules.clip, 1 + rules.clip)
         policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
         value_loss = (values - returns).square().mean()
+        entropy = entropies.mean()
         loss = policy_loss - rules.entropy * entropy + rules.value_weight * value_loss
 
         approx_kl = (ratio - 1 - log_ratio).mean()

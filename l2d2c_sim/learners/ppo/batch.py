@@ -10,6 +10,9 @@ RMS_DECAY = 0.99
 RMS_EPSILON = 1e-8
 CLIP_EPSILON = 1e-6  # as in torch's clip_grad_norm_
 NORMALISING_EPSILON = 1e-8
+# The log of a Gaussian's deviation is MIDDLE + REACH × tanh(output / REACH), for actions from −1 to 1.
+LOG_DEVIATION_MIDDLE, LOG_DEVIATION_REACH = -0.5, 2.5
+LOG_ROOT_TWO_PI = 0.9189385332046727
 
 
 class Batch(NamedTuple):
@@ -17,7 +20,7 @@ class Batch(NamedTuple):
 
     observations: np.ndarray  # float32 rows; steps that saw the same observation may share one
     shown: np.ndarray  # the step's row of `observations`
-    actions: np.ndarray
+    actions: np.ndarray  # a number for a single choice, and otherwise a row; not clipped
     log_probabilities: np.ndarray  # of the action, when it was taken
     advantages: np.ndarray
     returns: np.ndarray
@@ -55,4 +58,7 @@ class Diagnostics(NamedTuple):
 
 class Policy(Protocol):
     def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Every action's log-probability and the value, for each row. Both are float32."""
+        """The policy and the value for each row, both float32.
+
+        A policy is every option's log-probability, or a Gaussian's means and then the logs of its deviations.
+        """

@@ -39,7 +39,7 @@ def _likely_cause(scenario: Scenario, task: int) -> str:
     if raised[name] < _FAR and isinstance(scenario.tasks, GymnasiumTasks):
         return (
             f"The rewards or observations of tasks.envs.{task} ({label(scenario.tasks.envs[task].id)}) are "
-            "likely too large. Scale them down, or lower learner.learning_rate."
+            "likely too large. Check its `scaling`, or lower learner.learning_rate."
         )
     if raised[name] <= 1:
         name = "learning_rate"

@@ -8,6 +8,8 @@ import numpy as np
 
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.learners.ppo.batch import Policy
+from l2d2c_sim.learners.ppo.distributions import distribution_of
+from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import Suite
 
 # The most episodes that an evaluation plays at once.
@@ -17,12 +19,12 @@ _SIDE_BY_SIDE = 8
 class Steps(NamedTuple):
     """What happened, by environment and step."""
 
-    observations: np.ndarray
+    observations: np.ndarray  # as the network's inputs
     actions: np.ndarray
     log_probabilities: np.ndarray  # of the action
     values: np.ndarray
     next_values: np.ndarray  # of where the action led, before any reset
-    rewards: np.ndarray
+    rewards: np.ndarray  # in the task's own units
     terminated: np.ndarray
     ended: np.ndarray  # terminated or truncated
     earned: np.ndarray  # the episode's return so far
@@ -33,12 +35,20 @@ class Environments:
     """Copies of one task, each with an episode in progress. They are closed with the last reference."""
 
     def __init__(
-        self, suite: Suite, task: int, count: int, generator: np.random.Generator, agent: int | None = None
+        self,
+        suite: Suite,
+        task: int,
+        scaler: Scaler,
+        count: int,
+        generator: np.random.Generator,
+        agent: int | None = None,
     ) -> None:
         who = "an evaluation" if agent is None else f"agent {agent}"
         self._blame = f"{who} failed on task {task}: its environment, tasks.envs.{task},"
         self._earned = [0.0] * count
-        self._seen = np.empty((count, suite.observation_size), np.float32)
+        self._scaler, self._actions = scaler, suite.action_space(task)
+        self._distribution = distribution_of(self._actions.choices)
+        self._seen = np.empty((count, suite.observation_size - scaler.constant_inputs), np.float32)
         try:
             self._envs = [suite.environment(task) for _ in range(count)]
             finalize(self, _close, self._envs)
@@ -50,42 +60,39 @@ class Environments:
     def act(self, policy: Policy, steps: int, generator: np.random.Generator) -> Steps:
         """Takes `steps` steps in each environment. An episode that ends is followed at once by a new one."""
         count = len(self._envs)
-        observations = np.empty((count, steps, self._seen.shape[1]), np.float32)
-        log_probabilities, values = (
-            np.empty((count, steps), np.float32),
-            np.empty((count, steps + 1), np.float32),
-        )
-        rows: list[list[tuple[int, float, bool, bool, float]]] = [[] for _ in range(count)]
+        seen, policies, values, actions = [], [], [], []
+        rows: list[list[tuple[float, bool, bool, float]]] = [[] for _ in range(count)]
         cut_short: dict[tuple[int, int], np.ndarray] = {}
-        for step, draws in enumerate(generator.random((steps, count)).tolist()):
-            observations[:, step] = self._seen
-            log_policies, values[:, step] = policy.predict(self._seen)
-            for index, chances in enumerate(np.exp(log_policies).tolist()):
-                action = _choose(chances, draws[index])
-                log_probabilities[index, step] = log_policies[index, action]
+        for step in range(steps):
+            seen.append(self._inputs(self._seen))
+            own_policies, own_values = policy.predict(seen[-1])
+            policies.append(own_policies)
+            values.append(own_values)
+            actions.append(self._distribution.sample(own_policies, generator))
+            for index, action in enumerate(actions[-1]):
                 reward, terminated, earned, final = self._step(index, action)
-                rows[index].append((action, reward, terminated, final is not None, earned))
+                rows[index].append((reward, terminated, final is not None, earned))
                 if final is not None and not terminated:
-                    cut_short[index, step] = final
-        values[:, steps] = policy.predict(self._seen)[1]
-        next_values = values[:, 1:].copy()
+                    cut_short[index, step] = self._inputs(final[None])[0]
+        last = self._inputs(self._seen)
+        next_values = np.stack([*values[1:], policy.predict(last)[1]], axis=1)
         if cut_short:
             _, last_values = policy.predict(np.array([*cut_short.values()]))
             next_values[tuple(np.array(list(cut_short)).T)] = last_values
-        actions, rewards, terminations, ends, returns = np.array(rows).transpose(2, 0, 1).copy()
-        self._require_finite("an observation", observations, self._seen, *cut_short.values())
+        rewards, terminations, ends, returns = np.array(rows).transpose(2, 0, 1).copy()
         self._require_finite("a reward", rewards, returns)
+        taken = np.stack(actions, axis=1)
         return Steps(
-            observations,
-            actions.astype(np.int64),
-            log_probabilities,
-            values[:, :-1].copy(),
+            np.stack(seen, axis=1),
+            taken,
+            self._distribution.log_probabilities(np.stack(policies, axis=1), taken),
+            np.stack(values, axis=1),
             next_values,
             rewards,
             terminations > 0,
             ends > 0,
             returns,
-            {(index, steps - 1): seen.copy() for index, seen in enumerate(self._seen)} | cut_short,
+            {(index, steps - 1): row for index, row in enumerate(last)} | cut_short,
         )
 
     def play(self, policy: Policy, episodes: int, generator: np.random.Generator) -> tuple[float, int]:
@@ -94,10 +101,9 @@ class Environments:
         unbegun, total, steps = episodes - len(playing), 0.0, 0
         while playing:
             steps += len(playing)
-            self._require_finite("an observation", self._seen)
-            chances = np.exp(policy.predict(self._seen[playing])[0]).tolist()
-            for index, own, draw in zip(playing[:], chances, generator.random(len(playing)), strict=True):
-                *_, earned, final = self._step(index, _choose(own, draw))
+            policies, _ = policy.predict(self._inputs(self._seen[playing]))
+            for index, action in zip(playing[:], self._distribution.sample(policies, generator), strict=True):
+                *_, earned, final = self._step(index, action)
                 if final is not None:
                     total += earned
                     if unbegun:
@@ -107,15 +113,19 @@ class Environments:
         self._require_finite("a reward", total)
         return total / episodes, steps
 
-    def _step(self, index: int, action: int) -> tuple[float, bool, float, np.ndarray | None]:
+    def _inputs(self, observations: np.ndarray) -> np.ndarray:
+        self._require_finite("an observation", observations)  # scaling would hide an infinite one
+        return self._scaler.inputs(observations)
+
+    def _step(self, index: int, chosen: Any) -> tuple[float, bool, float, np.ndarray | None]:
         """The reward, whether it terminated, the return so far, and the last observation if it has ended."""
         env, final = self._envs[index], None
         try:
-            observation, paid, terminated, truncated, _ = env.step(action)
+            observation, paid, terminated, truncated, _ = env.step(self._actions.action(chosen))
             reward = float(paid)
             earned = self._earned[index] = self._earned[index] + reward
             if terminated or truncated:
-                final, self._earned[index] = observation.ravel(), 0.0
+                final, self._earned[index] = observation.flatten(), 0.0
                 observation = env.reset()[0]
             self._seen[index] = observation.ravel()
         except Exception as error:
@@ -131,19 +141,11 @@ class Environments:
 
 
 def play(
-    policy: Policy, suite: Suite, task: int, episodes: int, generator: np.random.Generator
+    policy: Policy, suite: Suite, task: int, scaler: Scaler, episodes: int, generator: np.random.Generator
 ) -> tuple[float, int]:
-    return Environments(suite, task, min(episodes, _SIDE_BY_SIDE), generator).play(
+    return Environments(suite, task, scaler, min(episodes, _SIDE_BY_SIDE), generator).play(
         policy, episodes, generator
     )
-
-
-def _choose(chances: Sequence[float], draw: float) -> int:
-    for action, chance in enumerate(chances):
-        draw -= chance
-        if draw < 0:
-            return action
-    return len(chances) - 1
 
 
 def _close(envs: Sequence[Any]) -> None:

@@ -16,8 +16,8 @@ from l2d2c_sim.seam import (
     PPOSettings,
     Probability,
     WeightLearner,
+    distribution_of,
     frozen,
-    softmax,
 )
 
 
@@ -59,18 +59,18 @@ class OnlineEWC(WeightLearner):
 
 
 def fisher_diagonal(backbone: Backbone, weights: np.ndarray, batch: Batch) -> np.ndarray:
-    """The mean over the batch's steps of Σ π(a) (∂ log π(a) / ∂ weight)², with the sum over all actions."""
+    """The mean over the batch's steps of (∂ log π(a) / ∂ weight)², in exact expectation over all actions."""
     rows, counts = np.unique(batch.shown, return_counts=True)
     *hidden, policy, _ = backbone.layers(weights.astype(np.float64)).values()
     signals = [batch.observations[rows].astype(np.float64)]
     # Einsum and not BLAS, whose rounding may depend on its threads.
     for layer in hidden:
         signals.append(np.maximum(np.einsum("si,oi->so", signals[-1], layer), 0))
-    chances = softmax(np.einsum("si,oi->so", signals[-1], policy))
-    shares = chances * (counts / counts.sum())[:, None]
+    head = np.einsum("si,oi->so", signals[-1], policy)
+    shares, errors = distribution_of(backbone.choices).fisher_factors(head)
+    shares = shares * (counts / counts.sum())[:, None]
 
     fisher = np.zeros(backbone.size, np.float32)
-    errors = np.eye(len(policy)) - chances[:, None]  # by observation, action and output
     layers = zip([*hidden, policy], signals, backbone.layers(fisher).values(), strict=False)
     for layer, signal, target in reversed(list(layers)):
         target[:] = np.einsum("so,si->oi", np.einsum("sa,sao->so", shares, errors**2), signal**2)

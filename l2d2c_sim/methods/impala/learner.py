@@ -18,6 +18,7 @@ from l2d2c_sim.seam import (
     Probability,
     WeightLearner,
     compiled,
+    distribution_of,
     frozen,
 )
 
@@ -61,10 +62,10 @@ class Impala(WeightLearner):
         The advantages are not normalised: off the policy, taking their mean away would bias the gradient.
         """
         settings, shown, actions = self.collector.settings, trajectory.shown, trajectory.actions
-        log_policy, values = policy.predict(trajectory.observations)
-        own = log_policy[shown, actions]
+        policies, values = policy.predict(trajectory.observations)
+        own = distribution_of(self.backbone.choices).log_probabilities(policies[shown], actions)
         ratios = np.exp(own.astype(np.float64) - trajectory.log_probabilities)
-        outcomes = trajectory.rewards, trajectory.terminated, trajectory.ended
+        outcomes = trajectory.scaled_rewards, trajectory.terminated, trajectory.ended
         advantages, targets = v_trace(
             ratios,
             values[shown],
@@ -73,7 +74,7 @@ class Impala(WeightLearner):
             settings.discount,
             settings.gae_lambda,
         )
-        by_step = shown.ravel(), actions.ravel(), own.ravel(), advantages.ravel(), targets.ravel()
+        by_step = shown.ravel(), np.concatenate(actions), own.ravel(), advantages.ravel(), targets.ravel()
         return Batch(trajectory.observations, *by_step)
 
 

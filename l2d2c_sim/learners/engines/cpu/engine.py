@@ -59,10 +59,11 @@ class FusedNetwork:
             self._spare.append(self._room)
 
     def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log_policies = np.empty((len(observations), self._layout.actions), np.float32)
+        room, layout = self._room, self._layout
+        policies = np.empty((len(observations), layout.actions), np.float32)
         values = np.empty(len(observations), np.float32)
-        passes.predict(self._room.weights, self._room.work, self._checked(observations), log_policies, values)
-        return log_policies, values
+        passes.predict(room.weights, room.work, layout.choices, self._checked(observations), policies, values)
+        return policies, values
 
     def load(self, scores: np.ndarray) -> None:
         size = self._layout.flat_size
@@ -74,13 +75,25 @@ class FusedNetwork:
         """Mask-PPO. Each row of `orders` is an epoch's steps, cut into minibatches of nearly equal size."""
         room, rules, totals = self._room, self.rules, np.zeros(len(Diagnostics._fields))
         batch = self._prepared(batch, -(-orders.shape[1] // rules.minibatches))
-        ppo.update(room.weights, room.work, optimiser, rules, batch, orders, room.gradient, totals)
+        ppo.update(
+            room.weights,
+            room.work,
+            self._layout.choices,
+            optimiser,
+            rules,
+            batch,
+            orders,
+            room.gradient,
+            totals,
+        )
         return Diagnostics(*(totals / (len(orders) * rules.minibatches)).tolist())
 
     def gradient(self, batch: Batch, steps: np.ndarray, totals: np.ndarray) -> np.ndarray:
         """Of the loss on these steps. Their diagnostics, but for its norm, are added to `totals`."""
         room, batch = self._room, self._prepared(batch, len(steps))
-        ppo.differentiate(room.weights, room.work, self.rules, batch, steps, room.gradient, totals)
+        ppo.differentiate(
+            room.weights, room.work, self._layout.choices, self.rules, batch, steps, room.gradient, totals
+        )
         return self._flat(room.gradient)
 
     def scores(self) -> np.ndarray:
@@ -97,7 +110,9 @@ class FusedNetwork:
             room.work = self._layout.work(most_distinct)
         if not len(room.gradient):
             room.gradient = aligned(self._layout.size, np.float32)
-        return batch._replace(observations=self._checked(batch.observations))
+        # One kind of array holds all kinds of action, so that the update is compiled only once.
+        actions = _plain(batch.actions.reshape(len(batch.shown), -1))
+        return batch._replace(observations=self._checked(batch.observations), actions=actions)
 
     def _checked(self, observations: np.ndarray) -> np.ndarray:
         """The kernels check no index."""

@@ -78,6 +78,7 @@ class Layout:
             flat, start, unit = flat + outputs * inputs, start + width * height, unit + width
         self.layers = np.array(layers, _LAYER)
         self.actions = actions
+        self.choices = np.array(backbone.choices, np.int64)
         self.inputs = backbone.shapes[0][1]
         self.flat_size = flat
         self.size = start

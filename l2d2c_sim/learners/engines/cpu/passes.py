@@ -1,6 +1,6 @@
 """The forward and backward passes of one group of up to eight observations."""
 
-from math import exp, log
+from math import exp, log, tanh
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from l2d2c_sim.learners.compiled import inlined, kernel, routine
 from l2d2c_sim.learners.engines.cpu import vectors as v
 from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, place
 from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
+from l2d2c_sim.learners.ppo.batch import LOG_DEVIATION_MIDDLE, LOG_DEVIATION_REACH
 
 
 @routine
@@ -108,24 +109,37 @@ def _multiply_for(
 
 
 @routine
-def read_heads(signals: np.ndarray, first: int, log_policy: np.ndarray) -> float:
-    """Writes one member's log-probabilities, and returns its value. `first` is the heads' first unit."""
-    actions = len(log_policy)
-    highest, total = -np.inf, 0.0
-    for action in range(actions):
-        log_policy[action] = signals[place(first + action)]
-        highest = max(highest, log_policy[action])
-    for action in range(actions):
-        total += exp(log_policy[action] - highest)
-    normaliser = highest + log(total)
-    for action in range(actions):
-        log_policy[action] -= normaliser
-    return signals[place(first + actions)]
+def read_heads(signals: np.ndarray, first: int, choices: np.ndarray, policy: np.ndarray) -> float:
+    """Writes one member's policy, and returns its value. `first` is the heads' first unit."""
+    outputs, start = len(policy), 0
+    for output in range(outputs):
+        policy[output] = signals[place(first + output)]
+    if not len(choices):
+        for output in range(outputs // 2, outputs):
+            policy[output] = LOG_DEVIATION_MIDDLE + LOG_DEVIATION_REACH * tanh(
+                policy[output] / LOG_DEVIATION_REACH
+            )
+    for options in choices:
+        highest, total = -np.inf, 0.0
+        for option in range(start, start + options):
+            highest = max(highest, policy[option])
+        for option in range(start, start + options):
+            total += exp(policy[option] - highest)
+        normaliser = highest + log(total)
+        for option in range(start, start + options):
+            policy[option] -= normaliser
+        start += options
+    return signals[place(first + outputs)]
 
 
 @kernel
 def predict(
-    weights: Weights, work: Work, observations: np.ndarray, log_policies: np.ndarray, values: np.ndarray
+    weights: Weights,
+    work: Work,
+    choices: np.ndarray,
+    observations: np.ndarray,
+    policies: np.ndarray,
+    values: np.ndarray,
 ) -> None:
     chosen, heads = work.places, weights.layers[-1].first_output
     for first in range(0, len(observations), GROUP):
@@ -135,4 +149,4 @@ def predict(
         forward(weights, work, np.int64(0), observations, chosen[:members])  # type: ignore[arg-type]
         for member in range(members):
             signals = work.signals[0][member * LANES :]
-            values[first + member] = read_heads(signals, heads, log_policies[first + member])
+            values[first + member] = read_heads(signals, heads, choices, policies[first + member])

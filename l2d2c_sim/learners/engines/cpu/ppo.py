@@ -9,14 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.learners.compiled import kernel, routine
+from l2d2c_sim.learners.compiled import inlined, kernel, routine
 from l2d2c_sim.learners.engines.cpu import gradients, rmsprop
 from l2d2c_sim.learners.engines.cpu import vectors as v
 from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, place
 from l2d2c_sim.learners.engines.cpu.passes import backward, forward, read_heads
 from l2d2c_sim.learners.engines.cpu.rmsprop import Optimiser
 from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
-from l2d2c_sim.learners.ppo.batch import CLIP_EPSILON, Batch, Rules
+from l2d2c_sim.learners.ppo.batch import (
+    CLIP_EPSILON,
+    LOG_DEVIATION_MIDDLE,
+    LOG_DEVIATION_REACH,
+    LOG_ROOT_TWO_PI,
+    Batch,
+    Rules,
+)
 
 # The order of Diagnostics' fields.
 _POLICY_LOSS, _VALUE_LOSS, _ENTROPY, _APPROX_KL, _CLIP_FRACTION, GRADIENT_NORM = range(6)
@@ -29,13 +36,14 @@ class _Lists(NamedTuple):
     latest: np.ndarray
     earlier: np.ndarray
     distinct: np.ndarray
-    log_policy: np.ndarray
+    policy: np.ndarray
 
 
 @kernel
 def update(
     weights: Weights,
     work: Work,
+    choices: np.ndarray,
     optimiser: Optimiser,
     rules: Rules,
     batch: Batch,
@@ -48,7 +56,7 @@ def update(
     for minibatch in range(len(orders) * rules.minibatches):
         epoch, index = minibatch // rules.minibatches, minibatch % rules.minibatches
         first, last = index * length // rules.minibatches, (index + 1) * length // rules.minibatches
-        count = _propagate(weights, work, rules, batch, orders[epoch][first:last], lists, totals)
+        count = _propagate(weights, work, choices, rules, batch, orders[epoch][first:last], lists, totals)
         if count > GROUP:
             stored, norm = gradient, sqrt(gradients.store(layers, work, -(-count // GROUP), gradient))
         else:
@@ -62,6 +70,7 @@ def update(
 def differentiate(
     weights: Weights,
     work: Work,
+    choices: np.ndarray,
     rules: Rules,
     batch: Batch,
     steps: np.ndarray,
@@ -69,7 +78,7 @@ def differentiate(
     totals: np.ndarray,
 ) -> None:
     """Writes one minibatch's gradient by row, and adds to `totals` all diagnostics but its norm."""
-    count = _propagate(weights, work, rules, batch, steps, _make_lists(weights, batch), totals)
+    count = _propagate(weights, work, choices, rules, batch, steps, _make_lists(weights, batch), totals)
     for at in range(0, len(gradient), LANES):
         v.store(gradient, at, v.splat(0.0))
     gradients.store(weights.layers, work, -(-count // GROUP), gradient)
@@ -78,14 +87,15 @@ def differentiate(
 @kernel
 def _make_lists(weights: Weights, batch: Batch) -> _Lists:
     earlier, distinct = np.empty(len(batch.shown), np.int64), np.empty(len(batch.shown), np.int64)
-    log_policy = np.empty(weights.layers[-1].outputs - 1, np.float32)
-    return _Lists(np.full(len(batch.observations), _NONE, np.int64), earlier, distinct, log_policy)
+    policy = np.empty(weights.layers[-1].outputs - 1, np.float32)
+    return _Lists(np.full(len(batch.observations), _NONE, np.int64), earlier, distinct, policy)
 
 
 @routine
 def _propagate(
     weights: Weights,
     work: Work,
+    choices: np.ndarray,
     rules: Rules,
     batch: Batch,
     steps: np.ndarray,
@@ -93,7 +103,7 @@ def _propagate(
     totals: np.ndarray,
 ) -> int:
     """Fills in a minibatch's signals and errors, and gives the number of its distinct observations."""
-    latest, earlier, distinct, log_policy = lists
+    latest, earlier, distinct, policy = lists
     heads, count = weights.layers[-1].first_output, 0
     for step in steps:
         shown = batch.shown[step]
@@ -108,9 +118,11 @@ def _propagate(
         for at in range(place(heads), len(errors), LANES):
             v.store(errors, at, v.splat(0.0))
         for member, shown in enumerate(chosen):
-            value = read_heads(signals[member * LANES :], heads, log_policy)
+            value = read_heads(signals[member * LANES :], heads, choices, policy)
             own_errors = errors[place(heads) + member * LANES :]
-            _loss(log_policy, value, rules, batch, latest[shown], earlier, len(steps), own_errors, totals)
+            _loss(
+                choices, policy, value, rules, batch, latest[shown], earlier, len(steps), own_errors, totals
+            )
             latest[shown] = _NONE
         backward(weights, work, group, len(chosen))
     return count
@@ -118,7 +130,8 @@ def _propagate(
 
 @routine
 def _loss(
-    log_policy: np.ndarray,
+    choices: np.ndarray,
+    policy: np.ndarray,
     value: float,
     rules: Rules,
     batch: Batch,
@@ -129,16 +142,16 @@ def _loss(
     totals: np.ndarray,
 ) -> None:
     """Sets one member's errors at the heads, from its list of steps in a minibatch of `size`."""
-    actions, weight = len(log_policy), 1 / size
+    weight = 1 / size
     share = all_slopes = value_error = 0.0
     while step != _NONE:
         action, advantage = batch.actions[step], batch.advantages[step]
-        log_ratio = np.float64(log_policy[action]) - batch.log_probabilities[step]
+        log_ratio = _log_probability(choices, policy, action) - batch.log_probabilities[step]
         ratio = exp(log_ratio)
         clipped = min(max(ratio, 1 - rules.clip), 1 + rules.clip)
         if ratio * advantage <= clipped * advantage:  # otherwise the objective is flat
             slope = -weight * ratio * advantage
-            errors[place(action)] += slope
+            _add_slope(choices, policy, action, slope, errors)
             all_slopes += slope
         miss = np.float64(value) - batch.returns[step]
         value_error += weight * 2 * rules.value_weight * miss
@@ -148,13 +161,70 @@ def _loss(
         totals[_APPROX_KL] += weight * (ratio - 1 - log_ratio)
         totals[_CLIP_FRACTION] += weight * (ratio != clipped)
         step = earlier[step]
-
-    entropy = 0.0
-    for action in range(actions):
-        entropy -= exp(np.float64(log_policy[action])) * log_policy[action]
+    errors[place(len(policy))] = value_error
+    if len(choices):
+        entropy = _through_softmax(choices, policy, share * rules.entropy, all_slopes, errors)
+    else:
+        entropy = _through_bound(policy, share * rules.entropy, errors)
     totals[_ENTROPY] += share * entropy
-    for action in range(actions):
-        # Through the softmax: d log p(a) / d logit = [a] − p, and d entropy / d logit = −p (log p + entropy).
-        pull = share * rules.entropy * (log_policy[action] + entropy) - all_slopes
-        errors[place(action)] += exp(np.float64(log_policy[action])) * pull
-    errors[place(actions)] = value_error
+
+
+@inlined
+def _log_probability(choices: np.ndarray, policy: np.ndarray, action: np.ndarray) -> float:
+    total, start = 0.0, 0
+    for part in range(len(action)):
+        if len(choices):
+            total += policy[start + int(action[part])]
+            start += choices[part]
+        else:
+            log_deviation = np.float64(policy[len(action) + part])
+            distance = (np.float64(action[part]) - policy[part]) * exp(-log_deviation)
+            total -= distance * distance / 2 + log_deviation + LOG_ROOT_TWO_PI
+    return total
+
+
+@inlined
+def _add_slope(
+    choices: np.ndarray, policy: np.ndarray, action: np.ndarray, slope: float, errors: np.ndarray
+) -> None:
+    """Adds `slope` times the gradient of the action's log-probability with respect to the policy."""
+    start = 0
+    for part in range(len(action)):
+        if len(choices):
+            errors[place(start + int(action[part]))] += slope
+            start += choices[part]
+        else:
+            precision = exp(-np.float64(policy[len(action) + part]))
+            distance = (np.float64(action[part]) - policy[part]) * precision
+            errors[place(part)] += slope * distance * precision
+            errors[place(len(action) + part)] += slope * (distance * distance - 1)
+
+
+@inlined
+def _through_softmax(
+    choices: np.ndarray, policy: np.ndarray, bonus: float, all_slopes: float, errors: np.ndarray
+) -> float:
+    """Carries the errors back to the head, with those of the entropy's `bonus`. Gives the entropy."""
+    total, start = 0.0, 0
+    for options in choices:
+        entropy = 0.0
+        for option in range(start, start + options):
+            entropy -= exp(np.float64(policy[option])) * policy[option]
+        for option in range(start, start + options):
+            # d log p(a) / d logit = [a] − p, and d entropy / d logit = −p (log p + entropy).
+            pull = bonus * (policy[option] + entropy) - all_slopes
+            errors[place(option)] += exp(np.float64(policy[option])) * pull
+        total += entropy
+        start += options
+    return total
+
+
+@inlined
+def _through_bound(policy: np.ndarray, bonus: float, errors: np.ndarray) -> float:
+    """The same for a Gaussian, whose deviations have been through a tanh."""
+    entropy = 0.0
+    for output in range(len(policy) // 2, len(policy)):
+        bent = (policy[output] - LOG_DEVIATION_MIDDLE) / LOG_DEVIATION_REACH
+        errors[place(output)] = (errors[place(output)] - bonus) * (1 - bent * bent)
+        entropy += policy[output] + 0.5 + LOG_ROOT_TWO_PI
+    return entropy

@@ -1,0 +1,55 @@
+"""A task's action space, and how the network's choice becomes one of its actions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+# Many environments write the largest float32 where they mean that there is no bound.
+NO_BOUND = 1e30
+
+
+class ActionSpace:
+    """Plain numbers, so that a saved mask can act without its environment's code.
+
+    `low` and `high` have the shape and type of an action, and both belong to the space.
+    """
+
+    def __init__(self, continuous: bool, low: ArrayLike, high: ArrayLike, dtype: str = "int64") -> None:
+        self.continuous, self._type = continuous, np.dtype(dtype)
+        self._low, self._high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+        if self._low.shape != self._high.shape or not self._low.size or not (self._low <= self._high).all():
+            raise ValueError("the bounds of its actions do not fit together")
+        self.size = self._low.size
+        # The options of each discrete part. Continuous actions have none.
+        self.choices = () if continuous else tuple(int(n) for n in (self._high - self._low + 1).flat)
+        self.outputs = 2 * self.size if continuous else sum(self.choices)  # of the policy head
+        # Where a bound is missing, −1 to 1 covers two units beside the other bound, or around 0.
+        has_low, has_high = self._low > -NO_BOUND, self._high < NO_BOUND
+        first = np.where(has_low, self._low, np.where(has_high, self._high - 2, -1))
+        last = np.where(has_high, self._high, first + 2)
+        self._middle, self._reach = (first + last) / 2, (last - first) / 2
+
+    def action(self, chosen: Any) -> Any:
+        """From each part's option, counted from 0, or from numbers for which −1 and 1 are the bounds."""
+        if not self.continuous and not self._low.ndim:
+            return int(chosen)
+        numbers = np.reshape(chosen, self._low.shape)
+        if not self.continuous:
+            return (self._low + numbers).astype(self._type)
+        numbers = np.minimum(np.maximum(self._middle + self._reach * numbers, self._low), self._high)
+        return np.asarray(numbers if self._type.kind == "f" else np.rint(numbers), self._type)
+
+    def saved(self) -> dict[str, Any]:
+        """The arguments that make it again, for JSON."""
+        low, high = (bound.clip(-NO_BOUND, NO_BOUND).tolist() for bound in (self._low, self._high))
+        return {"continuous": self.continuous, "low": low, "high": high, "dtype": self._type.name}
+
+    def __str__(self) -> str:
+        if self.continuous:
+            return f"{self.size} continuous"
+        return " × ".join(map(str, self.choices))
+
+
+def one_of(count: int) -> ActionSpace:
+    return ActionSpace(False, 0, count - 1)

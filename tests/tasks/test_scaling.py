@@ -1,0 +1,93 @@
+"""The rule that gives a task's scaling, and the one that gives its actions."""
+
+import numpy as np
+import pytest
+
+from l2d2c_sim.learners.ppo.targets import advantages_and_returns
+from l2d2c_sim.scenario.tasks import GymnasiumTasks, Scaling
+from l2d2c_sim.tasks.actions import ActionSpace
+from l2d2c_sim.tasks.floors import with_floors
+from l2d2c_sim.tasks.scaling import Part, Scaler, Tally
+
+
+def scaling_of(rows, low=-np.inf, high=np.inf, rewards=None):
+    """Each step is an episode."""
+    rows = np.array(rows, np.float32).reshape(len(rows), -1)
+    size = rows.shape[1]
+    tally = Tally([Part(size, (np.full(size, low, float), np.full(size, high, float)))])
+    for row, reward in zip(rows, rewards or [0] * len(rows), strict=True):
+        tally.add(row, reward, True, True)
+    return tally.scaling()
+
+
+@pytest.mark.parametrize(
+    ("rows", "bounds", "centre", "spread"),
+    [
+        ([399, 401], (), 400, 1),
+        ([399, 401], (380, 420), 400, 2),
+        ([399, 401], (0, 1e6), 400, 4),
+        ([399, 401], (-3.4e38, 3.4e38), 400, 1),
+        ([0] * 999 + [8], (), 0.01, 2),
+        ([7, 7], (), 7, 1),
+        ([0, 0], (0, 255), 0, 128),
+    ],
+)
+def test_an_inputs_scale_has_known_answers(rows, bounds, centre, spread):
+    (run,) = scaling_of(rows, *bounds).inputs
+    assert (run.centre, run.spread) == (centre, spread)
+
+
+def test_an_input_that_never_varied_is_not_magnified_and_none_is_ever_extreme():
+    scaler = Scaler(scaling_of([[0, -1e-6], [0, 1e-6]]))
+    assert scaler.inputs(np.array([[2.0, 5.0]])).tolist() == [[2, 10, 1]]
+
+
+def test_a_pictures_pixels_share_one_scale():
+    (run,) = scaling_of([[0] * 300 + [200] * 300, [200] * 300 + [0] * 300], 0, 255).inputs
+    assert (run.centre, run.spread, run.count) == (100, 100, 600)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "scale"), [([0, 0], 1), ([-1e-9, -1e-9], 1), ([500, 500], 500), ([0] * 99 + [1e-3], 1e-3)]
+)
+def test_a_reward_is_magnified_only_if_it_varied_and_a_rare_one_is_not_huge(rewards, scale):
+    assert scaling_of([0] * len(rewards), rewards=rewards).reward == scale
+
+
+def test_scaled_rewards_only_rescale_the_advantages():
+    random = np.random.default_rng(0)
+    rewards, values = random.normal(size=(2, 30)), random.normal(size=(2, 31))
+    ended = random.random((2, 30)) < 0.2
+    terminated = ended & (random.random((2, 30)) < 0.5)
+    scaled = Scaler(Scaling(reward=4, mean_reward=1.1, termination=0.5)).rewards(rewards, terminated, 0.9)
+
+    def advantages(rewards, values):
+        own, following = (np.array(each, np.float32) for each in (values[:, :-1], values[:, 1:]))
+        return advantages_and_returns(rewards, own, following, terminated, ended, 0.9, 0.8)[0]
+
+    # Random play is worth 1.1 / (1 − 0.9 × 0.5) = 2.
+    np.testing.assert_allclose(
+        4 * advantages(scaled, (values - 2) / 4), advantages(rewards, values), atol=1e-5
+    )
+
+
+def test_every_machine_measures_the_same_scaling():
+    (env,) = with_floors(GymnasiumTasks(envs="CartPole-v1"), scaled=True).envs
+    assert [(run.centre, run.spread) for run in env.scaling.inputs] == [
+        (-0.002, 0.48),
+        (-0.063, 0.635),
+        (0.0062, 0.0932),
+        (0.09, 0.806),
+    ]
+
+
+def test_a_continuous_action_is_scaled_to_its_box_and_clipped():
+    box = ActionSpace(True, [10, 0, -np.inf, -np.inf], [20, np.inf, 3, np.inf], "float32")
+    for actions in (box, ActionSpace(**box.saved())):
+        assert [actions.action([each] * 4).tolist() for each in (-3, 0, 0.5, 3)] == [
+            [10, 0, -1, -3],
+            [15, 1, 2, 0],
+            [17.5, 1.5, 2.5, 0.5],
+            [20, 4, 3, 3],
+        ]
+    assert ActionSpace(True, [0], [9], "uint8").action([0.3]).tolist() == [6]

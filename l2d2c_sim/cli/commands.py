@@ -34,13 +34,14 @@ def run(
     speed: Annotated[float | None, Option(metavar="X", help="Live: run X times as fast.")] = None,
     quiet: Quiet = False,
     force: Annotated[bool, Option("--force", help="Replace the run that --out holds.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on with the unfinished run in --out.")] = False,
     update_pins: Annotated[
         bool, Option("--update-pins", help="Write this run's fingerprint into the file's `expect`.")
     ] = False,
 ) -> None:
     """Run a scenario, and write its tables and report."""
     from l2d2c_sim.plan.plan import make_plan
-    from l2d2c_sim.results.store.folder import check_free, new_folder
+    from l2d2c_sim.results.store.folder import begun_runs, check_free, has_checkpoint, new_folder
     from l2d2c_sim.scenario.pins import write_pin
     from l2d2c_sim.scenario.plugins import label
 
@@ -49,7 +50,7 @@ def run(
         pinned = _pinned_file(scenario, bool(settings) or seed is not None or backend.lower() != "sim")
         layers = layers.overridden({"expect.fingerprint": None}, "--update-pins", Path())
     plan = make_plan(layers)
-    if out is not None:
+    if out is not None and not resume:
         check_free(out, force)
 
     from l2d2c_sim.cli.display import note, progress_bar, show_run, warn
@@ -59,9 +60,15 @@ def run(
     runner = make_runner(plan, name, workers, device.lower(), backend.lower(), speed)
     note(plan.notes)
     warn(runner.warnings)
+    runner.check_resume(out, force, resume)
     folder = out or new_folder(name)
-    with progress_bar(f"{name} ({label(plan.scenario.learner.kind)})", quiet) as progress:
-        result = runner.run(folder, force, progress=progress)
+    try:
+        with progress_bar(f"{name} ({label(plan.scenario.learner.kind)})", quiet) as progress:
+            result = runner.run(folder, force, progress=progress, resume=resume)
+    except KeyboardInterrupt:
+        if any(map(has_checkpoint, begun_runs(folder))):
+            note([f"To go on, give the same command with: --out {folder} --resume"])
+        raise
     warn(result.summary["warnings"][len(runner.warnings) :])
     show_run(result.summary, folder)
     if result.broken:

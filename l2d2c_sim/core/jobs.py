@@ -1,8 +1,8 @@
 """Masks, and the jobs that make them: what agents, protocols and learners hand each other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -37,6 +37,10 @@ class Mask(Struct, frozen=True, array_like=True, gc=False):
     handle: Handle
     performance: float
     payload: Any
+
+    def encoded(self, handle: Handle, change: Callable[[Any], Any]) -> "Mask":
+        """The mask as it is after an encoding, which makes that `change` to its payload."""
+        return Mask(handle, self.performance, change(self.payload))
 
 
 class Attachment(Struct, frozen=True, gc=False):
@@ -91,3 +95,18 @@ class Outcome(Struct, frozen=True, gc=False):
     composition: str | None = None  # the weights of a combined mask, as JSON for the events table
     rollout: Rollout | None = None  # if the job asked to keep it
     extra_steps: int = 0  # played beyond the rollout, at the cost of simulated time
+
+    def as_mask(self, handle: Handle) -> Mask:
+        return Mask(handle, self.performance, self.payload)
+
+
+class Jobs(Protocol):
+    """Where a simulation has its jobs done. Each agent has at most one."""
+
+    def submit(self, job: Job) -> None: ...
+
+    def collect(self, agent: int) -> Outcome: ...
+
+    def discard(self, agent: int) -> None: ...
+
+    def close(self, wait: bool) -> None: ...

@@ -262,7 +262,7 @@ class Agent:
     def _end_iteration(self, now: int, task: int, outcome: Outcome) -> Any:
         memory, per_slot = self._memory, self._timetable.per_slot
         number = memory.iteration
-        mask = Mask(Handle(self._id, number), outcome.performance, outcome.payload)
+        mask = outcome.as_mask(Handle(self._id, number))
         self._hold(task, mask)
         memory.practice[task] = memory.practice.get(task, 0) + 1
         memory.untrained.discard(task)

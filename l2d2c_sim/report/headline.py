@@ -13,7 +13,8 @@ MAX_WATCHES = 14
 
 def run_label(summary: Summary) -> str:
     live = "Live run. " if summary["backend"] == "live" else ""
-    return f"{live}Learner: {learner_label(summary)}"
+    unfinished = "" if summary["status"] == "complete" else "UNFINISHED RUN. "
+    return f"{unfinished}{live}Learner: {learner_label(summary)}"
 
 
 def watch_name(watch: str) -> str:

@@ -29,6 +29,6 @@ def run_page(run: Run) -> Page:
         Section("Sharing", [sharing_figure(run)]),
         Section("Network", topology_figures(run)),
     ]
-    caution = summary["learner"] in ("surrogate", "scripted")
+    caution = summary["learner"] in ("surrogate", "scripted") or summary["status"] != "complete"
     title = summary.get("name") or "Run"
     return Page(title, headline.headline(summary), sections, headline.run_label(summary), caution)

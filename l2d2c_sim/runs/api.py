@@ -27,6 +27,7 @@ def run(
     backend: str = "sim",
     speed: float | None = None,
     force: bool = False,
+    resume: bool = False,
     progress: Progress | None = None,
 ) -> Run:
     """Run a scenario: a path, a bundled name, or a mapping of settings.
@@ -34,6 +35,7 @@ def run(
     `overrides` has dotted keys, as `--set` does, and `network.topology` also takes a NetworkX graph. Without
     `out` nothing is written. `progress` is called with the part that is done, from 0 to 1. Bad input raises
     `BadInput` before anything runs. Broken expectations warn, and are in `run.broken`.
+    With `resume`, an unfinished run in `out` goes on, a finished one is opened, and otherwise one begins.
     """
     with TemporaryDirectory() as scratch:
         layers = read_layers(_graphs_as_files({} if scenario is None else scenario, Path(scratch)))
@@ -44,7 +46,7 @@ def run(
         plan = make_plan(layers.overridden(changes, "overrides", Path()))
         name = Path(scenario).stem if isinstance(scenario, str | Path) else "run"
         runner = make_runner(plan, name, workers, device, backend, speed)
-        result = runner.run(None if out is None else Path(out), force, progress=progress)
+        result = runner.run(None if out is None else Path(out), force, progress=progress, resume=resume)
     if result.broken:
         warnings.warn(broken_expectations(result.broken), ExpectationWarning, stacklevel=2)
     return result

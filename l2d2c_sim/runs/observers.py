@@ -11,7 +11,7 @@ from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.metrics.agent_time import AgentTime
-from l2d2c_sim.results.metrics.evaluator import Evaluator
+from l2d2c_sim.results.metrics.evaluator import Evaluate, Evaluator
 from l2d2c_sim.results.metrics.lifelong import Lifelong
 from l2d2c_sim.results.metrics.recovery import Recovery
 from l2d2c_sim.results.store.message_log import MessageLog
@@ -25,7 +25,9 @@ MAX_AUTO_ROWS = 500_000
 class Observers:
     """All observers of a run, as one."""
 
-    def __init__(self, plan: Plan, learner: Learner, store: TableStore) -> None:
+    def __init__(
+        self, plan: Plan, learner: Learner, store: TableStore, evaluate: Evaluate | None = None
+    ) -> None:
         scenario = self._scenario = plan.scenario
         wanted = scenario.record.messages
         needed = any(expected.kind == "message" for expected in scenario.expect.events)
@@ -34,7 +36,8 @@ class Observers:
         )
         self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
         self.recorder = Recorder(store, learner.statistics)
-        self.evaluator = Evaluator(scenario, learner.evaluate, learner.one_network, self.recorder.checkpoint)
+        evaluate = evaluate or (lambda mask, *how: learner.evaluate(mask.payload, *how))
+        self.evaluator = Evaluator(scenario, evaluate, learner.one_network, self.recorder.checkpoint)
         floors = plan.floors
         self._lifelong = Lifelong(
             scenario.evaluation.watch, scenario.iterations_per_slot, self.evaluator.returns_of, floors

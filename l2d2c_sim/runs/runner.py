@@ -1,26 +1,44 @@
 """Running one plan, and writing its folder."""
 
+import math
 import os
 import time
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
+from l2d2c_sim.core.time import seconds
 from l2d2c_sim.learners.learner import make_learner
 from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.size import check_size
 from l2d2c_sim.plan.warnings import find_warnings
 from l2d2c_sim.results.checks.expectations import judge
-from l2d2c_sim.results.store.folder import REPORT, check_free, locked, writing_run
-from l2d2c_sim.results.store.run import Run
-from l2d2c_sim.results.store.saved_scenario import save_scenario
+from l2d2c_sim.results.store.folder import (
+    CHECKPOINT,
+    REPORT,
+    begun_runs,
+    check_free,
+    continuing_run,
+    finish_replacing,
+    is_unfinished,
+    locked,
+    remove_checkpoint,
+    writing_run,
+)
+from l2d2c_sim.results.store.run import Run, load
+from l2d2c_sim.results.store.saved_scenario import holds_scenario, save_scenario
 from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
 from l2d2c_sim.runs.observers import Observers
+from l2d2c_sim.runs.resume.checks import check_makers, makers_of, place_of
+from l2d2c_sim.runs.resume.jobs import JournalJobs
+from l2d2c_sim.runs.resume.journal import Journal
 from l2d2c_sim.runs.saving import save_masks, save_summary
-from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings
+from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings, unfinished
 from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.plugins import label
+from l2d2c_sim.sim.jobs import JobPool
 from l2d2c_sim.sim.simulation import Progress, Simulation
 
 MAX_WORKERS = 1024
@@ -62,35 +80,98 @@ class Runner:
         self._began = time.perf_counter()
         self._learner = make_learner(plan.scenario, device)
 
+    def check_resume(self, folder: Path | None, force: bool, resume: bool) -> None:
+        if resume and not self.holds_all_agents:
+            raise BadInput("--resume: a live run follows the real clock, and cannot be resumed.")
+        if resume and folder is None:
+            raise BadInput("--resume: name the run's folder with --out.")
+        if resume and force:
+            raise BadInput("--resume goes on with a run, and --force starts it again. Give one of them.")
+
     def run(
-        self, folder: Path | None, force: bool = False, report: bool = True, progress: Progress | None = None
+        self,
+        folder: Path | None,
+        force: bool = False,
+        report: bool = True,
+        progress: Progress | None = None,
+        resume: bool = False,
     ) -> Run:
+        self.check_resume(folder, force, resume)
         if folder is None:
             return self._judged(None, progress)
-        check_free(folder, force)
+        if not (resume and begun_runs(folder)):
+            check_free(folder, force)
         with locked(folder):
-            with writing_run(folder, force, portable(self._plan.scenario)[1]) as place:
-                save_scenario(place, self._plan.scenario)
-                summary = self._judged(place, progress).summary
-                save_summary(place, summary)
-            run = Run(summary, folder.absolute())
+            finish_replacing(folder)
+            begun = place_of(folder, self._plan.scenario) if resume else None
+            if begun is None:
+                run = self._write(
+                    writing_run(folder, force, portable(self._plan.scenario)[1]), folder, progress
+                )
+            elif is_unfinished(begun):
+                check_makers(begun, self._learner)
+                run = self._write(continuing_run(folder, begun), folder, progress)
+            else:
+                remove_checkpoint(folder)  # the kill came just after the summary
+                run = load(folder)
             if report:
                 _draw(run, folder)
         return run
 
+    def _write(self, writing: AbstractContextManager[Path], folder: Path, progress: Progress | None) -> Run:
+        with writing as place:
+            if not holds_scenario(place):
+                save_scenario(place, self._plan.scenario)
+            summary = self._judged(place, progress).summary
+            save_summary(place, summary)
+            if summary["status"] != "complete":
+                raise KeyboardInterrupt
+        return Run(summary, folder.absolute())
+
     def _judged(self, folder: Path | None, progress: Progress | None) -> Run:
         run = self._execute(folder, progress)
-        run.summary["expectations"] += judge(run, self._plan.scenario.expect)
+        if run.summary["status"] == "complete":
+            run.summary["expectations"] += judge(run, self._plan.scenario.expect)
         return run
 
     def _execute(self, folder: Path | None, progress: Progress | None) -> Run:
+        learner, interval = self._learner, self._plan.scenario.record.checkpoint
+        # A replay would save a stand-in nothing, and must redo all the jobs of a state that outlasts slots.
+        if folder is None or not learner.learns or learner.one_network:
+            return self._simulate(folder, progress, None)
+        with closing(Journal(folder / CHECKPOINT)) as journal:
+            if interval is None and journal.makers is None:
+                return self._simulate(folder, progress, None)
+            jobs = JournalJobs(
+                JobPool(learner, self._workers),
+                learner,
+                journal,
+                math.inf if interval is None else seconds(interval),
+                lambda: makers_of(learner, journal.makers),
+            )
+            return self._simulate(folder, progress, jobs)
+
+    def _simulate(self, folder: Path | None, progress: Progress | None, jobs: JournalJobs | None) -> Run:
+        """After Ctrl-C, a run that has a folder is given as far as it came."""
         plan, learner = self._plan, self._learner
         store = TableStore(folder, label(plan.scenario.learner.kind))
         try:
-            observers = Observers(plan, learner, store)
+            observers = Observers(plan, learner, store, jobs.evaluate if jobs else None)
             watchers = observers.log, [observers], observers.invariants
-            simulation = Simulation(plan, learner, *watchers, self._workers, progress)
-            figures = observers.figures(simulation.run(), simulation.hosts.offered)
+            simulation = Simulation(
+                plan, learner, *watchers, jobs or JobPool(learner, self._workers), progress
+            )
+            try:
+                end = simulation.run()
+            except KeyboardInterrupt:
+                has_trained = any(memory.iteration for memory in simulation.hosts.memories.values())
+                if folder is None or not has_trained or (jobs and jobs.is_replaying):
+                    raise
+                if jobs:
+                    jobs.stop()
+                end = None
+            offered = None if end is None else simulation.hosts.offered
+            figures = observers.figures(simulation.now if end is None else end, offered)
             summary = heading(plan, learner, self._name) | figures
             has_hubs = plan.uses_hubs or plan.layout.hubs
             nodes = node_load(simulation.network, plan.hubs if has_hubs else ())
@@ -102,8 +183,10 @@ class Runner:
         summary["busiest_node"] = nodes["bytes"].index(summary["busiest_node_bytes"])
         fired, drops = simulation.faults.effective, simulation.hosts.transport.carrier.drops.fired
         summary["faults"] = fault_figures(plan, observers.recovery, fired, drops)
-        summary["warnings"] = [*self.warnings, *run_warnings(plan, summary)]
-        if simulation.liveness:
+        summary["warnings"] = [*self.warnings, *(() if end is None else run_warnings(plan, summary))]
+        if end is None:
+            summary |= unfinished(summary)
+        elif simulation.liveness:
             summary["expectations"].append(simulation.liveness.verdict())
         if folder is not None:
             save_masks(folder, plan, learner, observers.evaluator.best_masks())

@@ -12,7 +12,7 @@ from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.store.folder import MASKS
-from l2d2c_sim.results.store.summary import SUMMARY, Summary
+from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED, Summary
 from l2d2c_sim.scenario.loading import portable
 
 
@@ -38,4 +38,5 @@ def save_summary(folder: Path, summary: Summary) -> None:
     for path in filter(Path.is_file, folder.glob("[!.]*")):
         with path.open("rb+") as stream:
             os.fsync(stream.fileno())
-    write_atomically(folder / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
+    name = SUMMARY if summary["status"] == "complete" else UNFINISHED
+    write_atomically(folder / name, json.dumps(summary, indent=2, allow_nan=False) + "\n")

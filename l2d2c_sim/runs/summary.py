@@ -5,6 +5,7 @@ from typing import Any
 
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.version import RUN_FORMAT, VERSION
+from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.plan.plan import Plan
@@ -59,6 +60,16 @@ def fault_figures(
         }
         for index, fault in enumerate(plan.scenario.faults)
     ]
+
+
+def unfinished(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """What marks the summary of a run that was stopped. Its fingerprint would match nothing."""
+    warning = (
+        f"This run is unfinished: it was stopped at {readable_seconds(summary['sim_time_s'])} of simulated "
+        "time. Every figure is as of then, messages still on their way are left out, and `expect` was not "
+        "checked. Go on with --resume."
+    )
+    return {"status": "unfinished", "fingerprint": "unfinished", "warnings": [warning, *summary["warnings"]]}
 
 
 def run_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:

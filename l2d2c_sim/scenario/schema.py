@@ -128,6 +128,7 @@ class Evaluation(Section):
 
 class Recording(Section):
     messages: Annotated[Literal["all", "counts", "auto"], AnyCase] = "auto"
+    checkpoint: Period | None = MINUTE  # of wall time
 
 
 class Scenario(Section):

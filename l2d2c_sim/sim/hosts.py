@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.core.jobs import Mask
+from l2d2c_sim.core.jobs import Jobs, Mask
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Record, Trained
 from l2d2c_sim.core.time import seconds
@@ -19,7 +19,6 @@ from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.sim.clock import Clock, Event
-from l2d2c_sim.sim.jobs import JobPool
 from l2d2c_sim.sim.transport import Transport
 
 # Timers alone would keep a run going for ever whose agents have all stopped training.
@@ -35,7 +34,7 @@ class Hosts:
         clock: Clock,
         network: NetworkState,
         learner: Learner,
-        jobs: JobPool,
+        jobs: Jobs,
         log: MessageLog,
         invariants: Invariants,
         after_iteration: Callable[[int], None],
@@ -43,6 +42,7 @@ class Hosts:
         self.transport = Transport(plan, clock, network, log, self)
         self.memories: dict[int, Memory] = {}  # of the agents that have ever been up
         self.timers_run = self.nodes_react = True
+        self.awaits_job = False
         self._plan, self._clock, self._learner, self._jobs = plan, clock, learner, jobs
         self.observe: Sequence[Callable[[int, int | None, Record], None]] = ()
         self.offered = 0  # messages that nodes have handed over for others
@@ -164,11 +164,16 @@ class Hosts:
         agent, life = event.value
         if node := self._living(agent, life):
             self.audit(agent)
-            self._act(agent, node.job_done(self._clock.now, self._jobs.collect(agent)))
+            self.awaits_job = True
+            outcome = self._jobs.collect(agent)
+            self.awaits_job = False
+            self._act(agent, node.job_done(self._clock.now, outcome))
 
     def _through_the_wire(self, mask: Any) -> Any:
         """Encoding what was decoded loses nothing more, so this is needed once for a mask."""
         if not isinstance(mask, Mask) or mask.handle.encoding == self._encoding:
             return mask
-        payload = self._learner.decode(self._learner.encode(mask.payload, self._encoding), self._encoding)
-        return Mask(mask.handle._replace(encoding=self._encoding), mask.performance, payload)
+        return mask.encoded(mask.handle._replace(encoding=self._encoding), self._encode_and_decode)
+
+    def _encode_and_decode(self, payload: Any) -> Any:
+        return self._learner.decode(self._learner.encode(payload, self._encoding), self._encoding)

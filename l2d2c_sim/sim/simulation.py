@@ -1,9 +1,14 @@
 """One simulated run, from time 0 until the last message has landed."""
 
 import gc
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+from l2d2c_sim.core.jobs import Jobs
 from l2d2c_sim.core.records import Observer
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.peers.protocol import Check
@@ -14,7 +19,6 @@ from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.sim.clock import Clock, Event
 from l2d2c_sim.sim.faults import Faults
 from l2d2c_sim.sim.hosts import Hosts
-from l2d2c_sim.sim.jobs import JobPool
 
 # Takes the part of the run that is done, from 0 to 1.
 Progress = Callable[[float], None]
@@ -33,7 +37,7 @@ class Simulation:
         log: MessageLog,
         observers: Sequence[Observer],
         invariants: Invariants,
-        workers: int,
+        jobs: Jobs,
         progress: Progress | None = None,
     ) -> None:
         scenario = plan.scenario
@@ -41,7 +45,7 @@ class Simulation:
         self.network = timeline.network
         self._plan, self._progress = plan, progress
         self._clock = Clock()
-        self._jobs = JobPool(learner, workers)
+        self._jobs = jobs
         self.hosts = Hosts(
             plan, self._clock, self.network, learner, self._jobs, log, invariants, self._trained
         )
@@ -56,6 +60,10 @@ class Simulation:
         self._stride = max(1, min(self._planned // _PROGRESS_STEPS, 1000))
         self._stopped = 0
 
+    @property
+    def now(self) -> int:
+        return self._clock.now
+
     def run(self) -> int:
         """Gives the time at which the run ended."""
         until = self._plan.scenario.until
@@ -68,7 +76,8 @@ class Simulation:
         try:
             for agent in self._plan.founders.ordered:
                 self.hosts.boot(agent)
-            self._clock.run()
+            with self._stopping_between_events():
+                self._clock.run()
         finally:
             gc.set_threshold(*thresholds)
             self._jobs.close(wait=sys.exception() is None)  # a first job may be compiling for many seconds
@@ -78,6 +87,29 @@ class Simulation:
             self._progress(1.0)
         end = max(self._stopped, self.hosts.transport.last_activity)
         return end if until is None else min(end, until)
+
+    @contextmanager
+    def _stopping_between_events(self) -> Iterator[None]:
+        """Ctrl-C must not tear a row of the tables. It does not wait for a job, nor when it comes twice."""
+
+        def stop(event: Event) -> None:
+            raise KeyboardInterrupt
+
+        def ask(*_: Any) -> None:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            if self.hosts.awaits_job:
+                raise KeyboardInterrupt
+            self._clock.first_after(0, stop)
+
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield
+            return
+        signal.signal(signal.SIGINT, ask)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def _trained(self, agent: int) -> None:
         if self.hosts.memories[agent].iteration == self._plan.timetable.iterations:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import file_digest, sha256
@@ -13,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from l2d2c_sim.core.code import Checksums, code_that_ran
-from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.version import MODEL_VERSION, RUN_FORMAT, VERSION
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.documents import to_yaml
@@ -85,13 +86,20 @@ def engine_of(cell: Cell) -> dict[str, Any]:
 
 
 def run_cell(cell: Cell, folder: Path, threads: int, progress: Callable[[float], None]) -> None:
+    from l2d2c_sim.runs.resume.results import Diverged
     from l2d2c_sim.runs.runner import Runner
 
     with _planned(cell) as plan:
         _check_makers(cell, code_of(plan))
-        summary = (
-            Runner(plan, cell.name, threads, cell.device).run(folder, report=False, progress=progress).summary
-        )
+        runner = Runner(plan, cell.name, threads, cell.device)
+        was_begun = folder.exists()
+        try:
+            summary = runner.run(folder, report=False, progress=progress, resume=True).summary
+        except (BadInput, Diverged):
+            if not was_begun:
+                raise
+            shutil.rmtree(folder)  # its checkpoint is of other code or another machine, or is damaged
+            summary = runner.run(folder, report=False, progress=progress).summary
     _check_makers(cell, {"engine": summary["engine"], "device": summary["device"]})
     agents = plan.scenario.agents
     starts = [plan.start(agent) for agent in range(agents.count)]

@@ -1,5 +1,6 @@
 """Running cells on a Dask cluster. Inputs and results travel with the tasks, so no file system is shared."""
 
+import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing
@@ -74,6 +75,7 @@ class ClusterPool:
             except Exception as error:
                 problem, files = f"{type(error).__name__}: {error}", {}
             future.release()  # or the cluster would hold every result to the end
+            shutil.rmtree(draft(cell), ignore_errors=True)  # it may have been begun on this machine
             write_files(draft(cell), files)
             yield cell, problem and f"on a worker, {problem}"
 

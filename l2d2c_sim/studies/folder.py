@@ -5,12 +5,13 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from l2d2c_sim.core.code import UNKNOWN, Checksums, changed
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.results.store.folder import LOCK, holds_anything
+from l2d2c_sim.results.store.folder import LOCK, has_checkpoint, holds_anything, is_unfinished
 from l2d2c_sim.studies.cell import KEY_LENGTH, Cell, damaged_file, files_in, read_receipt
 from l2d2c_sim.studies.grid import flat
 from l2d2c_sim.studies.manifest import MANIFEST, DamagedManifest, Manifest, read_manifest
@@ -73,6 +74,7 @@ class StudyFolder:
             self._keep_other_parts(earlier, all_parts)
         manifest.write(path)
         self._runs.mkdir(exist_ok=True)
+        self._take_over_drafts()
         self.tidy()
 
     def draft(self, cell: Cell) -> Path:
@@ -101,7 +103,19 @@ class StudyFolder:
         self._manifest.write(self.path)
 
     def tidy(self) -> None:
-        shutil.rmtree(self.path / _UNFINISHED, ignore_errors=True)
+        """Of the runs that were begun, keep those that can go on from a checkpoint."""
+        wanted = {run[-KEY_LENGTH:] for _, run in _places(self._manifest) if not (self._runs / run).exists()}
+        for draft in (self.path / _UNFINISHED).glob("*"):
+            if not (draft.name[:KEY_LENGTH] in wanted and is_unfinished(draft) and has_checkpoint(draft)):
+                shutil.rmtree(draft, ignore_errors=True)
+        with suppress(OSError):
+            (self.path / _UNFINISHED).rmdir()
+
+    def _take_over_drafts(self) -> None:
+        for cell in self.waiting:
+            for draft in (self.path / _UNFINISHED).glob(f"{cell.key}-*"):
+                with suppress(OSError):
+                    draft.rename(self.draft(cell))
 
     def _outdated(self, runs: Iterable[str]) -> dict[str, list[str]]:
         """Those runs whose code has changed since, each with the modules that did."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,8 +11,8 @@ from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Tr
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.floors import floors_of
 
-# Takes a payload, its task, the number of episodes and a seed, and gives the mean return.
-Evaluate = Callable[[Any, int, int, int], float]
+# Takes a mask, its task, the number of episodes and a seed, and gives the mean return.
+Evaluate = Callable[[Mask, int, int, int], float]
 # Takes the time, the watch, and the mean return on each task.
 Sink = Callable[[int, str, list[float]], None]
 
@@ -121,6 +120,6 @@ class Evaluator:
         result = played.get(handle, self._played.get(task, played).get(handle))
         if result is None:
             seed = self._seeds.bits(handle.agent, handle.job)
-            result = self._evaluate(mask.payload, task, self._episodes, seed)
+            result = self._evaluate(mask, task, self._episodes, seed)
         played[handle] = result
         return result

@@ -12,16 +12,26 @@ from filelock import FileLock, Timeout
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.results.store.saved_scenario import SCENARIO, holds_scenario, saved_inputs
-from l2d2c_sim.results.store.summary import SUMMARY
+from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED
 from l2d2c_sim.results.store.tables import COLUMNS
 
+CHECKPOINT = "checkpoint.sqlite"
 LOCK = ".lock"
 MASKS = "masks.safetensors"
 REPORT = "report.html"
 
 # A run that is to replace another is written here, inside the folder, until it is whole.
 _DRAFT = ".replacement"
-_RUN_FILES = (SUMMARY, REPORT, MASKS, *(f"{table}.parquet" for table in COLUMNS), SCENARIO)
+_CHECKPOINT_FILES = CHECKPOINT, f"{CHECKPOINT}-journal"  # SQLite keeps the second during a write
+_RUN_FILES = (
+    SUMMARY,
+    UNFINISHED,
+    *_CHECKPOINT_FILES,
+    REPORT,
+    MASKS,
+    *(f"{table}.parquet" for table in COLUMNS),
+    SCENARIO,
+)
 
 
 def new_folder(name: str, parent: Path = Path("runs")) -> Path:
@@ -43,7 +53,7 @@ def new_folder(name: str, parent: Path = Path("runs")) -> Path:
 def holds_anything(folder: Path) -> bool:
     if folder.exists() and not folder.is_dir():
         raise BadInput(f"{folder}: this is a file. Give --out a folder.")
-    return folder.is_dir() and any(path.name != LOCK for path in folder.iterdir())
+    return folder.is_dir() and any(path.name not in (LOCK, f"{SCENARIO}.part") for path in folder.iterdir())
 
 
 @contextmanager
@@ -71,6 +81,11 @@ def check_free(folder: Path, force: bool, inputs: Collection[str] = ()) -> None:
     """`inputs` are the names under which the new run will keep its input files."""
     if not holds_anything(folder):
         return
+    if not force and any(map(is_unfinished, begun_runs(folder))):
+        raise BadInput(
+            f"{folder}: the folder is not empty, and its run did not finish. "
+            "Go on with --resume, or start again with --force."
+        )
     if not force:
         raise BadInput(
             f"{folder}: the folder is not empty. Use another --out, or --force to replace a run in it."
@@ -85,20 +100,54 @@ def check_free(folder: Path, force: bool, inputs: Collection[str] = ()) -> None:
 
 @contextmanager
 def writing_run(folder: Path, force: bool, inputs: Collection[str]) -> Iterator[Path]:
-    """Gives the place to write a run to, under the folder's lock. An old run stays until the new is whole."""
+    """Gives the place for a new run, under the folder's lock. An old run stays until the new is whole."""
     finish_replacing(folder)
     check_free(folder, force, inputs)
     draft = folder / _DRAFT
     shutil.rmtree(draft, ignore_errors=True)
-    if not holds_anything(folder):
-        yield folder
-        return
-    draft.mkdir()
+    place = draft if holds_anything(folder) else folder
+    place.mkdir(exist_ok=True)
+    with _finishing(folder, place):
+        yield place
+
+
+@contextmanager
+def continuing_run(folder: Path, place: Path) -> Iterator[Path]:
+    """The same for one that was begun in `place`. Its tables are written anew."""
+    for name in UNFINISHED, REPORT, MASKS:
+        (place / name).unlink(missing_ok=True)
+    with _finishing(folder, place):
+        yield place
+
+
+@contextmanager
+def _finishing(folder: Path, place: Path) -> Iterator[None]:
     try:
-        yield draft
+        yield
     finally:
+        if not is_unfinished(place):
+            remove_checkpoint(place)
         finish_replacing(folder)
-        shutil.rmtree(draft, ignore_errors=True)
+        if not has_checkpoint(folder / _DRAFT):
+            shutil.rmtree(folder / _DRAFT, ignore_errors=True)
+
+
+def begun_runs(folder: Path) -> list[Path]:
+    """The places of the folder's runs, the later first: one that was to replace it, and its own."""
+    return [place for place in (folder / _DRAFT, folder) if holds_scenario(place)]
+
+
+def is_unfinished(place: Path) -> bool:
+    return not (place / SUMMARY).is_file()
+
+
+def has_checkpoint(place: Path) -> bool:
+    return (place / CHECKPOINT).is_file()
+
+
+def remove_checkpoint(place: Path) -> None:
+    for name in _CHECKPOINT_FILES:
+        (place / name).unlink(missing_ok=True)
 
 
 def awaits_replacing(folder: Path) -> bool:
@@ -112,7 +161,7 @@ def finish_replacing(folder: Path) -> None:
     draft = folder / _DRAFT
     # The old summary goes first and the new one comes last, so a mix of two runs never looks complete.
     if (draft / SCENARIO).is_file():
-        for name in SUMMARY, REPORT, *saved_inputs(folder):
+        for name in SUMMARY, UNFINISHED, *_CHECKPOINT_FILES, REPORT, *saved_inputs(folder):
             (folder / name).unlink(missing_ok=True)
     for path in sorted(draft.iterdir(), key=lambda path: (path.name == SUMMARY, path.name != SCENARIO)):
         path.replace(folder / path.name)

@@ -1,6 +1,7 @@
-"""A finished run, in a folder or in memory."""
+"""A run, in a folder or in memory."""
 
 import json
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.results.store.folder import awaits_replacing, finish_replacing, locked
 from l2d2c_sim.results.store.lines import log_lines
-from l2d2c_sim.results.store.summary import SUMMARY, Summary, Verdict, read_summary
+from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED, Summary, Verdict, read_summary
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.schema import Scenario
@@ -37,9 +38,9 @@ class Run:
         self._buffers, self._scenario = buffers or {}, scenario
 
     def __repr__(self) -> str:
-        return (
-            f"<Run of {self.summary['learner']}, seed {self.summary['seed']}, in {self.folder or 'memory'}>"
-        )
+        summary, place = self.summary, self.folder or "memory"
+        what = "Run" if summary["status"] == "complete" else "Unfinished run"
+        return f"<{what} of {summary['learner']}, seed {summary['seed']}, in {place}>"
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -144,12 +145,17 @@ _OPTIONAL_IDS = {"messages": ["task"], "events": ["agent", "task", "peer", "faul
 
 
 def load(folder: str | Path) -> Run:
-    """Open a run folder."""
+    """Open a run folder. One that was stopped with Ctrl-C opens as far as it came, with a warning."""
     folder = Path(folder)
     path = folder / SUMMARY
     if awaits_replacing(folder):
         with locked(folder):
             finish_replacing(folder)
+    if not path.is_file() and (folder / UNFINISHED).is_file():
+        path = folder / UNFINISHED
+        warnings.warn(
+            f"{folder}: the run did not finish, and its tables end where it was stopped.", stacklevel=2
+        )
     if not path.is_file():
         begun = (folder / "scenario.yaml").is_file()
         problem = (

@@ -11,6 +11,7 @@ from l2d2c_sim.core.files import read_text
 from l2d2c_sim.core.version import RUN_FORMAT
 
 SUMMARY = "summary.json"
+UNFINISHED = "unfinished.json"  # in its place after Ctrl-C, so that only a whole run has a summary.json
 MAX_BYTES = 64_000_000
 
 
@@ -94,7 +95,7 @@ class Summary(TypedDict):
 
     format: int
     version: str
-    status: str
+    status: str  # complete, or unfinished
     name: str
     backend: str
     learner: str

@@ -1,6 +1,7 @@
 """The commands for studies and reports."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -84,10 +85,14 @@ def report(folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a
 
         _show(rebuild(folder))
         return
+    from l2d2c_sim.cli.display import warn
     from l2d2c_sim.report.run_report import write_run_report
     from l2d2c_sim.results.store.run import load
 
-    write_run_report(load(folder), folder / "report.html")
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        run = load(folder)
+    warn(str(each.message) for each in caught)
+    write_run_report(run, folder / "report.html")
     print(folder / "report.html")
 
 

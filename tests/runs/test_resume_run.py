@@ -333,6 +333,14 @@ def test_after_ctrl_c_the_tables_so_far_open_and_say_so(tmp_path, learner):
     assert jobs_done.total() <= whole.summary["iterations"] / 2 + AGENTS * PER_SLOT
 
 
+def test_the_command_line_reports_an_unfinished_run_and_resumes_it(cli, tmp_path):
+    stop(tmp_path / "out", 0.5, how=KeyboardInterrupt, scenario="s.yaml")
+    status, _, errors = cli("report out")
+    assert status == 0 and errors.startswith("warning: out: the run did not finish")
+    assert cli("s.yaml --out out --resume")[0] == 0
+    assert l2.load("out").summary["iterations"] == 12
+
+
 def test_a_run_on_another_thread_leaves_signals_alone(tmp_path):
     thread = threading.Thread(target=small.run, kwargs={"out": tmp_path})
     thread.start()

@@ -173,6 +173,9 @@ def main() -> int:
         with ExitStack() as stack:
             start_at = time.time() + START_UP_S
             started = [start_agents(stack, folders[name], SETTINGS[name], start_at) for name in SETTINGS]
+            time.sleep(max(0, start_at - time.time()))
+            if not all("starts in" in log.read_text() for log in Path(temporary).glob("*/*.log")):
+                sys.exit("Not every agent was ready at the start. Use an idle machine.")
             if any(agent.wait(START_UP_S + SLOT_S * (len(ORDER) + 10)) for some in started for agent in some):
                 sys.exit("\n".join(log.read_text() for log in Path(temporary).glob("*/*.log")))
         checks = [compare(name, SETTINGS[name], merged(folder)) for name, folder in folders.items()]

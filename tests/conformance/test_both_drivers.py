@@ -54,7 +54,7 @@ def test_the_best_offer_is_fetched_once_with_the_bytes_of_the_real_frame(run):
 
 
 def test_a_mask_takes_a_handshake_and_the_rounds_of_slow_start(run):
-    result = run({"network.latency": "500 ms", "protocol.transfer_timeout": "20 s"})
+    result = run({"network.latency": "500 ms", "protocol.queries_per_slot": 1})
     (transfer,) = result.messages.query("kind == 'MTR'").itertuples()
     assert 5.5 <= transfer.arrived_s - transfer.sent_s < 8
     assert result.links["mask_bytes"].sum() == 438_433 + 303 * 52

@@ -37,6 +37,16 @@ def test_only_the_table_of_names_and_the_migration_name_a_method():
     assert knowing == {"scenario/names.py", "results/store/summary.py"}
 
 
+def test_every_public_class_says_what_it_is():
+    silent = [
+        f"{path.relative_to(PACKAGE)}: {node.name}"
+        for path, tree in TREES.items()
+        for node in tree.body
+        if isinstance(node, ast.ClassDef) and node.name[0] != "_" and not ast.get_docstring(node)
+    ]
+    assert silent == []
+
+
 def test_an_edit_to_any_file_of_the_cpu_engine_outdates_its_compiled_code():
     engine = {path for path in TREES if re.search(r"@(routine|inlined|intrinsic)", path.read_text())}
     assert engine and engine <= set(compiled._SOURCES)

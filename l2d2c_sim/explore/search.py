@@ -17,6 +17,8 @@ SHRINKING_S = 60.0
 
 @dataclass
 class Search:
+    """What a search has tried, and the failure that it found, before and after shrinking."""
+
     learner: str
     why_no_liveness: str | None
     schedules: int = 0

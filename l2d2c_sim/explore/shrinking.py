@@ -110,6 +110,8 @@ _ALWAYS_PROMISED = ("invariant.", "liveness", "error.")
 
 
 class Shrinker:
+    """Makes a failing trial smaller for as long as it fails in the same way."""
+
     def __init__(self, failure: Trial, budget_s: float) -> None:
         self.best, self._deadline = failure, monotonic() + budget_s
         self._name = failure.broken[0]["name"]

@@ -19,6 +19,8 @@ from l2d2c_sim.scenario.plugins import file_in
 
 
 class Trial(NamedTuple):
+    """One candidate scenario, and what its run broke."""
+
     settings: Settings
     plan: Plan
     broken: list[Verdict]

@@ -70,7 +70,7 @@ class Backbone:
         self.initial_range = frozen(self._per_score([1 / sqrt(inputs) for _, inputs in shapes]))
 
     def weights(self) -> np.ndarray:
-        return self.signs * self._per_score([float(weight_magnitude(inputs)) for _, inputs in self.shapes])
+        return np.asarray(self.signs * self._per_score([float(weight_magnitude(inputs)) for _, inputs in self.shapes]))
 
     def new_mask(self, seed: int) -> np.ndarray:
         uniform = np.random.default_rng(seed).random(self.size, np.float32)
@@ -111,10 +111,10 @@ def policy_head(weights: Sequence[np.ndarray], observations: np.ndarray) -> np.n
     signal = np.asarray(observations, np.float64).reshape(-1, hidden[0].shape[1])
     for layer in hidden:
         signal = np.maximum(signal @ layer.T, 0)
-    return signal @ policy.T
+    return np.asarray(signal @ policy.T)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     """Of each row. SciPy's would add a tenth of a second to the start of every run."""
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))

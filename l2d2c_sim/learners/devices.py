@@ -62,7 +62,7 @@ def _remembered_speeds(
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "l2d2c-sim"
     path = folder / f"speeds-{sha256(repr(about).encode()).hexdigest()[:16]}.json"
     with suppress(OSError, ValueError):
-        return json.loads(path.read_text(encoding="utf-8"))
+        return dict(json.loads(path.read_text(encoding="utf-8")))
     on_cpu, on_gpu = make("cpu"), make("cuda")
     # Environments without a table step in Python, where threads gain little.
     cores = min(agents, os.cpu_count() or 1) if on_cpu.suite.most_states() and on_cpu.batch == 1 else 1

@@ -11,6 +11,7 @@ from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Encoding, Job, Mixture, Outcome
 from l2d2c_sim.learners import encodings
 from l2d2c_sim.learners.devices import choose_device
+from l2d2c_sim.learners.engines.composition import Composition
 from l2d2c_sim.learners.network import NetworkLearner
 from l2d2c_sim.learners.ppo.divergence import check_finite
 from l2d2c_sim.scenario.learners import MaskPPOSettings
@@ -91,7 +92,6 @@ class MaskPPO(NetworkLearner):
         return FusedTrainer(self.networks, self.collector)
 
     def _iteration(self, job: Job) -> "Iteration":
-        from l2d2c_sim.learners.engines.composition import Composition
         from l2d2c_sim.learners.engines.iteration import Iteration, SlotState
 
         generator = np.random.default_rng(job.seed)

@@ -53,7 +53,7 @@ class MaskPolicy:
             raise ValueError(
                 "Continuous actions have no list of probabilities. Call the policy for an action."
             )
-        return np.exp(self._policy(observation))[0]
+        return np.asarray(np.exp(self._policy(observation))[0])
 
     def make_env(self) -> "Env":
         """The task as the run saw it. For a `module:factory` task, this runs that code."""

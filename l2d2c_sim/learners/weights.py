@@ -84,7 +84,8 @@ class WeightLearner(NetworkLearner):
     def model(self, job: Job) -> Model:
         """At first the backbone under a new mask, so that all methods begin with the same kind of policy."""
         if job.mask is not None:
-            return job.mask.payload
+            model: Model = job.mask.payload
+            return model
         return self._first_model(job.mask_seed)
 
     def _first_model(self, seed: int) -> Model:

@@ -20,6 +20,8 @@ _ID = re.compile(r"(?:agent[-_ ]?)?(\d{1,9})(?:\.0+)?:?", re.IGNORECASE | re.ASC
 
 
 class Address(NamedTuple):
+    """A host and a port."""
+
     host: str
     port: int
 

@@ -23,6 +23,8 @@ class Pace(NamedTuple):
 
 
 class Clock:
+    """Calls back at scenario times, and watches the tasks that it starts."""
+
     def __init__(self, pace: Pace) -> None:
         self.pace, self.now = pace, pace.now
         self.on_lag: Callable[[int], None] = lambda lag: None  # told of each timer that is the latest so far

@@ -58,6 +58,8 @@ class Setup:
 
 
 class Endpoint:
+    """One agent's end of all its connections."""
+
     def __init__(self, plan: Plan, setup: Setup, clock: Clock, journal: Journal, codec: Codec) -> None:
         self.setup, self.limits, self.clock, self.codec = setup, setup.limits, clock, codec
         self.addresses = dict(setup.peers)

@@ -23,6 +23,8 @@ class _AnyHello(Message, frozen=True, tag=-1):
 
 
 class Hello(Message, frozen=True, tag=-1):
+    """The greeting that begins a connection."""
+
     version: int
     agent: int
     incarnation: int

@@ -47,6 +47,8 @@ class Saved(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Learned(_Entry, frozen=True, tag=3):
+    """An iteration has ended."""
+
     task: int
     mask: Saved
     slot: int
@@ -55,6 +57,8 @@ class Learned(_Entry, frozen=True, tag=3):
 
 
 class Took(_Entry, frozen=True, tag=4):
+    """A mask was adopted."""
+
     task: int
     mask: Saved
     provider: int
@@ -62,25 +66,35 @@ class Took(_Entry, frozen=True, tag=4):
 
 
 class Noted(_Entry, frozen=True, tag=5):
+    """A row of the events table."""
+
     note: Note
 
 
 class Counted(_Entry, frozen=True, tag=6):
+    """Something that only the summary counts."""
+
     measured: Measured
 
 
 class Progress(_Entry, frozen=True, tag=7):
+    """How far the agent has come in its curriculum."""
+
     iteration: int
     practice: dict[int, int]
     untrained: frozenset[int]
 
 
 class Knows(_Entry, frozen=True, tag=8):
+    """The peers that it knows."""
+
     peers: tuple[int, ...]
     bootstrap: tuple[int, ...]
 
 
 class Located(_Entry, frozen=True, tag=9):
+    """Where a peer listens."""
+
     agent: int
     host: str
     port: int
@@ -99,6 +113,8 @@ class Sent(_Entry, frozen=True, tag=10):
 
 
 class Lost(_Entry, frozen=True, tag=11):
+    """A message that was sent will not arrive."""
+
     number: int
     cause: str
     hops: int | None = None  # how many links it used, if not all
@@ -115,6 +131,8 @@ class Wrote(_Entry, frozen=True, tag=12):
 
 
 class Read(_Entry, frozen=True, tag=13):
+    """A frame has come from the socket."""
+
     stream: int
     position: int
     size: int
@@ -181,6 +199,8 @@ def read_journal(folder: Path) -> tuple[list[Line], int]:
 
 
 class Journal:
+    """Appends pages to the file."""
+
     def __init__(self, folder: Path, valid_bytes: int) -> None:
         self.file = (folder / JOURNAL).open("ab")
         self.file.truncate(valid_bytes)

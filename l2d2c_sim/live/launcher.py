@@ -33,7 +33,7 @@ def launch(
         while True:
             kind, detail = ours.recv()
             if kind == "done":
-                return detail
+                return int(detail)
             if kind == "failed":
                 raise RunFailed(detail)
             if progress:

@@ -19,6 +19,8 @@ Connections = dict["asyncio.Task[Any]", str]  # and who is at the other end; the
 
 
 class Listener:
+    """Accepts peers' connections, and hands their messages on."""
+
     def __init__(self, endpoint: Endpoint, deliver: Callable[[int, Message, Read], None]) -> None:
         self._endpoint, self._deliver = endpoint, deliver
         self._strangers: Connections = {}

@@ -20,6 +20,8 @@ _CHUNK_BYTES = 2**16
 
 
 class Sender(Protocol):
+    """Who is told what became of each message."""
+
     def written(self, outgoing: Outgoing) -> None:
         """It has left the queue, for the socket or for good."""
 
@@ -29,6 +31,8 @@ class Sender(Protocol):
 
 
 class Outbox:
+    """One connection to a peer, which is opened when there is something to send."""
+
     def __init__(self, endpoint: Endpoint, peer: int, masks: bool, sender: Sender) -> None:
         self.queue: deque[tuple[Outgoing, float]] = deque()  # each with when it was put there
         self._endpoint, self._peer, self._masks, self._sender = endpoint, peer, masks, sender

@@ -24,6 +24,8 @@ _POLL_S = 0.01
 
 @dataclass(frozen=True)
 class AgentProcess:
+    """What a forked process needs to run one life of an agent."""
+
     plan: Plan
     setup: Setup
     folder: Path

@@ -30,6 +30,8 @@ _POLL_S = 0.01
 
 @dataclass(frozen=True)
 class AgentOptions:
+    """The options of `l2d2c-sim agent`."""
+
     agent: int
     folder: Path
     listen: Address

@@ -40,6 +40,8 @@ _PROGRESS_S = 0.2
 
 
 class Supervisor:
+    """Forks, kills and restarts the agents as the scenario's faults say."""
+
     def __init__(self, plan: Plan, scratch: Path, device: str, speed: float, launcher: Connection) -> None:
         self._plan, self._scratch, self._device, self._speed = plan, scratch, device, speed
         self._launcher = launcher

@@ -8,6 +8,8 @@ from l2d2c_sim.core.errors import BadInput
 
 
 class Tls(NamedTuple):
+    """The contexts for calling and for being called."""
+
     client: ssl.SSLContext
     server: ssl.SSLContext
 

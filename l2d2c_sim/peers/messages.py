@@ -97,6 +97,8 @@ class CLAIM(Message, frozen=True, tag=12):
 
 
 class Listing(Struct, frozen=True, array_like=True, gc=False):
+    """One claim, as hubs pass it on."""
+
     task: int
     provider: int
     performance: float

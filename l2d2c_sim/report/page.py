@@ -48,6 +48,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Note:
+    """A remark above a report's figures."""
+
     text: str
     warning: bool = False
 

@@ -43,6 +43,6 @@ def on_map(nodes: pd.DataFrame, links: Sequence[tuple[int, int]]) -> np.ndarray:
         if not helps.any():
             points[unplaced] = points[~unplaced].mean(axis=0)
             points[guessed] += on_circle(int(guessed.sum())) * np.ptp(points, axis=0).max() / 25
-            return points
+            return np.asarray(points)
         middles = pd.DataFrame(points[other[helps]]).groupby(one[helps]).mean()
         points[middles.index] = middles.to_numpy()

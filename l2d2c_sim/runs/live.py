@@ -71,6 +71,8 @@ class JournalRunner(Runner, ABC):
 
 
 class LiveRunner(JournalRunner):
+    """Starts a process for each agent, and then plays their journals."""
+
     def __init__(self, plan: Plan, name: str, workers: int | None, device: str, speed: float) -> None:
         check_feasible(plan, speed)
         super().__init__(plan, name, workers, own_device(device))

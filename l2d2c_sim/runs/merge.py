@@ -50,6 +50,8 @@ def _plan_as_run(layers: Layers) -> Plan:
 
 
 class MergeRunner(JournalRunner):
+    """Makes one run of the folders that agents on a real network wrote."""
+
     def __init__(self, folders: Sequence[Path], out: Path | None) -> None:
         if out is not None and (out / JOURNAL).exists():
             raise BadInput(f"{out}: this is an agent's folder. Give --out another.")

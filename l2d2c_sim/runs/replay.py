@@ -61,6 +61,8 @@ class _Flight(NamedTuple):
 
 
 class MessageReplay:
+    """Joins the two ends of each live message into one row, and counts it on the links of its route."""
+
     def __init__(self, plan: Plan, network: NetworkState, log: MessageLog) -> None:
         self.last_activity = self.offered = 0
         self.drops = Drops(plan.scenario.faults)
@@ -116,6 +118,8 @@ class MessageReplay:
 
 
 class PaceKept:
+    """How well the host kept a live run's pace. All times are the scenario's."""
+
     def __init__(self) -> None:
         self.worst_delay = 0  # of any timer, start of a process, or message on its socket
         self._late = 0
@@ -162,6 +166,8 @@ def pace_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 class Replay:
+    """Turns journals' entries back into records."""
+
     def __init__(
         self,
         plan: Plan,

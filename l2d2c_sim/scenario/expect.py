@@ -14,6 +14,8 @@ _OWN_KEYS = ("fingerprint", "events", "liveness")
 
 
 class Bounds(Section):
+    """The least and the most that a figure may be."""
+
     min: float | None = None
     max: float | None = None
 
@@ -43,6 +45,8 @@ Wanted = Annotated[Bounds, BeforeValidator(_exact_or_bounds)]
 
 
 class EventPattern(Section):
+    """What an event must have to match."""
+
     agent: Whole | None = None
     task: Whole | None = None
     peer: Whole | None = None
@@ -57,6 +61,8 @@ class EventPattern(Section):
 
 
 class MessagePattern(Section):
+    """What a message must have to match."""
+
     kind: str | None = None
     sender: Whole | None = Field(None, alias="from")
     receiver: Whole | None = Field(None, alias="to")
@@ -66,6 +72,8 @@ class MessagePattern(Section):
 
 
 class Window(Section):
+    """When matches count, and how many there must be."""
+
     after: Duration | None = None
     before: Duration | None = None
     count: Wanted = Bounds.model_construct(min=1)

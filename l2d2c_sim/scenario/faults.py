@@ -44,6 +44,8 @@ Links = Annotated[list[tuple[str, str]], Field(min_length=1), BeforeValidator(_o
 
 
 class FirstHubs(Section):
+    """So many of the hubs, in place of a list of ids."""
+
     hubs: Count
 
 
@@ -57,6 +59,8 @@ class Drop(Section):
 
 
 class Fault(Section):
+    """One entry of `faults`: a verb, with the keys that go with it."""
+
     at: Duration | None = None
     crash: Ids | FirstHubs | None = None
     leave: Ids | FirstHubs | None = None

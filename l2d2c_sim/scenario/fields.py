@@ -20,6 +20,8 @@ MAX_TASKS = 65_536
 
 
 class Section(BaseModel):
+    """A group of settings, which refuses unknown keys. A plug-in's `Settings` subclasses it."""
+
     model_config = ConfigDict(
         frozen=True,
         allow_inf_nan=False,

@@ -25,45 +25,63 @@ from l2d2c_sim.scenario.kinds import Kinds
 
 
 class Mesh(Section):
+    """Every agent is linked to every other."""
+
     kind: Literal["mesh"] = "mesh"
 
 
 class Star(Section):
+    """Agent 0 is linked to all the others."""
+
     kind: Literal["star"] = "star"
 
 
 class Ring(Section):
+    """Each agent is linked to the next."""
+
     kind: Literal["ring"] = "ring"
 
 
 class Hubs(Section):
+    """The lowest ids form a mesh, and the rest are dealt over them."""
+
     kind: Literal["hubs"] = "hubs"
     hubs: Count | None = None
     hubs_per_leaf: Count = 1
 
 
 class Grid(Section):
+    """Agents in rows and columns, linked to those beside them."""
+
     kind: Literal["grid"] = "grid"
     columns: Count | None = None
 
 
 class Sparse(Section):
+    """A random graph with `degree` links at each agent."""
+
     kind: Literal["sparse"] = "sparse"
     degree: Annotated[Count, Field(le=100)] = 4
 
 
 class SmallWorld(Section):
+    """A Watts–Strogatz graph."""
+
     kind: Literal["small_world"] = "small_world"
     degree: Annotated[Count, Field(le=100)] = 4
     rewire: Probability = 0.1
 
 
 class ScaleFree(Section):
+    """A Barabási–Albert graph."""
+
     kind: Literal["scale_free"] = "scale_free"
     attach: Annotated[Count, Field(le=50)] = 2
 
 
 class LinkSettings(Section):
+    """What differs from the scenario's default link."""
+
     latency: Duration | None = None
     bandwidth: Rate | None = None
     loss: Probability | None = None
@@ -71,6 +89,8 @@ class LinkSettings(Section):
 
 
 class Sites(Section):
+    """Meshes whose first agents are linked."""
+
     kind: Literal["sites"] = "sites"
     sizes: Annotated[list[Count], Field(min_length=1)] | None = None
     between: LinkSettings = LinkSettings.model_construct()
@@ -145,6 +165,8 @@ Limit = Annotated[
 
 
 class NodeSettings(Section):
+    """The limits of one agent, over all its links."""
+
     uplink: Limit | None = None
     downlink: Limit | None = None
 
@@ -156,6 +178,8 @@ def _auto_or_nodes(value: Any) -> Any:
 
 
 class Network(Section):
+    """The keys of `network`."""
+
     topology: Annotated[SerializeAsAny[Topology], TOPOLOGIES.validator] = Mesh.model_construct()
     placement: Annotated[list[str] | Literal["auto"], BeforeValidator(_auto_or_nodes)] = "auto"
     latency: Duration = 1_000_000

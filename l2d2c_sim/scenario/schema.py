@@ -50,6 +50,8 @@ Watch = Annotated[str, BeforeValidator(_watch_name)]
 
 
 class Curriculum(Section):
+    """The keys of `curriculum`: which task each agent trains in each slot."""
+
     order: Order = "random"
     slots: Annotated[Count, Field(le=1_000_000)] = 64
     steps_per_slot: Count = 12_800
@@ -85,12 +87,16 @@ AnyProtocol = Annotated[SerializeAsAny[ProtocolSettings], PROTOCOLS.validator]
 
 
 class AgentSettings(Section):
+    """What differs for one agent."""
+
     protocol: AnyProtocol | None = None
     iteration_time: Period | None = None
     start: Duration | None = None
 
 
 class Agents(Section):
+    """The keys of `agents`."""
+
     count: Annotated[Count, Field(le=MAX_AGENTS)] = 12
     iteration_time: Period = 5 * SECOND
     jitter: Annotated[Probability, Field(lt=1)] = 0.05
@@ -121,12 +127,16 @@ ADVERSARIES = Plugins(AdversarySettings, BEHAVIOUR)
 
 
 class Evaluation(Section):
+    """The keys of `evaluation`."""
+
     every: Period | None = None
     episodes: Annotated[Count, Field(le=100_000)] = 25
     watch: Annotated[list[Watch], OneOrMany, AfterValidator(_distinct)] = ["collective", "0"]
 
 
 class Recording(Section):
+    """The keys of `record`."""
+
     messages: Annotated[Literal["all", "counts", "auto"], AnyCase] = "auto"
     checkpoint: Period | None = MINUTE  # of wall time
 

@@ -180,6 +180,8 @@ def _refuse_scaling(envs: list[Environment], problem: str) -> None:
 
 
 class GymnasiumTasks(Section):
+    """Any Gymnasium environments, one for each task."""
+
     suite: Literal["gymnasium"] = "gymnasium"
     envs: Environments
     scale: bool = True
@@ -196,6 +198,8 @@ class GymnasiumTasks(Section):
 
 
 class MiniGridTasks(Section):
+    """Environments of the `minigrid` package, as the paper sets them up."""
+
     suite: Literal["minigrid"] = "minigrid"
     envs: Environments = Field(
         [f"MiniGrid-SimpleCrossingS9N{n}-v0" for n in (1, 2, 3)], validate_default=True

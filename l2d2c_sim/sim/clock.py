@@ -9,10 +9,14 @@ from simpy.events import URGENT
 
 
 class Event(Protocol):
+    """What a callback gets: the value that it was scheduled with."""
+
     value: Any
 
 
 class Clock(Environment):
+    """SimPy's environment, with callbacks in place of processes."""
+
     now: int
 
     def after(self, delay: int, callback: Callable[[Any], None], value: Any = None) -> None:

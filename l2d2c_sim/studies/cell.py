@@ -27,6 +27,8 @@ KEY_LENGTH = 16
 
 
 class Cell(Struct, kw_only=True):
+    """One run of a study, with its settings and the content of its input files."""
+
     name: str
     settings: str  # resolved, as JSON
     files: dict[str, bytes]

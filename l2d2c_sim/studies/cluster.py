@@ -18,6 +18,8 @@ CONNECT_TIMEOUT_S = 15
 
 
 class ClusterPool:
+    """Runs cells on the workers of a Dask scheduler."""
+
     def __init__(self, address: str, notify: Callable[[str], None]) -> None:
         try:
             from distributed import Client

@@ -24,6 +24,8 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Point:
+    """One place in the grid: a choice for each thing that is varied."""
+
     choices: dict[str, Choice]  # the arm comes last, and so wins
     label: str
     baseline: int | None  # among the part's points

@@ -17,6 +17,8 @@ Endings = Generator[tuple[Cell, str | None], None, None]
 
 
 class LocalPool:
+    """Runs cells on worker processes of this machine."""
+
     def __init__(self, workers: int | None) -> None:
         self._cores = count_workers(workers)
 

@@ -32,6 +32,8 @@ class Group(Struct):
 
 
 class Part(Struct):
+    """One part of a study, with its groups and what is measured of them."""
+
     name: str
     description: str
     levels: list[float]
@@ -45,11 +47,15 @@ class Part(Struct):
 
 
 class Heading(Struct, kw_only=True):
+    """How study.json begins in every format."""
+
     format: int = STUDY_FORMAT
     version: str = VERSION
 
 
 class Manifest(Heading, kw_only=True):
+    """All of study.json."""
+
     name: str
     description: str
     overrides: list[str]
@@ -63,7 +69,7 @@ class Manifest(Heading, kw_only=True):
 
 
 class DamagedManifest(BadInput):
-    pass
+    """study.json cannot be read."""
 
 
 def read_manifest(folder: Path) -> Manifest:

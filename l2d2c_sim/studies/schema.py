@@ -61,6 +61,8 @@ Seeds = Annotated[list[Whole], Field(min_length=1), Distinct]
 
 
 class Metrics(Section):
+    """The keys of a study's `metrics`."""
+
     window: Annotated[tuple[Edge, Edge | None], BeforeValidator(_window)] | None = None
     watch: Annotated[list[Watch], Field(min_length=1), OneOrMany, Distinct] | None = None
     levels: Annotated[list[Level], OneOrMany, Distinct] = [0.2, 0.5, 0.7]
@@ -84,6 +86,8 @@ class Metrics(Section):
 
 
 class StudySettings(Section):
+    """The keys of a study file, or of one of its parts."""
+
     description: str = ""
     scenario: str | dict[str, Any] | None = None
     seeds: Seeds | None = None

@@ -14,6 +14,8 @@ _RELATIVE_ROUNDING = 1e-12
 
 
 class Estimate(NamedTuple):
+    """A mean over seeds, with its 95% interval."""
+
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
@@ -33,7 +35,7 @@ class Curve(NamedTuple):
     def time_to(self, levels: ArrayLike) -> np.ndarray:
         """The first checkpoint at or above each level."""
         first = np.searchsorted(np.maximum.accumulate(self.values), np.asarray(levels) - _ROUNDING)
-        return np.append(self.times, np.nan)[first]
+        return np.asarray(np.append(self.times, np.nan)[first])
 
     def mean(self, start: float, end: float) -> float | None:
         spans = np.diff(np.clip(np.append(self.times, np.inf), start, end))
@@ -65,7 +67,7 @@ def above_floor(returns: ArrayLike, floors: ArrayLike) -> np.ndarray:
 def ratio(above: ArrayLike, below: ArrayLike) -> np.ndarray:
     """NaN over a negative number too, where the better figure would have the lower ratio."""
     below = np.asarray(below, float)
-    return np.asarray(above, float) / np.where(below > 0, below, np.nan)
+    return np.asarray(np.asarray(above, float) / np.where(below > 0, below, np.nan))
 
 
 def performance_advantage(curve: Curve, baseline: Curve, times: ArrayLike) -> np.ndarray:

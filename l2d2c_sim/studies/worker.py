@@ -31,12 +31,16 @@ _PROGRESS_INTERVAL_S = 0.25
 
 
 class Order(Struct):
+    """What a worker process is asked to do."""
+
     cell: Cell
     folder: str
     threads: int
 
 
 class Reply(Struct):
+    """What it answers: progress, the end, or a problem."""
+
     part: float
     done: bool = False
     problem: str | None = None

@@ -137,12 +137,12 @@ def _play(env: gymnasium.Env, steps: int) -> Iterator[tuple[Any, str, bool, bool
         yield deepcopy(observation), repr(float(reward)), bool(terminated), bool(truncated)
 
 
-def _check_observation(space: gymnasium.Space, seen: Any, bounded: bool) -> None:
+def _check_observation(space: gymnasium.Space[Any], seen: Any, bounded: bool) -> None:
     if problem := _misfit(space, seen, bounded):
         raise BadInput(f"{problem}. Correct the observation, or observation_space.")
 
 
-def _misfit(space: gymnasium.Space, seen: Any, bounded: bool) -> str | None:
+def _misfit(space: gymnasium.Space[Any], seen: Any, bounded: bool) -> str | None:
     if isinstance(space, spaces.Dict):
         if not isinstance(seen, dict) or not seen.keys() >= space.keys():
             return f"an observation must be a dict with the keys {', '.join(map(str, space.keys()))}"

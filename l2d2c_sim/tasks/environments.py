@@ -137,7 +137,7 @@ def parts_of(space: gymnasium.Space[Any]) -> Iterator[Part]:
         yield Part(spaces.flatdim(space), None)
 
 
-def _flattens(space: gymnasium.Space) -> bool:
+def _flattens(space: gymnasium.Space[Any]) -> bool:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = list(space.values() if isinstance(space, spaces.Dict) else space)
         return bool(parts) and all(map(_flattens, parts))

@@ -52,7 +52,7 @@ class Grid(gymnasium.Wrapper):
 
 def _row(observation: Any) -> np.ndarray:
     image = observation["image"] if isinstance(observation, dict) else observation
-    return image.ravel().astype(np.float32) * _IMAGE_SCALE
+    return np.asarray(image.ravel().astype(np.float32) * _IMAGE_SCALE)
 
 
 def _bare(env: gymnasium.Env) -> MiniGridEnv:

@@ -27,7 +27,7 @@ def draw_images(image_seed: int, count: int) -> np.ndarray:
     # A flat area interpolates to 127 or to a hair below it, depending on the machine's last bits.
     images = (turned + 1e-6).astype(np.uint8)
     images.flags.writeable = False
-    return images
+    return np.asarray(images)
 
 
 def mark_goal(images: np.ndarray) -> np.ndarray:
@@ -55,7 +55,7 @@ def _turn(images: np.ndarray, degrees: np.ndarray) -> np.ndarray:
 
     def along(row: np.ndarray) -> np.ndarray:
         near, far = padded[which, row, left], padded[which, row, left + 1]
-        return near + (far - near) * (columns - left)
+        return np.asarray(near + (far - near) * (columns - left))
 
     upper, lower = along(top), along(top + 1)
-    return upper + (lower - upper) * (rows - top)
+    return np.asarray(upper + (lower - upper) * (rows - top))

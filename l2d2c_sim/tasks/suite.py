@@ -93,7 +93,7 @@ class CTGraphSuite:
         return self._tables(task)
 
     def most_states(self) -> int:
-        return self._largest.states
+        return int(self._largest.states)
 
     def _build_table(self, task: int) -> Table:
         image_seed, depth, leaf = self.settings.goal_of(task)

@@ -61,11 +61,15 @@ def simulate(request: pytest.FixtureRequest) -> Callable[..., "Run"]:
 
 
 class ScenarioFile(pytest.File):
+    """A `test_*.yaml`, which holds one test."""
+
     def collect(self) -> Iterator[pytest.Item]:
         yield ScenarioTest.from_parent(self, name=self.path.stem)
 
 
 class ScenarioTest(pytest.Item):
+    """Runs a scenario, and fails on whatever it breaks."""
+
     def runtest(self) -> None:
         from l2d2c_sim.scenario.pins import own_pin, write_pin
 

@@ -16,7 +16,6 @@ from l2d2c_sim.learners import compiled
 from l2d2c_sim.learners.backbone import Backbone
 from l2d2c_sim.learners.engines.composition import Composition
 from l2d2c_sim.learners.engines.cpu.engine import FusedEngine
-from l2d2c_sim.learners.engines.cpu.trainer import update_composed
 from l2d2c_sim.learners.engines.reference import Definition
 from l2d2c_sim.learners.ppo.batch import Batch, Rules
 from l2d2c_sim.learners.ppo.distributions import distribution_of
@@ -185,10 +184,10 @@ def test_the_definitions_step_is_pytorchs_rmsprop():
 
 
 @pytest.mark.parametrize("shapes", [PAPER, ODD])
-def test_the_gradient_and_the_update_of_equation_1_agree(shapes):
+def test_the_update_of_a_weighted_sum_agrees(shapes):
     case = Case(shapes, steps=40, distinct=30, rules=RULES._replace(minibatches=2, gradient_clip=0.05))
     composition = Composition(
-        case.backbone, case.scores, [(task, case.backbone.new_mask(task)) for task in (5, 7)]
+        case.backbone, case.scores, [(task, case.backbone.new_mask(task)) for task in (5, 7)], None
     )
     composition.logits[:] = case.random.normal(size=composition.logits.shape)
     for squares in composition.squares:
@@ -197,20 +196,16 @@ def test_the_gradient_and_the_update_of_equation_1_agree(shapes):
     parameters, squares = deepcopy((composition.parameters, composition.squares))
     network = case.fused.network(composition.scores())
 
-    leaves = [torch.tensor(each, requires_grad=True) for each in parameters]
-    scores = definition.compose(*leaves, torch.tensor(np.stack(composition.others)))
-    expected = torch.autograd.grad(definition.loss(scores, case.batch, orders[0])[0], leaves)
-    ours = composition.pull_back(network.gradient(case.batch, orders[0], np.zeros(6)))
-    for own, theirs in zip(ours, expected, strict=True):
-        np.testing.assert_allclose(own, theirs, rtol=0, atol=2e-5 * theirs.abs().max().item())
-
     before = [each.copy() for each in composition.parameters]
     measured = definition.update(parameters, squares, case.batch, orders, composition.others)
-    assert update_composed(network, composition, case.batch, orders) == pytest.approx(measured, 1e-4, 1e-6)
+    assert network.update_composed(composition, case.batch, orders) == pytest.approx(measured, 1e-4, 1e-6)
     for own, theirs, old in zip(composition.parameters, parameters, before, strict=True):
         moved = np.abs(own - old).max()
         assert moved > 1e-5
         np.testing.assert_allclose(own, theirs, rtol=0, atol=1e-3 * moved + 2e-7)
+    for own, theirs in zip(composition.squares, squares, strict=True):
+        np.testing.assert_allclose(own, theirs, rtol=1e-3)
+    np.testing.assert_allclose(network.scores(), composition.scores(), rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("shapes", [PAPER, ODD, NARROW])

@@ -1,4 +1,4 @@
-"""The paper's Eq. 1: a mask as a weighted sum of a new one and those that the agent already holds."""
+"""A mask as a trainable weighted sum of the agent's own scores and other masks, as in the paper's Eq. 1."""
 
 import json
 import math
@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from l2d2c_sim.learners.backbone import Backbone, softmax
-from l2d2c_sim.learners.engines.cpu import flat
 
 _LEAST_WEIGHT = 1e-6
 
@@ -23,7 +22,7 @@ class Composition:
         own_weight: float | None,
     ) -> None:
         """`others` are scores with a label each. Without `own_weight` all sources begin equal."""
-        self._backbone = backbone
+        self.backbone = backbone
         self._labels = [label for label, _ in others]
         self.others = [scores for _, scores in others]
         self.own = own.copy()
@@ -38,24 +37,14 @@ class Composition:
 
     def scores(self) -> np.ndarray:
         total, weights = np.zeros_like(self.own), softmax(self.logits)
-        for layer, span in enumerate(self._backbone.spans):
+        for layer, span in enumerate(self.backbone.spans):
             for source, weight in zip((self.own, *self.others), weights[layer].tolist(), strict=True):
-                flat.add_scaled(total[span], source[span], weight)
+                total[span] += np.float32(weight) * source[span]
         return total
-
-    def pull_back(self, gradient: np.ndarray) -> list[np.ndarray]:
-        """The gradients of `parameters`, from that of `scores()`, which is used up."""
-        spans, weights = self._backbone.spans, softmax(self.logits)
-        sources = self.own, *self.others
-        slopes = np.array([[flat.dot(gradient[span], source[span]) for source in sources] for span in spans])
-        of_logits = weights * (slopes - (weights * slopes).sum(axis=1, keepdims=True))
-        for span, weight in zip(spans, weights[:, 0], strict=True):
-            gradient[span] *= weight
-        return [gradient, of_logits.astype(np.float32).ravel()]
 
     def describe(self) -> str:
         """JSON: the sources' labels, with null for the agent's own, and each layer's weights for them."""
         weights = softmax(self.logits.astype(np.float64)).round(6).tolist()
         return json.dumps(
-            {"sources": [None, *self._labels], **dict(zip(self._backbone.names, weights, strict=True))}
+            {"sources": [None, *self._labels], **dict(zip(self.backbone.names, weights, strict=True))}
         )

@@ -21,6 +21,8 @@ class SlotState:
 
 
 class Iteration(NamedTuple):
+    """What one iteration starts from."""
+
     agent: int
     task: int
     scores: np.ndarray
@@ -31,6 +33,8 @@ class Iteration(NamedTuple):
 
 
 class Update(NamedTuple):
+    """The scores after an iteration, and what was measured in it."""
+
     scores: np.ndarray
     performance: float
     episodes: int

@@ -57,6 +57,8 @@ class Diagnostics(NamedTuple):
 
 
 class Policy(Protocol):
+    """A network that acts, and does not change while it does."""
+
     def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The policy and the value for each row, both float32.
 

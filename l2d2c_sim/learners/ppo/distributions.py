@@ -34,7 +34,7 @@ class Categorical:
 
     def log_probabilities(self, policies: np.ndarray, actions: np.ndarray) -> np.ndarray:
         options = self._starts + actions.reshape(*policies.shape[:-1], -1)
-        return np.take_along_axis(policies, options, axis=-1).sum(axis=-1)
+        return np.asarray(np.take_along_axis(policies, options, axis=-1).sum(axis=-1))
 
     def fisher_factors(self, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The Fisher information at the head is Σ share × error errorᵀ. Both lie by row, then by term."""
@@ -59,7 +59,7 @@ class Gaussian:
 
     def sample(self, policies: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         means, log_deviations = _halves(policies)
-        return means + np.exp(log_deviations) * generator.standard_normal(means.shape, np.float32)
+        return np.asarray(means + np.exp(log_deviations) * generator.standard_normal(means.shape, np.float32))
 
     def likeliest(self, policies: np.ndarray) -> np.ndarray:
         return _halves(policies)[0]
@@ -67,7 +67,7 @@ class Gaussian:
     def log_probabilities(self, policies: np.ndarray, actions: np.ndarray) -> np.ndarray:
         means, log_deviations = _halves(policies.astype(np.float64))
         distances = (actions - means) * np.exp(-log_deviations)
-        return (-(distances**2) / 2 - log_deviations - LOG_ROOT_TWO_PI).sum(axis=-1).astype(np.float32)
+        return np.asarray((-(distances**2) / 2 - log_deviations - LOG_ROOT_TWO_PI).sum(axis=-1).astype(np.float32))
 
     def fisher_factors(self, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `Categorical`'s. It is 1 / deviation² for a mean, and 2 for the log of a deviation."""

@@ -42,13 +42,15 @@ class Trajectory(NamedTuple):
         is_cut = self.ended.copy()
         is_cut[:, -1] = True
         rows = self.shown.size + int((is_cut & ~self.terminated).sum())
-        return rows * self.observations[0].nbytes + 4 * self.actions.size + self.shown.size * _STEP_BYTES
+        return int(rows * self.observations[0].nbytes + 4 * self.actions.size + self.shown.size * _STEP_BYTES)
 
 
 Running = Episodes | Environments  # a slot's episodes in progress, which a rollout changes in place
 
 
 class Experience(NamedTuple):
+    """One rollout, ready to learn from, and how well it went."""
+
     batch: Batch
     performance: float  # always finite
     episodes: int  # that ended

@@ -6,6 +6,8 @@ from l2d2c_sim.scenario.faults import Fault
 
 
 class Drops:
+    """Counts matching messages until each `drop` fault has had its own."""
+
     def __init__(self, faults: Sequence[Fault]) -> None:
         self._faults = faults
         # For each fault that has not fired, by its index: how many more messages must match.

@@ -28,6 +28,8 @@ _UNDONE_BY = {
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One thing that a fault or churn does, at one time."""
+
     time: int
     verb: str
     cause: int
@@ -71,6 +73,8 @@ class Holds:
 
 @dataclass(frozen=True)
 class Schedule:
+    """All changes that are known before the run, in order of time."""
+
     changes: Sequence[Change]
     joins: Mapping[int, int] = field(default_factory=dict)  # agent: time
 

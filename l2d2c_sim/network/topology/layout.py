@@ -19,6 +19,8 @@ class LinkSpec(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """The nodes and links of a topology, and the node of each agent."""
+
     nodes: int
     links: Sequence[Mapping[int, LinkSpec]] | None  # by source, then target; None for a full mesh
     default_link: LinkSpec

@@ -27,6 +27,8 @@ _SEARCHED_ROWS = 5000
 
 
 class Happening(NamedTuple):
+    """A message, an event or an iteration."""
+
     time_s: float
     text: str
     agents: frozenset[int]  # empty for what concerns the whole network
@@ -38,6 +40,8 @@ class Happening(NamedTuple):
 
 
 class Divergence(NamedTuple):
+    """The first moment at which two runs differ, and what led to it."""
+
     time_s: float
     only_first: list[Happening]
     only_second: list[Happening]

@@ -21,6 +21,8 @@ _WIDTH = 8
 
 
 class MessageLog:
+    """Takes one row for each message, in batches."""
+
     def __init__(self, store: TableStore, kinds: Iterable[type], bin_width: int, keep_rows: bool) -> None:
         self._store, self._bin_width, self._keep_rows = store, bin_width, keep_rows
         self._kinds = {kind: code for code, kind in enumerate(kinds)}

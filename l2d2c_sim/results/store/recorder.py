@@ -19,6 +19,8 @@ _PLAIN_COLUMNS = len(COLUMNS["training"])
 
 
 class Recorder:
+    """The observer that writes the training, events and evaluation tables."""
+
     def __init__(self, store: TableStore, statistics: Sequence[str]) -> None:
         self.counts: Counter[str] = Counter()  # of each kind of event and measurement
         self.query_to_mask = array("q")

@@ -5,10 +5,11 @@ from collections import deque
 import numpy as np
 
 from l2d2c_sim.learners.backbone import Backbone
-from l2d2c_sim.learners.engines.cpu import masks, passes, ppo
+from l2d2c_sim.learners.engines.composition import Composition
+from l2d2c_sim.learners.engines.cpu import composed, masks, passes, ppo
+from l2d2c_sim.learners.engines.cpu.emit import GROUP
 from l2d2c_sim.learners.engines.cpu.layout import Layout, aligned
 from l2d2c_sim.learners.engines.cpu.rmsprop import Optimiser
-from l2d2c_sim.learners.engines.cpu.vectors import GROUP
 from l2d2c_sim.learners.ppo.batch import RMS_DECAY, Batch, Diagnostics, Rules
 from l2d2c_sim.tasks.table import frozen
 
@@ -25,6 +26,8 @@ class _Room:
 
 
 class FusedEngine:
+    """Makes networks of one backbone, and keeps their memory for the next."""
+
     def __init__(self, backbone: Backbone, rules: Rules, masked: bool = True) -> None:
         self.layout = Layout(backbone, masked)
         self.rules = rules
@@ -35,10 +38,14 @@ class FusedEngine:
 
     def optimiser(self, mean_squares: np.ndarray | None = None) -> Optimiser:
         """RMSprop's state, by default at zero. Updates change it in place."""
-        optimiser = Optimiser.at_zero(self.layout.size)
-        if mean_squares is not None:
-            optimiser.squares[:] += self.layout.by_row(mean_squares / np.float32(1 - RMS_DECAY))
-        return optimiser
+        return _optimiser(self.layout, mean_squares)
+
+
+def _optimiser(layout: Layout, mean_squares: np.ndarray | None) -> Optimiser:
+    optimiser = Optimiser.at_zero(layout.size)
+    if mean_squares is not None:
+        optimiser.squares[:] += layout.by_row(mean_squares / np.float32(1 - RMS_DECAY))
+    return optimiser
 
 
 class FusedNetwork:
@@ -86,6 +93,35 @@ class FusedNetwork:
             room.gradient,
             totals,
         )
+        return Diagnostics(*(totals / (len(orders) * rules.minibatches)).tolist())
+
+    def update_composed(self, composition: Composition, batch: Batch, orders: np.ndarray) -> Diagnostics:
+        """The same for a network that holds the composition's scores. Changes the composition in place."""
+        room, layout, rules, totals = self._room, self._layout, self.rules, np.zeros(len(Diagnostics._fields))
+        batch = self._prepared(batch, -(-orders.shape[1] // rules.minibatches))
+        sources = aligned(layout.size * (1 + len(composition.others)), np.float32)
+        for by_row, scores in zip(
+            sources.reshape(-1, layout.size), (composition.own, *composition.others), strict=True
+        ):
+            by_row[:] = layout.by_row(scores * composition.backbone.signs)
+        logits, optimiser = composition.logits, _optimiser(layout, composition.squares[0])
+        shares, slopes = np.empty((2, *logits.shape))
+        mixed = composed.Sum(sources, logits, composition.squares[1].reshape(logits.shape), shares, slopes)
+        composed.update(
+            room.weights,
+            room.work,
+            layout.choices,
+            mixed,
+            optimiser,
+            rules,
+            batch,
+            orders,
+            room.gradient,
+            totals,
+        )
+        composition.own[:] = self._flat(sources[: layout.size])
+        unboosted = np.float32((1 - RMS_DECAY) / optimiser.boost[0] ** 2)
+        composition.squares[0][:] = np.abs(self._flat(optimiser.squares)) * unboosted
         return Diagnostics(*(totals / (len(orders) * rules.minibatches)).tolist())
 
     def gradient(self, batch: Batch, steps: np.ndarray, totals: np.ndarray) -> np.ndarray:

@@ -5,10 +5,9 @@ from math import sqrt
 
 import numpy as np
 
-from l2d2c_sim.learners.compiled import kernel
+from l2d2c_sim.learners.compiled import LANES, kernel
 from l2d2c_sim.learners.engines.cpu import vectors as v
 from l2d2c_sim.learners.engines.cpu.rmsprop import FLOOR
-from l2d2c_sim.learners.engines.cpu.vectors import LANES
 from l2d2c_sim.learners.ppo.batch import CLIP_EPSILON, RMS_DECAY, RMS_EPSILON, Rules
 
 _RUN = 64 * LANES  # so many products are summed in float32
@@ -39,13 +38,6 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
     for at in range(whole, len(left)):
         total += left[at] * right[at]
     return total
-
-
-@kernel
-def add_scaled(target: np.ndarray, source: np.ndarray, factor: float) -> None:
-    single = np.float32(factor)
-    for at in range(len(target)):
-        target[at] += single * source[at]
 
 
 @kernel

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.learners.compiled import inlined, routine
+from l2d2c_sim.learners.compiled import LANES, inlined, routine
 from l2d2c_sim.learners.engines.cpu import vectors as v
+from l2d2c_sim.learners.engines.cpu.emit import GROUP
 from l2d2c_sim.learners.engines.cpu.layout import Work, place
 from l2d2c_sim.learners.engines.cpu.passes import find_live
-from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
 
 _HALF = GROUP // 2
 

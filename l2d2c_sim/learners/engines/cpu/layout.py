@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from l2d2c_sim.learners.backbone import Backbone, weight_magnitude
-from l2d2c_sim.learners.compiled import inlined
-from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
+from l2d2c_sim.learners.compiled import LANES, inlined
+from l2d2c_sim.learners.engines.cpu.emit import GROUP
 
 _LAYER = np.dtype(
     [

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.learners.compiled import inlined, kernel
+from l2d2c_sim.learners.compiled import LANES, inlined, kernel
 from l2d2c_sim.learners.engines.cpu import vectors as v
 from l2d2c_sim.learners.engines.cpu.layout import Weights
-from l2d2c_sim.learners.engines.cpu.vectors import LANES
 
 
 @kernel

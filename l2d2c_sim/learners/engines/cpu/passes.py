@@ -4,10 +4,10 @@ from math import exp, log, tanh
 
 import numpy as np
 
-from l2d2c_sim.learners.compiled import inlined, kernel, routine
+from l2d2c_sim.learners.compiled import LANES, inlined, kernel, routine
 from l2d2c_sim.learners.engines.cpu import vectors as v
+from l2d2c_sim.learners.engines.cpu.emit import GROUP
 from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, place
-from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
 from l2d2c_sim.learners.ppo.batch import LOG_DEVIATION_MIDDLE, LOG_DEVIATION_REACH
 
 

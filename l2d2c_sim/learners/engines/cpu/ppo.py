@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.learners.compiled import inlined, kernel, routine
+from l2d2c_sim.learners.compiled import LANES, inlined, kernel, routine
 from l2d2c_sim.learners.engines.cpu import gradients, rmsprop
 from l2d2c_sim.learners.engines.cpu import vectors as v
+from l2d2c_sim.learners.engines.cpu.emit import GROUP
 from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, place
 from l2d2c_sim.learners.engines.cpu.passes import backward, forward, read_heads
 from l2d2c_sim.learners.engines.cpu.rmsprop import Optimiser
-from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
 from l2d2c_sim.learners.ppo.batch import (
     CLIP_EPSILON,
     LOG_DEVIATION_MIDDLE,
@@ -52,11 +52,11 @@ def update(
     totals: np.ndarray,
 ) -> None:
     """Changes the scores and the optimiser, and adds each minibatch's diagnostics to `totals`."""
-    layers, length, lists = weights.layers, orders.shape[1], _make_lists(weights, batch)
+    layers, length, lists = weights.layers, orders.shape[1], make_lists(weights, batch)
     for minibatch in range(len(orders) * rules.minibatches):
         epoch, index = minibatch // rules.minibatches, minibatch % rules.minibatches
         first, last = index * length // rules.minibatches, (index + 1) * length // rules.minibatches
-        count = _propagate(weights, work, choices, rules, batch, orders[epoch][first:last], lists, totals)
+        count = propagate(weights, work, choices, rules, batch, orders[epoch][first:last], lists, totals)
         if count > GROUP:
             stored, norm = gradient, sqrt(gradients.store(layers, work, -(-count // GROUP), gradient))
         else:
@@ -78,21 +78,21 @@ def differentiate(
     totals: np.ndarray,
 ) -> None:
     """Writes one minibatch's gradient by row, and adds to `totals` all diagnostics but its norm."""
-    count = _propagate(weights, work, choices, rules, batch, steps, _make_lists(weights, batch), totals)
+    count = propagate(weights, work, choices, rules, batch, steps, make_lists(weights, batch), totals)
     for at in range(0, len(gradient), LANES):
         v.store(gradient, at, v.splat(0.0))
     gradients.store(weights.layers, work, -(-count // GROUP), gradient)
 
 
 @kernel
-def _make_lists(weights: Weights, batch: Batch) -> _Lists:
+def make_lists(weights: Weights, batch: Batch) -> _Lists:
     earlier, distinct = np.empty(len(batch.shown), np.int64), np.empty(len(batch.shown), np.int64)
     policy = np.empty(weights.layers[-1].outputs - 1, np.float32)
     return _Lists(np.full(len(batch.observations), _NONE, np.int64), earlier, distinct, policy)
 
 
 @routine
-def _propagate(
+def propagate(
     weights: Weights,
     work: Work,
     choices: np.ndarray,

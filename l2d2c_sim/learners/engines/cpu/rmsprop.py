@@ -9,21 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.learners.compiled import inlined, routine
+from l2d2c_sim.learners.compiled import LANES, inlined, routine
 from l2d2c_sim.learners.engines.cpu import vectors as v
+from l2d2c_sim.learners.engines.cpu.emit import GROUP
 from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, aligned, place
 from l2d2c_sim.learners.engines.cpu.masks import threshold
-from l2d2c_sim.learners.engines.cpu.vectors import GROUP, LANES
 from l2d2c_sim.learners.ppo.batch import RMS_DECAY, RMS_EPSILON
 
 # Roots are estimated from their reciprocals, so no square may be 0. This one's root vanishes beside epsilon.
 FLOOR = 1e-32
 # The state leaves out the factor (1 − decay). Dividing epsilon and the rate by its root makes up for that.
-_ROOT = (1 - RMS_DECAY) ** 0.5
+ROOT = (1 - RMS_DECAY) ** 0.5
 _HIGHEST_BOOST = 16.0
 
 
 class Optimiser(NamedTuple):
+    """RMSprop's state."""
+
     squares: np.ndarray  # by row: the mean squared gradient, times boost² / (1 − decay)
     boost: np.ndarray  # one float64
 
@@ -46,9 +48,9 @@ def step(
 
     The direction changes no result. Taking turns starts each sweep on what the last one left in the cache.
     """
-    layers, boost = weights.layers, _age(optimiser)
+    layers, boost = weights.layers, age(optimiser)
     signals, errors, users, crossed = work.signals, work.errors, work.users, work.crossed
-    rule = weights.scores, optimiser.squares, crossed, 2 * boost * RMS_EPSILON / _ROOT, -2 * rate / _ROOT
+    rule = weights.scores, optimiser.squares, crossed, 2 * boost * RMS_EPSILON / ROOT, -2 * rate / ROOT
     for turn in range(len(layers)):
         index = len(layers) - 1 - turn if downwards else turn
         layer = layers[index]
@@ -75,7 +77,7 @@ def step(
 
 
 @routine
-def _age(optimiser: Optimiser) -> float:
+def age(optimiser: Optimiser) -> float:
     """Returns the new step's boost, which is folded into the state now and then, long before it overflows."""
     squares, boost = optimiser
     if boost[0] > _HIGHEST_BOOST:

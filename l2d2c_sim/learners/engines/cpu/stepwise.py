@@ -12,6 +12,8 @@ from l2d2c_sim.learners.ppo.batch import Batch, Diagnostics
 
 
 class Stepwise:
+    """An update in hand: its minibatches, and their diagnostics so far."""
+
     def __init__(self, network: FusedNetwork, batch: Batch, orders: np.ndarray) -> None:
         self.network, self._batch = network, batch
         cuts = network.rules.cuts(orders.shape[1])

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from l2d2c_sim.learners.engines.composition import Composition
-from l2d2c_sim.learners.engines.cpu.engine import FusedEngine, FusedNetwork
+from l2d2c_sim.learners.engines.cpu.engine import FusedEngine
 from l2d2c_sim.learners.engines.cpu.rmsprop import Optimiser
-from l2d2c_sim.learners.engines.cpu.stepwise import Stepwise
 from l2d2c_sim.learners.engines.iteration import Iteration, Update
-from l2d2c_sim.learners.ppo.batch import Batch, Diagnostics
 from l2d2c_sim.learners.ppo.experience import Collector
 
 
 class FusedTrainer:
+    """Mask-PPO's iterations on the CPU engine, one job after another."""
+
     def __init__(self, engine: FusedEngine, collector: Collector) -> None:
         self._engine, self._collector = engine, collector
 
@@ -29,18 +28,8 @@ class FusedTrainer:
         seen = self._collector.collect(network, task, state.episodes, earlier, generator)
         orders = self._collector.orders(generator)
         if state.composition:
-            diagnostics = update_composed(network, state.composition, seen.batch, orders)
+            diagnostics = network.update_composed(state.composition, seen.batch, orders)
         else:
             diagnostics = network.update(seen.batch, orders, state.optimiser)
         rollout = seen.trajectory().rollout() if keep_rollout else None
         return Update(network.scores(), seen.performance, seen.episodes, diagnostics, rollout)
-
-
-def update_composed(
-    network: FusedNetwork, composition: Composition, batch: Batch, orders: np.ndarray
-) -> Diagnostics:
-    update = Stepwise(network, batch, orders)
-    while not update.is_over:
-        update.descend(composition.parameters, composition.squares, composition.pull_back(update.gradient()))
-        network.load(composition.scores())
-    return update.diagnostics()

@@ -56,7 +56,7 @@ def read_graphml(text: str) -> Listing:
         stated = [keys[item.get("key")]["name"] for item in element.findall(f"{_NAMESPACE}data")]
         if len(set(stated)) < len(stated):
             raise Unreadable(lines[element], "this element states an attribute twice. Remove one.")
-        return decoded
+        return dict(decoded)
 
     def required(element: Element, name: str) -> str:
         if name not in element.attrib:

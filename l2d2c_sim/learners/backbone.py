@@ -70,7 +70,9 @@ class Backbone:
         self.initial_range = frozen(self._per_score([1 / sqrt(inputs) for _, inputs in shapes]))
 
     def weights(self) -> np.ndarray:
-        return np.asarray(self.signs * self._per_score([float(weight_magnitude(inputs)) for _, inputs in self.shapes]))
+        return np.asarray(
+            self.signs * self._per_score([float(weight_magnitude(inputs)) for _, inputs in self.shapes])
+        )
 
     def new_mask(self, seed: int) -> np.ndarray:
         uniform = np.random.default_rng(seed).random(self.size, np.float32)

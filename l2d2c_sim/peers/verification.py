@@ -57,6 +57,9 @@ class Verifier:
                 actions.append(
                     Note("reject", task, provider, f"claimed {mask.performance:.3g}, earned {earned:.3g}")
                 )
-            return [*actions, *then(now, self._standing.make_mask(task, mask.payload, earned, [mask]), is_sound)]
+            return [
+                *actions,
+                *then(now, self._standing.make_mask(task, mask.payload, earned, [mask]), is_sound),
+            ]
 
         return Evaluate(task, mask, self._settings.episodes, played)

@@ -53,7 +53,9 @@ class Study:
     @property
     def about(self) -> dict[str, Any]:
         """What the report needs beside the tables."""
-        return dict(msgspec.to_builtins(self.manifest) | {"problems": self.problems, "warnings": self.warnings})
+        return dict(
+            msgspec.to_builtins(self.manifest) | {"problems": self.problems, "warnings": self.warnings}
+        )
 
     @property
     def results(self) -> pd.DataFrame:

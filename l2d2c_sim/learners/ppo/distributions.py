@@ -67,7 +67,9 @@ class Gaussian:
     def log_probabilities(self, policies: np.ndarray, actions: np.ndarray) -> np.ndarray:
         means, log_deviations = _halves(policies.astype(np.float64))
         distances = (actions - means) * np.exp(-log_deviations)
-        return np.asarray((-(distances**2) / 2 - log_deviations - LOG_ROOT_TWO_PI).sum(axis=-1).astype(np.float32))
+        return np.asarray(
+            (-(distances**2) / 2 - log_deviations - LOG_ROOT_TWO_PI).sum(axis=-1).astype(np.float32)
+        )
 
     def fisher_factors(self, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `Categorical`'s. It is 1 / deviation² for a mean, and 2 for the log of a deviation."""

@@ -68,6 +68,17 @@ def test_units_do_not_matter_and_returns_keep_them(tmp_path, units):
     assert greedy_return(l2.load_policy(tmp_path, 0)) == pytest.approx(best)
 
 
+@pytest.mark.slow
+def test_live_agents_learn_continuous_actions_and_share_them(tmp_path):
+    agents = {"count": 2, "iteration_time": "100 ms", "per_agent": {1: {"start": "3 s"}}}
+    settings = scenario(iterations=40, actions="box", plus=400) | {"agents": agents}
+    settings["evaluation"] = {"episodes": 10}
+    l2.run(settings, {"until": "1 s"})  # compiles
+    summary = l2.run(settings, {"protocol.reply_window": "1 s"}, out=tmp_path, backend="live").summary
+    assert summary["adoptions"] > 0
+    assert greedy_return(l2.load_policy(tmp_path, 0)) == 4
+
+
 def test_without_scaling_readings_near_400_stay_at_chance():
     assert l2.run(scenario(plus=400), {"tasks.scale": False}).summary["final_icr"] < 2.6
 

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
 from l2d2c_sim.network.limits import Limits, limits_of
-from l2d2c_sim.network.routes import Damage, paths_over
+from l2d2c_sim.network.routes import Damage, DirectPaths, paths_over
 from l2d2c_sim.network.tcp import HEADER_BYTES, SEGMENT_BYTES
 from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.network.topology.rates import ShiftedCycle
@@ -36,6 +36,7 @@ class NetworkState:
         self._uplinks, self._downlinks = _channels(limits.uplinks), _channels(limits.downlinks)
         self._damage = Damage()
         self._paths = paths_over(layout, self._damage, settings, seed)
+        self._misses_are_cheap = isinstance(self._paths, DirectPaths)
         self._routes: dict[int, Route | None] = {}
         self._indirect: list[int] = []  # the routes among them that a change elsewhere may alter
         self._cached_hops = 0
@@ -52,6 +53,8 @@ class NetworkState:
         route = self._routes.get(key)
         if route is None and key not in self._routes:
             route = self._find(sender, receiver)
+            if route is None and self._misses_are_cheap:
+                return None
             hops = len(route.links) if route else 0
             if self._cached_hops < MAX_CACHED_HOPS and hops <= MAX_CACHED_LENGTH:
                 self._cached_hops += 4 + hops

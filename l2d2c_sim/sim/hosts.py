@@ -12,7 +12,7 @@ from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.peers.agent import Agent
-from l2d2c_sim.peers.messages import PROBE, Message
+from l2d2c_sim.peers.messages import Message
 from l2d2c_sim.peers.standing import Memory, first_membership
 from l2d2c_sim.peers.wire import map_masks
 from l2d2c_sim.plan.plan import Plan
@@ -108,8 +108,6 @@ class Hosts:
                 self._act(receiver, actions)
 
     def refuse(self, sender: int, receiver: int, message: Message) -> None:
-        if type(message) is PROBE:  # an agent ignores these, and on moving links they are most messages
-            return
         delay = self._plan.scenario.protocol.connect_timeout
         self._clock.after(delay, self._on_refusal, (sender, self._lives[sender], receiver, message))
 

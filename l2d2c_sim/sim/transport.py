@@ -61,10 +61,12 @@ class Transport:
     def lost(self, envelope: Envelope, receiver: int, fate: int, hops: int | None, unsent: int) -> None:
         message, sent, kind, task = envelope.cargo
         self.last_activity = now = self._clock.now
-        if fate != REFUSED or not isinstance(message, (PROBE, Query)):
-            self.last_cut[envelope.sender] = self.last_cut[receiver] = now
         size = 0 if fate == CANCELLED else envelope.size
         self._log.add((sent, -1, kind, envelope.sender, receiver, task, size, fate))
+        if fate == REFUSED and type(message) is PROBE:
+            return  # an agent ignores these, and on moving links they are most messages
+        if fate != REFUSED or not isinstance(message, Query):
+            self.last_cut[envelope.sender] = self.last_cut[receiver] = now
         if fate == REFUSED:
             self._nodes.refuse(envelope.sender, receiver, message)
 

@@ -51,17 +51,17 @@ def membership(*discoveries):
 
 
 def trace(*settings):
-    """100,000 contacts of about 20 s among 200 agents, all within the default curriculum's 3,200 s."""
+    """100,000 contacts of about 20 s among 200 agents, all within the 1,200 s of `moving`."""
     draw = random.Random(1)
     rows = ["source,target,start,end"]
     for _ in range(100_000):
-        (one, other), start = draw.sample(range(200), 2), draw.uniform(0, 3100)
+        (one, other), start = draw.sample(range(200), 2), draw.uniform(0, 1150)
         rows.append(f"n{one},n{other},{start:.3f},{start + 0.01 + draw.expovariate(1 / 20):.3f}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "contacts.csv")
         path.write_text("\n".join(rows))
         cost = cost_of(
-            "run drop0 --out out --set learner.kind=surrogate agents.count=200 evaluation.watch=collective "
+            "run moving --out out --set learner.kind=surrogate agents.count=200 evaluation.watch=collective "
             f"network.contacts.trace={path} {' '.join(settings)}"
         )
     print(cost.output, f"{cost.cpu_s:.0f} s of CPU time, {cost.peak_mb:.0f} MB")

@@ -14,9 +14,13 @@ from l2d2c_sim.scenario.network import Network, RateTrace
 class Limits(NamedTuple):
     """By agent, a rate in bit/s or one that changes. An agent that is left out has no limit."""
 
-    uplinks: Mapping[int, int | ShiftedCycle] = {}
-    downlinks: Mapping[int, int | ShiftedCycle] = {}
-    notes: tuple[str, ...] = ()
+    uplinks: Mapping[int, int | ShiftedCycle]
+    downlinks: Mapping[int, int | ShiftedCycle]
+    notes: tuple[str, ...]
+
+    @property
+    def vary(self) -> bool:
+        return any(isinstance(rate, ShiftedCycle) for rate in (*self.uplinks.values(), *self.downlinks.values()))
 
 
 def limits_of(layout: Layout, settings: Network, seed: int) -> Limits:

@@ -208,6 +208,11 @@ def test_agents_that_share_a_trace_start_at_seeded_offsets(rates):
     assert offsets(1)[0] != offsets(1)[1] != offsets(1)[2] == 0
 
 
+def test_liveness_is_not_promised_where_a_rate_may_stall(rates):
+    with pytest.raises(BadInput, match="a rate trace may hold"):
+        small.plan({"network.uplink": rates(1, 0), "expect.liveness": True})
+
+
 def test_a_live_run_refuses_what_a_sender_cannot_emulate(rates):
     def check(**network):
         check_feasible(small.plan({"network": network}), 1)

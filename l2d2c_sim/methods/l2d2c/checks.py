@@ -48,6 +48,8 @@ def why_no_liveness(plan: Plan) -> str | None:
         return "adversaries and verification may keep a better mask from an agent"
     if scenario.protocol.discovery == "hub" and not scenario.network.forwarding:
         return "without forwarding, a hub may know only of providers that are out of the asker's reach"
+    if plan.limits.vary:
+        return "a rate trace may hold messages up for any time"
     if plan.loses_messages_for_ever:
         return "loss, query_drop and random churn never end"
     if scenario.agents.count > MAX_LIVENESS_AGENTS:

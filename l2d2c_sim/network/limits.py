@@ -20,7 +20,9 @@ class Limits(NamedTuple):
 
     @property
     def vary(self) -> bool:
-        return any(isinstance(rate, ShiftedCycle) for rate in (*self.uplinks.values(), *self.downlinks.values()))
+        return any(
+            isinstance(rate, ShiftedCycle) for rate in (*self.uplinks.values(), *self.downlinks.values())
+        )
 
 
 def limits_of(layout: Layout, settings: Network, seed: int) -> Limits:

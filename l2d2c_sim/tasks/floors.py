@@ -15,6 +15,9 @@ from l2d2c_sim.scenario.tasks import (
     TaskSettings,
 )
 
+# A saved scenario states them all, and must stay small enough to be read again.
+MAX_SCALING_ROWS = 25_000
+
 
 class Measured(NamedTuple):
     """The results of one task's random play."""
@@ -60,7 +63,7 @@ def with_floors(tasks: TaskSettings, played: Played | None = None, scaled: bool 
 
 
 def _completed(tasks: GymnasiumTasks | MiniGridTasks, played: Played, scaled: bool) -> list[Environment]:
-    envs = []
+    envs, rows = [], 0
     for task, (env, best) in enumerate(zip(tasks.envs, bests_of(tasks), strict=True)):
         stated = {key: value for key, value in env.scaling or () if value is not None}
         lacks_scaling = scaled and len(stated) < len(Scaling.model_fields)
@@ -77,6 +80,13 @@ def _completed(tasks: GymnasiumTasks | MiniGridTasks, played: Played, scaled: bo
         if best is not None and best <= (env.floor or 0.0):
             problem = f"{env.id}: its best return, {best:g}, must be above its floor, {env.floor or 0:g}."
             raise BadSetting(f"tasks.envs.{task}", problem)
+        rows += len(env.scaling.inputs or ()) if env.scaling else 0
+        if rows > MAX_SCALING_ROWS:
+            problem = (
+                f"their scalings have over {MAX_SCALING_ROWS:,} rows together, which is the limit. List fewer "
+                "tasks, or state shorter `scaling.inputs` with `count`."
+            )
+            raise BadSetting("tasks.envs", problem)
         envs.append(env)
     return envs
 

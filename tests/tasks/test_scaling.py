@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.learners.ppo.targets import advantages_and_returns
 from l2d2c_sim.scenario.tasks import GymnasiumTasks, Scaling
 from l2d2c_sim.tasks.actions import ActionSpace
@@ -79,6 +80,12 @@ def test_every_machine_measures_the_same_scaling():
         (0.0062, 0.0932),
         (0.09, 0.806),
     ]
+
+
+def test_scalings_too_long_to_save_are_refused(monkeypatch):
+    monkeypatch.setattr("l2d2c_sim.tasks.floors.MAX_SCALING_ROWS", 7)
+    with pytest.raises(BadInput, match="over 7 rows together"):
+        with_floors(GymnasiumTasks(envs=["CartPole-v1"] * 2), scaled=True)
 
 
 def test_a_continuous_action_is_scaled_to_its_box_and_clipped():

@@ -83,7 +83,7 @@ def _completed(tasks: GymnasiumTasks | MiniGridTasks, played: Played, scaled: bo
         rows += len(env.scaling.inputs or ()) if env.scaling else 0
         if rows > MAX_SCALING_ROWS:
             problem = (
-                f"their scalings have over {MAX_SCALING_ROWS:,} rows together, which is the limit. List fewer "
+                f"their scalings have over {MAX_SCALING_ROWS:,} rows together, the limit. List fewer "
                 "tasks, or state shorter `scaling.inputs` with `count`."
             )
             raise BadSetting("tasks.envs", problem)

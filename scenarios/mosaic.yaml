@@ -9,6 +9,6 @@ tasks:
     4: [1, 1, 0, 1, 1, 1, 0, 0]
 agents: {count: 28}
 curriculum: {order: by_agent, slots: 1, steps_per_slot: 102400}
-learner: {rollout: 512, envs: 1, learning_rate: 2.5e-4}
+learner: {rollout: 512, envs: 1, minibatches: 16, learning_rate: 2.5e-4}
 protocol: {kind: mosaic}
 evaluation: {every: 50 s}

@@ -30,6 +30,7 @@ class Composition:
         if own_weight is not None:
             self.logits[:, 0] = math.log(len(others) * own_weight / max(1 - own_weight, _LEAST_WEIGHT))
         self.squares = [np.zeros_like(self.own), np.zeros(self.logits.size, np.float32)]  # RMSprop's
+        self.by_row: np.ndarray | None = None  # the CPU engine's copy of the sources, in its own layout
 
     @property
     def parameters(self) -> list[np.ndarray]:

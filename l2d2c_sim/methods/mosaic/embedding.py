@@ -32,8 +32,9 @@ def wasserstein(samples: np.ndarray, seed: int) -> np.ndarray:
     reference = _reference(seed, samples.shape[1])
     masses = (np.full(count, 1 / count) for count in (REFERENCE_POINTS, len(samples)))
     transport = ot.emd(*masses, cdist(reference, samples, "sqeuclidean"))
-    # Einsum and not BLAS, whose rounding may depend on its threads.
-    means: np.ndarray = REFERENCE_POINTS * np.einsum("rs,sd->rd", transport, samples)
+    points, moved = transport.nonzero()  # in order of point; an optimal plan has few entries
+    firsts = np.searchsorted(points, np.arange(REFERENCE_POINTS))
+    means = REFERENCE_POINTS * np.add.reduceat(transport[points, moved, None] * samples[moved], firsts)
     return np.ravel((means - reference) / np.sqrt(REFERENCE_POINTS))
 
 

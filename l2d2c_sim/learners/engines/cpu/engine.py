@@ -99,11 +99,11 @@ class FusedNetwork:
         """The same for a network that holds the composition's scores. Changes the composition in place."""
         room, layout, rules, totals = self._room, self._layout, self.rules, np.zeros(len(Diagnostics._fields))
         batch = self._prepared(batch, -(-orders.shape[1] // rules.minibatches))
-        sources = aligned(layout.size * (1 + len(composition.others)), np.float32)
-        for by_row, scores in zip(
-            sources.reshape(-1, layout.size), (composition.own, *composition.others), strict=True
-        ):
-            by_row[:] = layout.by_row(scores * composition.backbone.signs)
+        if composition.by_row is None:
+            signed = (each * composition.backbone.signs for each in (composition.own, *composition.others))
+            composition.by_row = aligned(layout.size * (1 + len(composition.others)), np.float32)
+            np.concatenate([layout.by_row(each) for each in signed], out=composition.by_row)
+        sources = composition.by_row
         logits, optimiser = composition.logits, _optimiser(layout, composition.squares[0])
         shares, slopes = np.empty((2, *logits.shape))
         mixed = composed.Sum(sources, logits, composition.squares[1].reshape(logits.shape), shares, slopes)

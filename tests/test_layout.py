@@ -27,7 +27,10 @@ def test_no_modules_import_each_other():
 
 
 def test_only_the_table_of_names_and_the_migration_name_a_method():
-    names = {folder.name for folder in (PACKAGE / "methods").glob("[a-z]*")} - {"ppo"} | {"ppo_ewc", "fedavg"}
+    names = {folder.name for folder in (PACKAGE / "methods").glob("[a-z]*")} - {"ppo", "adversaries"} | {
+        "ppo_ewc",
+        "fedavg",
+    }
     knowing = {
         path.relative_to(PACKAGE).as_posix()
         for path, tree in TREES.items()

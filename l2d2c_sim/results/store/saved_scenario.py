@@ -10,6 +10,7 @@ from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.scenario.documents import read_document, to_yaml
 from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.scenario.units import format_duration
 
 SCENARIO = "scenario.yaml"
 _HEADER = "# Resolved by l2d2c-sim. Running this file repeats the run.\n"
@@ -49,6 +50,8 @@ def first_difference(one: Scenario, other: Scenario) -> str | None:
 
 def _identity(scenario: Scenario) -> dict[str, Any]:
     settings, files = portable(scenario)
+    # Release 0.1 saved its default as 30 s, and an agent of that release must be able to go on.
+    settings["protocol"]["probe_interval"] = format_duration(scenario.protocol.probe_period)
     checksums = {name: sha256(path.read_bytes()).hexdigest()[:12] for name, path in files.items()}
     return dict(_leaves(settings)) | {f"the checksum of {name}": value for name, value in checksums.items()}
 

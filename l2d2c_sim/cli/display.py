@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from l2d2c_sim.core.wording import (
+    adversaries_label,
     counted,
     learner_label,
     printable,
     readable_bytes,
     readable_seconds,
+    shown_outcomes,
 )
 
 # Without a terminal, as in a batch job's log, a line this often.
@@ -89,6 +91,9 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
     rows = {"Learner": learner_label(summary)}
     if summary["device_reason"]:
         rows["Device"] = f"{summary['device']} ({summary['device_reason']})"
+    rows["Protocol"] = summary["protocol"]
+    if adversaries := adversaries_label(summary):
+        rows["Adversaries"] = adversaries
     size = counted(summary["agents"], "agent"), counted(summary["iterations"], "iteration")
     rows["Run"] = f"{', '.join(size)}, seed {summary['seed']}"
     how = "live" if summary["backend"] == "live" else "simulated"
@@ -113,8 +118,9 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
     rows["Bytes"] = f"{masks} of {summary['payload_name']}, {control} of control"
     rows["Fingerprint"] = summary["fingerprint"]
     rows["Report"] = str(folder / "report.html")
-    counts = [["Message", "sent", "lost", "cancelled"]] + [
-        [kind, *(f"{total[outcome]:,}" for outcome in ("sent", "lost", "cancelled"))]
+    outcomes = shown_outcomes(summary, "sent", "lost", "cancelled")
+    counts = [["Message", *(outcome.replace("_", " ") for outcome in outcomes)]] + [
+        [kind, *(f"{total[outcome]:,}" for outcome in outcomes)]
         for kind, total in summary["messages"].items()
         if total["sent"] or total["cancelled"]
     ]

@@ -18,6 +18,16 @@ def learner_label(summary: Mapping[str, Any]) -> str:
     return _STAND_INS.get(kind, f"{kind}{on}")
 
 
+def adversaries_label(summary: Mapping[str, Any]) -> str | None:
+    count = len(summary["adversaries"])
+    return f"{count:,} of the agents, left out of the returns and ICRs" if count else None
+
+
+def shown_outcomes(summary: Mapping[str, Any], *always: str) -> list[str]:
+    """The columns of a table of messages. Only a run that `until` cut off has any in flight."""
+    return [*always, *["in_flight"] * any(total["in_flight"] for total in summary["messages"].values())]
+
+
 def broken_expectations(verdicts: Iterable[Mapping[str, Any]]) -> str:
     return "\n".join(
         f"broken: {verdict['name']}\n  expected: {verdict['expected']}\n  actual:   {verdict['actual']}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from l2d2c_sim.core.wording import counted, learner_label, readable_bytes, readable_seconds
+from l2d2c_sim.core.wording import adversaries_label, counted, learner_label, readable_bytes, readable_seconds
 from l2d2c_sim.report.page import MISSING, Note, Part, Table
 
 Summary = Mapping[str, Any]
@@ -32,6 +32,7 @@ def headline(summary: Summary) -> list[tuple[str, str]]:
         "Backend": "live: real processes and sockets" if summary["backend"] == "live" else "simulated",
         "Size": ", ".join(counted(summary[f"{noun}s"], noun) for noun in ("agent", "task", "iteration")),
         "Topology": _shown(summary.get("topology"), _topology),
+        "Protocol": summary.get("protocol"),
         "Discovery": summary.get("discovery"),
         "Mask encoding": summary.get("mask_encoding"),
         "Seed": str(summary["seed"]),
@@ -48,8 +49,12 @@ def headline(summary: Summary) -> list[tuple[str, str]]:
     if summary.get("faults") or summary.get("churn"):
         rows["Return per agent-time"] = _shown(summary.get("return_per_agent_time"), "{:.3f}".format)
     rows["Unfinished agents"] = _shown(summary.get("unfinished_agents") or None, "{:,}".format)
-    rows["Masks adopted"] = _shown(summary.get("adoptions"), "{:,}".format)
-    rows["Unanswered queries"] = _shown(summary.get("queries"), "{0[unanswered]:,} of {0[asked]:,}".format)
+    rows["Adversaries"] = adversaries_label(summary)
+    carried = sum(summary["messages"][kind]["delivered"] for kind in summary["payload_kinds"])
+    if summary["adoptions"] or not carried:  # some methods use what they get without adopting it
+        rows["Masks adopted"] = f"{summary['adoptions']:,}"
+    if summary["queries"]["asked"]:
+        rows["Unanswered queries"] = "{0[unanswered]:,} of {0[asked]:,}".format(summary["queries"])
     waits = summary.get("query_to_mask_s") or {}
     if waits.get("count"):
         rows["Query to mask"] = ", ".join(

@@ -47,8 +47,8 @@ def kind_colours(summary: Summary) -> dict[str, str]:
     return {kind: style.colour(order.index(kind)) for kind in sent}
 
 
-def _busiest_window(counts: pd.DataFrame, end_of_run: float) -> tuple[float, float, str]:
-    masks = counts[counts["kind"] == "MTR"]
+def _busiest_window(counts: pd.DataFrame, end_of_run: float, payloads: list[str]) -> tuple[float, float, str]:
+    masks = counts[counts["kind"].isin(payloads)]
     per_bin = (masks if len(masks) else counts).groupby("sent_s")["count"].sum()
     starts, totals = per_bin.index.to_numpy(), np.append(0, per_bin.cumsum())
     sums = totals[np.searchsorted(starts, starts + WINDOW_S)] - totals[:-1]
@@ -58,7 +58,7 @@ def _busiest_window(counts: pd.DataFrame, end_of_run: float) -> tuple[float, flo
 
 def _window_figure(run: Run, counts: pd.DataFrame, colours: dict[str, str]) -> Figure:
     agents, end_of_run = run.summary["agents"], run.summary["sim_time_s"]
-    start, end, busy_with = _busiest_window(counts, end_of_run)
+    start, end, busy_with = _busiest_window(counts, end_of_run, run.summary["payload_kinds"])
     time = TimeAxis(run, (start, end))
     expected = max(1, counts.loc[counts["sent_s"].between(start, end), "count"].sum())
     limit = max(1, min(MAX_SENDERS, MAX_WINDOW_ROWS * agents // expected))
@@ -129,7 +129,7 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
         ticks = {"tickvals": [0, int(highest)], "tickformat": ",d", "tickfont": {"size": 11}}
         domain = [max(0.0, top - 1 / len(kinds)), top - 1 / len(kinds) + height]
         panels[f"yaxis{number}"] = style.axis("", domain=domain, range=[0, int(highest) * 1.05], **ticks)
-        for outcome, colour in (("delivered", colours[kind]), ("lost", _LOST)):
+        for outcome, colour in (("delivered", colours[kind]), ("lost", _LOST), ("in_flight", style.INK)):
             if outcome in binned[kind]:
                 bars = binned[kind][outcome]
                 data.append(
@@ -177,4 +177,7 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
     )
     layout["margin"] |= {"l": 84, "r": min(200, 20 + 10 * max(map(len, kinds)))}
     caption = "Each kind has its own scale. Lost messages are stacked on top, in grey."
+    caption += " Those that the run's end left in flight are black." * bool(
+        (counts["outcome"] == "in_flight").any()
+    )
     return Figure("message-counts", "Messages over the whole run", caption + time.caption, data, layout)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.core.wording import counted, readable_bytes
+from l2d2c_sim.core.wording import counted, readable_bytes, shown_outcomes
 from l2d2c_sim.report import style
 from l2d2c_sim.report.headline import Summary, absent
 from l2d2c_sim.report.page import Figure, Note, Part, Table
@@ -15,15 +15,14 @@ from l2d2c_sim.results.store.run import Run
 
 MAX_CELLS = 64  # along each side
 
-_OUTCOMES = ("sent", "delivered", "lost", "cancelled")
-
 
 def totals(summary: Summary) -> list[Part]:
     used = {kind: total for kind, total in summary["messages"].items() if total["sent"] or total["cancelled"]}
     if not used:
         return []
+    outcomes = shown_outcomes(summary, "sent", "delivered", "lost", "cancelled")
     rows = [
-        [kind, *(f"{total[outcome]:,}" for outcome in _OUTCOMES), readable_bytes(total["bytes"])]
+        [kind, *(f"{total[outcome]:,}" for outcome in outcomes), readable_bytes(total["bytes"])]
         for kind, total in used.items()
     ]
     caption = (
@@ -33,7 +32,12 @@ def totals(summary: Summary) -> list[Part]:
     )
     if "IDQ" in used:
         caption += " IDQ is a query, QR a reply to one, MR a request for a mask, and MTR the mask."
-    table = Table("Totals", ["Kind", *map(str.capitalize, _OUTCOMES), "Bytes"], rows, caption)
+    table = Table(
+        "Totals",
+        ["Kind", *(outcome.replace("_", " ").capitalize() for outcome in outcomes), "Bytes"],
+        rows,
+        caption,
+    )
     return [*_bars(summary), table]
 
 
@@ -67,7 +71,11 @@ def _bars(summary: Summary) -> list[Figure]:
         tickvals=[10**power for power in decades],
         ticktext=[readable_bytes(10**power) for power in decades],
     )
-    masks = "MTR carries the masks, and the other kinds are control." if "MTR" in colours else ""
+    carriers = [kind for kind in summary["payload_kinds"] if kind in colours]
+    verb, what = "carries" if len(carriers) == 1 else "carry", summary["payload_name"]
+    masks = (
+        f"{' and '.join(carriers)} {verb} the {what}, and the other kinds are control." if carriers else ""
+    )
     return [
         figure("messages-by-kind", "Messages by kind", "", sent, [f"{count:,}" for count in sent], counts),
         figure("bytes-by-kind", "Bytes by kind", masks, sizes, list(map(readable_bytes, sizes)), volume),
@@ -75,14 +83,27 @@ def _bars(summary: Summary) -> list[Figure]:
 
 
 def sharing_figure(run: Run) -> Figure | Note:
-    agents = run.summary["agents"]
-    block = math.ceil(agents / MAX_CELLS)
-    side = math.ceil(agents / block)
-    grid = np.zeros((side, side), int)
-    for rows in in_batches(run, "events", ["agent", "peer"], ("kind", "==", "adopt"), ("peer", "<", agents)):
-        np.add.at(grid, (rows["agent"].to_numpy(int) // block, rows["peer"].to_numpy(int) // block), 1)
+    """Adoptions, or under a method that adopts nothing whole, the transfers that arrived."""
+    summary = run.summary
+    by_transfer = not summary["adoptions"] and summary["messages_recorded"] == "all"
+    if by_transfer:
+        arrived = ("kind", "in", summary["payload_kinds"]), ("outcome", "==", "delivered")
+        noun, batches = "transfer", in_batches(run, "messages", ["receiver", "sender"], *arrived)
+    else:
+        noun, batches = "adoption", in_batches(run, "events", ["agent", "peer"], ("kind", "==", "adopt"))
+    hosts = summary["agents"] + 1  # with a server, if there is one
+    block = math.ceil(summary["agents"] / MAX_CELLS)
+    grid = np.zeros((math.ceil(hosts / block),) * 2, int)
+    has_server = False
+    for rows in batches:
+        ends = rows[["receiver", "sender"] if by_transfer else ["agent", "peer"]].to_numpy(int)
+        has_server = has_server or bool((ends == summary["agents"]).any())
+        np.add.at(grid, tuple((ends // block).T), 1)
     if not grid.any():
-        return absent(run.summary.get("adoptions"), "adoptions", "No agent adopted a peer’s mask.")
+        return absent(summary["adoptions"], "adoptions", "No agent adopted a peer’s mask.")
+    agents = hosts - (not has_server)
+    side = math.ceil(agents / block)
+    grid = grid[:side, :side]
     first = (block - 1) / 2
     cells = {
         "type": "heatmap",
@@ -90,16 +111,18 @@ def sharing_figure(run: Run) -> Figure | Note:
         **{"x0": first, "dx": block, "y0": first, "dy": block, "zmin": 0},
         "colorscale": style.colour_scale(("#FFFFFF", *style.BLUES[1:])),
         "colorbar": {
-            "title": {"text": "Masks adopted", "side": "right"},
+            "title": {"text": "Transfers" if by_transfer else "Masks adopted", "side": "right"},
             "thickness": 12,
             **style.whole_ticks(grid.max()),
         },
         "hovertemplate": f"%{{z}} from {'agent' if block == 1 else 'around'} %{{x}} to %{{y}}<extra></extra>",
         **({"texttemplate": "%{z}", "textfont": {"size": 11}} if side <= 16 else {}),
     }
-    caption = (
-        f"{counted(int(grid.sum()), 'adoption')}, by the agent that sent the mask and the one that took it."
-    )
+    caption = f"{counted(int(grid.sum()), noun)}, by the agent that sent the mask and the one that took it."
+    if by_transfer:
+        caption = f"{counted(int(grid.sum()), noun)} that arrived. No mask was adopted whole."
+    if has_server:
+        caption += f" Number {summary['agents']} is the server."
     if block > 1:
         caption += f" Each row and column sums {block:,} consecutive agents."
     square = {"showgrid": False, "mirror": True, **style.whole_ticks(agents, 16)}

@@ -47,7 +47,7 @@ class Agent:
             self._handlers |= dict.fromkeys(own, protocol.discovery.receive)
         self._handlers |= protocol.handlers()
         self._floors_differ = plan.floors_differ
-        self._job_seeds = Draws(place.seed, "jobs")
+        self._job_seeds = Draws(place.seed, "jobs").under(host)
         self._mask_seeds = Draws(place.seed, "masks")
 
         self._task: int | None = None  # None between slots
@@ -213,7 +213,7 @@ class Agent:
         memory, number, self._running = self._memory, self._memory.iteration, work
         if isinstance(work, Evaluate):
             self._evaluations += 1
-            seed = self._job_seeds.bits(self._id, number, memory.incarnation, self._evaluations)
+            seed = self._job_seeds.bits(number, memory.incarnation, self._evaluations)
             trial = Job(
                 agent=self._id,
                 number=number,
@@ -237,7 +237,7 @@ class Agent:
             task=task,
             mask=next(iter(masks.values()), None) if self._learner.one_network else masks.get(task),
             state=self._state,
-            seed=self._job_seeds.bits(self._id, number),
+            seed=self._job_seeds.bits(number),
             mask_seed=self._mask_seed,
             practice=memory.practice.get(task, 0),
             adopted=task in memory.untrained,

@@ -34,7 +34,7 @@ class Membership:
         return peer in self._roster.members or peer in self._met or peer == self.agent
 
     def is_online(self, peer: int) -> bool:
-        return peer not in self.offline and self.knows(peer)
+        return peer not in self.offline and (peer in self._roster.members or self.knows(peer))
 
     def meet(self, peer: int) -> bool:
         """Add an entry point, and say whether it is new."""

@@ -21,7 +21,8 @@ class Timetable:
         self._choices = Draws(scenario.seed, "tasks of an agent")
         self._orders = Draws(scenario.seed, "curriculum")
         self._starts = Draws(scenario.seed, "start")
-        self._jitters = Draws(scenario.seed, "jitter")
+        jitters = Draws(scenario.seed, "jitter")
+        self._jitters = [jitters.under(host) for host in range(scenario.hosts)]
         self._shuffled = lru_cache(maxsize=self._agents.count)(self._shuffle)
         self._own_tasks = lru_cache(maxsize=self._agents.count)(self._choose)
 
@@ -48,7 +49,7 @@ class Timetable:
         return (own.iteration_time if own else None) or self._agents.iteration_time
 
     def duration(self, agent: int, iteration: int) -> int:
-        swing = self._agents.jitter * (2 * self._jitters.uniform(agent, iteration) - 1)
+        swing = self._agents.jitter * (2 * self._jitters[agent].uniform(iteration) - 1)
         nominal = self.iteration_time(agent)
         return max(1, nominal + round(nominal * swing))
 

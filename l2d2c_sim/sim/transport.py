@@ -53,7 +53,7 @@ class Transport:
         self.carrier.send(now, envelope, receivers)
 
     def land_at(self, time: int, trip: Trip) -> None:
-        self._clock.after(time - self._clock.now, self._land, trip)
+        self._clock.at(time, self._land, trip)
 
     def revisit_at(self, time: int, due: Due) -> None:
         self._clock.after(time - self._clock.now, self._revisit, due)

@@ -15,6 +15,8 @@ from l2d2c_sim.tasks.floors import floors_of
 Evaluate = Callable[[Mask, int, int, int], float]
 # Takes the time, the watch, and the mean return on each task.
 Sink = Callable[[int, str, list[float]], None]
+# Mean returns, by a mask's handle and whether the episodes were a trial.
+Played = dict[tuple[Handle, bool], float]
 
 
 class Evaluator:
@@ -25,9 +27,12 @@ class Evaluator:
         self._evaluate, self._sink = evaluate, sink
         self._honest = scenario.agents.count - len(scenario.adversary_ids())
         self._plays_all = one_network
+        # On separate curricula, a network's training return may be of any other task.
+        self._tries_all = one_network and not scenario.protocol_class(scenario.protocol).one_curriculum
         self._episodes = scenario.evaluation.episodes
         self._interval = scenario.checkpoint_interval
         self._seeds = Draws(scenario.seed, "evaluation")
+        self._trial_seeds = Draws(scenario.seed, "trials of masks")
         self._next = 0
         self._watches = scenario.evaluation.watch
         self._floors = floors_of(scenario.tasks)
@@ -36,7 +41,7 @@ class Evaluator:
         self._tasks_of: dict[int, set[int]] = {}
         self._down: set[int] = set()
         self._changed: set[int] = set()
-        self._played: dict[int, dict[Handle, float]] = {}  # by task, as of its last change
+        self._played: dict[int, Played] = {}  # by task, as of its last change
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         while self._next < now:
@@ -74,11 +79,15 @@ class Evaluator:
         tasks = range(len(self._held))
         return [self._score(str(agent), task, self._played.setdefault(task, {})) for task in tasks]
 
-    def earned(self, task: int, mask: Mask, played: dict[Handle, float] | None = None) -> float:
-        """What a mask earned in training. One that was made or forged has only a claim, so it is played."""
-        if mask.handle.is_trained:
+    def earned(self, task: int, mask: Mask, played: Played | None = None) -> float:
+        """What a mask earned in training. One that was made or forged has only a claim, so it gets a trial.
+
+        A trial has episodes of its own: the luck that gets a mask picked must not raise its score too.
+        """
+        if mask.handle.is_trained and not self._tries_all:
             return mask.performance
-        return self._play(task, mask, self._played.setdefault(task, {}) if played is None else played)
+        played = self._played.setdefault(task, {}) if played is None else played
+        return self._play(task, mask, played, is_trial=True)
 
     def best_masks(self) -> dict[int, tuple[int, Mask]]:
         """For each task, the holder and the mask that the collective's evaluator would take."""
@@ -90,7 +99,7 @@ class Evaluator:
 
     def _checkpoint(self, time: int) -> None:
         for task in self._changed:
-            played: dict[Handle, float] = {}
+            played: Played = {}
             for watch in self._watches:
                 self._returns[watch][task] = self._score(watch, task, played)
             self._played[task] = played
@@ -98,7 +107,7 @@ class Evaluator:
         for watch in self._watches:
             self._sink(time, watch, self._returns[watch])
 
-    def _score(self, watch: str, task: int, played: dict[Handle, float]) -> float:
+    def _score(self, watch: str, task: int, played: Played) -> float:
         held, floor = self._held[task], self._floors[task]
         if watch == "each":
             online = (mask for agent, mask in held.items() if agent not in self._down)
@@ -109,17 +118,16 @@ class Evaluator:
             return floor
         return self._play(task, held[agent], played)
 
-    def _best_holder(self, task: int, played: dict[Handle, float]) -> int | None:
+    def _best_holder(self, task: int, played: Played) -> int | None:
         online = ((agent, mask) for agent, mask in self._held[task].items() if agent not in self._down)
-        return min(((-self.earned(task, mask, played), agent) for agent, mask in online), default=(0, None))[
-            1
-        ]
+        ranked = ((-self.earned(task, mask, played), agent) for agent, mask in online)
+        return min(ranked, default=(0, None))[1]
 
-    def _play(self, task: int, mask: Mask, played: dict[Handle, float]) -> float:
-        handle = mask.handle
-        result = played.get(handle, self._played.get(task, played).get(handle))
+    def _play(self, task: int, mask: Mask, played: Played, is_trial: bool = False) -> float:
+        key = mask.handle, is_trial
+        result = played.get(key, self._played.get(task, played).get(key))
         if result is None:
-            seed = self._seeds.bits(handle.agent, handle.job)
-            result = self._evaluate(mask, task, self._episodes, seed)
-        played[handle] = result
+            seeds = self._trial_seeds if is_trial else self._seeds
+            result = self._evaluate(mask, task, self._episodes, seeds.bits(*mask.handle[:2]))
+        played[key] = result
         return result

@@ -1,13 +1,63 @@
 """FedAvg and gossip averaging. With the scripted learner a payload is a number, which is easy to follow."""
 
+from random import Random
+
+import numpy as np
 import pytest
 import small
 
 import l2d2c_sim as l2
+from l2d2c_sim.methods.averaging.fedavg import AGGREGATE, UPDATE
+from l2d2c_sim.plugins import CustomLearner, FedAvg, Outcome, Send
 
 LIVE = pytest.param({"backend": "live", "speed": 10}, marks=pytest.mark.slow)
 FOUR = {agent: {0: [level]} for agent, level in enumerate([0.1, 0.2, 0.3, 0.9])}
 REAL = {"learner.hidden": [16], "tasks.depth": 1}
+
+
+class TwoSkills(CustomLearner):
+    """One payload holds the return on both tasks. An iteration closes half of one's gap to 1."""
+
+    inline = one_network = True
+
+    def train(self, jobs):
+        (job,) = jobs
+        skills = np.array(job.mask.payload if job.mask else [0.0, 0.0])
+        skills[job.task] = (skills[job.task] + 1) / 2
+        return [Outcome(skills, float(skills[job.task]), None)]
+
+    def evaluate(self, payload, task, episodes, seed):
+        return float(payload[task])
+
+    def encode(self, payload, encoding):
+        return payload.tobytes()
+
+    def decode(self, data, encoding):
+        return np.frombuffer(data)
+
+    def size(self, encoding):
+        return 16
+
+    def tensors(self, payload):
+        return {"skills": payload}
+
+    def from_tensors(self, tensors):
+        return tensors["skills"]
+
+
+class CoinToss(TwoSkills):
+    """Every payload earns 0.5 in expectation."""
+
+    one_network = False
+
+    def train(self, jobs):
+        return [Outcome(np.zeros(2), 0.5, None)]
+
+    def evaluate(self, payload, task, episodes, seed):
+        return Random(seed).random()
+
+
+ONE_NETWORK = {"learner.kind": TwoSkills, "learner.script": None}
 
 
 def run(kind, changes=None, script=FOUR, iterations=2, **options):
@@ -59,9 +109,67 @@ def test_the_deadline_closes_a_round_without_those_that_are_down():
     assert result.training.query("agent == 0")["time_s"].tolist() == pytest.approx([10, 27], abs=0.1)
 
 
+def test_only_one_round_waits_for_an_agent_that_has_died():
+    result = run(
+        "fedavg",
+        {"faults": [{"at": "1 s", "crash": [3], "for": "200 s"}], "protocol.deadline": "7 s"},
+        FOUR,
+        4,
+    )
+    assert result.training.query("agent == 0")["time_s"].tolist() == pytest.approx([10, 27, 37, 47], abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "level"), [({}, 0.8), (ONE_NETWORK, 0.875)], ids=["masks", "one network"]
+)
+@pytest.mark.parametrize(
+    "late", [{"faults": [{"at": "25 s", "join": [1], "via": 0}]}, {"agents.per_agent.1.start": "25 s"}]
+)
+def test_a_latecomer_begins_from_the_servers_result(late, changes, level):
+    result = run("fedavg", late | changes | {"protocol.deadline": "1 s"}, {0: {0: [0.8]}, 1: {0: [0.1]}}, 4)
+    assert returns(result, 1)[0] == level
+
+
+def test_after_amnesia_an_agent_fetches_the_one_network():
+    amnesia = {"faults": [{"at": "25 s", "crash": [1], "for": "1 s", "amnesia": True}]}
+    result = run("fedavg", ONE_NETWORK | amnesia, {0: {}, 1: {}}, 3)
+    assert returns(result, 1) == [0.5, 0.75, 0.875]
+
+
+def test_masks_for_tasks_that_do_not_exist_are_ignored():
+    class Confused(FedAvg):
+        def iteration_ended(self, now, task, outcome):
+            odd = {99: self.standing.masks[task]}
+            return [
+                Send(AGGREGATE(1, odd), [0]),
+                Send(UPDATE(1, task, odd, False), [self.agents]),
+                *super().iteration_ended(now, task, outcome),
+            ]
+
+        def train(self, now, task):
+            return super(FedAvg, self).train(now, task)
+
+    result = run("fedavg", {"agents.per_agent.1.protocol.kind": Confused}, {0: {0: [0.8]}, 1: {0: [0.1]}})
+    assert returns(result) == [0.8, 0.8]
+
+
+def test_the_collective_picks_one_network_by_what_it_earns_on_each_task():
+    apart = {"curriculum.per_agent": {1: [1]}, "faults": [{"at": "1 s", "partition": [[0], [1]]}]}
+    assert run("gossip_averaging", ONE_NETWORK | apart, {0: {}, 1: {}}).summary["final_icr"] == 1.5
+
+
+def test_the_episodes_that_pick_an_average_do_not_also_score_it():
+    noisy = ONE_NETWORK | {"learner.kind": CoinToss, "evaluation.every": "10 s"}
+    result = run("gossip_averaging", noisy, {agent: {} for agent in range(8)}, 100)
+    scores = result.evaluation.query("watch == 'collective' and task == 0")["mean_return"]
+    assert scores.mean() == pytest.approx(0.5, abs=0.08)
+
+
 @pytest.mark.parametrize("fault", [{"at": "1 s", "crash": [4]}, {"at": "1 s", "loss": 1}])
 def test_agents_go_on_alone_without_a_server(fault):
-    assert returns(run("fedavg", {"faults": [fault]})) == [0.1, 0.1]
+    result = run("fedavg", {"faults": [fault]})
+    assert returns(result) == [0.1, 0.1]
+    assert not result.summary["warnings"]
 
 
 @pytest.mark.parametrize("length", [1, 2])

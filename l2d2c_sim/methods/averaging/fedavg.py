@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from l2d2c_sim.methods.averaging.rounds import Averaging, RoundSettings
 from l2d2c_sim.seam import (
+    ALIVE,
     SECOND,
     Actions,
     Adopt,
@@ -38,7 +39,7 @@ class UPDATE(Message, frozen=True, tag=40):
 
 
 class LOOKUP(Message, frozen=True, tag=41):
-    """To the server, within a round: I have come to this task."""
+    """To the server, within a round: I have come to this task, or have just come up."""
 
     iteration: int
     task: int
@@ -70,6 +71,11 @@ def trimmed_mean(stack: np.ndarray, axis: int, trim: float) -> Any:
     return np.sort(stack, axis)[cut : len(stack) - cut].mean(axis)
 
 
+def _are_tasks(masks: dict[int, Mask], standing: Standing) -> bool:
+    """In a live run the keys are a peer's word."""
+    return all(0 <= task < len(standing.place.floors) for task in masks)
+
+
 class Server(Averaging):
     """Closes a round when all have reported, or `deadline` after the first did, and keeps the results."""
 
@@ -83,9 +89,9 @@ class Server(Averaging):
 
     def receive(self, now: int, sender: int, message: Message) -> Actions:
         if isinstance(message, LOOKUP):
-            stored = self.standing.masks.get(message.task)
+            stored = self.standing.masks.get(0 if self.learner.one_network else message.task)
             return [Send(AGGREGATE(message.iteration, {message.task: stored} if stored else {}), [sender])]
-        if not isinstance(message, UPDATE):
+        if not (isinstance(message, UPDATE) and message.masks and _are_tasks(message.masks, self.standing)):
             return []
         deadline = SetTimer(self.settings.deadline, partial(self._close, self._round))
         actions: Actions = [] if self._updates else [deadline]
@@ -95,14 +101,17 @@ class Server(Averaging):
         return actions + self.peers_changed(now)
 
     def peers_changed(self, now: int) -> Actions:
-        heard = (
-            agent in self._updates or agent in self._finished for agent in self.standing.members.online()
-        )
-        return self._close(self._round, now) if self._updates and all(heard) else []
+        return self._close(self._round, now) if self._updates and not self._silent() else []
+
+    def _silent(self) -> list[int]:
+        online = self.standing.members.online()
+        return [agent for agent in online if agent not in self._updates and agent not in self._finished]
 
     def _close(self, number: int, now: int) -> Actions:
         if number != self._round:
             return []
+        # One that is down refuses this, and is then not waited for again.
+        actions: Actions = [Send(ALIVE(), self._silent())]
         updates, self._updates, self._round = sorted(self._updates.items()), {}, number + 1
         one_network = self.learner.one_network
         reported: dict[int, list[Mask]] = {}
@@ -110,7 +119,7 @@ class Server(Averaging):
             for task, mask in update.masks.items():
                 reported.setdefault(0 if one_network else task, []).append(mask)
         fresh = {task: self.combine(task, masks, self._reduce) for task, masks in reported.items()}
-        actions: Actions = [Adopt(task, mask) for task, mask in fresh.items()]
+        actions += [Adopt(task, mask) for task, mask in fresh.items()]
         known = {**self.standing.masks, **fresh}
         for agent, update in updates:
             wanted = [task for task in (*update.masks, update.task) if task in known]
@@ -132,12 +141,13 @@ class FedAvg(Averaging):
         self._task: int | None = None
 
     def train(self, now: int, task: int) -> Actions:
-        iteration, is_new, self._task = self.standing.iteration, task != self._task, task
+        iteration, previous, self._task = self.standing.iteration, self._task, task
         if trained := self.end_round():
             return self._ask(UPDATE(iteration, task, trained, False), self.settings.deadline)
-        if is_new and iteration and not self.learner.one_network:
-            return self._ask(LOOKUP(iteration, task), 0)
-        return [Train()]
+        is_new = previous is None if self.learner.one_network else task != previous
+        # Those who begin with the run do so within one iteration's time, when the server has nothing yet.
+        is_late = iteration or now >= self.standing.place.scenario.agents.iteration_time
+        return self._ask(LOOKUP(iteration, task), 0) if is_new and is_late else [Train()]
 
     def iteration_ended(self, now: int, task: int, outcome: Outcome) -> Actions:
         super().iteration_ended(now, task, outcome)
@@ -150,6 +160,8 @@ class FedAvg(Averaging):
     def receive(self, now: int, sender: int, message: Message) -> Actions:
         if not isinstance(message, AGGREGATE) or message.iteration != self._awaited:
             return []  # a late one would undo what was trained since
+        if sender != self.agents or not _are_tasks(message.masks, self.standing):
+            return []
         actions: Actions = []
         for task, mask in message.masks.items():
             if task in self._trained:

@@ -7,6 +7,7 @@ import numpy as np
 from l2d2c_sim.core.records import Made, Note, Observer, Record
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
@@ -52,6 +53,7 @@ class Observers:
         self.invariants = Invariants(floors, rules, plan.adversaries, learner.one_network)
         self.log.payload_kinds |= {kind.__name__ for kind in plan.message_kinds if carries_masks(kind)}
         self._not_counted = plan.adversaries | {scenario.agents.count}
+        self._expired_of_others = 0
         observers: list[Observer] = [
             self.recorder,
             self.evaluator,
@@ -65,9 +67,15 @@ class Observers:
     def record(self, now: int, agent: int | None, record: Record) -> None:
         """The figures are about the honest agents. Of adversaries and a server, only events are kept."""
         self.invariants.record(now, agent, record)
-        if agent not in self._not_counted or isinstance(record, Note | Made):
+        if agent not in self._not_counted:
             for measure in self._measure:
                 measure(now, agent, record)
+        elif isinstance(record, Note | Made):
+            self.recorder.record(now, agent, record)
+            if isinstance(record, Note):
+                self._expired_of_others += record.kind == "expired"
+                if record.fault not in (None, CHURN):  # honest agents may have to recover from it
+                    self.recovery.record(now, agent, record)
 
     def figures(self, end: int, offered: int | None = None) -> dict[str, Any]:
         """Finish the tables, and give what was measured. `offered` is the driver's count of messages."""
@@ -96,7 +104,7 @@ class Observers:
                 "asked": counts["queries"],
                 "unanswered": counts["queries"] - counts["answered"],
                 "late_replies": counts["late_replies"],
-                "expired_requests": counts["expired"],
+                "expired_requests": counts["expired"] - self._expired_of_others,
             },
             "query_to_mask_s": {"count": len(waits), "median": median, "p95": p95},
             "bytes_total": total,

@@ -90,7 +90,7 @@ def run_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
             yield f"{late:,} of the trace's {len(starts):,} contacts never began: the run ended before them."
     messages = summary["messages"]
     unexplained = summary["queries"]["expired_requests"] - messages["MR"]["lost"] - messages["MTR"]["lost"]
-    if unexplained > 0:
+    if unexplained > 0 and messages["MR"]["sent"] and not plan.adversaries:
         yield (
             f"At least {unexplained:,} of {messages['MR']['sent']:,} requests expired although nothing "
             "was lost: under this load, masks take longer than transfer_timeout."

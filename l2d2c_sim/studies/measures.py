@@ -66,7 +66,8 @@ def measure(folder: Path, group: Group, part: Part) -> Measured:
     training = run.table("training", ["time_s", "agent", "slot", "iteration", "task", "mean_return"])
     unmet = run.broken
     figures = dict(_dotted({key: value for key, value in summary.items() if key not in _NO_FIGURES}))
-    asked = summary.get("queries", {}).get("asked")
+    # Adversaries' messages are counted and their queries are not, so the two give no ratio.
+    asked = None if summary["adversaries"] else summary.get("queries", {}).get("asked")
     figures["control_per_query"] = summary["control_messages"] / asked if asked else None
     window = group.window_s or (0.0, None)
     figures |= _dotted(_in_window(run, receipt, training, icr, window), "window.")

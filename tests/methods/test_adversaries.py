@@ -63,6 +63,20 @@ def test_a_withheld_mask_blocks_the_task():
     assert result.summary["bytes_masks"] == 0
 
 
+def test_only_honest_agents_requests_count_as_expired_and_the_load_is_not_blamed():
+    lost = [{"drop": {"kind": "MTR", "to": 1}}]
+    result = run("sabotage", {"faults": lost, "protocol.transfer_timeout": "4 s"})
+    assert result.log("expired") and result.summary["queries"]["expired_requests"] == 0
+    withheld = run("withhold", {"protocol.transfer_timeout": "4 s"}).summary
+    assert withheld["queries"]["expired_requests"] and not withheld["warnings"]
+
+
+def test_recovery_from_churn_is_that_of_honest_agents():
+    result = run("inflate", {"churn": {"up": "20 s", "down": "2 s"}})
+    crashed = result.events.query("kind == 'crash'")["agent"].tolist()
+    assert 1 in crashed and result.summary["churn"]["crashes"] == len(crashed) - crashed.count(1)
+
+
 @pytest.mark.parametrize("driver", [{}, LIVE])
 @pytest.mark.parametrize(
     ("behaviour", "failure"),

@@ -273,3 +273,13 @@ def test_agents_whose_files_lie_at_other_paths_have_the_same_terms(tmp_path):
 def test_what_cannot_work_is_refused(changes, message):
     with pytest.raises(l2.BadInput, match=message):
         small.plan(changes)
+
+
+def test_a_note_of_ones_own_kind_is_in_the_log():
+    class Diarist(L2D2C):
+        def start(self, now):
+            return [Note("awake")]
+
+    result = small.run({"agents.per_agent.1.protocol.kind": Diarist})
+    assert result.log("awake") == ["0.000 awake agent 1"]
+    assert "0.000 awake agent 1" in result.log()

@@ -103,3 +103,9 @@ def test_a_long_pa_curve_is_thinned_without_losing_its_peak(tmp_path):
     tables = l2.study(settings, out=tmp_path, workers=1).tables
     assert len(tables["pa"]) < 500
     assert tables["pa"]["mean"].max() == tables["peak_pa"]["mean"].item() > 7
+
+
+def test_control_per_query_is_left_out_where_adversaries_queries_are_not_counted(tmp_path):
+    arms = {"honest": {}, "lying": {"adversaries.agents": [1]}}
+    study = l2.study({"scenario": small.settings(), "arms": arms}, out=tmp_path, workers=1)
+    assert study.results["control_per_query"].isna().tolist() == [False, True]

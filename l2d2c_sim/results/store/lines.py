@@ -43,7 +43,9 @@ def training_line(row: Row) -> str:
 
 def log_lines(summary: Summary, table: Callable[[str], pa.Table], kinds: Sequence[str]) -> list[str]:
     """A message stands at the time of its sending. `train` lines come only when they are asked for."""
-    known = [*summary["messages"], *EVENT_KINDS, "train"]
+    events = table("events").to_pylist()
+    own = sorted({row["kind"] for row in events}.difference(EVENT_KINDS))  # a user's protocol may note any
+    known = [*summary["messages"], *EVENT_KINDS, *own, "train"]
     for kind in kinds:
         if kind not in known:
             raise BadInput(f"no message or event is called '{kind}'. {suggest(kind, known)}")
@@ -51,7 +53,6 @@ def log_lines(summary: Summary, table: Callable[[str], pa.Table], kinds: Sequenc
     lines = []
     if "train" in wanted:
         lines += [(row["time_s"], training_line(row)) for row in table("training").to_pylist()]
-    events = table("events").to_pylist()
     lines += [(row["time_s"], event_line(row)) for row in events if row["kind"] in wanted]
     if wanted & summary["messages"].keys():
         if summary["messages_recorded"] != "all":

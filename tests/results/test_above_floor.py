@@ -35,7 +35,7 @@ def test_a_task_without_a_mask_and_an_agent_that_is_down_score_the_floor():
 
 
 def test_lost_time_scores_the_floor_of_the_task_that_the_agent_takes_up():
-    tally = AgentTime([0, 0], [-8, -20])
+    tally = AgentTime([0, 0], [-8, -20], ())
     for now, agent, record in [
         (5, 1, Note("crash")),
         (10, 0, trained(0, -4)),
@@ -51,7 +51,7 @@ def test_lost_time_scores_the_floor_of_the_task_that_the_agent_takes_up():
 @pytest.mark.parametrize("floor", [-8, 0, 100])
 def test_recovery_counts_what_is_known_above_the_floor(floor):
     second = 10**9
-    recovery = Recovery([Fault(at="1 s", crash=0)], [floor])
+    recovery = Recovery([Fault(at="1 s", crash=0)], [floor], lambda task, mask: mask.performance)
     recovery.record(0, 0, trained(0, floor + 4))
     recovery.record(second, 0, Note("crash", fault=0))
     recovery.record(2 * second, 1, trained(0, floor + 3))

@@ -75,7 +75,11 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
 def bound_settings(scenario: Scenario) -> dict[str, Any]:
     """All that shapes learning on one task. The number of tasks does not, nor what is stated of them."""
     learner = {name: getattr(scenario.learner, name) for name in MaskSettings.model_fields if name != "kind"}
-    free: Any = {"count": True, "image_seeds": True, "envs": {"__all__": {"floor", "best", "scaling"}}}
+    free: Any = {
+        "count": True,
+        "image_seeds": True,
+        "envs": {"__all__": {"floor", "best", "scaling", "measured"}},
+    }
     tasks = scenario.tasks.model_dump(mode="json", exclude=free)
     if isinstance(scenario.tasks, CTGraphTasks):
         tasks["images"] = scenario.tasks.image_rule

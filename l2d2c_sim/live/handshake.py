@@ -52,6 +52,7 @@ def terms_of(plan: Plan) -> dict[str, str]:
     tasks = scenario.tasks.model_dump(mode="json", exclude_none=True)
     for environment in tasks.get("envs", ()):
         environment["id"] = label(environment["id"])
+        environment.pop("measured", None)  # only the values matter
     terms = {
         "backbone": f"{kind}, hidden {learner.get('hidden')}, seed {learner.get('backbone_seed')}",
         "task set": json.dumps(tasks, sort_keys=True),

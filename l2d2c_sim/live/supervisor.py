@@ -226,7 +226,7 @@ def main(descriptor: str, scratch: str, device: str, cores: str, speed: str) -> 
     sys.setswitchinterval(0.001)  # how long training can keep a reply waiting for the interpreter
     try:
         try:
-            plan = make_plan(read_layers(Path(scratch) / "scenario.yaml"))
+            plan = make_plan(read_layers(Path(scratch) / "scenario.yaml"), as_saved=True)
             launcher.send(("done", Supervisor(plan, Path(scratch), device, float(speed), launcher).run()))
         except (EOFError, ConnectionError):
             raise

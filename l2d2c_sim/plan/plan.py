@@ -20,7 +20,7 @@ from l2d2c_sim.plan.expectations import check_expectations, check_message_kind
 from l2d2c_sim.plan.timetable import Timetable
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
-from l2d2c_sim.scenario.loading import resolve
+from l2d2c_sim.scenario.loading import as_stated, resolve
 from l2d2c_sim.scenario.network import Mesh, TopologyFile
 from l2d2c_sim.scenario.plugins import class_of, label
 from l2d2c_sim.scenario.schema import ProtocolSettings, Scenario
@@ -265,9 +265,12 @@ class Plan:
             raise BadSetting("learner.hidden", f"the network is past the limit of {MAX_WEIGHTS:,} weights.")
 
 
-def make_plan(layers: Layers, trials: Trials | None = None) -> Plan:
-    """Its scenario states what trying the environments showed, such as their floors."""
-    scenario = resolve(layers)
+def make_plan(layers: Layers, trials: Trials | None = None, as_saved: bool = False) -> Plan:
+    """Its scenario states what trying the environments showed, such as their floors.
+
+    They are measured anew, unless the settings are a plan's own, to be taken `as_saved`.
+    """
+    scenario = resolve(layers if as_saved else as_stated(layers))
     try:
         tasks = (trials or Trials()).settled(scenario.tasks, class_of(scenario.learner).scales_tasks)
         return Plan(scenario.model_copy(update={"tasks": tasks}))

@@ -89,7 +89,10 @@ def panel_figures(part: StudyPart, panel: Panel, number: int) -> Iterator[Figure
         yield figure("training", title, f"{bands} Data: figures/training.csv.", data, *map(style.axis, axes))
     for watch in watches:
         if not (pa := rows("pa", watch)).empty:
-            caption = "ICR over the baseline’s, both above their floor and plus 1/32. Data: figures/pa.csv."
+            caption = (
+                "ICR over the baseline’s, both above their floor and plus 1/32 of a learnt task. "
+                "Data: figures/pa.csv."
+            )
             title = f"Performance advantage: {watch_name(watch)}"
             yield figure(f"pa-{watch}", title, caption, *over_time(pa, False), style.axis("PA"))
         if not (levels := rows("levels", watch)).empty and levels["ta"].notna().any():

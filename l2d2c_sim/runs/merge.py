@@ -37,14 +37,16 @@ def _plan_as_run(layers: Layers) -> Plan:
     ):  # nor did it scale, so its masks are smaller
         layers = layers.overridden({"tasks.scale": False}, "the saved scenario", Path())
     try:
-        return make_plan(layers, Trials(refuse=False))
+        return make_plan(layers, Trials(refuse=False), as_saved=True)
     except BadInput:
         churn = layers.settings.get("churn", {})
         unit = {"churn.time_unit": churn.get("time_unit", "ms")} if "trace" in churn else {}
         for format in ({}, {"network.topology.format": "edges"}, {"network.topology.format": "matrix"}):
             with suppress(BadInput):
                 return make_plan(
-                    layers.overridden(unit | format, "the saved scenario", Path()), Trials(refuse=False)
+                    layers.overridden(unit | format, "the saved scenario", Path()),
+                    Trials(refuse=False),
+                    as_saved=True,
                 )
         raise
 

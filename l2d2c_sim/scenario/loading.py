@@ -21,6 +21,7 @@ from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
 from l2d2c_sim.scenario.plugins import file_in, label
 from l2d2c_sim.scenario.schema import PROTOCOLS, Scenario
+from l2d2c_sim.scenario.tasks import without_measured
 
 MAX_EXTENDS = 20
 
@@ -64,6 +65,15 @@ def read_layers(source: Source, folder: Path = Path(), seen: tuple[Path, ...] = 
         except BadInput as error:
             raise BadInput(f"{origins['extends']}: extends: {error}") from None
     return layers.under(settings, origins | {"": str(path)}, path.parent)
+
+
+def as_stated(layers: Layers) -> Layers:
+    """Without what an earlier run measured: the environments, or their code, may have changed since."""
+    tasks = layers.settings.get("tasks")
+    if not isinstance(tasks, dict) or not isinstance(envs := tasks.get("envs"), list | dict):
+        return layers
+    stated = list(map(without_measured, envs)) if isinstance(envs, list) else without_measured(envs)
+    return Layers(layers.settings | {"tasks": tasks | {"envs": stated}}, layers.origins)
 
 
 def resolve(layers: Layers) -> Scenario:

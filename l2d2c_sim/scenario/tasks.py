@@ -1,5 +1,7 @@
 """Settings of the task suites."""
 
+import json
+from hashlib import blake2b
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, JsonValue, model_serializer, model_validator
@@ -144,6 +146,8 @@ class Environment(Section):
     floor: Return | None = None
     best: Return | None = None
     scaling: Scaling | None = None
+    # The floor and the parts of the scaling that were measured and not stated, each with its checksum.
+    measured: dict[str, str] | None = None
 
     @model_validator(mode="after")
     def _best_above_floor(self) -> "Environment":
@@ -159,6 +163,25 @@ class Environment(Section):
     @model_serializer(mode="wrap")
     def _only_what_is_stated(self, dump: Any) -> dict[str, Any]:
         return {key: value for key, value in dump(self).items() if value is not None}
+
+
+def checksum_of(value: Any) -> str:
+    """Of a value as a file holds it. An editor may write 8.0 as 8."""
+    plain = json.loads(json.dumps(value, default=str), parse_int=float)
+    return blake2b(json.dumps(plain, sort_keys=True).encode(), digest_size=4).hexdigest()
+
+
+def without_measured(env: Any) -> Any:
+    """An environment as it is written, less what a run measured. A value that was edited since is stated."""
+    if not isinstance(env, dict) or not isinstance(marks := env.get("measured"), dict):
+        return env
+
+    def stated(section: dict[Any, Any]) -> dict[Any, Any]:
+        kept = ((key, value) for key, value in section.items() if key != "measured")
+        return {key: value for key, value in kept if key not in marks or marks[key] != checksum_of(value)}
+
+    scaling = env.get("scaling")
+    return stated(env) | ({"scaling": stated(scaling) or None} if isinstance(scaling, dict) else {})
 
 
 def _spelt_out(given: Any) -> Any:

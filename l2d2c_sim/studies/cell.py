@@ -161,7 +161,7 @@ def _planned(cell: Cell) -> Iterator[Plan]:
         write_files(
             Path(scratch), cell.files | {"scenario.yaml": to_yaml(json.loads(cell.settings)).encode()}
         )
-        yield make_plan(read_layers(Path(scratch) / "scenario.yaml"))
+        yield make_plan(read_layers(Path(scratch) / "scenario.yaml"), as_saved=True)
 
 
 def _check_makers(cell: Cell, found: Mapping[str, Any]) -> None:

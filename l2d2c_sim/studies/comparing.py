@@ -11,6 +11,7 @@ from l2d2c_sim.studies.manifest import Part
 from l2d2c_sim.studies.measures import Measured
 from l2d2c_sim.studies.statistics import (
     PA_OFFSET,
+    Curve,
     Estimate,
     above_floor,
     interval,
@@ -135,12 +136,24 @@ def _advantage(runs: Runs, paired: Runs, watch: str, times: np.ndarray) -> pd.Da
     """Until the shorter of the two sides has ended."""
     times = times[times <= max(run.icr[watch].times[-1] for run in paired.values())]
     pairs = {seed: (runs[seed].gain(watch), other.gain(watch)) for seed, other in paired.items()}
+    units = {seed: _unit(other, pairs[seed]) for seed, other in paired.items()}
     table = _curve(
-        "time_s", times, {seed: performance_advantage(*pair, times) for seed, pair in pairs.items()}
+        "time_s",
+        times,
+        {seed: performance_advantage(*pair, times, units[seed]) for seed, pair in pairs.items()},
     )
-    means = np.mean([[curve.at(times) for curve in pair] for pair in pairs.values()], axis=0) + PA_OFFSET
+    means = np.mean([[curve.at(times) for curve in pair] for pair in pairs.values()], axis=0)
+    means += PA_OFFSET * np.mean([*units.values()])
     table.insert(5, "of_means", ratio(*means))
     return table
+
+
+def _unit(baseline: Measured, gains: tuple[Curve, Curve]) -> float:
+    """What one learnt task adds to an ICR, so that PA is the same in any units of reward."""
+    if not baseline.has_own_units:
+        return 1.0
+    span = baseline.span if baseline.span > 0 else max(np.abs(gain.values).max() for gain in gains)
+    return float(span / baseline.figures["tasks"]) or 1.0
 
 
 def _have_span(runs: Runs) -> bool:

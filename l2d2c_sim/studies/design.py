@@ -12,7 +12,7 @@ from l2d2c_sim.core.time import seconds
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
-from l2d2c_sim.scenario.loading import Source, portable, read_layers, resolve
+from l2d2c_sim.scenario.loading import Source, as_stated, portable, read_layers, resolve
 from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.studies.cell import Cell, code_of
 from l2d2c_sim.studies.grid import ARM, MAX_CELLS, Point, flat, overruled, points
@@ -87,7 +87,7 @@ class Design:
                     layers = layers.overridden({key: value}, part.place(f"{choice.key}.{key}"), part.folder)
             for override in self._overrides:
                 layers = layers.overridden(override, "--set", Path())
-            scenario = resolve(layers)
+            scenario = resolve(as_stated(layers))
             watches = part.settings.metrics.watch or list(dict.fromkeys([*scenario.evaluation.watch, "each"]))
             if missing := [watch for watch in watches if watch not in scenario.evaluation.watch]:
                 watched = {"evaluation.watch": scenario.evaluation.watch + missing}

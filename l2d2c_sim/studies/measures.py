@@ -37,6 +37,7 @@ class Measured(NamedTuple):
     warnings: list[str]
     floors: dict[str, float]  # for each figure that is a return, what random actions would make it
     best: float  # ICR
+    has_own_units: bool  # its tasks are not the paper's, which pay from 0 to 1
 
     @property
     def floor(self) -> float:
@@ -80,13 +81,14 @@ def measure(folder: Path, group: Group, part: Part) -> Measured:
     )
     floors = _floors_of_figures(run, receipt, training, window)
     tasks, stated = _TASKS.validate_python(receipt.settings["tasks"]), part.best_return
-    if isinstance(tasks, GymnasiumTasks) and summary["version"].startswith("0.1."):
+    has_own_units = isinstance(tasks, GymnasiumTasks)
+    if has_own_units and summary["version"].startswith("0.1."):
         # That release took 0 for the floor, and wrote down a best return of 1 when none was stated.
         stated = None if stated == 1 else stated
         if (training["mean_return"] < 0).any():
             floors = dict.fromkeys(floors, math.nan)
     bests = np.array(bests_of(tasks) if stated is None else [stated] * tasks.total, float)
-    return Measured(figures, icr, course, unmet, summary["warnings"], floors, math.fsum(bests))
+    return Measured(figures, icr, course, unmet, summary["warnings"], floors, math.fsum(bests), has_own_units)
 
 
 def _floors_of_figures(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
-# The authors add this to both ICRs, so that PA has a value while nothing is learnt.
+# The authors add this to both ICRs, so that PA has a value while nothing is learnt. Their tasks pay 0 to 1.
 PA_OFFSET = 1 / 32
 _ROUNDING = 1e-9
 _RELATIVE_ROUNDING = 1e-12
@@ -70,9 +70,9 @@ def ratio(above: ArrayLike, below: ArrayLike) -> np.ndarray:
     return np.asarray(np.asarray(above, float) / np.where(below > 0, below, np.nan))
 
 
-def performance_advantage(curve: Curve, baseline: Curve, times: ArrayLike) -> np.ndarray:
-    """Of two ICRs above their floors."""
-    return ratio(curve.at(times) + PA_OFFSET, baseline.at(times) + PA_OFFSET)
+def performance_advantage(curve: Curve, baseline: Curve, times: ArrayLike, unit: float = 1.0) -> np.ndarray:
+    """Of two ICRs above their floors. `unit` is what one learnt task adds to an ICR."""
+    return ratio(curve.at(times) + PA_OFFSET * unit, baseline.at(times) + PA_OFFSET * unit)
 
 
 def time_advantage(baseline_times: ArrayLike, times: ArrayLike) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import finalize
 
 from l2d2c_sim.core.errors import BadSetting
@@ -13,6 +13,7 @@ from l2d2c_sim.scenario.tasks import (
     MiniGridTasks,
     Scaling,
     TaskSettings,
+    checksum_of,
 )
 
 # A saved scenario states them all, and must stay small enough to be read again.
@@ -71,12 +72,7 @@ def _completed(tasks: GymnasiumTasks | MiniGridTasks, played: Played, scaled: bo
             name = env.recipe, lacks_scaling
             if name not in played:
                 played[name] = _measure(task, env, lacks_scaling)
-            floor, scaling = played[name]
-            found = {
-                "floor": floor if env.floor is None else env.floor,
-                "scaling": scaling.model_copy(update=stated) if scaling else env.scaling,
-            }
-            env = env.model_copy(update=found)
+            env = _with_measured(env, played[name], stated)
         if best is not None and best <= (env.floor or 0.0):
             problem = f"{env.id}: its best return, {best:g}, must be above its floor, {env.floor or 0:g}."
             raise BadSetting(f"tasks.envs.{task}", problem)
@@ -89,6 +85,20 @@ def _completed(tasks: GymnasiumTasks | MiniGridTasks, played: Played, scaled: bo
             raise BadSetting("tasks.envs", problem)
         envs.append(env)
     return envs
+
+
+def _with_measured(env: Environment, measured: Measured, stated: dict[str, Any]) -> Environment:
+    """It gains what it does not state, marked so that a new run does not take it for stated."""
+    floor, scaling = measured
+    gained = {"floor": floor} if env.floor is None else {}
+    if scaling:
+        gained |= scaling.model_dump(mode="json", exclude=set(stated))
+    found = {
+        "floor": gained.get("floor", env.floor),
+        "scaling": scaling.model_copy(update=stated) if scaling else env.scaling,
+        "measured": (env.measured or {}) | {key: checksum_of(value) for key, value in gained.items()},
+    }
+    return env.model_copy(update=found)
 
 
 def _measure(task: int, named: Environment, scaled: bool) -> Measured:

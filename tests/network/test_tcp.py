@@ -133,6 +133,31 @@ def test_packet_loss_comes_from_the_scenario_from_between_sites_and_from_a_files
             Wires(**network)
 
 
+@pytest.mark.parametrize(
+    "name", ["links.gml", "nodes.gml", "shadow-packet-loss.gml", "shadow-node-loss.graphml"]
+)
+def test_a_files_packet_loss_delays_masks_and_loses_none(tmp_path, name):
+    nodes = "".join(f"node [ id {n} {'packet_loss 0.05' * (name == 'nodes.gml')} ] " for n in range(3))
+    lost = "packet_loss 0.05" * (name == "links.gml")
+    links = "".join(f'edge [ source {n} target {n + 1} latency "10 ms" {lost} ] ' for n in range(2))
+    published = LINUX.parents[1] / "cases" / name
+    if name.startswith("shadow") and not published.exists():
+        pytest.skip("Shadow's files are not beside the checkout.")
+    text = published.read_text() if name.startswith("shadow") else f"graph [ {nodes}{links}]"
+
+    def run(text):
+        (tmp_path / name).write_text(text)
+        network = {"topology": {"file": tmp_path / name}, "transport": "tcp"}
+        patient = {"reply_window": "1000 s", "transfer_timeout": "100 h"}
+        messages = small.run(
+            {"network": network, "protocol": patient, "agents.iteration_time": "1 h"}
+        ).messages
+        assert set(messages["outcome"]) == {"delivered"}
+        return messages.query("kind == 'MTR'").eval("arrived_s - sent_s")
+
+    assert run(text).min() > 2 * run(text.replace("0.05", "0").replace("0.5", "0")).max()
+
+
 def test_a_route_that_loses_every_packet_loses_the_message():
     table = far(packet_loss=1).send(PACKET, 0, 1).send(MASK, 0, 1).messages()
     assert table["cause"].tolist() == ["loss", "loss"]

@@ -38,7 +38,7 @@ def of_sharing(study, table):
 def test_pa_ta_levels_and_ratios_do_not_move_with_the_floors(tmp_path):
     plain, moved = study(tmp_path / "a", spans=(4, 4)), study(tmp_path / "b", (-8.3, 100.1), (4, 4))
     assert of_sharing(plain, "times")["performance"].item() == (4 + 2) / 8
-    assert of_sharing(plain, "pa")["mean"].iloc[-1] == pytest.approx((6 + 1 / 32) / (10 / 3 + 1 / 32))
+    assert of_sharing(plain, "pa")["mean"].iloc[-1] == pytest.approx((6 + 4 / 32) / (10 / 3 + 4 / 32))
     levels = of_sharing(plain, "levels")
     assert levels["level"][levels["reached"] > 0].max() == 6 / 8
     assert levels.dropna(subset="ta")["level"].max() == 0.4  # alone, they reach 10 / 3 of 8
@@ -60,6 +60,16 @@ def test_without_a_best_return_the_figures_that_need_one_are_left_out(tmp_path, 
     assert not {"levels", "times"} & done.tables.keys()
     page = (tmp_path / "report.html").read_text()
     assert reason in page and "Performance advantage (PA)" in page and "Time advantage" not in page
+
+
+@pytest.mark.parametrize(("unit", "best", "pa"), [(1, None, 65), (1000, None, 65), (1000, 1000, 33)])
+def test_pa_is_the_same_in_any_units_of_reward(tmp_path, unit, best, pa):
+    """The baseline learns nothing, and the other one task of two."""
+    scenario = small.settings(script={0: {0: [0]}}) | {"tasks": small.tasks([0, 0], [best] * 2)}
+    arms = {"idle": {}, "sharing": {"learner.script.0.0": [unit]}}
+    settings = {"scenario": scenario, "arms": arms, "baseline": "idle", "metrics": {"watch": "collective"}}
+    last = of_sharing(l2.study(settings, out=tmp_path, workers=1), "pa").iloc[-1]
+    assert (last["mean"], last["of_means"]) == pytest.approx((pa, pa))
 
 
 def test_a_studys_best_return_may_be_negative_and_stands_for_every_task(tmp_path):

@@ -1,11 +1,17 @@
+from contextlib import chdir
 from pathlib import Path
 
 import gymnasium
 import pytest
+import small
 from pydantic import ValidationError
 from tasks import toy_tasks
 
+import l2d2c_sim as l2
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.plan.plan import make_plan
+from l2d2c_sim.results.store.saved_scenario import save_scenario
+from l2d2c_sim.scenario.loading import read_layers
 from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks
 from l2d2c_sim.tasks.floors import bests_of, floors_of
 from l2d2c_sim.tasks.random_play import EPISODES, STEPS, random_steps
@@ -57,6 +63,38 @@ def test_a_floor_follows_a_change_to_any_code_that_the_environment_runs(monkeypa
     assert floors("Toy-v0") == [3]
     monkeypatch.setattr(toy_tasks.Endless, "step", lambda self, action: (0, -2.0, False, False, {}))
     assert floors("Toy-v0") == [-6]
+
+
+@pytest.mark.parametrize("how", ["set", "extends", "edit", "settings"])
+def test_a_saved_floor_is_not_used_for_another_environment(tmp_path, how):
+    envs = [toy("Guess", reward=2), toy("Guess", reward=2) | {"floor": 1}]
+    save_scenario(tmp_path, small.plan({"tasks": {"suite": "gymnasium", "envs": envs}}).scenario)
+    saved, changes = tmp_path / "scenario.yaml", {f"tasks.envs.{task}.kwargs.reward": 5 for task in (0, 1)}
+    first = l2.run(saved)
+    assert first.summary["floors"] == [8, 1]
+    if how == "edit":
+        saved.write_text(saved.read_text().replace("reward: 2", "reward: 5"))
+    sources = {"set": (saved, changes), "extends": ({"extends": saved} | changes,), "edit": (saved,)}
+    sources["settings"] = first.settings, changes
+    with chdir(tmp_path):
+        assert l2.run(*sources[how]).summary["floors"] == [20, 1]
+
+
+def test_a_saved_scaling_follows_its_environment_but_for_what_is_stated_or_edited(tmp_path):
+    env = toy("Guess", reward=2) | {"scaling": {"termination": 0.5}}
+    first = make_plan(read_layers({"tasks": {"suite": "gymnasium", "envs": [env]}})).scenario
+    save_scenario(tmp_path, first)
+
+    def again(changes, **options):
+        layers = read_layers(tmp_path / "scenario.yaml").overridden(changes, "a test", tmp_path)
+        (env,) = make_plan(layers, **options).scenario.tasks.envs
+        return env.floor, env.scaling and (env.scaling.mean_reward, env.scaling.termination)
+
+    other = {"tasks.envs.0.kwargs.reward": -5}
+    assert again({}) == again(other, as_saved=True) == (8, (2, 0.5))
+    assert again(other | {"tasks.envs.0.best": 0}) == (-20, (-5, 0.5))
+    assert again(other | {"tasks.envs.0.floor": 3, "tasks.envs.0.scaling.mean_reward": 1}) == (3, (1, 0.5))
+    assert again({"tasks.envs.0.scaling.termination": None, "tasks.scale": False}) == (8, None)
 
 
 def test_equal_environments_are_played_once_and_only_once_for_the_same_settings(monkeypatch):

@@ -52,6 +52,8 @@ def _identity(scenario: Scenario) -> dict[str, Any]:
     settings, files = portable(scenario)
     # Release 0.1 saved its default as 30 s, and an agent of that release must be able to go on.
     settings["protocol"]["probe_interval"] = format_duration(scenario.protocol.probe_period)
+    for env in settings["tasks"].get("envs", ()):
+        env.pop("measured", None)  # only the values matter
     checksums = {name: sha256(path.read_bytes()).hexdigest()[:12] for name, path in files.items()}
     return dict(_leaves(settings)) | {f"the checksum of {name}": value for name, value in checksums.items()}
 

@@ -28,6 +28,18 @@ _BEGAN, _FIRST_PATH = time.time(), list(sys.path)
 _ran: Checksums = {}
 _seen: set[str] = set()
 _of_workers: dict[str, str] = {}
+_first_sought: dict[str, float] = {}
+
+
+class _ImportClock:
+    """Finds nothing, and notes when each module was first looked for: no earlier version of it was loaded."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name not in sys.modules:  # a reload comes this way too
+            _first_sought.setdefault(name, time.time())
+
+
+sys.meta_path.insert(0, _ImportClock())
 
 
 def imported_files(names: Iterable[str]) -> dict[str, str]:
@@ -42,7 +54,7 @@ def note_imports(files: Mapping[str, str]) -> None:
 
 
 def code_that_ran() -> Checksums:
-    """A file that was edited since this process began is UNKNOWN, for either version may have been loaded."""
+    """A file that was edited since it was imported is UNKNOWN, for either version may have been loaded."""
     for name, file in (_of_workers | imported_files(list(sys.modules))).items():
         if name in _seen or name.startswith("l2d2c_plugin_"):
             continue  # a plug-in's own file is an input of the run
@@ -56,8 +68,8 @@ def code_that_ran() -> Checksums:
         files = _files_of(key, _FIRST_PATH)
         if file not in files:
             key, files = file, [file]
-        now = time.time()
-        is_edited = any(_BEGAN < os.stat(path).st_mtime <= now for path in files)
+        since, now = _first_sought.get(top if is_installed else name, _BEGAN), time.time()
+        is_edited = any(since < os.stat(path).st_mtime <= now for path in files)
         _ran[key] = UNKNOWN if is_edited else _checksum(files)
     return dict(_ran)
 

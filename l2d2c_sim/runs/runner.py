@@ -5,6 +5,7 @@ import os
 import time
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
+from typing import Any
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.time import seconds
@@ -31,10 +32,10 @@ from l2d2c_sim.results.store.saved_scenario import holds_scenario, save_scenario
 from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
 from l2d2c_sim.runs.observers import Observers
-from l2d2c_sim.runs.resume.checks import check_makers, makers_of, place_of
+from l2d2c_sim.runs.resume.checks import check_code, check_makers, makers_of, place_of
 from l2d2c_sim.runs.resume.jobs import JournalJobs
 from l2d2c_sim.runs.resume.journal import Journal
-from l2d2c_sim.runs.saving import save_masks, save_summary
+from l2d2c_sim.runs.saving import save_masks, save_summary, saved_code
 from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings, unfinished
 from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.plugins import label
@@ -112,6 +113,7 @@ class Runner:
                 check_makers(begun, self._learner)
                 run = self._write(continuing_run(folder, begun), folder, progress)
             else:
+                check_code(folder, saved_code(folder))
                 remove_checkpoint(folder)  # the kill came just after the summary
                 run = load(folder)
             if report:
@@ -149,9 +151,15 @@ class Runner:
                 math.inf if interval is None else seconds(interval),
                 lambda: makers_of(learner, journal.makers),
             )
-            return self._simulate(folder, progress, jobs)
+            return self._simulate(folder, progress, jobs, journal.makers)
 
-    def _simulate(self, folder: Path | None, progress: Progress | None, jobs: JournalJobs | None) -> Run:
+    def _simulate(
+        self,
+        folder: Path | None,
+        progress: Progress | None,
+        jobs: JournalJobs | None,
+        earlier: dict[str, Any] | None = None,
+    ) -> Run:
         """After Ctrl-C, a run that has a folder is given as far as it came."""
         plan, learner = self._plan, self._learner
         store = TableStore(folder, label(plan.scenario.learner.kind))
@@ -189,6 +197,7 @@ class Runner:
         elif simulation.liveness:
             summary["expectations"].append(simulation.liveness.verdict())
         if folder is not None:
-            save_masks(folder, plan, learner, observers.evaluator.best_masks())
+            code = makers_of(learner, earlier)["code"]
+            save_masks(folder, plan, learner, observers.evaluator.best_masks(), code)
         summary["wall_time_s"] = round(time.perf_counter() - self._began, 3)
         return Run(as_summary(summary), folder and folder.absolute(), buffers, plan.scenario)

@@ -5,8 +5,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from l2d2c_sim.core.code import Checksums
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.learners.learner import Learner
@@ -16,7 +18,14 @@ from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED, Summary
 from l2d2c_sim.scenario.loading import portable
 
 
-def save_masks(folder: Path, plan: Plan, learner: Learner, best: Mapping[int, tuple[int, Mask]]) -> None:
+def save_masks(
+    folder: Path,
+    plan: Plan,
+    learner: Learner,
+    best: Mapping[int, tuple[int, Mask]],
+    code: Checksums | None = None,
+) -> None:
+    """The file also names the `code` that made them, which outlasts the run's checkpoint."""
     tensors = {
         f"task_{task}/{name}": tensor
         for task, (_, mask) in best.items()
@@ -28,9 +37,18 @@ def save_masks(folder: Path, plan: Plan, learner: Learner, best: Mapping[int, tu
         | learner.saved_with_masks(task)
         for task, (holder, mask) in best.items()
     }
-    about = {"learner": settings["learner"], "tasks": settings["tasks"], "masks": held}
+    about = {"learner": settings["learner"], "tasks": settings["tasks"], "masks": held, "code": code or {}}
     # The library's own `save_file` would make a file that only its owner can read.
     (folder / MASKS).write_bytes(save(tensors, {key: json.dumps(value) for key, value in about.items()}))
+
+
+def saved_code(folder: Path) -> Checksums:
+    """Empty for a run that was killed before it saved its masks, or that named no code."""
+    try:
+        with safe_open(folder / MASKS, "numpy") as file:
+            return dict(json.loads(file.metadata()["code"]))
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+        return {}
 
 
 def save_summary(folder: Path, summary: Summary) -> None:

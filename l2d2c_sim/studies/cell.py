@@ -69,11 +69,14 @@ def code_of(plan: Plan) -> dict[str, Any]:
 
 
 def _plugin_sources(plan: Plan) -> set[Path]:
-    """Users' code that is installed. What lies beside a scenario is one of its input files instead."""
+    """Users' installed code, which a cluster's workers must share with the machine that planned the study.
+
+    What lies beside a scenario is one of its input files instead.
+    """
     sections: list[tuple[Any, str]] = [(plan.scenario.learner, "kind")]
     sections += [(settings, key) for _, settings in plan.protocols.values() for key in PROTOCOLS.keys]
     modules = [base.__module__ for each in sections for base in class_of(*each).__mro__[:-1]]
-    named = plan.scenario.model_dump(mode="json", include={"tasks", "network"})
+    named = plan.scenario.model_dump(mode="json", include={"tasks", "network", "adversaries"})
     modules += [holder[key].rpartition(":")[0] for holder, key in code_references(named)]
     return {path for module in set(modules) - {"abc"} for path in installed_sources(module)}
 

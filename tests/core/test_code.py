@@ -38,6 +38,12 @@ def test_an_edit_is_seen_in_what_was_imported_and_nowhere_else(ran, tmp_path):
     assert "envs" in changed(code, code_now(code))
 
 
+def test_an_edit_before_the_import_is_what_ran(ran):
+    edit = "time.sleep(0.05); open('envs/maze.py', 'w').write('SIZE = 2'); time.sleep(0.05)"
+    code = ran(f"{edit}; import envs.maze")
+    assert ("envs.maze" in code, changed(code, code_now(code))) == (True, [])
+
+
 def test_an_edit_during_the_run_is_not_taken_for_what_ran(ran):
     code = ran("import envs.maze; time.sleep(0.05); open('envs/maze.py', 'w').write('SIZE = 2')")
     assert changed(code, code_now(code)) == ["envs.maze"]

@@ -197,6 +197,19 @@ def test_a_finished_run_is_only_drawn_again(tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("learner", ["resume_plugins:Mixer", "scripted"])
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_results_of_other_code_are_neither_given_nor_overwritten(tmp_path, monkeypatch, learner, is_finished):
+    changes = {"learner.kind": learner}
+    monkeypatch.setattr(checks, "code_that_ran", lambda: {"level": "one"})
+    run(tmp_path, changes) if is_finished else stop(tmp_path, 0.5, changes, KeyboardInterrupt)
+    before = contents(tmp_path)
+    monkeypatch.setattr(checks, "code_that_ran", lambda: {"level": "another"})
+    with pytest.raises(l2.BadInput, match="the code of level has changed"):
+        run(tmp_path, changes, resume=True)
+    assert contents(tmp_path) == before
+
+
 def test_a_killed_replacement_goes_on_and_the_old_run_stays_until_then(tmp_path):
     whole, old = run(tmp_path / "whole", seed=2), run(tmp_path / "run")
     stop(tmp_path / "run", 0.9, how=KeyboardInterrupt, seed=2, force=True)

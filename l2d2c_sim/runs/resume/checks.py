@@ -6,13 +6,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from l2d2c_sim.core.code import changed, code_now, code_that_ran
+from l2d2c_sim.core.code import Checksums, changed, code_now, code_that_ran
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.journal import JOURNAL
 from l2d2c_sim.results.store.folder import CHECKPOINT, begun_runs
 from l2d2c_sim.results.store.saved_scenario import SCENARIO, first_difference
 from l2d2c_sim.runs.resume.journal import Journal
+from l2d2c_sim.runs.saving import saved_code
 from l2d2c_sim.scenario.loading import portable, read_layers, resolve
 from l2d2c_sim.scenario.schema import Scenario
 
@@ -58,10 +59,11 @@ def makers_of(learner: Learner, earlier: dict[str, Any] | None) -> dict[str, Any
 
 
 def check_makers(folder: Path, learner: Learner) -> None:
-    """Without a checkpoint nothing of the run is used again, so anything may start it anew."""
+    """A run that has left neither a checkpoint nor results may be started anew by any code."""
     with closing(Journal(folder / CHECKPOINT)) as journal:
         makers = journal.makers
     if makers is None:
+        check_code(folder, saved_code(folder))
         return
     for key, value in _hardware(learner).items():
         if makers[key] != value:
@@ -69,7 +71,10 @@ def check_makers(folder: Path, learner: Learner) -> None:
                 f"{folder}: that run's {key} is {makers[key]}, and this one's would be {value}. "
                 f"Resume it with --device {makers['device']}, or start again with --force."
             )
-    ran = makers["code"]
+    check_code(folder, makers["code"])
+
+
+def check_code(folder: Path, ran: Checksums) -> None:
     loaded = {name: checksum for name, checksum in code_that_ran().items() if name in ran}
     if names := changed(ran, code_now(ran.keys() - loaded.keys()) | loaded):
         raise BadInput(

@@ -32,7 +32,7 @@ class Trial(NamedTuple):
 
 def attempt(settings: Settings) -> Trial:
     """Raises `BadInput` if the settings do not fit together."""
-    plan = make_plan(Layers(settings), as_saved=True)
+    plan = make_plan(Layers(settings))
     runner = Runner(plan, "explore", device="cpu", warn=False)
     try:
         run = runner.run(None)

@@ -22,8 +22,7 @@ from l2d2c_sim.live.tls import Tls
 from l2d2c_sim.peers.membership import Membership
 from l2d2c_sim.plan.plan import Plan, Roster
 from l2d2c_sim.results.store.folder import holds_anything, locked
-from l2d2c_sim.results.store.saved_scenario import SCENARIO, first_difference, save_scenario
-from l2d2c_sim.scenario.loading import read_layers, resolve
+from l2d2c_sim.results.store.saved_scenario import SCENARIO, first_difference, save_scenario, scenario_in
 
 _POLL_S = 0.01
 
@@ -155,7 +154,7 @@ def _keep_scenario(plan: Plan, folder: Path) -> None:
     path = folder / SCENARIO
     if not path.is_file() or not (folder / JOURNAL).stat().st_size:
         save_scenario(folder, plan.scenario)
-    elif problem := first_difference(resolve(read_layers(path)), plan.scenario):
+    elif problem := first_difference(scenario_in(folder), plan.scenario):
         raise BadInput(
             f"{folder}: this agent began with another scenario than it has now: {problem}. "
             f"Run {path}, or use another --out."

@@ -16,12 +16,11 @@ from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.results.store.run import Run
-from l2d2c_sim.results.store.saved_scenario import first_difference
+from l2d2c_sim.results.store.saved_scenario import first_difference, read_saved, scenario_in
 from l2d2c_sim.runs.live import JournalRunner
 from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.replay import Replay
 from l2d2c_sim.scenario.layers import Layers
-from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.network import Network
 from l2d2c_sim.tasks.trials import Trials
 
@@ -31,11 +30,6 @@ def _plan_as_run(layers: Layers) -> Plan:
 
     Agents on a real network took no notice of a file's latencies or times, so no figure rests on the guess.
     """
-    tasks = layers.settings.get("tasks", {})
-    if (
-        tasks.get("suite") == "gymnasium" and "scale" not in tasks
-    ):  # nor did it scale, so its masks are smaller
-        layers = layers.overridden({"tasks.scale": False}, "the saved scenario", Path())
     try:
         return make_plan(layers, Trials(refuse=False), as_saved=True)
     except BadInput:
@@ -61,9 +55,9 @@ class MergeRunner(JournalRunner):
         self._journals: dict[int, list[Line]] = {}
         for folder in folders:
             self._read(folder)
-        layers = read_layers(folders[0] / "scenario.yaml")
+        layers = read_saved(folders[0])
         for other in folders[1:]:
-            if problem := first_difference(resolve(layers), resolve(read_layers(other / "scenario.yaml"))):
+            if problem := first_difference(scenario_in(folders[0]), scenario_in(other)):
                 raise BadInput(f"{folders[0]} and {other} ran different scenarios: {problem}.")
         plan = _plan_as_run(layers)
         super().__init__(plan, "merged", device="cpu")

@@ -98,7 +98,9 @@ class StudyFolder:
         draft.rename(self._runs / self._names[cell.key])
 
     def reject(self, cell: Cell, problem: str) -> None:
-        shutil.rmtree(self.draft(cell), ignore_errors=True)
+        """A checkpoint stays, for the cause may pass, as when the system ran out of memory."""
+        if not _can_go_on(self.draft(cell)):
+            shutil.rmtree(self.draft(cell), ignore_errors=True)
         self._manifest.failures[self._names[cell.key]] = problem
         self._manifest.write(self.path)
 
@@ -106,7 +108,7 @@ class StudyFolder:
         """Of the runs that were begun, keep those that can go on from a checkpoint."""
         wanted = {run[-KEY_LENGTH:] for _, run in _places(self._manifest) if not (self._runs / run).exists()}
         for draft in (self.path / _UNFINISHED).glob("*"):
-            if not (draft.name[:KEY_LENGTH] in wanted and is_unfinished(draft) and has_checkpoint(draft)):
+            if not (draft.name[:KEY_LENGTH] in wanted and _can_go_on(draft)):
                 shutil.rmtree(draft, ignore_errors=True)
         with suppress(OSError):
             (self.path / _UNFINISHED).rmdir()
@@ -203,6 +205,10 @@ class StudyFolder:
                 f"{_some(changes)}. They stay in {self._runs}, and new runs take their place "
                 "in the tables."
             )
+
+
+def _can_go_on(draft: Path) -> bool:
+    return is_unfinished(draft) and has_checkpoint(draft)
 
 
 def _some(names: Iterable[str]) -> str:

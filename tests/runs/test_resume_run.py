@@ -179,12 +179,14 @@ def test_only_the_masks_in_use_are_kept(tmp_path):
 
 @pytest.mark.parametrize("interval", [None, "1 h"])
 def test_without_a_checkpoint_the_run_begins_again(tmp_path, interval):
+    jobs_done.clear()
     whole = run(tmp_path / "whole")
+    needed = jobs_done.copy()  # with any that a crash discarded
     stop(tmp_path / "run", 0.9, {"record.checkpoint": interval})
     assert not (tmp_path / "run" / "checkpoint.sqlite").exists()
     jobs_done.clear()
     assert_same(run(tmp_path / "run", resume=True), whole)
-    assert jobs_done.total() == whole.summary["iterations"]
+    assert jobs_done == needed
 
 
 def test_a_finished_run_is_only_drawn_again(tmp_path):
@@ -303,6 +305,22 @@ def test_a_study_goes_on_with_its_unfinished_run_unless_the_code_has_changed(tmp
     jobs, needed = (tmp_path / "jobs.txt").stat().st_size, whole.summary["iterations"]
     assert jobs == needed if edited else jobs <= needed - 38 + AGENTS * PER_SLOT
     assert not list(tmp_path.glob("out/**/checkpoint*")) and not (tmp_path / "out" / ".unfinished").exists()
+
+
+@pytest.mark.slow
+def test_a_study_keeps_the_checkpoint_of_a_run_whose_process_is_killed(tmp_path, monkeypatch):
+    """As when the system runs out of memory."""
+    (tmp_path / "killing.py").write_text(KILLING.replace("os.getppid()", "os.getpid()"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KILL_AT", "40")
+    scenario = ROUGH | {"learner": ROUGH["learner"] | {"kind": "killing:Killing"}}
+    scenario["curriculum"] = ROUGH["curriculum"] | {"slots": 3}
+    options = {"out": "out", "resume": True, "workers": 1, "warn": lambda text: None}
+    assert l2.study({"scenario": scenario}, **options).problems
+    assert list(Path("out").glob(".unfinished/*/checkpoint.sqlite"))
+    assert not l2.study({"scenario": scenario}, **options).problems
+    assert Path("jobs.txt").stat().st_size < 40 + AGENTS * PER_SLOT * 3
+    assert not Path("out/.unfinished").exists()
 
 
 def test_a_learner_that_does_not_repeat_is_caught(tmp_path, monkeypatch):

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import small
 
 import l2d2c_sim as l2
 from l2d2c_sim.live.journal import JOURNAL, Began, Learned, read_journal
+from l2d2c_sim.results.store.saved_scenario import first_difference, scenario_in
+from l2d2c_sim.scenario.documents import to_yaml
 
 RUNS = ["mask_ppo", "dd_ppo", "plug_in", "merged"]
 
@@ -118,6 +121,16 @@ def test_an_agent_goes_on_with_its_masks_and_is_merged_with_one_that_did_not(cli
     assert [list(entry.held) for entry in entries if isinstance(entry, Began)] == [[], [0]]
     assert [entry.iteration for entry in entries if isinstance(entry, Learned)] == list(range(6))
     assert cli("merge agent0 agent1 --out again")[0] == 0
+
+
+def test_an_agent_on_gymnasium_tasks_is_known_by_its_scenario_without_scaling(tmp_path):
+    tasks = {"suite": "gymnasium", "envs": [{"id": "CartPole-v1", "kwargs": {}}]}
+    (tmp_path / "scenario.yaml").write_text(
+        to_yaml(small.settings() | {"tasks": tasks})
+    )  # as 0.1.0 wrote them
+    unscaled, scaled = (small.plan({"tasks": tasks | {"scale": scale}}).scenario for scale in (False, True))
+    assert first_difference(scenario_in(tmp_path), unscaled) is None
+    assert "tasks.scale" in first_difference(scenario_in(tmp_path), scaled)
 
 
 def test_an_old_agent_is_merged_with_a_new_one_and_refuses_another_scenario(cli):

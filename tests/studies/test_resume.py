@@ -16,6 +16,8 @@ import l2d2c_sim as l2
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.results.store.folder import locked
 from l2d2c_sim.scenario.documents import to_yaml
+from l2d2c_sim.studies.cell import run_cell
+from l2d2c_sim.studies.design import Design
 from l2d2c_sim.studies.folder import StudyFolder
 
 STUDY = {
@@ -173,6 +175,16 @@ def test_a_run_is_reused_only_while_all_the_code_that_it_ran_is_unchanged(own_co
     results, told = own_code()
     assert (results, "l2d2c_sim.sim.simulation" in told) == ([0.25, 0.25], True)
     assert len(list((tmp_path / "out" / "outdated").iterdir())) == 3
+
+
+def test_a_worker_with_another_version_of_a_plug_in_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "steadier.py").write_text(STEADY)
+    monkeypatch.syspath_prepend(tmp_path)
+    study = {"scenario": small.settings() | {"learner": {"kind": "steadier:Steady"}}}
+    (cell,) = Design(study, [], None, [], "cpu", lambda cell: {}).cells.values()
+    (tmp_path / "steadier.py").write_text(f"{STEADY}EDITED = True")
+    with pytest.raises(RunFailed, match="this worker's plugins"):
+        run_cell(cell, tmp_path / "run", 1, lambda part: None)
 
 
 def test_a_torn_file_is_named_and_set_aside(resume, tmp_path):

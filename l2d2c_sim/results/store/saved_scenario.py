@@ -8,9 +8,11 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.scenario.documents import read_document, to_yaml
-from l2d2c_sim.scenario.loading import portable
+from l2d2c_sim.scenario.layers import Layers
+from l2d2c_sim.scenario.loading import portable, read_layers, resolve
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.units import format_duration
+from l2d2c_sim.tasks.floors import with_floors
 
 SCENARIO = "scenario.yaml"
 _HEADER = "# Resolved by l2d2c-sim. Running this file repeats the run.\n"
@@ -37,6 +39,21 @@ def saved_inputs(folder: Path) -> set[str]:
         return set()
     named = {value.partition(":")[0] for _, value in _leaves(settings) if isinstance(value, str)}
     return {path.name for path in folder.glob("input-*") if path.name in named}
+
+
+def read_saved(folder: Path) -> Layers:
+    """Release 0.1.0 did not scale Gymnasium tasks, so its masks are smaller, and its files do not say so."""
+    layers = read_layers(folder / SCENARIO)
+    tasks = layers.settings.get("tasks", {})
+    if tasks.get("suite") == "gymnasium" and "scale" not in tasks:
+        return layers.overridden({"tasks.scale": False}, "the saved scenario", Path())
+    return layers
+
+
+def scenario_in(folder: Path) -> Scenario:
+    """As it was run. Release 0.1.0 saved no floors, so those are measured now."""
+    scenario = resolve(read_saved(folder))
+    return scenario.model_copy(update={"tasks": with_floors(scenario.tasks)})
 
 
 def first_difference(one: Scenario, other: Scenario) -> str | None:

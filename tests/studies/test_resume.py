@@ -177,6 +177,21 @@ def test_a_run_is_reused_only_while_all_the_code_that_it_ran_is_unchanged(own_co
     assert len(list((tmp_path / "out" / "outdated").iterdir())) == 3
 
 
+@pytest.mark.slow
+def test_a_run_is_not_reused_after_an_edit_to_its_registered_environment(tmp_path, monkeypatch):
+    (tmp_path / "registry_of_mazes.py").write_text(
+        "import gymnasium\ngymnasium.register('Maze-v0', 'maze_code:Maze', max_episode_steps=2)"
+    )
+    maze = "from gymnasium.envs.classic_control import CartPoleEnv as Maze\n"
+    monkeypatch.syspath_prepend(tmp_path)
+    scenario = small.settings() | {"tasks": {"suite": "gymnasium", "envs": ["registry_of_mazes:Maze-v0"]}}
+    told = []
+    for edit in "", "EDITED = True":
+        (tmp_path / "maze_code.py").write_text(maze + edit)
+        l2.study({"scenario": scenario}, out=tmp_path / "out", resume=True, workers=1, warn=told.append)
+    assert "start again, because of a change in the code of maze_code." in " ".join(told)
+
+
 def test_a_worker_with_another_version_of_a_plug_in_is_refused(tmp_path, monkeypatch):
     (tmp_path / "steadier.py").write_text(STEADY)
     monkeypatch.syspath_prepend(tmp_path)

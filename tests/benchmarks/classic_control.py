@@ -3,7 +3,7 @@
     pip install stable-baselines3
     python tests/benchmarks/classic_control.py [RETURNS.json]
 
-It takes about 20 minutes on one core, most of them Stable-Baselines3's. Returns are kept in RETURNS.json as
+It takes about 25 minutes on one core, most of them Stable-Baselines3's. Returns are kept in RETURNS.json as
 they come, and those that it holds are not measured again.
 """
 

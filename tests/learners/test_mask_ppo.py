@@ -15,6 +15,7 @@ from l2d2c_sim.learners.backbone import action_probabilities
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.learners.ppo.rollout import Actor, Episodes
 from l2d2c_sim.scenario.learners import MaskPPOSettings
+from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "reference" / "learning_curves.csv"
@@ -164,7 +165,7 @@ TASK_CHANGES = {"depth": 3, "branching": 3, "wait_probability": 0.5, "image_seed
 def test_no_setting_is_left_untested():
     single_valued, tested_apart = {"kind", "suite"}, {"engine", "batch", "new_mask"}
     assert set(MaskPPOSettings.model_fields) - single_valued == {*CHANGES, *tested_apart}
-    assert set(CTGraphTasks.model_fields) - single_valued == {*TASK_CHANGES, "count"}
+    assert set(CTGraphTasks.model_fields) - single_valued == {*TASK_CHANGES, "count", "images", "paths"}
 
 
 @both_engines
@@ -211,7 +212,7 @@ def test_a_deep_tree_trains_and_evaluates():
     assert outcome.statistics[-1] > 0  # episodes ended, since a wrong turn ends one
     assert (outcome.payload != learner.backbone.new_mask(FIRST.mask_seed)).mean() > 0.1
     table = learner.suite.table(4095)
-    assert Actor(Guide(table), table).mean_return(25, np.random.default_rng(0)) == 1
+    assert Actor(Guide(table), table).play(25, np.random.default_rng(0))[0] == 1
 
 
 def test_evaluation_samples_from_its_seed():
@@ -219,6 +220,11 @@ def test_evaluation_samples_from_its_seed():
     returns = [learner.evaluate(learner.backbone.new_mask(0), 0, 1000, seed) for seed in (1, 1, 2, 3)]
     assert returns[0] == returns[1]
     assert len(set(returns)) > 1
+
+
+def test_more_minibatches_than_steps_are_refused():
+    with pytest.raises(BadInput, match=r"learner.minibatches.* 32 steps"):
+        resolve(read_layers({"learner": {"rollout": 8}}))
 
 
 def test_auto_is_the_fused_engine_on_a_cpu():
@@ -233,7 +239,6 @@ def test_auto_is_the_fused_engine_on_a_cpu():
     [
         ({"device": "cuda"}, "no CUDA device"),
         ({"device": "cuda", "engine": "fused"}, "only on a CPU"),
-        ({"rollout": 8}, "more than an iteration's 32 steps"),
     ],
 )
 def test_impossible_settings_are_refused(monkeypatch, settings, message):
@@ -248,6 +253,7 @@ import sys
 import l2d2c_sim.learners.backbone
 assert not {"numba", "torch", "gymnasium"} & set(sys.modules)
 from l2d2c_sim.learners.mask_ppo import Job, MaskPPO
+from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.schema import Scenario

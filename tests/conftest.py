@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 import small
 
 from l2d2c_sim.cli.main import main
 from l2d2c_sim.scenario.documents import to_yaml
+
+# A shell starts a background job with Ctrl-C ignored, and the tests that press it would then wait in vain.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from manual import save_examples
 import l2d2c_sim as l2
 
 
+@pytest.mark.slow
 def test_the_tutorial_works_as_written(cli, tmp_path):
     lines = save_examples("tutorial.md", tmp_path)
     assert len(lines) == 4

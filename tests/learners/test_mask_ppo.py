@@ -247,6 +247,7 @@ def test_impossible_settings_are_refused(monkeypatch, settings, message):
         make(**settings)
 
 
+@pytest.mark.slow
 def test_heavy_libraries_are_imported_only_when_needed():
     program = """
 import sys

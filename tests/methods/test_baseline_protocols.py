@@ -41,6 +41,7 @@ def ends(result, agent=0):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_each_learns_a_task_of_the_paper_and_is_evaluated_on_all(kind):
     settings = {
         "tasks": {"count": 2},

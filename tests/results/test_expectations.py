@@ -103,6 +103,7 @@ def test_pytest_collects_scenarios_and_reports_what_they_break(pytester):
     result.stdout.fnmatch_lines(["broken: adoptions", "*test_typo.yaml*2: sed: unknown key*"])
 
 
+@pytest.mark.slow
 def test_the_protocol_tests_need_neither_torch_nor_numba():
     program = (
         "import pytest, sys;"

@@ -69,6 +69,7 @@ def nothing_is_left_behind():
     [{}, {"kind": "ppo_ewc", "heads": "multi"}] + [{"kind": kind} for kind in ("ppo", "impala")],
     ids=str,
 )
+@pytest.mark.slow
 def test_any_number_of_workers_gives_the_same_run(tmp_path, learner):
     settings = scenario(in_workers(lambda: (tmp_path / str(os.getpid())).touch()), **learner)
     one, two = (l2.run(settings, workers=workers) for workers in (1, 2))

@@ -38,6 +38,7 @@ def test_watching_and_recording_change_nothing(first):
     assert_same(l2.run("quick", SHORT | {"evaluation": evaluation, "record.messages": "counts"}), first)
 
 
+@pytest.mark.slow
 def test_the_saved_scenario_repeats_the_run_in_another_process(first, tmp_path):
     command = [sys.executable, "-m", "l2d2c_sim", first.folder / "scenario.yaml", "--out", tmp_path]
     subprocess.run(command, check=True, capture_output=True, env=os.environ | {"PYTHONHASHSEED": "7"})
@@ -65,6 +66,7 @@ print(json.dumps([l2.run(name, changes).summary["fingerprint"] for name in sys.a
 """
 
 
+@pytest.mark.slow
 def test_networks_with_faults_and_churn_repeat_under_any_hash_seed():
     names = ["drop95", "hubs", "sparse", "churn", "partition", "two_sites"]
     assert set(names) <= set(bundled("scenario"))

@@ -55,6 +55,7 @@ def test_pa_ta_levels_and_ratios_do_not_move_with_the_floors(tmp_path):
 @pytest.mark.parametrize(
     ("metrics", "reason"), [({}, "no best return is known"), ({"best_return": -9}, "is not above the floor")]
 )
+@pytest.mark.slow
 def test_without_a_best_return_the_figures_that_need_one_are_left_out(tmp_path, metrics, reason):
     done = study(tmp_path, (-8, -8), **metrics)
     assert not {"levels", "times"} & done.tables.keys()
@@ -63,6 +64,7 @@ def test_without_a_best_return_the_figures_that_need_one_are_left_out(tmp_path, 
 
 
 @pytest.mark.parametrize(("unit", "best", "pa"), [(1, None, 65), (1000, None, 65), (1000, 1000, 33)])
+@pytest.mark.slow
 def test_pa_is_the_same_in_any_units_of_reward(tmp_path, unit, best, pa):
     """The baseline learns nothing, and the other one task of two."""
     scenario = small.settings(script={0: {0: [0]}}) | {"tasks": small.tasks([0, 0], [best] * 2)}
@@ -72,11 +74,13 @@ def test_pa_is_the_same_in_any_units_of_reward(tmp_path, unit, best, pa):
     assert (last["mean"], last["of_means"]) == pytest.approx((pa, pa))
 
 
+@pytest.mark.slow
 def test_a_studys_best_return_may_be_negative_and_stands_for_every_task(tmp_path):
     done = study(tmp_path, (-8, -8), spans=(100, 100), best_return=-2)
     assert of_sharing(done, "times")["performance"].item() == (4 + 2) / 12
 
 
+@pytest.mark.slow
 def test_a_baseline_that_stays_at_the_floor_gives_no_ratio(tmp_path):
     floors = [0.1, 0.2, 0.7, 1e-3]
     scenario = small.settings(script={agent: {0: [0.1]} for agent in range(3)}) | {

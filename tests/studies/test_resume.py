@@ -20,6 +20,8 @@ from l2d2c_sim.studies.cell import run_cell
 from l2d2c_sim.studies.design import Design
 from l2d2c_sim.studies.folder import StudyFolder
 
+pytestmark = pytest.mark.slow
+
 STUDY = {
     "scenario": {"extends": "explore", "network": {"topology": "ring.csv"}},
     "arms": {"a": {}, "b": {"network.loss": 0.2}},
@@ -79,7 +81,6 @@ def finished(folder):
     return {path.parent.name: path.stat().st_mtime_ns for path in folder.glob("runs/*/summary.json")}
 
 
-@pytest.mark.slow
 def test_killed_at_ten_moments_it_ends_the_same_and_redoes_nothing(whole, tmp_path):
     command = [
         sys.executable,
@@ -119,7 +120,6 @@ def test_a_new_seed_runs_only_what_is_new(resume):
     assert resume(seeds=[0, 99]) == (2, "")
 
 
-@pytest.mark.slow
 def test_a_changed_setting_or_input_file_is_named_and_destroys_nothing(resume, tmp_path):
     before = finished(tmp_path / "whole")
     runs, told = resume({"protocol.margin": 0.2})
@@ -161,7 +161,6 @@ def own_code(tmp_path, monkeypatch):
     return resume
 
 
-@pytest.mark.slow
 def test_a_run_is_reused_only_while_all_the_code_that_it_ran_is_unchanged(own_code, tmp_path):
     assert own_code() == ([0.5, 0.5], "")
     before = finished(tmp_path / "out")
@@ -177,7 +176,6 @@ def test_a_run_is_reused_only_while_all_the_code_that_it_ran_is_unchanged(own_co
     assert len(list((tmp_path / "out" / "outdated").iterdir())) == 3
 
 
-@pytest.mark.slow
 def test_a_run_is_not_reused_after_an_edit_to_its_registered_environment(tmp_path, monkeypatch):
     (tmp_path / "registry_of_mazes.py").write_text(
         "import gymnasium\ngymnasium.register('Maze-v0', 'maze_code:Maze', max_episode_steps=2)"
@@ -234,7 +232,6 @@ def test_a_folder_in_use_or_not_to_be_resumed_is_left_alone(resume, tmp_path):
         resume(again=False)
 
 
-@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_results_although_a_worker_is_killed(whole, tmp_path):
     distributed = pytest.importorskip("distributed")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

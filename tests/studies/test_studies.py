@@ -142,6 +142,7 @@ def test_each_bundled_study_is_valid(name):
     assert made.cells and not made.manifest.warnings
 
 
+@pytest.mark.slow
 def test_a_failed_cell_spoils_no_other_and_a_part_runs_alone(cli, tmp_path):
     (tmp_path / "bad.py").write_text(
         "import os\nfrom l2d2c_sim.plugins import Discovery\n"

@@ -16,6 +16,7 @@ PACES = {
 }
 
 
+@pytest.mark.slow
 def test_mean_icr_covers_the_whole_window_although_a_run_ends_before(tmp_path):
     """The collective holds 0.9 from the first iteration's end: at 10 s, or at 40 s."""
     metrics = {"window": ["0 s", "200 s"], "watch": "collective"}
@@ -31,6 +32,7 @@ def test_mean_icr_covers_the_whole_window_although_a_run_ends_before(tmp_path):
     assert "Control messages a query, whole run" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_unequal_lengths_and_a_missing_baseline_are_named(tmp_path):
     more = {
         "vary": {"agents.count": [3, 4]},
@@ -51,6 +53,7 @@ def test_returns_above_the_assumed_best_are_named(tmp_path):
     assert "reaches 0.45 a task, but levels and TA take 0.25 as the best" in warning
 
 
+@pytest.mark.slow
 def test_seeds_share_the_training_curves_bins_when_only_some_reach_the_16th_slot(tmp_path):
     scenario = {
         "learner.kind": "surrogate",
@@ -77,6 +80,7 @@ def test_a_label_never_names_a_value_that_did_not_run():
         labels(vary={"agents.count": [4, 6], "size": {"small": {"agents.count": 5}}})
 
 
+@pytest.mark.slow
 def test_parts_that_are_run_one_by_one_end_in_one_table(cli, tmp_path):
     parts = {name: {"scenario": "s.yaml", "seeds": [seed]} for seed, name in enumerate("ab")}
     (tmp_path / "t.yaml").write_text(to_yaml({"parts": parts}))

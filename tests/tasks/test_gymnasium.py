@@ -43,6 +43,7 @@ def mean_return(policy, episodes):
 
 
 @pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.slow
 def test_with_negative_returns_a_collective_learns_shares_and_adopts_only_better_masks(tmp_path, nested):
     envs = [{"id": GUESS, "kwargs": {"contrary": contrary, "nested": nested}} for contrary in (False, True)]
     run = l2.run(scenario(*envs), out=tmp_path)
@@ -56,6 +57,7 @@ def test_with_negative_returns_a_collective_learns_shares_and_adopts_only_better
     assert not l2.diff(run, l2.run(tmp_path / "scenario.yaml"))
 
 
+@pytest.mark.slow
 def test_minigrid_is_learnt_and_the_saved_mask_earns_its_recorded_return_in_the_real_environment(tmp_path):
     changes = {"agents.count": 1, "curriculum.slots": 1, "evaluation": {"every": "1 h", "episodes": 200}}
     recorded = l2.run("minigrid", changes, out=tmp_path).summary["final_icr"]

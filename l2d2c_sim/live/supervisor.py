@@ -58,6 +58,7 @@ class Supervisor:
         self._replies: dict[int, tuple[Any, ...]] = {}
         self._pace: Pace | None = None
         self._stopped: int | None = None
+        self._last_fault = 0
         # A GPU's context does not survive a fork, nor do torch's threads once they have run.
         self._learner = make_learner(plan.scenario, device) if device == "cpu" else None
         self._is_warm = self._learner is not None and "torch" not in sys.modules
@@ -76,8 +77,7 @@ class Supervisor:
             self._pace = Pace(time.monotonic_ns() + _HEAD_START, self._speed)
             self._tell(self._pace)
             self._stopped = self._follow(self._pace)
-            self._drain(self._pace)
-            return self._stopped
+            return max(self._stopped, self._drain(self._pace))
         finally:
             for agent in list(self._children):
                 self._kill(agent)
@@ -114,25 +114,33 @@ class Supervisor:
         return now
 
     def _witness(self, moment: int, agent: int | None, note: Note) -> None:
+        self._last_fault = moment
         if agent is not None and note.kind in GOES_DOWN:
             self._incarnations[agent] += 1
         elif agent is not None and note.kind == "amnesia":
             self._forgot[agent] = self._incarnations[agent]
 
-    def _drain(self, pace: Pace) -> None:
-        """Until all are idle and have done nothing between two rounds of asking."""
-        before = None
+    def _drain(self, pace: Pace) -> int:
+        """Until all are idle and have done nothing between two rounds of asking.
+
+        Gives the time of the last fault that came while a message was in flight, or 0.
+        """
+        before, was_busy, last_fault = None, False, 0
         while True:
             self._catch_up(pace)  # a fault still hits what is in flight
+            last_fault = self._last_fault if was_busy else last_fault
             self._tell(self._stopped)
-            states = self._collect()
-            if states == before and all(is_idle for is_idle, _ in states.values()):
+            asked, states = len(self._children), self._collect()
+            # One that has died instead of answering may have been sending.
+            was_busy = len(states) < asked or not all(is_idle for is_idle, _ in states.values())
+            if states == before and not was_busy:
                 break
             before = states
             time.sleep(_QUIET_S)
         self._tell(None)
         while self._children:
             self._listen(None)
+        return last_fault
 
     def _tell(self, order: object) -> None:
         for _, pipe in self._children.values():

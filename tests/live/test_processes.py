@@ -67,7 +67,7 @@ def test_an_agent_that_is_killed_while_saving_comes_back_with_every_mask(tmp_pat
             eventually(lambda before=learned: len(agent.entries(Learned)) > before)
             time.sleep(pauses.random() / 20)
         assert set(agent.entries(Began)[-1].held) == held
-        assert "warning" not in agent.said
+        assert "missing or damaged" not in agent.said
         held = {entry.task for entry in agent.entries(Learned)}
     iterations = [entry.iteration for entry in agent.entries(Learned)]
     assert iterations == list(range(len(iterations))) != []

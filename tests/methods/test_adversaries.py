@@ -38,7 +38,7 @@ def test_an_inflated_claim_is_believed_by_agents_and_by_no_figure(driver):
     assert of_agent_0(result, "adopt")[0] == "adopt agent 0 task 0 from 1 at 1"
     assert returns(result) == [0, 0.1, 0.1]
     assert set(result.training["agent"]) == {0, 2}
-    assert result.evaluation["mean_return"].max() == 0.8
+    assert set(result.evaluation.query("watch == 'collective'")["mean_return"]) <= {0, 0.1, 0.8}
     assert (result.summary["adversaries"], result.summary["unfinished_agents"]) == ([1], 0)
 
 

@@ -52,7 +52,7 @@ def test_a_peers_bad_embedding_is_like_nothing(other):
     "driver", [{}, pytest.param({"backend": "live", "speed": 4}, marks=pytest.mark.slow)]
 )
 def test_only_similar_and_better_masks_are_fetched_and_no_message_names_a_task(driver):
-    result = run(**driver)
+    result = run({"curriculum.steps_per_slot": 6 * 512}, **driver)
     assert fetches(result) == {(1, 0), (3, 2)}
     assert result.messages["task"].isna().all()
     assert set(result.messages.query("kind == 'SEEK'")["bytes"]) == {29_600 + 20}

@@ -1,7 +1,9 @@
 """A task as a vector, made from what an agent has seen, done and earned in it."""
 
 import os
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -23,15 +25,23 @@ def draw_samples(rollout: Rollout, choices: int, seed: int) -> np.ndarray:
     )
 
 
-def wasserstein(samples: np.ndarray, seed: int) -> np.ndarray:
-    """How the optimal transport to the samples moves each point of a reference that all agents share."""
+@cache
+def transport_solver() -> Callable[..., Any]:
+    """Exact optimal transport at squared Euclidean cost. The libraries take a second or more to import."""
     os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")  # spares the import of torch
     import ot
     from scipy.spatial.distance import cdist
 
+    return lambda masses, others, points, targets: ot.emd(
+        masses, others, cdist(points, targets, "sqeuclidean")
+    )
+
+
+def wasserstein(samples: np.ndarray, seed: int) -> np.ndarray:
+    """How the optimal transport to the samples moves each point of a reference that all agents share."""
     reference = _reference(seed, samples.shape[1])
     masses = (np.full(count, 1 / count) for count in (REFERENCE_POINTS, len(samples)))
-    transport = ot.emd(*masses, cdist(reference, samples, "sqeuclidean"))
+    transport = transport_solver()(*masses, reference, samples)
     points, moved = transport.nonzero()  # in order of point; an optimal plan has few entries
     firsts = np.searchsorted(points, np.arange(REFERENCE_POINTS))
     means = REFERENCE_POINTS * np.add.reduceat(transport[points, moved, None] * samples[moved], firsts)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from l2d2c_sim.methods.mosaic.embedding import cosine, draw_samples, wasserstein
+from l2d2c_sim.methods.mosaic.embedding import cosine, draw_samples, transport_solver, wasserstein
 from l2d2c_sim.seam import (
     Actions,
     AnyCase,
@@ -143,7 +143,7 @@ class Mosaic(Protocol):
         return {SEEK: self._on_seek, MATCH: self._on_match, FETCH: self._on_fetch, MASK: self._on_mask}
 
     @classmethod
-    def check(cls, plan: Plan, settings: ProtocolSettings) -> None:
+    def check(cls, plan: Plan, settings: Any) -> None:
         if not issubclass(plan.learner_class, MaskPPO):
             problem = "MOSAIC needs real rollouts and masks, so learner.kind must be mask_ppo."
             raise BadSetting("protocol.kind", problem)
@@ -157,6 +157,8 @@ class Mosaic(Protocol):
                 "curriculum.steps_per_slot", "MOSAIC asks after a slot's first iteration, so it needs more."
             )
         plan.need_bests("protocol.kind", "MOSAIC")
+        if settings.embedding == "wasserstein":
+            transport_solver()  # now, or a live agent would miss its first queries while it imports
 
     @classmethod
     def warnings(cls, plan: Plan, settings: ProtocolSettings) -> Iterator[str]:

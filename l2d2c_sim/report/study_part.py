@@ -15,6 +15,7 @@ _NAMES = {
     "window.mean_training_return": "Training return",
     "window.return_per_agent_time": "Return per agent-time",
     "control_messages": "Control messages",
+    "bytes_control": "Control bytes",
     "bytes_masks": "Mask bytes",
     "busiest_node_bytes": "Bytes of the busiest node",
     "query_to_mask_s.median": "Query to mask, median (s)",

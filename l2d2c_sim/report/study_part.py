@@ -16,6 +16,7 @@ _NAMES = {
     "window.return_per_agent_time": "Return per agent-time",
     "control_messages": "Control messages",
     "bytes_control": "Control bytes",
+    "sim_time_s": "Simulated time (s)",
     "bytes_masks": "Mask bytes",
     "busiest_node_bytes": "Bytes of the busiest node",
     "query_to_mask_s.median": "Query to mask, median (s)",

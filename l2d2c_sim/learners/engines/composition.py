@@ -11,8 +11,26 @@ from l2d2c_sim.learners.backbone import Backbone, softmax
 _LEAST_WEIGHT = 1e-6
 
 
-class Composition:
-    """`own` and `logits` are trained, in place. `own` comes first among the sources."""
+class Shares:
+    """Each layer's weights for the sources of a sum, as logits. The agent's own source comes first."""
+
+    def __init__(self, backbone: Backbone, labels: Sequence[int], own_weight: float | None) -> None:
+        """The `labels` are the other sources'. Without `own_weight` all sources begin equal."""
+        self.backbone, self._labels = backbone, labels
+        self.logits = np.zeros((len(backbone.names), 1 + len(labels)), np.float32)  # by layer and source
+        if own_weight is not None:
+            self.logits[:, 0] = math.log(len(labels) * own_weight / max(1 - own_weight, _LEAST_WEIGHT))
+
+    def describe(self) -> str:
+        """JSON: the sources' labels, with null for the agent's own, and each layer's weights for them."""
+        weights = softmax(self.logits.astype(np.float64)).round(6).tolist()
+        return json.dumps(
+            {"sources": [None, *self._labels], **dict(zip(self.backbone.names, weights, strict=True))}
+        )
+
+
+class Composition(Shares):
+    """A sum on the host. `own` and `logits` are trained, in place."""
 
     def __init__(
         self,
@@ -21,14 +39,10 @@ class Composition:
         others: Sequence[tuple[int, np.ndarray]],
         own_weight: float | None,
     ) -> None:
-        """`others` are scores with a label each. Without `own_weight` all sources begin equal."""
-        self.backbone = backbone
-        self._labels = [label for label, _ in others]
+        """`others` are scores with a label each."""
+        super().__init__(backbone, [label for label, _ in others], own_weight)
         self.others = [scores for _, scores in others]
         self.own = own.copy()
-        self.logits = np.zeros((len(backbone.names), 1 + len(others)), np.float32)  # by layer and source
-        if own_weight is not None:
-            self.logits[:, 0] = math.log(len(others) * own_weight / max(1 - own_weight, _LEAST_WEIGHT))
         self.squares = [np.zeros_like(self.own), np.zeros(self.logits.size, np.float32)]  # RMSprop's
         self.by_row: np.ndarray | None = None  # the CPU engine's copy of the sources, in its own layout
 
@@ -42,10 +56,3 @@ class Composition:
             for source, weight in zip((self.own, *self.others), weights[layer].tolist(), strict=True):
                 total[span] += np.float32(weight) * source[span]
         return total
-
-    def describe(self) -> str:
-        """JSON: the sources' labels, with null for the agent's own, and each layer's weights for them."""
-        weights = softmax(self.logits.astype(np.float64)).round(6).tolist()
-        return json.dumps(
-            {"sources": [None, *self._labels], **dict(zip(self.backbone.names, weights, strict=True))}
-        )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from l2d2c_sim.core.jobs import Rollout
-from l2d2c_sim.learners.engines.composition import Composition
 from l2d2c_sim.learners.ppo.batch import Diagnostics
 from l2d2c_sim.learners.ppo.experience import Running
 
@@ -17,7 +16,7 @@ class SlotState:
 
     optimiser: Any  # the engine's own; None while there is a composition, which has its own
     episodes: Running
-    composition: Composition | None = None
+    composition: Any = None  # the engine's kind of `Shares`
 
 
 class Iteration(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from l2d2c_sim.core.jobs import Rollout
 from l2d2c_sim.learners.ppo import stepping
 from l2d2c_sim.learners.ppo.batch import Batch, Policy
-from l2d2c_sim.learners.ppo.rollout import Actor, Episodes, Trace
+from l2d2c_sim.learners.ppo.rollout import Actor, Episodes, Tabulated, Trace
 from l2d2c_sim.learners.ppo.stepping import Environments, Steps
 from l2d2c_sim.learners.ppo.targets import advantages_and_returns, make_batch, normalised, performance
 from l2d2c_sim.scenario.learners import PPOSettings
@@ -70,7 +70,12 @@ class Collector:
         return Environments(self.suite, task, self._scaler(task), self.settings.envs, generator, agent)
 
     def collect(
-        self, policy: Policy, task: int, running: Running, earlier: float, generator: np.random.Generator
+        self,
+        policy: Policy | Tabulated,
+        task: int,
+        running: Running,
+        earlier: float,
+        generator: np.random.Generator,
     ) -> Experience:
         """One rollout. An environment that ends no episode counts as the `earlier` performance.
 
@@ -85,6 +90,7 @@ class Collector:
             batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
             earned, ended, trajectory = trace.earned, trace.ended, partial(_of_trace, actor, trace)
         else:
+            assert not isinstance(policy, Tabulated)
             steps = running.act(policy, settings.rollout, generator)
             scaled = self._scaler(task).rewards(steps.rewards, steps.terminated, settings.discount)
             batch = self._batch(steps, scaled)
@@ -99,11 +105,12 @@ class Collector:
         return np.array([generator.permutation(steps) for _ in range(self.settings.epochs)])
 
     def play(
-        self, policy: Policy, task: int, episodes: int, generator: np.random.Generator
+        self, policy: Policy | Tabulated, task: int, episodes: int, generator: np.random.Generator
     ) -> tuple[float, int]:
         """The mean return of whole episodes, and their steps together."""
         if table := self.suite.table(task):
             return Actor(policy, table).play(episodes, generator)
+        assert not isinstance(policy, Tabulated)
         return stepping.play(policy, self.suite, task, self._scaler(task), episodes, generator)
 
     def _scaler(self, task: int) -> Scaler:

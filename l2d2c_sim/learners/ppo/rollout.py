@@ -40,16 +40,25 @@ class Trace(NamedTuple):
 _TRACE_TYPES = (np.int64, np.int64, np.int64, np.float64, np.bool_, np.bool_, np.float64)
 
 
+class Tabulated(NamedTuple):
+    """A policy that has been worked out already, for every state of a table."""
+
+    log_probabilities: np.ndarray
+    values: np.ndarray
+
+
 class Actor:
     """A fixed policy in one task. It asks the network about each state at most once."""
 
-    def __init__(self, network: Policy, table: Table) -> None:
+    def __init__(self, network: Policy | Tabulated, table: Table) -> None:
         self.table = table
         self._network = network
         states, actions, _ = table.moves.entered.shape
-        self._knows_all = states <= _FEW_STATES
+        self._knows_all = states <= _FEW_STATES or isinstance(network, Tabulated)
         self._known = np.full(states, self._knows_all)
-        if self._knows_all:
+        if isinstance(network, Tabulated):
+            self.log_probabilities, self.values = network
+        elif self._knows_all:
             self.log_probabilities, self.values = network.predict(table.observations[table.shows])
         else:
             self.log_probabilities = np.zeros((states, actions), np.float32)
@@ -61,6 +70,7 @@ class Actor:
             return
         new = np.unique(states[~self._known[states]])
         if len(new):
+            assert not isinstance(self._network, Tabulated)
             observations = self.table.observations[self.table.shows[new]]
             self.log_probabilities[new], self.values[new] = self._network.predict(observations)
             self._known[new] = True

@@ -1,7 +1,9 @@
 """Progress and warnings on standard error, results on standard output."""
 
+import math
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -19,6 +21,8 @@ from l2d2c_sim.core.wording import (
 
 # Without a terminal, as in a batch job's log, a line this often.
 _LOG_INTERVAL_S = 30
+_LEAST_PACE_S = 2  # iterations end in bursts, so a shorter time says little
+_STARTING = "starting (a first run may compile)"
 
 
 class _PlainStream:
@@ -51,37 +55,65 @@ def warn(warnings: Iterable[str]) -> None:
         print(f"warning: {warning}", file=sys.stderr)
 
 
+class TimeLeft:
+    """Goes by the pace in the later half of the time so far, so that a compilation or a replay drops out."""
+
+    def __init__(self) -> None:
+        self._first: float | None = None
+        self._recent: deque[tuple[float, float]] = deque()  # when, and the part done
+
+    def seconds(self, now: float, part: float) -> float | None:
+        """None until there is a pace to go by."""
+        if not part:
+            return None
+        self._first = now if self._first is None else self._first
+        self._recent.append((now, part))
+        while self._recent[0][0] < min((self._first + now) / 2, now - 2 * _LEAST_PACE_S):
+            self._recent.popleft()
+        then, before = self._recent[0]
+        if now - then < _LEAST_PACE_S or part <= before:
+            return None
+        return (now - then) * (1 - part) / (part - before)
+
+    def words(self, now: float, part: float) -> str:
+        left = self.seconds(now, part)
+        if left is None:
+            return ""
+        return f"about {readable_seconds(math.ceil(left) if left < 120 else round(left / 60) * 60)} left"
+
+
 @contextmanager
 def progress_bar(title: str, quiet: bool) -> Iterator[Callable[[float], None] | None]:
     if quiet or not sys.stderr.isatty():
         yield None if quiet else _progress_lines(title)
         return
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    label = TextColumn("{task.description}", markup=False)
-    columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(compact=True), "left"
+    label, left = TextColumn("{task.description}", markup=False), TimeLeft()
+    columns = label, BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[state]}")
     console = Console(file=getattr(sys.stderr, "stream", sys.stderr))  # the bar itself does steer it
-    with (
-        Progress(
-            *columns, console=console, transient=True, refresh_per_second=4, speed_estimate_period=600
-        ) as bar,
-        plain_output(),
-    ):
-        task = bar.add_task(printable(title), total=1.0)
-        yield lambda part: bar.update(task, completed=part)
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar, plain_output():
+        task = bar.add_task(printable(title), total=None, state=_STARTING)
+
+        def show(part: float) -> None:
+            if part:
+                state = left.words(time.monotonic(), part) if part < 1 else "saving"
+                bar.update(task, total=1.0, completed=part, state=state)
+
+        yield show
 
 
 def _progress_lines(title: str) -> Callable[[float], None]:
-    began = shown = time.monotonic()
+    shown, left = time.monotonic(), TimeLeft()
 
     def show(part: float) -> None:
         nonlocal shown
         now = time.monotonic()
+        words = left.words(now, part)
         if part and now - shown >= _LOG_INTERVAL_S:
             shown = now
-            left = readable_seconds((now - began) * (1 - part) / part)
-            print(f"{title}: {part:.0%}, {left} left", file=sys.stderr, flush=True)
+            print(f"{title}: {part:.0%}{words and ', '}{words}", file=sys.stderr, flush=True)
 
     return show
 

@@ -17,7 +17,7 @@ from l2d2c_sim.cli.options import (
     read_scenario,
 )
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.wording import broken_expectations
+from l2d2c_sim.core.wording import broken_expectations, counted
 
 commands = Typer()
 
@@ -141,7 +141,7 @@ def fit(
     with progress_bar(f"fitting to {name} (mask_ppo)", quiet) as progress:
         fitted = fit_surrogate(layers, name, runs, workers, device.lower(), progress)
     write_fit(fitted, out)
-    print(f"Fitted to {fitted.fitted_on['iterations']:,} iterations of mask_ppo. To use it:")
+    print(f"Fitted to {counted(fitted.fitted_on['iterations'], 'iteration')} of mask_ppo. To use it:")
     print(f"  --set learner.kind=surrogate learner.fit={out}")
 
 

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 
 from l2d2c_sim.cli.options import Device, ScenarioName, Seed, Settings, read_scenario
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.wording import counted
 
 commands = Typer()
 
@@ -66,7 +67,7 @@ def agent(
     iterations = run_agent(plan, options)
     print(
         f"Agent {identity} ({plan.scenario.learner.kind}) has trained {iterations:,} of "
-        f"{plan.timetable.iterations:,} iterations. Its folder is {out}."
+        f"{counted(plan.timetable.iterations, 'iteration')}. Its folder is {out}."
     )
 
 

@@ -15,7 +15,9 @@ _STAND_INS = {
 def learner_label(summary: Mapping[str, Any]) -> str:
     kind = summary["learner"]
     on = f" ({summary['engine']} engine, {summary['device']})" if summary.get("engine") else ""
-    return _STAND_INS.get(kind, f"{kind}{on}")
+    return _STAND_INS.get(
+        kind, f"{kind}{on}" if summary.get("learns", True) else f"{kind} (not real learning)"
+    )
 
 
 def adversaries_label(summary: Mapping[str, Any]) -> str | None:
@@ -40,8 +42,9 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """A verb that must agree can go along: `counted(n, "agent has", "agents have")`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def readable_bytes(count: float) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.learners.backbone import masked_weights, policy_head
 from l2d2c_sim.learners.ppo.distributions import distribution_of
 from l2d2c_sim.scenario.tasks import SUITES, Scaling
@@ -63,7 +64,9 @@ class MaskPolicy:
     def _policy(self, observation: Any) -> np.ndarray:
         numbers = self._weights[0].shape[1] - self._scaler.constant_inputs
         if isinstance(observation, dict) or np.size(observation) != numbers:
-            raise ValueError(f"Expected an observation of {numbers} numbers, as those of policy.make_env().")
+            raise ValueError(
+                f"Expected an observation of {counted(numbers, 'number')}, as policy.make_env() gives."
+            )
         inputs = self._scaler.inputs(np.asarray(observation, np.float32).reshape(1, -1))
         return self._distribution.policy(policy_head(self._weights, inputs))
 

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from l2d2c_sim.core.jobs import Encoding, Job, Outcome
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.learners.backbone import encoded_size
 from l2d2c_sim.learners.fit import Cell, read_fit
 from l2d2c_sim.learners.learner import Learner
@@ -112,7 +113,8 @@ class Surrogate(StandIn):
         fit, per_slot = self._fit, self.scenario.iterations_per_slot
         if per_slot > fit.iterations_per_slot:
             yield (
-                f"The surrogate was fitted on slots of {fit.iterations_per_slot} iterations, and these have "
+                f"The surrogate was fitted on slots of {counted(fit.iterations_per_slot, 'iteration')}, "
+                f"and these have "
                 f"{per_slot}. Later iterations are drawn as the last fitted one."
             )
         if self.scenario.protocol.mask_encoding != fit.mask_encoding:

@@ -53,7 +53,7 @@ class Link(Channel):
 
     __slots__ = (
         *("source", "target", "latency", "loss", "packet_loss", "back", "is_lossy"),
-        *("messages", "control_bytes", "mask_bytes", "lost_control_bytes", "lost_mask_bytes"),
+        *("messages", "control_bytes", "mask_bytes"),
     )
 
     def __init__(self, source: int, target: int, spec: LinkSpec, back: LinkSpec) -> None:
@@ -62,7 +62,6 @@ class Link(Channel):
         self.latency, self.loss, self.packet_loss = spec.latency, spec.loss, spec.packet_loss
         self.is_lossy = bool(spec.loss or spec.packet_loss or back.packet_loss)
         self.messages = self.control_bytes = self.mask_bytes = 0
-        self.lost_control_bytes = self.lost_mask_bytes = 0  # of the above, what never reached the target
 
 
 class Route(NamedTuple):

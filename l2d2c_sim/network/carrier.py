@@ -40,11 +40,12 @@ Trip = tuple[Envelope, int, Route, int]
 class Transfer:
     """A message that is sent as a flow, or under TCP as one flow for each round of its connection."""
 
-    __slots__ = ("answered", "connection", "fate", "flow", "sending", "trip")
+    __slots__ = ("answered", "began", "connection", "fate", "flow", "sending", "trip")
 
     def __init__(self, trip: Trip, fate: int) -> None:
         self.trip, self.fate = trip, fate
         self.flow: Flow | None = None  # None while it waits
+        self.began: int | None = None  # when its first flow did
         self.connection: Connection | None = None
         self.sending: tcp.Sending | None = None
         self.answered = 0  # when the answer comes to the greeting that goes with it
@@ -148,7 +149,7 @@ class Carrier:
                     left, fate = (left, LOSS) if resending is None else (left + resending, fate)
                 connection.used = left if left > answered else answered
             if left <= self._until:
-                network.count_control(sender, route, size, fate != DELIVERED)
+                network.count_packet(left if fate == DELIVERED else now, route, size, fate != DELIVERED)
             if fate == DELIVERED:
                 self.in_flight += 1
                 driver.land_at(left + route.latency, trip)
@@ -241,6 +242,8 @@ class Carrier:
 
     def _start_flow(self, now: int, transfer: Transfer) -> None:
         envelope, _, route, _ = transfer.trip
+        if transfer.began is None:
+            transfer.began = now
         if transfer.sending:
             transfer.flow = Flow(now, route.channels, transfer.sending.burst(now), transfer, TCP_TOLERANCE)
         else:
@@ -284,8 +287,8 @@ class Carrier:
             fate = IN_FLIGHT
         elif unsent and fate == DELIVERED:
             fate, hops = LOSS, len(route.links)
-        count = self._network.count_mask if envelope.has_masks else self._network.count_control
-        count(envelope.sender, route, envelope.size - unsent, fate in (LOSS, DROPPED))
+        began, sent = now if transfer.began is None else transfer.began, envelope.size - unsent
+        self._network.count(began, now, route, sent, envelope.has_masks, fate in (LOSS, DROPPED))
         if fate == DELIVERED:
             self._driver.land_at(now + route.latency, trip)
         else:

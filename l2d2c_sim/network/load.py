@@ -32,18 +32,12 @@ def node_load(network: NetworkState, hubs: Sequence[int]) -> dict[str, list[Any]
     """A message counts once at each node that sent, forwarded or received it."""
     layout = network.layout
     nodes = range(layout.nodes)
-    control, masks = [0] * layout.nodes, [0] * layout.nodes
-    for agent, home in enumerate(layout.homes):
-        control[home] += network.control_sent[agent]
-        masks[home] += network.masks_sent[agent]
-    for link in network.links.values():
-        if link.source != link.target:
-            control[link.target] += link.control_bytes - link.lost_control_bytes
-            masks[link.target] += link.mask_bytes - link.lost_mask_bytes
+    control, masks = network.meter.totals()
     hub_homes = {layout.homes[hub] for hub in hubs}
     positions = [layout.positions.get(node, (None, None)) for node in nodes]
     return {
         "node": list(nodes),
+        "id": [layout.name(node) for node in nodes],
         "name": [layout.labels.get(node) or layout.name(node) for node in nodes],
         "agents": [layout.residents.get(node, []) for node in nodes],
         "hub": [node in hub_homes for node in nodes],

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise, product
 
 from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
 from l2d2c_sim.network.limits import Limits, limits_of
+from l2d2c_sim.network.meter import Meter
 from l2d2c_sim.network.routes import Damage, DirectPaths, paths_over
 from l2d2c_sim.network.tcp import HEADER_BYTES, SEGMENT_BYTES
 from l2d2c_sim.network.topology.layout import Layout
@@ -21,14 +23,20 @@ MAX_CACHED_LENGTH = 32
 class NetworkState:
     """`epoch` counts the failures so far, so a message can tell whether one met it on its way."""
 
-    def __init__(self, layout: Layout, settings: Network, seed: int, limits: Limits | None = None) -> None:
-        """A plan has the `limits`, which spares reading its rate traces again."""
+    def __init__(
+        self,
+        layout: Layout,
+        settings: Network,
+        seed: int,
+        limits: Limits | None = None,
+        interval: int = SECOND,
+    ) -> None:
+        """A plan has the `limits`, which spares reading its rate traces again. `interval` is the meter's."""
         self.layout = layout
         self.epoch = 0
         self.up = [True] * len(layout.homes)
         self.links: dict[int, Link] = {}  # those used so far
-        self.control_sent = [0] * len(layout.homes)  # bytes that each agent has put on a link
-        self.masks_sent = [0] * len(layout.homes)
+        self.meter = Meter(layout.nodes, interval)
         self._header = HEADER_BYTES if settings.transport == "tcp" else 0  # of each segment, in the load
         self._loss_floor = 0.0
         self._latency_floor = 0
@@ -75,23 +83,29 @@ class NetworkState:
         """The part of a route that a message uses if it is lost on its last hop."""
         return self._over(sender, None, route.links[:hops])
 
-    def count_control(self, sender: int, route: Route, size: int, lost: bool) -> None:
-        size += -(-size // SEGMENT_BYTES) * self._header
-        self.control_sent[sender] += size
+    def count_packet(self, time: int, route: Route, size: int, lost: bool) -> None:
+        """Control bytes that take no time to speak of. Most messages are such, so this is kept short."""
+        size += self._header
+        nodes = self.meter.control_at(time)
+        nodes[route.links[0].source] += size
         for link in route.links:
             link.messages += 1
             link.control_bytes += size
-        if lost:
-            route.links[-1].lost_control_bytes += size
+            if link.source != link.target and not (lost and link is route.links[-1]):
+                nodes[link.target] += size
 
-    def count_mask(self, sender: int, route: Route, size: int, lost: bool) -> None:
+    def count(self, began: int, ended: int, route: Route, size: int, has_masks: bool, lost: bool) -> None:
+        """Any other message. One that is `lost` never reaches the end of its last link."""
         size += -(-size // SEGMENT_BYTES) * self._header
-        self.masks_sent[sender] += size
         for link in route.links:
             link.messages += 1
-            link.mask_bytes += size
-        if lost:
-            route.links[-1].lost_mask_bytes += size
+            if has_masks:
+                link.mask_bytes += size
+            else:
+                link.control_bytes += size
+        crossed = route.links[:-1] if lost else route.links
+        nodes = [route.links[0].source, *(link.target for link in crossed if link.source != link.target)]
+        self.meter.add(began, ended, nodes, size, has_masks)
 
     def last_failure(self, one: int, other: int) -> int:
         """The epoch in which either of two agents last went down."""

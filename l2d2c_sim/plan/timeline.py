@@ -23,7 +23,9 @@ class Timeline:
 
     def __init__(self, plan: Plan, contacts: bool = True) -> None:
         scenario, churn = plan.scenario, plan.scenario.churn
-        self.network = NetworkState(plan.layout, scenario.network, scenario.seed, plan.limits)
+        self.network = NetworkState(
+            plan.layout, scenario.network, scenario.seed, plan.limits, scenario.agents.iteration_time
+        )
         self.horizon: float = scenario.until or math.inf  # nothing happens after it
         self.via: dict[int, Sequence[int]] = {}  # the bootstrap peers of each agent that has joined
         self._plan = plan

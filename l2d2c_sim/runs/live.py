@@ -55,6 +55,7 @@ class JournalRunner(Runner, ABC):
             figures = observers.figures(self._play(replay), replay.messages.offered)
             nodes = node_load(network, plan.hubs if plan.uses_hubs or network.layout.hubs else ())
             store.write_whole("nodes", nodes)
+            store.write_whole("loads", network.meter.columns())
             store.write_whole("links", self._links(network))
         finally:
             buffers = store.close()

@@ -88,7 +88,8 @@ class MergeRunner(JournalRunner):
         """Of the real network only the two ends of each message are known, which makes it a mesh."""
         agents = self._plan.scenario.hosts
         mesh = Layout(agents, None, self._plan.layout.default_link, range(agents))
-        run = self._replay(self._agents, NetworkState(mesh, Network(), 0), folder)
+        network = NetworkState(mesh, Network(), 0, interval=self._plan.scenario.agents.iteration_time)
+        run = self._replay(self._agents, network, folder)
         run.summary["topology"] = {"kind": "mesh", "nodes": agents, "links": mesh.link_count}
         return run
 

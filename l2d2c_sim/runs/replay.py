@@ -23,7 +23,7 @@ from l2d2c_sim.core.records import (
     Trained,
 )
 from l2d2c_sim.core.time import seconds
-from l2d2c_sim.core.wording import readable_seconds
+from l2d2c_sim.core.wording import counted, readable_seconds
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.journal import (
     Began,
@@ -112,9 +112,8 @@ class MessageReplay:
             (time, now if fate == DELIVERED else -1, kind, sender, sent.receiver, sent.task, size, fate)
         )
         if route and hops != 0:
-            count = self._network.count_mask if has_masks else self._network.count_control
             used = self._network.cut_short(sender, route, hops) if hops else route
-            count(sender, used, size - unsent, fate in (LOSS, DROPPED))
+            self._network.count(time, now, used, size - unsent, has_masks, fate in (LOSS, DROPPED))
 
 
 class PaceKept:
@@ -156,7 +155,8 @@ def pace_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
     if live["late_iterations"]:
         part = live["behind_s"] / summary["sim_time_s"]
         yield (
-            f"The pace was not kept: {live['late_iterations']:,} of {summary['iterations']:,} iterations "
+            f"The pace was not kept: {live['late_iterations']:,} of "
+            f"{counted(summary['iterations'], 'iteration')} "
             f"ended late, and the slowest agent fell {readable_seconds(live['behind_s'])} behind, "
             f"{part:.1%} of the run."
         )

@@ -184,6 +184,7 @@ class Runner:
             has_hubs = plan.uses_hubs or plan.layout.hubs
             nodes = node_load(simulation.network, plan.hubs if has_hubs else ())
             store.write_whole("nodes", nodes)
+            store.write_whole("loads", simulation.network.meter.columns())
             store.write_whole("links", link_load(simulation.network))
         finally:
             buffers = store.close()

@@ -5,7 +5,7 @@ from typing import Any
 
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.version import RUN_FORMAT, VERSION
-from l2d2c_sim.core.wording import readable_seconds
+from l2d2c_sim.core.wording import counted, readable_seconds
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.plan.plan import Plan
@@ -17,7 +17,7 @@ _NOT_MEASURED = dict.fromkeys(("ended_s", "recovery_s", "sharing_resumed_s"))
 
 
 def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
-    scenario, layout = plan.scenario, plan.layout
+    scenario, layout, payloads = plan.scenario, plan.layout, plan.protocol.payload_name
     return {
         "format": RUN_FORMAT,
         "version": VERSION,
@@ -25,6 +25,7 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
         "name": name,
         "backend": "sim",
         "learner": label(scenario.learner.kind),
+        "learns": learner.learns,
         "engine": learner.engine,
         "device": learner.device,
         "device_reason": learner.device_reason,
@@ -43,7 +44,7 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
         "discovery": label(scenario.protocol.discovery) if plan.protocol.uses_discovery else None,
         "mask_encoding": None if scenario.is_brought(scenario.protocol) else scenario.protocol.mask_encoding,
         "notes": list(plan.notes),
-        "payload_name": plan.protocol.payload_name,
+        "payload_name": "weights" if learner.one_network and payloads == "masks" else payloads,
     }
 
 
@@ -87,11 +88,11 @@ def run_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
     if plan.contact_trace.windows:
         starts = [start for own in plan.contact_trace.windows.values() for start, _ in own]
         if late := sum(seconds(start) > summary["sim_time_s"] for start in starts):
-            yield f"{late:,} of the trace's {len(starts):,} contacts never began: the run ended before them."
+            yield f"The run ended before {late:,} of the trace's {counted(len(starts), 'contact')} began."
     messages = summary["messages"]
     unexplained = summary["queries"]["expired_requests"] - messages["MR"]["lost"] - messages["MTR"]["lost"]
     if unexplained > 0 and messages["MR"]["sent"] and not plan.adversaries:
         yield (
-            f"At least {unexplained:,} of {messages['MR']['sent']:,} requests expired although nothing "
-            "was lost: under this load, masks take longer than transfer_timeout."
+            f"At least {unexplained:,} of {counted(messages['MR']['sent'], 'request')} expired although "
+            "nothing was lost: under this load, masks take longer than transfer_timeout."
         )

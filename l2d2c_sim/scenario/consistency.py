@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.scenario.fields import MAX_TASKS
 from l2d2c_sim.scenario.learners import PPOSettings
 from l2d2c_sim.scenario.schema import Scenario
@@ -59,7 +60,8 @@ def _check_paths(tasks: CTGraphTasks) -> None:
         if seed not in seeds:
             raise BadSetting(key, f"no task has the image seed {seed}. List it in tasks.image_seeds.")
         if len(path) < max(tasks.depths):
-            raise BadSetting(key, f"list a turn for each of the {max(tasks.depths)} levels, as in [0, 1, 0].")
+            turns = counted(max(tasks.depths), "turn")
+            raise BadSetting(key, f"list {turns}, one for each level, as in [0, 1, 0].")
         check_range(key, path, tasks.branching, "turn")
 
 
@@ -78,12 +80,13 @@ def _check_tasks_per_agent(scenario: Scenario) -> None:
 def _check_batches(scenario: Scenario) -> None:
     learner, steps = scenario.learner, scenario.curriculum.steps_per_slot
     batch = learner.steps_per_iteration
-    an_iteration = f"rollout {learner.rollout} × {learner.envs} envs = {batch} steps"
+    an_iteration = f"rollout {learner.rollout} × {counted(learner.envs, 'env')} = {counted(batch, 'step')}"
     if batch > MAX_BATCH:
         raise BadSetting("learner.rollout", f"{an_iteration}, and the limit is {MAX_BATCH:,}.")
     if steps % batch:
         fitting = " or ".join(str(n * batch) for n in (steps // batch, steps // batch + 1) if n)
-        problem = f"{steps} steps are no whole number of iterations ({an_iteration}). Write {fitting}."
+        given = counted(steps, "step is", "steps are")
+        problem = f"{given} no whole number of iterations ({an_iteration}). Write {fitting}."
         raise BadSetting("curriculum.steps_per_slot", problem)
     if isinstance(learner, PPOSettings) and batch % learner.minibatches:
         divisors = [n for n in range(1, batch + 1) if batch % n == 0]
@@ -123,7 +126,8 @@ def _check_adversaries(scenario: Scenario) -> None:
     if len(adversaries) == agents or (isinstance(named, float) and named * agents + 0.5 >= agents):
         raise BadSetting("adversaries.agents", "no honest agent is left, and the figures are about those.")
     if named and not adversaries:
-        raise BadSetting("adversaries.agents", f"that share of {agents} agents is less than one. Name ids.")
+        problem = f"that share of {counted(agents, 'agent')} is less than one. Name ids."
+        raise BadSetting("adversaries.agents", problem)
     for agent in (agent for agent in adversaries if str(agent) in scenario.evaluation.watch):
         raise BadSetting("evaluation.watch", f"agent {agent} is an adversary, and only honest agents count.")
 

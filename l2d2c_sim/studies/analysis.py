@@ -12,6 +12,7 @@ import pandas as pd
 
 from l2d2c_sim.core.errors import suggest
 from l2d2c_sim.core.files import write_atomically
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.studies.comparing import Runs, compare
 from l2d2c_sim.studies.folder import RUNS, run_folder
 from l2d2c_sim.studies.manifest import Group, Manifest, Part, read_manifest
@@ -48,7 +49,7 @@ class Study:
     warnings: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        return f"<Study of {len(self.results)} runs, in {self.folder}>"
+        return f"<Study of {counted(len(self.results), 'run')}, in {self.folder}>"
 
     @property
     def about(self) -> dict[str, Any]:

@@ -23,7 +23,16 @@ from l2d2c_sim.studies.manifest import Group, Part
 from l2d2c_sim.studies.statistics import Curve, above_floor
 from l2d2c_sim.tasks.floors import bests_of
 
-_NO_FIGURES = "name", "device_reason", "expectations", "warnings", "notes", "floors", "payload_kinds"
+_NO_FIGURES = (
+    "name",
+    "learns",
+    "device_reason",
+    "expectations",
+    "warnings",
+    "notes",
+    "floors",
+    "payload_kinds",
+)
 _TASKS: TypeAdapter[TaskSettings] = TypeAdapter(TaskSettings)
 
 

@@ -17,6 +17,7 @@ from gymnasium import spaces, wrappers
 from gymnasium.utils.env_checker import data_equivalence
 
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.wording import counted
 
 # Of a Box's width. Simulated physics often overshoots its declared bounds a little.
 OVERSHOOT = 0.1
@@ -149,7 +150,7 @@ def _misfit(space: gymnasium.Space[Any], seen: Any, bounded: bool) -> str | None
         parts = [(part, seen[key]) for key, part in space.items()]
     elif isinstance(space, spaces.Tuple):
         if not isinstance(seen, tuple | list | np.ndarray) or len(seen) != len(space):
-            return f"an observation must be a tuple of {len(space)} parts"
+            return f"an observation must be a tuple of {counted(len(space), 'part')}"
         parts = list(zip(space, seen, strict=True))
     elif isinstance(space, spaces.Discrete) and isinstance(seen, int | np.integer):
         return None if space.start <= seen < space.start + space.n else f"{seen} is not in {space}"
@@ -164,7 +165,7 @@ def _misfit_of_numbers(space: Any, seen: np.ndarray, bounded: bool) -> str | Non
     if seen.dtype.kind not in "biuf":
         return f"an observation holds something other than numbers, and its space is {space}"
     if seen.size != (size := int(np.prod(space.shape))):
-        return f"an observation has {seen.size:,} numbers, and its space promises {size:,}"
+        return f"an observation has {counted(seen.size, 'number')}, and its space promises {size:,}"
     if not np.isfinite(seen).all():
         return "an observation holds NaN or ±inf"
     if space.dtype.kind != "f" and (seen.astype(space.dtype) != seen).any():

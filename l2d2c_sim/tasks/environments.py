@@ -14,6 +14,7 @@ from gymnasium.wrappers import TimeLimit
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.imports import import_code, import_named
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.scenario.tasks import Environment
 from l2d2c_sim.tasks.actions import ActionSpace, one_of
 from l2d2c_sim.tasks.checks import OLD_API, check_environment, with_checked_states
@@ -160,14 +161,14 @@ class GymnasiumSuite:
         for task, (own_inputs, own_actions) in enumerate(tried):
             if (own_inputs, own_actions.choices, own_actions.size) != (inputs, actions.choices, actions.size):
                 problem = (
-                    f"{named[task].id} has {own_inputs:,} inputs and {own_actions} actions, but "
+                    f"{named[task].id} has {counted(own_inputs, 'input')} and {own_actions} actions, but "
                     f"{named[0].id} has {inputs:,} and {actions}. All tasks share one backbone, so these "
                     "must be the same."
                 )
                 raise BadSetting(f"tasks.envs.{task}", problem)
             runs = (scaling := named[task].scaling) and scaling.inputs
             if runs and (stated := sum(run.count for run in runs)) != inputs:
-                problem = f"it covers {stated:,} numbers, and an observation has {inputs:,}."
+                problem = f"it covers {counted(stated, 'number')}, and an observation has {inputs:,}."
                 raise BadSetting(f"tasks.envs.{task}.scaling.inputs", problem)
         self.observation_size, self.actions = inputs + scale, actions.outputs
 
@@ -187,7 +188,8 @@ class GymnasiumSuite:
         with blaming(task, self._named[task]), closing(self.environment(task)) as env:
             inputs, observation = spaces.flatdim(env.observation_space), env.reset(seed=0)[0]
             if observation.shape != (inputs,):
-                raise BadInput(f"reset gave {observation.size} numbers, and its space promises {inputs}.")
+                given = counted(observation.size, "number")
+                raise BadInput(f"reset gave {given}, and its space promises {inputs}.")
             actions = read_actions(env.action_space)
             assert actions is not None
             env.step(actions.action(np.zeros(actions.size).squeeze()))

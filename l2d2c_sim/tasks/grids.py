@@ -11,6 +11,7 @@ from gymnasium.wrappers import OrderEnforcing
 from minigrid.minigrid_env import MiniGridEnv
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.scenario.tasks import Environment, MiniGridTasks
 from l2d2c_sim.tasks.environments import LONGEST_EPISODE, GymnasiumSuite, blaming, limited, make_environment
 from l2d2c_sim.tasks.table import Table, Transition, frozen, tabulate
@@ -34,7 +35,8 @@ class Grid(gymnasium.Wrapper):
         _bare(env)
         assert settings.actions is not None
         if offered < settings.actions:
-            raise BadInput(f"it has {offered} actions, and all tasks must have the same {settings.actions}.")
+            own = counted(offered, "action")
+            raise BadInput(f"it has {own}, and all tasks must have the same {settings.actions}.")
         self._layout_seed = None if settings.layout_seed == "random" else settings.layout_seed
         inputs = spaces.flatdim(seen["image"] if isinstance(seen, spaces.Dict) else seen)
         self.observation_space = spaces.Box(0.0, np.inf, (inputs,), np.float32)

@@ -141,7 +141,7 @@ def test_what_cannot_work_is_refused_or_warned_of(contacts):
     assert "no contact for agent 2" in find_warnings(small.plan(trace))[0]
     slow = small.plan({"network.contacts": MOVING, "protocol.probe_interval": "30 s"})
     assert "contacts may pass unnoticed" in find_warnings(slow)[0]
-    assert "1 of the trace's 2 contacts never began" in small.run(trace, agents=2).summary["warnings"][0]
+    assert "before 1 of the trace's 2 contacts began" in small.run(trace, agents=2).summary["warnings"][0]
 
 
 def test_a_trace_and_random_contacts_replace_each_other(contacts):

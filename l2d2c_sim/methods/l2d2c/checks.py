@@ -110,7 +110,8 @@ class Liveness:
 
     def verdict(self) -> Verdict:
         expected = f"{seconds(self._repair):g} s after the last fault, asking brings a better mask in reach"
-        tested = f"it held for {self._tested} queries" if self._tested else "untested: no query came so late"
+        held = f"it held for {self._tested} {'query' if self._tested == 1 else 'queries'}"
+        tested = held if self._tested else "untested: no query came so late"
         return Verdict(
             name="liveness", expected=expected, actual=self._breach or tested, met=not self._breach
         )

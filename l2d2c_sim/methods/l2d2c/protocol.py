@@ -146,7 +146,7 @@ class L2D2C(Protocol):
     def check(cls, plan: Plan, settings: ProtocolSettings) -> None:
         queries, iterations = settings.queries_per_slot, plan.scenario.iterations_per_slot
         if queries > iterations:
-            problem = f"{queries} queries are more than a slot's {iterations} iterations. Write {iterations}."
+            problem = f"{queries} queries are more than one for each iteration of a slot. Write {iterations}."
             raise BadSetting("protocol.queries_per_slot", problem)
         if plan.learner_class.one_network:
             problem = (

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from l2d2c_sim.core.errors import BadSetting, suggest
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.faults.schedule import CHURN, Change
 from l2d2c_sim.network.topology.readers.traces import read_churn
 from l2d2c_sim.scenario.consistency import check_agents
@@ -28,13 +29,13 @@ def replay_trace(scenario: Scenario, known: Mapping[str, int]) -> tuple[list[Cha
             changes.append(
                 Change(row.time, verb, CHURN, row.added, [agents[row.name]], amnesia=churn.amnesia)
             )
-    notes = [f"The trace has {len(rows):,} rows and {len(names):,} names.", *read]
+    notes = [f"The trace has {counted(len(rows), 'row')} and {counted(len(names), 'name')}.", *read]
     if surplus := len(names) - len(agents):
         notes.append(
             f"{surplus:,} of the trace's names are surplus to the agents, and their rows are ignored."
         )
     if unnamed := scenario.agents.count - len(agents):
-        notes.append(f"{unnamed:,} agents have no name in the trace, and stay up.")
+        notes.append(f"Left {counted(unnamed, 'agent')} up for want of a name in the trace.")
     return changes, notes
 
 

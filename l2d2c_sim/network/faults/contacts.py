@@ -63,7 +63,7 @@ def contact_trace(scenario: Scenario) -> ContactTrace:
         problem = f"no two of the agents ever meet. The trace has {counted(len(names), 'name')}: raise this."
         raise BadSetting("agents.count", problem)
     if surplus := len(names) - len(agents):
-        notes.append(f"{surplus:,} of the names are surplus to the agents, and their contacts are ignored.")
+        notes.append(f"Ignored the contacts of {counted(surplus, 'name')} surplus to the agents.")
     return ContactTrace(agents, among, notes)
 
 

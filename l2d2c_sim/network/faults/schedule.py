@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.time import MILLISECOND
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.faults import Churn, Fault, FirstHubs
@@ -145,7 +146,9 @@ def _change(index: int, fault: Fault, scenario: Scenario, layout: Layout, hubs: 
         return change
     if isinstance(named, FirstHubs):
         if named.hubs > len(hubs):
-            raise BadSetting(key, f"there are {len(hubs)} hubs, so write at most {len(hubs)}.")
+            raise BadSetting(
+                key, f"the network has {counted(len(hubs), 'hub')}, so write at most {len(hubs)}."
+            )
         named = hubs[: named.hubs]
     check_agents(key, named, scenario)
     check_agents(f"faults.{index}.via", fault.via or (), scenario)

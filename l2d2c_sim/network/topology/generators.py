@@ -8,6 +8,7 @@ import networkx as nx
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
 from l2d2c_sim.scenario import network as kinds
 
@@ -67,7 +68,7 @@ def _graph(topology: kinds.Topology, agents: int, draws: Draws) -> nx.Graph:
         case kinds.ScaleFree(attach=attach):
             if attach >= agents:
                 raise BadSetting(
-                    "network.topology.attach", f"with {agents} agents, write at most {agents - 1}."
+                    "network.topology.attach", f"with {counted(agents, 'agent')}, write at most {agents - 1}."
                 )
             _check_links(agents * attach)
             return nx.barabasi_albert_graph(agents, attach, draws.bits(0))
@@ -78,7 +79,8 @@ def _connected_regular(degree: int, agents: int, draws: Draws) -> nx.Graph:
     possible = [d for d in range(min(2, agents - 1), min(agents, degree + 3)) if d * agents % 2 == 0]
     if degree not in possible:
         nearest = min(possible, key=lambda other: abs(other - degree))
-        problem = f"no connected graph of {agents} agents gives each {degree} links. Write {nearest}."
+        graph, each = counted(agents, "agent"), counted(degree, "link")
+        problem = f"no connected graph of {graph} gives each {each}. Write {nearest}."
         raise BadSetting("network.topology.degree", problem)
     _check_links(agents * degree // 2)
     if degree == 2:  # only a single cycle is connected, and a random draw is seldom one
@@ -100,7 +102,8 @@ def _count_hubs(topology: kinds.Hubs, agents: int) -> int:
     if hubs > agents:
         raise BadSetting("network.topology.hubs", f"hubs are agents, so write at most {agents}.")
     if topology.hubs_per_leaf > hubs:
-        raise BadSetting("network.topology.hubs_per_leaf", f"there are {hubs} hubs, so write at most {hubs}.")
+        problem = f"the network has {counted(hubs, 'hub')}, so write at most {hubs}."
+        raise BadSetting("network.topology.hubs_per_leaf", problem)
     _check_links(math.comb(hubs, 2) + (agents - hubs) * topology.hubs_per_leaf)
     return hubs
 
@@ -109,7 +112,8 @@ def _site_sizes(topology: kinds.Sites, agents: int) -> list[int]:
     sizes = topology.sizes or [size for size in (agents - agents // 2, agents // 2) if size]
     if sum(sizes) != agents:
         problem = (
-            f"the sites hold {sum(sizes)} agents, and there are {agents}. Write agents.count: {sum(sizes)}."
+            f"the sites hold {counted(sum(sizes), 'agent')}, and the scenario has {agents}. "
+            f"Write agents.count: {sum(sizes)}."
         )
         raise BadSetting("network.topology.sizes", problem)
     _check_links(sum(math.comb(size, 2) for size in (*sizes, len(sizes))))

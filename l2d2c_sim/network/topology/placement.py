@@ -6,6 +6,7 @@ import networkx as nx
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
 from l2d2c_sim.network.topology.readers.graphs import read_graph
 from l2d2c_sim.scenario.network import TopologyFile
@@ -35,13 +36,14 @@ def place(file: TopologyFile, placement: list[str] | str, agents: int, link: Lin
         nodes = sorted(max(nx.weakly_connected_components(graph), key=len))
         dealt = [nodes[index] for index in Draws(seed, "placement").shuffled(len(nodes))]
         homes = [dealt[agent % len(dealt)] for agent in range(agents)]
-    placed = f"Agents sit on {len(set(homes)):,} of the {len(graph):,} nodes."
+    placed = f"Agents sit on {len(set(homes)):,} of the {counted(len(graph), 'node')}."
     return replace(layout, homes=homes, notes=[*read.notes, placed])
 
 
 def _named(layout: Layout, names: list[str], agents: int) -> list[int]:
     if len(names) != agents:
-        problem = f"this names {len(names)} nodes for {agents} agents. Name one for each; a node may repeat."
+        nodes, residents = counted(len(names), "node"), counted(agents, "agent")
+        problem = f"this names {nodes} for {residents}. Name one for each; a node may repeat."
         raise BadSetting("network.placement", problem)
     try:
         return [layout.node_named(name) for name in names]

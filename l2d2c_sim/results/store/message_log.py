@@ -72,7 +72,7 @@ class MessageLog:
             "bytes": [self._binned[key][1] for key in keys],
         }
         for table in ["message_counts"] + ["messages"] * (not self._keep_rows):
-            self._store.write_whole(table, counts, like="message_counts")  # type: ignore[arg-type]
+            self._store.write_whole(table, counts, like="message_counts")
         return totals
 
     def digest(self) -> bytes:

@@ -14,7 +14,9 @@ import pyarrow.parquet as pq
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.results.store.folder import awaits_replacing, finish_replacing, locked
 from l2d2c_sim.results.store.lines import log_lines
+from l2d2c_sim.results.store.saved_scenario import SCENARIO
 from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED, Summary, Verdict, read_summary
+from l2d2c_sim.results.store.tables import empty_table
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.schema import Scenario
@@ -46,7 +48,7 @@ class Run:
     def settings(self) -> dict[str, Any]:
         """The resolved scenario, as in scenario.yaml."""
         if self.folder:
-            return read_document(self.folder / "scenario.yaml")[0]
+            return read_document(self.folder / SCENARIO)[0]
         assert self._scenario is not None
         return portable(self._scenario)[0]
 
@@ -78,6 +80,11 @@ class Run:
     @cached_property
     def nodes(self) -> "pd.DataFrame":
         return self.table("nodes")
+
+    @cached_property
+    def loads(self) -> "pd.DataFrame":
+        """Each node's bytes over time. It is empty for a run of release 0.1, which did not record them."""
+        return self.table("loads")
 
     @cached_property
     def icr(self) -> "pd.DataFrame":
@@ -125,6 +132,8 @@ class Run:
     @contextmanager
     def _source(self, name: str) -> Iterator[Any]:
         source = self.folder / f"{name}.parquet" if self.folder else pa.BufferReader(self._buffers[name])
+        if name == "loads" and self.summary["format"] < 3:
+            source = pa.BufferReader(empty_table(name))
         try:
             yield source
         except (OSError, KeyError, pa.ArrowInvalid) as error:
@@ -157,7 +166,12 @@ def load(folder: str | Path) -> Run:
             f"{folder}: the run did not finish, and its tables end where it was stopped.", stacklevel=2
         )
     if not path.is_file():
-        begun = (folder / "scenario.yaml").is_file()
+        if (folder / "training.parquet").is_file() and (folder / SCENARIO).is_file():
+            raise BadInput(
+                f"{folder}: the run did not finish. It was killed or is still going, so its tables cannot be "
+                "read. To go on after a kill, give its command again with --resume."
+            )
+        begun = (folder / SCENARIO).is_file()
         problem = (
             "the run did not finish" if begun else "no run is there" if folder.is_dir() else "no such folder"
         )

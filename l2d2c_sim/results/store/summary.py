@@ -99,6 +99,7 @@ class Summary(TypedDict):
     name: str
     backend: str
     learner: str
+    learns: bool  # a stand-in does not
     protocol: str | None
     engine: str | None
     device: str
@@ -155,6 +156,8 @@ def read_summary(path: Path) -> Summary:
         fields = json.loads(text)
         if fields["format"] == 1:
             _upgrade_format_1(fields)
+        if fields["format"] < 3:
+            fields.setdefault("learns", fields["learner"] not in ("surrogate", "scripted"))
         if fields["format"] <= RUN_FORMAT:
             return as_summary(fields)
     except (ValueError, RecursionError, KeyError, TypeError, AttributeError, OverflowError) as error:

@@ -36,9 +36,10 @@ COLUMNS: dict[str, dict[str, Any]] = {
         **_LOAD,
     },
     "nodes": {
-        **{"node": _ID, "name": _TEXT, "agents": pa.list_(_ID), "hub": pa.bool_()},
+        **{"node": _ID, "id": _TEXT, "name": _TEXT, "agents": pa.list_(_ID), "hub": pa.bool_()},
         **{"longitude": _REAL, "latitude": _REAL, **_LOAD},
     },
+    "loads": {"start_s": _REAL, "end_s": _REAL, "node": _ID, "control_bytes": _COUNT, "mask_bytes": _COUNT},
 }
 
 
@@ -65,7 +66,7 @@ class TableStore:
         ]
         writer.write_table(pa.Table.from_arrays(arrays, schema=writer.schema))
 
-    def write_whole(self, name: str, columns: Mapping[str, Sequence[Any]], like: str | None = None) -> None:
+    def write_whole(self, name: str, columns: Mapping[str, Any], like: str | None = None) -> None:
         self.open(name, COLUMNS[like or name])
         self.write(name, [columns[column] for column in COLUMNS[like or name]])
 
@@ -75,3 +76,9 @@ class TableStore:
             self._writers.popitem()[1].close()
         buffers, self._buffers = self._buffers, {}
         return {name: buffer.getvalue() for name, buffer in buffers.items()}
+
+
+def empty_table(name: str) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.schema(COLUMNS[name].items()).empty_table(), sink)
+    return sink.getvalue()

@@ -7,6 +7,7 @@ from statistics import mode
 
 import networkx as nx
 
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.topology.readers.listing import (
     MAX_NODES,
     MAX_RECORDS,
@@ -261,6 +262,6 @@ def _counted_names(names: list[str], count_row: Row) -> list[str]:
         if set(names) <= set(numbered):
             return numbered
     if len(names) != count:
-        problem = f"this line counts {count:,} nodes, but the links name {len(names):,}"
+        problem = f"this line counts {counted(count, 'node')}, but the links name {len(names):,}"
         raise Unreadable(count_row.line, f"{problem}. Correct or remove it.")
     return names

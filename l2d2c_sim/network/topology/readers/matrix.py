@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.topology.readers.listing import Link, Listing, Node, Unreadable, check_count, quote
 from l2d2c_sim.network.topology.readers.quantities import (
     DecimalMark,
@@ -39,7 +40,8 @@ def read_matrix(table: Table, missing: float | None, stated: bool) -> Listing | 
     square = _find_square(table, stated)
     if square is None:
         if stated:
-            size = f"{len(table.rows):,} rows, the last with {len(table.rows[-1].cells):,} cells"
+            last = counted(len(table.rows[-1].cells), "cell")
+            size = f"{counted(len(table.rows), 'row')}, the last with {last}"
             raise Unreadable(
                 None, f"this is no square of numbers: it has {size}. Check it, and its `format`."
             )

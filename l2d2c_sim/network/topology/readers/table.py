@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.topology.readers.listing import MAX_RECORDS, Unreadable, check_count, quote
 from l2d2c_sim.network.topology.readers.quantities import bare_number, meaning_of
 
@@ -168,7 +169,8 @@ def ask_for_header(row: Row, key: str, names: Sequence[str], advice: str = "") -
 def check_width(row: Row, width: int) -> None:
     """A short row does not show which of its cells is missing."""
     if not len(row.cells) <= width <= row.width:
-        problem = f"{quote(row.text)} has {len(row.cells)} cells where {width} are expected"
+        verb = "is" if width == 1 else "are"
+        problem = f"{quote(row.text)} has {counted(len(row.cells), 'cell')} where {width} {verb} expected"
         raise Unreadable(row.line, f"{problem}. Give one cell a column, and quote decimal commas.")
 
 

@@ -33,6 +33,7 @@ class _VectorModel(models.PrimitiveModel):
 
 VECTOR = _Vector()
 VECTORS = types.UniTuple(VECTOR, GROUP)
+TILE = types.UniTuple(VECTOR, 3 * GROUP)
 PLACES = types.UniTuple(types.int64, GROUP)
 
 
@@ -90,6 +91,13 @@ def load(b: Any, pointer: Any, kind: Any = FLOATS) -> Any:
     return b.load(b.bitcast(pointer, kind.as_pointer()), align=1)
 
 
+def load_signs(b: Any, pointer: Any) -> Any:
+    """A vector's worth of int8, as floats. A baseline's weights are floats already."""
+    if pointer.type.pointee == FLOATS.element:
+        return load(b, pointer)
+    return b.sitofp(load(b, pointer, BYTES), FLOATS)
+
+
 def store(b: Any, pointer: Any, vector: Any) -> None:
     b.store(vector, b.bitcast(pointer, vector.type.as_pointer()), align=1)
 
@@ -99,9 +107,12 @@ def members(b: Any, array: Any, at: Any) -> list[Any]:
     return [b.gep(b.gep(array, [at]), [INDEX(member * LANES)]) for member in range(GROUP)]
 
 
+def is_among(b: Any, member: int, count: Any) -> Any:
+    return b.icmp_signed("<", count.type(member), count)
+
+
 def add_product(b: Any, member: int, count: Any, left: Any, right: Any, old: Any) -> Any:
-    wanted = b.icmp_signed("<", count.type(member), count)
-    return b.select(wanted, lanewise(b, "fmuladd", left, right, old), old)
+    return b.select(is_among(b, member, count), lanewise(b, "fmuladd", left, right, old), old)
 
 
 def totals(b: Any, vectors: list[Any]) -> Any:
@@ -120,6 +131,12 @@ def call(b: Any, name: str, result: Any, *arguments: Any) -> Any:
     """One of LLVM's built-in functions."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return b.call(cgutils.get_or_insert_function(b.module, kind, f"llvm.{name}"), arguments)
+
+
+def keep_rolled(b: Any) -> None:
+    """Stops LLVM from unrolling the loop around it, which would spill a tile's sums from their registers."""
+    kind = ir.FunctionType(ir.VoidType(), [])
+    b.call(ir.InlineAsm(kind, "", "", side_effect=True), [], attrs=["convergent"])
 
 
 def lanewise(b: Any, name: str, *vectors: Any) -> Any:

@@ -1,6 +1,7 @@
 """The forward and backward passes of one group of up to eight observations."""
 
 from math import exp, log, tanh
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from l2d2c_sim.learners.engines.cpu import vectors as v
 from l2d2c_sim.learners.engines.cpu.emit import GROUP
 from l2d2c_sim.learners.engines.cpu.layout import Weights, Work, place
 from l2d2c_sim.learners.ppo.batch import LOG_DEVIATION_MIDDLE, LOG_DEVIATION_REACH
+
+_HAS_32_REGISTERS = LANES == 16
 
 
 @routine
@@ -79,33 +82,39 @@ def _multiply(
     target: np.ndarray,
 ) -> None:
     """Each member's live sources times a matrix of signs, in strips of `length`, into `units` targets."""
-    # Each branch has its number of sums compiled in. Fewer than these would only wait for each other.
-    if members <= 5:
-        _multiply_for(5, strips, length, live, source, units, target)
+    for at in range(0, units * GROUP, LANES):
+        v.store(target, at, v.splat(0.0))
+    # Each branch has its tile compiled in: as many members and blocks as their sums find registers for.
+    product = strips, length, live, source, target
+    if members <= 4:
+        done = _tiles(0, 4, 3, product, 0, units)
+    elif members == 5:
+        done = _tiles(0, 5, 2, product, 0, units)
     elif members == 6:
-        _multiply_for(6, strips, length, live, source, units, target)
-    elif members == 7:
-        _multiply_for(7, strips, length, live, source, units, target)
+        done = _tiles(0, 6, 2, product, 0, units)
+    elif _HAS_32_REGISTERS:
+        done = _tiles(0, 7, 2, product, 0, units) if members == 7 else _tiles(0, GROUP, 2, product, 0, units)
     else:
-        _multiply_for(GROUP, strips, length, live, source, units, target)
+        done = 0
+        while done + 3 * LANES <= units:  # the second half finds the strips in the nearest cache
+            end = _tiles(0, 4, 3, product, done, done + 3 * LANES)
+            done = _tiles(4, 3, 3, product, done, end) if members == 7 else _tiles(4, 4, 3, product, done, end)
+    _tiles(0, GROUP, 1, product, done, units)
 
 
 @inlined
-def _multiply_for(
-    members: int,
-    strips: np.ndarray,
-    length: int,
-    live: np.ndarray,
-    source: np.ndarray,
-    units: int,
-    target: np.ndarray,
-) -> None:
-    for block in range(0, units, LANES):
-        sums, strip = v.splat_group(0.0), strips[block * length :]
+def _tiles(first: int, members: int, blocks: int, product: Any, start: int, end: int) -> int:
+    """The targets from `start` for some members, up to three blocks at a time. Gives the first one left."""
+    strips, length, live, source, target = product
+    source, target, stride = source[first * LANES :], target[first * LANES :], length * LANES
+    while start + blocks * LANES <= end:
+        sums, strip = v.zero_tile(), strips[start * length :]
         for index in range(len(live)):
             unit = v.get(live, index)
-            sums = v.add_scaled(members, sums, v.load_signs(strip, unit * LANES), source, place(unit))
-        v.store_group(target, place(block), sums)
+            sums = v.add_scaled(members, sums, strip, unit * LANES, stride, source, place(unit))
+        v.store_tile(members, blocks, target, place(start), sums)
+        start += blocks * LANES
+    return start
 
 
 @routine

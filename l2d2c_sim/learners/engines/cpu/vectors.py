@@ -4,7 +4,8 @@ Left to itself LLVM prefers 256-bit registers, and its loops lose much on rows a
 these vectors to fit any processor, and only the root has a special path. A *group* is a tuple of eight
 vectors, one for each observation in flight, which stays in registers. In memory they lie one after another.
 
-An operation that takes `members` works on only so many of a group's vectors, from the first.
+A *tile* is three groups, for three blocks of units in a row. An operation that takes `members` or `blocks` works
+on only so many, from the first, and the compiler drops the sums that are never stored.
 
 Arrays are flat and contiguous, and no index is checked.
 """
@@ -26,6 +27,7 @@ from l2d2c_sim.learners.engines.cpu.emit import (
     GROUP,
     INDEX,
     PLACES,
+    TILE,
     VECTOR,
     VECTORS,
     ZERO,
@@ -50,10 +52,7 @@ def store(b: Any, array: Any, at: Any, vector: Any) -> None:
 
 @operation(VECTOR)
 def load_signs(b: Any, array: Any, at: Any) -> Any:
-    """A vector's worth of int8, as floats. A baseline's weights are floats already."""
-    if array.type.pointee == FLOATS.element:
-        return emit.load(b, b.gep(array, [at]))
-    return b.sitofp(emit.load(b, b.gep(array, [at]), BYTES), FLOATS)
+    return emit.load_signs(b, b.gep(array, [at]))
 
 
 @operation(types.void)
@@ -180,10 +179,17 @@ def store_users(b: Any, users: Any, target: Any, array: Any, at: Any) -> None:
     emit.store(b, b.gep(users, [target]), reduce(b.or_, bits))
 
 
+@operation(TILE)
+def zero_tile(b: Any) -> Any:
+    return [ZERO] * TILE.count
+
+
 @operation(types.void)
-def store_group(b: Any, array: Any, at: Any, group: Any) -> None:
-    for pointer, vector in zip(emit.members(b, array, at), group, strict=True):
-        emit.store(b, pointer, vector)
+def store_tile(b: Any, members: Any, blocks: Any, array: Any, at: Any, tile: Any) -> None:
+    for index, vector in enumerate(tile):
+        block, member = divmod(index, GROUP)
+        with b.if_then(b.and_(emit.is_among(b, member, members), emit.is_among(b, block, blocks))):
+            emit.store(b, b.gep(b.gep(array, [at]), [INDEX(index * LANES)]), vector)
 
 
 @operation(types.int64)
@@ -194,11 +200,21 @@ def lanes_in_use(b: Any, array: Any, at: Any) -> Any:
     return b.zext(b.bitcast(used, ir.IntType(LANES)), ir.IntType(64))
 
 
-@operation(VECTORS)
-def add_scaled(b: Any, members: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
-    """To each member's sum, adds the vector times that member's one number at `at`."""
-    numbers = [emit.splat(b, b.load(pointer)) for pointer in emit.members(b, array, at)]
-    return [emit.add_product(b, each, members, vector, numbers[each], sums[each]) for each in range(GROUP)]
+@operation(TILE)
+def add_scaled(
+    b: Any, members: Any, sums: Any, signs: Any, first: Any, stride: Any, array: Any, at: Any
+) -> Any:
+    """To each sum, adds its block's signs, which lie `stride` apart, times its member's one number at `at`."""
+    emit.keep_rolled(b)
+    starts = [b.add(first, b.mul(stride, stride.type(block))) for block in range(TILE.count // GROUP)]
+    vectors = [emit.load_signs(b, b.gep(signs, [start])) for start in starts]
+    sums = list(sums)
+    for member, pointer in enumerate(emit.members(b, array, at)):  # one number in a register at a time
+        number = emit.splat(b, b.load(pointer))
+        for block, vector in enumerate(vectors):
+            index = block * GROUP + member
+            sums[index] = emit.add_product(b, member, members, vector, number, sums[index])
+    return sums
 
 
 @operation(VECTORS)

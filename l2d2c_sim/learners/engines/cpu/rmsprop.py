@@ -46,33 +46,42 @@ def step(
 ) -> None:
     """One step on the live rows of a stored gradient, times `scale`, or on the first group's if it is empty.
 
+    A row's gradient is formed while the row before it is moved. Together they are one long chain of operations,
+    which the processor would mostly wait for; apart they overlap.
+
     The direction changes no result. Taking turns starts each sweep on what the last one left in the cache.
     """
     layers, boost = weights.layers, age(optimiser)
-    signals, errors, users, crossed = work.signals, work.errors, work.users, work.crossed
-    rule = weights.scores, optimiser.squares, crossed, 2 * boost * RMS_EPSILON / ROOT, -2 * rate / ROOT
+    signals, errors, users, crossed, formed = work.signals, work.errors, work.users, work.crossed, work.scratch
+    rule = weights.scores, optimiser.squares, crossed, formed, 2 * boost * RMS_EPSILON / ROOT, -2 * rate / ROOT
     for turn in range(len(layers)):
         index = len(layers) - 1 - turn if downwards else turn
         layer = layers[index]
         first, width, inputs, outputs = layer.start, layer.width, layer.first_input, layer.first_output
         rows, factor = work.live[outputs:][: work.live_counts[index + 1]], scale * boost * layer.magnitude
+        if not len(rows):
+            continue
         for unit in range(outputs, outputs + layer.height, LANES):
             v.store_users(users, unit, errors, place(unit))
+        for at in range(0, width, LANES):
+            v.store(formed, at, v.splat(0.0))
         last, source = len(rows) - 1, signals[0][place(inputs) :]
+        before = first + v.get(rows, last if downwards else 0) * width
         for position in range(len(rows)):
             here = last - position if downwards else position
             row = v.get(rows, here)
             later = v.get(rows, max(here - 1, 0) if downwards else min(here + 1, last))
-            span = first + row * width, first + later * width, width
+            span = before, first + row * width, first + later * width, width
             if len(gradient):
-                _move_row(
-                    1, rule, span, v.splat_group(scale * boost), gradient, v.same_places(span[0]), LANES
-                )
+                _sweep(1, rule, span, v.splat_group(scale * boost), gradient, v.same_places(span[1]), LANES)
             else:
                 members = v.get(users, outputs + row)
                 places = v.places_of(members)
                 factors = v.splat_scaled(errors, places, place(outputs + row), factor)
-                _form_and_move_row(v.count_bits(members), rule, span, factors, source, places)
+                _sweep_for(v.count_bits(members), rule, span, factors, source, places)
+            before = span[1]
+        for block in range(width // LANES):
+            _move(rule, before, block)
         threshold(weights, layer, crossed)
 
 
@@ -90,38 +99,47 @@ def age(optimiser: Optimiser) -> float:
 
 
 @inlined
-def _form_and_move_row(terms: int, rule: Any, span: Any, factors: Any, signals: Any, places: Any) -> None:
+def _sweep_for(terms: int, rule: Any, span: Any, factors: Any, signals: Any, places: Any) -> None:
     # Each branch has its number of terms compiled in.
     if terms == 1:
-        _move_row(1, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(1, rule, span, factors, signals, places, GROUP * LANES)
     elif terms == 2:
-        _move_row(2, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(2, rule, span, factors, signals, places, GROUP * LANES)
     elif terms == 3:
-        _move_row(3, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(3, rule, span, factors, signals, places, GROUP * LANES)
     elif terms == 4:
-        _move_row(4, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(4, rule, span, factors, signals, places, GROUP * LANES)
     elif terms == 5:
-        _move_row(5, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(5, rule, span, factors, signals, places, GROUP * LANES)
     elif terms == 6:
-        _move_row(6, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(6, rule, span, factors, signals, places, GROUP * LANES)
     elif terms == 7:
-        _move_row(7, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(7, rule, span, factors, signals, places, GROUP * LANES)
     else:
-        _move_row(GROUP, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(GROUP, rule, span, factors, signals, places, GROUP * LANES)
 
 
 @inlined
-def _move_row(terms: int, rule: Any, span: Any, factors: Any, source: Any, places: Any, stride: int) -> None:
-    """Steps one row while fetching the next. Its boosted gradient is a sum of `terms` rows of `source`."""
-    scores, squares, crossed, epsilon, speed = rule
-    start, ahead, width = span
+def _sweep(terms: int, rule: Any, span: Any, factors: Any, source: Any, places: Any, stride: int) -> None:
+    """Moves a row, forms the next one's boosted gradient from `terms` rows of `source`, and fetches a third."""
+    scores, squares, _, formed, _, _ = rule
+    before, start, ahead, width = span
     for block in range(width // LANES):
-        at = start + block * LANES
-        v.prefetch(squares, ahead + block * LANES)
-        v.prefetch(scores, ahead + block * LANES)
-        gradient, old = v.sum_products(terms, factors, source, places, block * stride), v.load(scores, at)
-        square = v.multiply_add(gradient, gradient, v.load(squares, at))
-        new = v.multiply_add(gradient / v.twice_root_plus(square, v.splat(epsilon)), v.splat(speed), old)
-        v.store(squares, at, square)
-        v.store(scores, at, new)
-        v.flag_not_positive(crossed, start // LANES + block, old * new)
+        at = block * LANES
+        v.keep_rolled()
+        v.prefetch(squares, ahead + at)
+        v.prefetch(scores, start + at)
+        _move(rule, before, block)
+        gradient = v.sum_products(terms, factors, source, places, block * stride)
+        v.store(formed, at, gradient)
+        v.store(squares, start + at, v.multiply_add(gradient, gradient, v.load(squares, start + at)))
+
+
+@inlined
+def _move(rule: Any, start: int, block: int) -> None:
+    scores, squares, crossed, formed, epsilon, speed = rule
+    at = start + block * LANES
+    root, old = v.twice_root_plus(v.load(squares, at), v.splat(epsilon)), v.load(scores, at)
+    new = v.multiply_add(v.load(formed, block * LANES) / root, v.splat(speed), old)
+    v.store(scores, at, new)
+    v.flag_not_positive(crossed, start // LANES + block, old * new)

@@ -63,6 +63,11 @@ def prefetch(b: Any, array: Any, at: Any) -> None:
 
 
 @operation(types.void)
+def keep_rolled(b: Any) -> None:
+    emit.keep_rolled(b)
+
+
+@operation(types.void)
 def store_mask(b: Any, masked: Any, target: Any, signs: Any, scores: Any, at: Any) -> None:
     """Copies the int8 signs that their signed scores share, and 0 for the rest. Floats go as they are."""
     if masked.type.pointee == FLOATS.element:

@@ -95,6 +95,7 @@ class Flat(gymnasium.Wrapper):
                 "them. For MiniGrid, write suite: minigrid."
             )
         self._seen = env.observation_space
+        self._flatten = spaces.flatten.dispatch(type(self._seen))  # once, and not at every step
         self._first_action: int | None = None
         if isinstance(env.action_space, spaces.Discrete):
             self._first_action = int(env.action_space.start)
@@ -111,7 +112,7 @@ class Flat(gymnasium.Wrapper):
         return self._row(observation), reward, terminated, truncated, info
 
     def _row(self, observation: Any) -> np.ndarray:
-        return np.asarray(spaces.flatten(self._seen, observation), np.float32)
+        return np.asarray(self._flatten(self._seen, observation), np.float32)
 
 
 def read_actions(space: gymnasium.Space[Any]) -> ActionSpace | None:

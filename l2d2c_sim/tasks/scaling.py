@@ -42,8 +42,11 @@ class Scaler:
         if not self.constant_inputs:
             return observations.astype(np.float32)
         # The last input stays 1. The network has no biases, and could not learn a threshold without it.
-        rows = np.ones((len(observations), len(self._centre) + 1), np.float32)
-        rows[:, :-1] = ((observations - self._centre) / self._spread).clip(-INPUT_LIMIT, INPUT_LIMIT)
+        rows = np.empty((len(observations), len(self._centre) + 1), np.float32)
+        rows.fill(1)
+        # This runs at every step, where NumPy's `ones` and `clip` would take longer than the arithmetic.
+        scaled = (observations - self._centre) / self._spread
+        rows[:, :-1] = np.minimum(np.maximum(scaled, -INPUT_LIMIT), INPUT_LIMIT)
         return rows
 
     def rewards(self, rewards: np.ndarray, terminated: np.ndarray, discount: float) -> np.ndarray:

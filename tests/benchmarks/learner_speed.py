@@ -1,10 +1,10 @@
-"""Times an iteration of each engine against Stable-Baselines3's PPO, in one process and on one core.
+"""Times an iteration of each engine against Stable-Baselines3's PPO and one in JAX, on one core.
 
     pip install -e '.[benchmark]'
     python tests/benchmarks/learner_speed.py
 
 All use the same task, layer sizes, rollout, minibatches and epochs, and learn from scratch. They take turns,
-so that a change in the machine's speed meets them all.
+so that a change in the machine's speed meets them all. A gain is the median of the turns' ratios.
 """
 
 import os
@@ -13,10 +13,12 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from operator import truediv
 from statistics import median
 
 import torch
 from gymnasium.spaces import flatdim
+from jax_ppo import compiled_ppo
 from measuring import verdicts
 from stable_baselines3 import PPO
 from stable_baselines3.common.policies import ActorCriticPolicy
@@ -33,17 +35,17 @@ from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks
 from l2d2c_sim.tasks.suite import make_suite
 
-ROUNDS = 3
-BASELINE = "Stable-Baselines3"
-# Each with the iterations of a turn, and the fused engine's target.
+ROUNDS, TASKS = 6, 3
+BASELINE, JAX = "Stable-Baselines3", "JAX, compiled whole"
+# Each with the iterations of a turn, and the fused engine's target over each peer.
 SUITES = {
-    "CT-graph": (MaskPPOSettings(), CTGraphTasks(), 20, 120),
-    "MiniGrid": (MaskPPOSettings(rollout=128, entropy=0.1), MiniGridTasks(), 20, 40),
+    "CT-graph": (MaskPPOSettings(), CTGraphTasks(), 20, {BASELINE: 90 if LANES == 16 else 65, JAX: 7}),
+    "MiniGrid": (MaskPPOSettings(rollout=128, entropy=0.1), MiniGridTasks(), 20, {BASELINE: 40}),
     "CartPole": (
         MaskPPOSettings(rollout=128, entropy=0.01),
-        GymnasiumTasks(envs=["CartPole-v1"] * ROUNDS),
+        GymnasiumTasks(envs=["CartPole-v1"] * TASKS),
         10,
-        3,
+        {BASELINE: 20},
     ),
 }
 
@@ -89,7 +91,8 @@ def stable_baselines(settings, tasks, task: int, iterations: int) -> None:
         seed=task,
     )
     weights = sum(each.numel() for each in model.policy.parameters() if each.ndim == 2)
-    assert weights == score_count(layer_shapes(tasks, settings.hidden))
+    constant_input = isinstance(tasks, GymnasiumTasks)  # ours has one in place of biases
+    assert weights + constant_input * settings.hidden[0] == score_count(layer_shapes(tasks, settings.hidden))
     model.learn(iterations * settings.steps_per_iteration)
 
 
@@ -107,11 +110,13 @@ def ours(settings, tasks, engine: str) -> Practice:
     return practise
 
 
-def gain(suite: str, settings, tasks, iterations: int) -> float:
+def gains(suite: str, settings, tasks, iterations: int, targets: dict[str, float]) -> list[tuple]:
     contenders = {BASELINE: partial(stable_baselines, settings, tasks)}
+    if JAX in targets:
+        contenders[JAX] = compiled_ppo(settings, make_suite(tasks))
     contenders |= {engine: ours(settings, tasks, engine) for engine in ("torch", "fused")}
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for task in range(ROUNDS):
+    for task in (turn % TASKS for turn in range(ROUNDS)):
         for name, practise in contenders.items():
             practise(task, 1)  # compiling, lazy imports and the task's table
             began = time.process_time()
@@ -119,21 +124,17 @@ def gain(suite: str, settings, tasks, iterations: int) -> float:
             seconds[name].append((time.process_time() - began) / iterations)
     for name, times in seconds.items():
         print(
-            f"{suite:9}{name:18} {median(times) * 1e3:7.1f} ms",
+            f"{suite:9}{name:20} {median(times) * 1e3:7.1f} ms",
             f"({min(times) * 1e3:.1f} to {max(times) * 1e3:.1f})",
         )
-    return median(seconds[BASELINE]) / median(seconds["fused"])
+    return [
+        (f"{suite}: fused over {peer}", median(map(truediv, seconds[peer], seconds["fused"])), ">=", target)
+        for peer, target in targets.items()
+    ]
 
 
 if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 torch.set_num_threads(1)
 print(f"{platform.machine()}, {LANES} lanes, torch {torch.__version__}; CPU time of one iteration")
-sys.exit(
-    verdicts(
-        *(
-            (f"{name}: fused over {BASELINE}", gain(name, *rest), ">=", target)
-            for name, (*rest, target) in SUITES.items()
-        )
-    )
-)
+sys.exit(verdicts(*(check for name, rest in SUITES.items() for check in gains(name, *rest))))

@@ -22,12 +22,10 @@ class Categorical:
         return np.hstack([part - np.logaddexp.reduce(part, axis=1, keepdims=True) for part in parts])
 
     def sample(self, policies: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        draws = generator.random((len(policies), len(self._parts))).tolist()
-        actions = [
-            [_choose(chances[part], draw) for part, draw in zip(self._parts, own, strict=True)]
-            for chances, own in zip(np.exp(policies).tolist(), draws, strict=True)
-        ]
-        return self._shaped(np.array(actions, np.int64))
+        rows, parts = np.exp(policies).tolist(), self._parts
+        draws = iter(generator.random(len(rows) * len(parts)).tolist())
+        actions = np.array([_choose(row[part], next(draws)) for row in rows for part in parts], np.int64)
+        return actions if len(parts) == 1 else actions.reshape(-1, len(parts))
 
     def likeliest(self, policies: np.ndarray) -> np.ndarray:
         return self._shaped(np.stack([policies[:, part].argmax(axis=1) for part in self._parts], axis=1))

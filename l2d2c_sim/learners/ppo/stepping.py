@@ -80,7 +80,7 @@ class Environments:
             _, last_values = policy.predict(np.array([*cut_short.values()]))
             next_values[tuple(np.array(list(cut_short)).T)] = last_values
         rewards, terminations, ends, returns = np.array(rows).transpose(2, 0, 1).copy()
-        self._require_finite("a reward", rewards, returns)
+        self._require_finite("a reward", returns)
         taken = np.stack(actions, axis=1)
         return Steps(
             np.stack(seen, axis=1),
@@ -110,7 +110,7 @@ class Environments:
                         unbegun -= 1
                     else:
                         playing.remove(index)
-        self._require_finite("a reward", total)
+        self._require_finite("a reward", np.array(total))
         return total / episodes, steps
 
     def _inputs(self, observations: np.ndarray) -> np.ndarray:
@@ -135,8 +135,8 @@ class Environments:
     def _failure(self, error: Exception) -> RunFailed:
         return RunFailed(f"{self._blame} raised {type(error).__name__}: {error}")
 
-    def _require_finite(self, what: str, *numbers: Any) -> None:
-        if not all(np.isfinite(each).all() for each in numbers):
+    def _require_finite(self, what: str, numbers: np.ndarray) -> None:
+        if np.count_nonzero(np.isfinite(numbers)) < numbers.size:
             raise RunFailed(f"{self._blame} gave {what} that is not finite: NaN, or too large.")
 
 

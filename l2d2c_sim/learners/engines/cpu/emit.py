@@ -133,12 +133,6 @@ def call(b: Any, name: str, result: Any, *arguments: Any) -> Any:
     return b.call(cgutils.get_or_insert_function(b.module, kind, f"llvm.{name}"), arguments)
 
 
-def keep_rolled(b: Any) -> None:
-    """Stops LLVM from unrolling the loop around it, which would spill a tile's sums from their registers."""
-    kind = ir.FunctionType(ir.VoidType(), [])
-    b.call(ir.InlineAsm(kind, "", "", side_effect=True), [], attrs=["convergent"])
-
-
 def lanewise(b: Any, name: str, *vectors: Any) -> Any:
     return call(b, f"{name}.v{LANES}f32", FLOATS, *vectors)
 

@@ -98,7 +98,9 @@ def _multiply(
         done = 0
         while done + 3 * LANES <= units:  # the second half finds the strips in the nearest cache
             end = _tiles(0, 4, 3, product, done, done + 3 * LANES)
-            done = _tiles(4, 3, 3, product, done, end) if members == 7 else _tiles(4, 4, 3, product, done, end)
+            done = (
+                _tiles(4, 3, 3, product, done, end) if members == 7 else _tiles(4, 4, 3, product, done, end)
+            )
     _tiles(0, GROUP, 1, product, done, units)
 
 
@@ -110,6 +112,7 @@ def _tiles(first: int, members: int, blocks: int, product: Any, start: int, end:
     while start + blocks * LANES <= end:
         sums, strip = v.zero_tile(), strips[start * length :]
         for index in range(len(live)):
+            v.keep_rolled()
             unit = v.get(live, index)
             sums = v.add_scaled(members, sums, strip, unit * LANES, stride, source, place(unit))
         v.store_tile(members, blocks, target, place(start), sums)

@@ -46,14 +46,27 @@ def step(
 ) -> None:
     """One step on the live rows of a stored gradient, times `scale`, or on the first group's if it is empty.
 
-    A row's gradient is formed while the row before it is moved. Together they are one long chain of operations,
-    which the processor would mostly wait for; apart they overlap.
+    A row's gradient is formed while the row before it is moved. Together they would be one long chain of
+    operations, for which the processor would mostly wait. Apart, they overlap.
 
     The direction changes no result. Taking turns starts each sweep on what the last one left in the cache.
     """
     layers, boost = weights.layers, age(optimiser)
-    signals, errors, users, crossed, formed = work.signals, work.errors, work.users, work.crossed, work.scratch
-    rule = weights.scores, optimiser.squares, crossed, formed, 2 * boost * RMS_EPSILON / ROOT, -2 * rate / ROOT
+    signals, errors, users, crossed, formed = (
+        work.signals,
+        work.errors,
+        work.users,
+        work.crossed,
+        work.scratch,
+    )
+    rule = (
+        weights.scores,
+        optimiser.squares,
+        crossed,
+        formed,
+        2 * boost * RMS_EPSILON / ROOT,
+        -2 * rate / ROOT,
+    )
     for turn in range(len(layers)):
         index = len(layers) - 1 - turn if downwards else turn
         layer = layers[index]
@@ -121,7 +134,7 @@ def _sweep_for(terms: int, rule: Any, span: Any, factors: Any, signals: Any, pla
 
 @inlined
 def _sweep(terms: int, rule: Any, span: Any, factors: Any, source: Any, places: Any, stride: int) -> None:
-    """Moves a row, forms the next one's boosted gradient from `terms` rows of `source`, and fetches a third."""
+    """Moves a row, forms the next one's gradient from `terms` rows of `source`, and fetches ahead."""
     scores, squares, _, formed, _, _ = rule
     before, start, ahead, width = span
     for block in range(width // LANES):

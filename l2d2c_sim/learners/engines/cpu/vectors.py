@@ -4,8 +4,8 @@ Left to itself LLVM prefers 256-bit registers, and its loops lose much on rows a
 these vectors to fit any processor, and only the root has a special path. A *group* is a tuple of eight
 vectors, one for each observation in flight, which stays in registers. In memory they lie one after another.
 
-A *tile* is three groups, for three blocks of units in a row. An operation that takes `members` or `blocks` works
-on only so many, from the first, and the compiler drops the sums that are never stored.
+A *tile* is three groups, for three blocks of units in a row. An operation that takes `members` or `blocks`
+works on only so many, from the first, and the compiler drops the sums that are never stored.
 
 Arrays are flat and contiguous, and no index is checked.
 """
@@ -64,7 +64,10 @@ def prefetch(b: Any, array: Any, at: Any) -> None:
 
 @operation(types.void)
 def keep_rolled(b: Any) -> None:
-    emit.keep_rolled(b)
+    """Stops LLVM from unrolling the loop around it, which would spill its vectors from their registers."""
+    b.call(
+        ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True), [], attrs=["convergent"]
+    )
 
 
 @operation(types.void)
@@ -209,8 +212,7 @@ def lanes_in_use(b: Any, array: Any, at: Any) -> Any:
 def add_scaled(
     b: Any, members: Any, sums: Any, signs: Any, first: Any, stride: Any, array: Any, at: Any
 ) -> Any:
-    """To each sum, adds its block's signs, which lie `stride` apart, times its member's one number at `at`."""
-    emit.keep_rolled(b)
+    """To each sum, adds its block's signs, which lie `stride` apart, times its member's number at `at`."""
     starts = [b.add(first, b.mul(stride, stride.type(block))) for block in range(TILE.count // GROUP)]
     vectors = [emit.load_signs(b, b.gep(signs, [start])) for start in starts]
     sums = list(sums)

@@ -5,10 +5,11 @@ from pathlib import Path
 from l2d2c_sim.report import headline
 from l2d2c_sim.report.curriculum import curriculum_figures
 from l2d2c_sim.report.learning import icr_figure, training_figure
-from l2d2c_sim.report.page import Note, Page, Section, write_page
+from l2d2c_sim.report.page import Note, Page, Section
 from l2d2c_sim.report.timeline import timeline_figures
 from l2d2c_sim.report.topology import topology_figures
 from l2d2c_sim.report.traffic import sharing_figure, totals
+from l2d2c_sim.report.web import write_page
 from l2d2c_sim.results.store.run import Run
 
 

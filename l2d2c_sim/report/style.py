@@ -1,10 +1,13 @@
 """The look of every figure, as plain dicts for plotly.js: its Python classes take a second to import."""
 
 import html
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+
+from l2d2c_sim.core.wording import readable_bytes
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
@@ -15,6 +18,7 @@ ORANGES = ("#FEE6CE", "#FDAE6B", "#F16913", "#A63603", "#5C1C02")
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 
 _DASHES = ("solid", "dash", "dot", "dashdot")
+_LOG_STEPS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
 _TIME_UNITS = (("h", 3600), ("min", 60))
 _BYTE_UNITS = (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
 
@@ -78,6 +82,38 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
 def whole_ticks(largest: float, most: int = 10) -> dict[str, Any]:
     """Settings for an axis of ids or counts, on which a tick at 0.5 would mean nothing."""
     return {"dtick": 1} if largest <= most else {}
+
+
+def log_bytes_axis(title: str, smallest: float, largest: float, **settings: Any) -> dict[str, Any]:
+    """A log axis for these positive sizes, with at most six round ticks that read like "20 MB".
+    For a linear axis, divide by `byte_unit` and name the unit in the title."""
+    low, high = math.log10(smallest) - 0.15, math.log10(largest) + 0.15
+    powers = range(math.floor(low), math.ceil(high) + 1)
+    ladders = [[step * 10.0**power for power in powers for step in steps] for steps in _LOG_STEPS]
+    ladders += [[10.0**power for power in powers if power % gap == 0] for gap in (2, 3, 6)]
+    within = ([tick for tick in ladder if low <= math.log10(tick) <= high] for ladder in ladders)
+    ticks = next((ticks for ticks in within if len(ticks) <= 6), [])
+    labels = [readable_bytes(tick).replace(".00 ", " ") for tick in ticks]
+    return axis(title, type="log", range=[low, high], tickvals=ticks, ticktext=labels) | settings
+
+
+def corner_label(label: str, caution: bool) -> dict[str, Any]:
+    """It takes the place of plotly's title, which alone can be pinned to the image's corner."""
+    return {
+        "text": f"<b>{text(label)}</b>" if caution else text(label),
+        "font": {"size": 12, "color": VERMILION} if caution else {"size": 10, "color": GREY},
+        **{"x": 1, "xref": "container", "xanchor": "right", "y": 0, "yref": "container", "yanchor": "bottom"},
+        "pad": {"r": 8, "b": 7},
+    }
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Dicts are merged key by key, and anything else is replaced."""
+    result = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], value) if both else value
+    return result
 
 
 def layout(height: int = 380, **settings: Any) -> dict[str, Any]:

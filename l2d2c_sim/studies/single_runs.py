@@ -39,6 +39,7 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
             for name in part.run_figures:
                 if (figure := page.figures.get(name)) is None:  # a run without messages has no timeline
                     continue
+                figure = figure.chosen()
                 shown = replace(
                     figure,
                     id=f"run-{name}-{sum(map(len, figures.values()))}",

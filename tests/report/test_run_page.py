@@ -11,8 +11,9 @@ import pytest
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import BadInput, ExpectationWarning
-from l2d2c_sim.report.page import Note, Table, render
+from l2d2c_sim.report.page import Note, Table
 from l2d2c_sim.report.run_report import run_page
+from l2d2c_sim.report.web import render
 
 SMALL = {
     "agents": {"count": 3},

@@ -1,0 +1,97 @@
+"""The terms that reports use. A page finds them in each part's text, and explains them beside it."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Term(NamedTuple):
+    """`pattern` finds it in a text, where the name and its plural would not do. An abbreviation is
+    found only in capitals."""
+
+    name: str
+    meaning: str
+    pattern: str = ""
+
+    @property
+    def is_abbreviation(self) -> bool:
+        return self.name.isupper()
+
+
+TERMS = (
+    Term("ICR", "instant cumulative return, the sum over all tasks of the mean evaluation return"),
+    Term("PA", "performance advantage, an ICR over the baseline’s at the same time"),
+    Term("TA", "time advantage, the baseline’s time to reach a level of ICR over this group’s"),
+    # The kinds of message.
+    Term("IDQ", "task identification query, which asks who has a better mask for a task"),
+    Term("QR", "query response, which offers a better mask"),
+    Term("MR", "mask request, which asks for an offered mask"),
+    Term("MTR", "mask transfer, the message that carries the mask"),
+    Term("NOMASK", "the answer to a request for a mask that the provider does not hold"),
+    Term("JOIN", "a newcomer’s first message"),
+    Term("TABLE", "the list of peers that answers a newcomer"),
+    Term("ANNOUNCE", "the news that a peer has joined"),
+    Term("BYE", "an agent’s notice that it is leaving"),
+    Term("PROBE", "a question whether an offline peer is back"),
+    Term("ALIVE", "a peer’s answer that it is back"),
+    Term("CLAIM", "an agent’s report of its performance to its hub"),
+    Term("DIRECTORY", "the claims that one hub passes to another"),
+    Term("SEEK", "a query that describes a task without naming it"),
+    Term("MATCH", "a peer’s answer of how similar its closest task is"),
+    Term("FETCH", "a request for the mask of a similar task"),
+    Term("MASK", "the message that carries the mask of a similar task"),
+    Term("UPDATE", "what an agent trained in a round, sent to the server"),
+    Term("LOOKUP", "a request to the server for its latest average"),
+    Term("AGGREGATE", "the server’s average, sent to an agent"),
+    Term("MODEL", "an agent’s mask or weights, sent to a peer to be averaged"),
+    Term("GRADIENT", "a worker’s gradient for one minibatch"),
+    Term("RESEND", "a request for a gradient that has not come"),
+    Term("TRAJECTORY", "an actor’s rollout, sent to the central learner"),
+    Term("WEIGHTS", "the central learner’s weights, sent to an actor"),
+    # Learning.
+    Term("surrogate", "a stand-in that draws its returns from curves fitted to a real learner"),
+    Term("mask", "what an agent learns for one task, a choice among the weights of a fixed network"),
+    Term("return", "the sum of the rewards in one episode"),
+    Term("iteration", "one batch of experience, and the update from it"),
+    Term("slot", "a stretch of iterations that an agent spends on one task"),
+    Term("floor", "the mean return of random actions"),
+    Term("collective", "all agents together, with the best mask that any online agent holds for each task"),
+    Term("adoption", "an agent takes a peer’s mask in place of its own", r"adopt(ions?|ed|s)?"),
+    Term(
+        "agent-time", "each agent’s time from its start to its finish, counted at the floor while it is down"
+    ),
+    Term("forgetting", "how far an agent’s return on earlier tasks ends below its best"),
+    Term("backward transfer", "the change in the return on a task after the agent last trained on it"),
+    Term("forward transfer", "the return above the floor on a task before the agent first trains on it"),
+    Term("adversary", "an agent that lies about its masks or spoils them", r"adversar(y|ies)|liars?"),
+    # The network.
+    Term("hub", "an agent that keeps a directory of who knows which task, or a node that joins many others"),
+    Term("control", "every message that carries no mask, weights or experience", r"control (byte|message)s?"),
+    Term("churn", "agents that crash and come back at random, or as a trace says"),
+    Term("partition", "a fault that splits the network into sides that cannot reach each other"),
+    Term("fingerprint", "a hash of every message, event and performance, which equal runs share"),
+    # Statistics.
+    Term("p95", "the 95th percentile, which one value in 20 exceeds"),
+    Term(
+        "interval",
+        "the 95% Student-t confidence interval of a mean over seeds",
+        r"(95%|its|their) intervals?",
+    ),
+    Term("arm", "one of the named sets of settings that a study compares"),
+    Term("group", "the runs of a study that differ only in their seed", r"(?-i:Groups?)"),
+    Term("baseline", "the group that others are compared with, seed by seed"),
+)
+
+_PATTERNS = {
+    term: re.compile(
+        rf"(?<![\w.])(?:{term.pattern or f'{term.name}s?'})(?!\w|\.\w)",
+        0 if term.is_abbreviation else re.IGNORECASE,
+    )
+    for term in TERMS
+}
+
+
+def terms_in(texts: Iterable[str]) -> list[Term]:
+    """In the order of the table. Part of a key or of a file's name, such as `protocol.hubs`, is no term."""
+    text = "\n".join(dict.fromkeys(texts))
+    return [term for term, pattern in _PATTERNS.items() if pattern.search(text)]

@@ -1,0 +1,183 @@
+"""Reports in headless Chromium. A test that takes `browse` is slow without saying so:
+
+def test_a_run(browse, tmp_path):
+    report = browse(l2.run("quick", out=tmp_path).folder / "report.html")  # or a Page
+    report.check()
+    report.choose("training", agent=2)
+    assert report.drawn("training")[0]["y"] == [...]
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from l2d2c_sim.report.web import write_page
+
+WIDE, PHONE, PAPER = 1200, 400, 960
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+OFFLINE += ["--no-first-run", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
+
+# Rows that a box around them hides, above or below, or on paper also at the side.
+CLIPPED = """sideways => [...document.querySelectorAll("tr")].filter(row => {
+  const own = row.getBoundingClientRect();
+  for (let box = row.parentElement; box !== document.documentElement; box = box.parentElement) {
+    const {top, bottom, right} = box.getBoundingClientRect();
+    if (own.top < top - 1 || own.bottom > bottom + 1 || (sideways && own.right > right + 1)) return true;
+  }
+  return own.height === 0;
+}).map(row => row.innerText)"""
+# Words of a figure that reach past its edge.
+CUT = """() => [...document.querySelectorAll(".plot")].flatMap(plot => {
+  const edge = plot.querySelector(".main-svg").getBoundingClientRect();
+  const words = ".gtitle, .legendtext, [class$=title] text, [class$=tick] text, .annotation text";
+  return [...plot.querySelectorAll(words)].filter(word => {
+    const {left, right, top, bottom, width} = word.getBoundingClientRect();
+    return width && Math.max(edge.left - left, right - edge.right, edge.top - top, bottom - edge.bottom) > 2;
+  }).map(word => `${plot.id}: ${word.textContent}`);
+})"""
+UNMARKED = """() => [...document.querySelectorAll("figure.table")].filter(frame => {
+  const {scrollWidth, clientWidth} = frame.querySelector(".scroll");
+  return scrollWidth > clientWidth + 1 && !frame.querySelector(".hint").offsetHeight;
+}).map(frame => frame.querySelector("h3").innerText)"""
+
+
+class Report:
+    """An open page. `tab` is Playwright's, and `errors` has its script errors and requests to any host."""
+
+    def __init__(self, tab, path):
+        self.tab, self.errors = tab, []
+        tab.on("pageerror", lambda error: self.errors.append(str(error)))
+        tab.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
+        tab.on("request", lambda sent: sent.url.startswith("http") and self.errors.append(sent.url))
+        tab.goto(Path(path).absolute().as_uri())
+
+    def ids(self):
+        return self.tab.eval_on_selector_all(".plot", "plots => plots.map(plot => plot.id)")
+
+    def show(self, id):
+        """Scrolls to a figure as a reader would, and waits until it is drawn for the present width."""
+        self.tab.evaluate("id => document.getElementById(id).scrollIntoView()", id)
+        drawn = """id => { const plot = document.getElementById(id);
+            return plot.layout?.width <= plot.clientWidth && !waiting.size; }"""
+        self.tab.wait_for_function(drawn, arg=id)
+        return self.tab.locator(f'figure:has([id="{id}"])')
+
+    def drawn(self, id):
+        """The traces that plotly holds."""
+        self.show(id)
+        return self.tab.evaluate("id => document.getElementById(id).data", id)
+
+    def layout(self, id):
+        self.show(id)
+        return self.tab.evaluate("id => document.getElementById(id).layout", id)
+
+    def choose(self, id, **values):
+        for name, value in values.items():
+            self.show(id).locator(f'select[name="{name}"]').select_option(value=str(value))
+
+    def table(self, title):
+        """The first table of this title, as rows of text with the header first."""
+        rows = """title => [...[...document.querySelectorAll("figure.table")]
+            .find(frame => frame.querySelector("h3").textContent === title).querySelector("table").rows]
+            .map(row => [...row.cells].map(cell => cell.textContent))"""
+        return self.tab.evaluate(rows, title)
+
+    def check(self):
+        """What every page must do: on a wide screen, on a phone and on paper."""
+        self.check_screen(WIDE)
+        self.check_controls()
+        self.check_screen(PHONE)
+        self.check_print()
+        assert self.errors == []
+
+    def check_screen(self, width):
+        self.tab.set_viewport_size({"width": width, "height": 900})
+        self.tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        for id in self.ids():
+            self.show(id)
+        assert self.tab.evaluate("document.documentElement.scrollWidth") <= width
+        assert self.tab.evaluate(CLIPPED, False) == []
+        assert self.tab.evaluate(UNMARKED) == []
+        assert self.tab.evaluate(CUT) == []
+
+    def check_controls(self):
+        """Some other option of each menu draws something else, and going back draws the first again."""
+        for id in self.ids():
+            for menu in self.tab.locator(f'figure:has([id="{id}"]) select').all():
+                before, first = (self.drawn(id), self.layout(id)), menu.input_value()
+                others = [
+                    value
+                    for value in menu.evaluate("m => [...m.options].map(o => o.value)")
+                    if value != first
+                ]
+                for value in reversed(others):
+                    menu.select_option(value=value)
+                    if (self.drawn(id), self.layout(id)) != before:
+                        break
+                else:
+                    assert not others, f"{id}: a menu changes nothing"
+                menu.select_option(value=first)
+                assert self.drawn(id) == before[0]
+        for href in self.tab.eval_on_selector_all("a[href^='#']", "links => links.map(link => link.hash)"):
+            assert self.tab.locator(href).count() == 1
+
+    def check_print(self):
+        self.tab.evaluate("dispatchEvent(new Event('beforeprint'))")
+        self.tab.emulate_media(media="print")
+        widths = self.tab.eval_on_selector_all(
+            ".plot", "all => all.map(p => [p.layout.width, p.clientWidth])"
+        )
+        assert all(400 < drawn <= room + 1 <= PAPER + 2 for drawn, room in widths)
+        assert self.tab.evaluate(CLIPPED, True) == []
+        assert self.tab.evaluate(CUT) == []
+        self.tab.emulate_media(media="screen")
+        self.tab.evaluate("dispatchEvent(new Event('afterprint'))")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "chromium_path" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def chromium_path():
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no Chromium on PATH.")
+    return path
+
+
+# Not for the session: Playwright's event loop would stand in the way of other modules' `asyncio.run`.
+@pytest.fixture(scope="module")
+def chromium(chromium_path):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium_path, args=OFFLINE)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def browse(chromium, tmp_path):
+    """Opens a report.html, or a `Page`."""
+    context = chromium.new_context(viewport={"width": WIDE, "height": 900})
+    context.set_default_timeout(120_000)
+
+    def browse(source):
+        if not isinstance(source, Path):
+            write_page(source, tmp_path / "page.html")
+            source = tmp_path / "page.html"
+        return Report(context.new_page(), source)
+
+    yield browse
+    context.close()

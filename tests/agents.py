@@ -7,9 +7,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from manual import blocks_of
+
 from l2d2c_sim.live.journal import Refused, read_journal
 
-MANUAL = Path(__file__).parents[1] / "docs" / "live.md"
 _START = (
     "import time; from l2d2c_sim.cli.main import main;"
     "now = time.time_ns; time.time_ns = lambda: now() + {}; main()"
@@ -26,8 +27,8 @@ def eventually(condition, patience=60):
 
 def make_certificates(folder):
     """With the manual's own commands."""
-    (script,) = re.findall(r"```sh\n(key=.*?)```", MANUAL.read_text(), re.DOTALL)
-    subprocess.run(["sh", "-ec", script], cwd=folder, check=True, capture_output=True)
+    (script,) = blocks_of("live.md", "Security")
+    subprocess.run(["sh", "-ec", script.code], cwd=folder, check=True, capture_output=True)
 
 
 def tls_options(agent):

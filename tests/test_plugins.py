@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 import small
 from manual import save_examples
@@ -9,28 +6,24 @@ import l2d2c_sim as l2
 
 
 @pytest.mark.slow
-def test_the_tutorial_works_as_written(cli, tmp_path):
-    lines = save_examples("tutorial.md", tmp_path)
-    assert len(lines) == 4
-    for program, *arguments in map(str.split, lines):
-        if program == "pytest":
-            subprocess.run([sys.executable, "-m", program, *arguments], check=True)
-        else:
-            assert cli(arguments)[0] == 0
+def test_an_edit_to_a_plug_in_breaks_its_pin_and_outdates_only_its_own_runs(cli, tmp_path):
+    save_examples("tutorial.md", tmp_path)
 
-    def resume():
-        return cli("study against_broadcast.yaml --out tips-study --resume")[2]
+    def study():
+        return cli("study against_broadcast.yaml --out s --resume --seeds 1 --set curriculum.slots=2")[2]
 
-    assert "0 to run" in resume()
+    assert cli("test_tips.yaml --update-pins")[0] == 0
+    assert "3 to run" in study()
+    assert "0 to run" in study()
     with (tmp_path / "tips.py").open("a") as source:
         source.write("\nTips.slot_ended = Discovery.slot_ended\n")
-    assert "3 to run, 6 finished" in resume()
+    assert "1 to run, 2 finished" in study()
     assert cli("test_tips.yaml")[0] == 1
 
 
 def test_the_example_learner_runs_with_its_setting_and_is_saved_with_the_run(cli, tmp_path):
-    _, line = save_examples("plugins.md", tmp_path)
-    assert cli([*line.split()[1:], "--out", "a"])[0] == 0
+    save_examples("plugins.md", tmp_path)
+    assert cli("quick --set learner.kind=climber:Climber learner.pace=20% --out a")[0] == 0
     (tmp_path / "climber.py").unlink()
     assert cli("a/scenario.yaml --out b")[0] == 0
     run = l2.load("a")

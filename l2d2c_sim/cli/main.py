@@ -16,7 +16,7 @@ _OWN_OPTIONS = ("--help", "-h", "--version")
 @plain_output()
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        app(_spelt_out(sys.argv[1:] if arguments is None else arguments), prog_name="l2d2c-sim")
+        app(spelt_out(sys.argv[1:] if arguments is None else arguments), prog_name="l2d2c-sim")
     except BadInput as error:
         _leave(f"error: {error}", BAD_INPUT)
     except (OSError, RunFailed) as error:
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise
 
 
-def _spelt_out(arguments: Sequence[str]) -> list[str]:
+def spelt_out(arguments: Sequence[str]) -> list[str]:
     """Supply `run` before a bare scenario, and `--set` before each further KEY=VALUE."""
     spelt = ["run"] if arguments and arguments[0] not in (*command_names(), *_OWN_OPTIONS) else []
     for argument in arguments:

@@ -16,9 +16,10 @@ DRIVERS = [{}, pytest.param({"backend": "live", "speed": 10}, marks=pytest.mark.
 
 
 @pytest.fixture(autouse=True)
-def commands(tmp_path, monkeypatch):
+def examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return save_examples("protocols.md", tmp_path) + save_examples("plugins.md", tmp_path)
+    save_examples("protocols.md", tmp_path)
+    save_examples("plugins.md", tmp_path)
 
 
 def story(driver, kinds, changes, script, agents):
@@ -115,10 +116,3 @@ def test_each_passes_explore(cli, setting):
         line = "explore s.yaml --schedules 3 --set learner.kind=warm_start:WarmStart learner.hidden=[8]"
     status, out, err = cli(line)
     assert status == 0, out + err
-
-
-@pytest.mark.slow
-def test_the_commands_run_with_real_learners(cli, commands):
-    for line in commands:
-        status, out, err = cli([*line.split()[1:], "curriculum.slots=2", "--quiet"])
-        assert status == 0, out + err

@@ -9,8 +9,8 @@ from l2d2c_sim.core.version import VERSION as __version__
 if TYPE_CHECKING:
     from l2d2c_sim.learners.policy import load_policy
     from l2d2c_sim.results.checks.diff import diff
-    from l2d2c_sim.results.store.run import Run, load
     from l2d2c_sim.runs.api import run
+    from l2d2c_sim.runs.result import Run, load
     from l2d2c_sim.studies.api import study
 
 __all__ = ["BadInput", "Run", "__version__", "diff", "load", "load_policy", "run", "study"]
@@ -19,8 +19,8 @@ __all__ = ["BadInput", "Run", "__version__", "diff", "load", "load_policy", "run
 _HOMES = {
     "run": "runs.api",
     "diff": "results.checks.diff",
-    "load": "results.store.run",
-    "Run": "results.store.run",
+    "load": "runs.result",
+    "Run": "runs.result",
     "study": "studies.api",
     "load_policy": "learners.policy",
 }

@@ -14,7 +14,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import counted
 
 if TYPE_CHECKING:
-    from l2d2c_sim.report.page import Table
+    from l2d2c_sim.report.page import Page, Table
     from l2d2c_sim.studies.analysis import Study
 
 commands = Typer()
@@ -76,24 +76,48 @@ def study(
 
 
 @commands.command("report")
-def report(folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run or a study.")]) -> None:
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a run or a study.")],
+    export: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Also write figures as PDF and SVG, and tables as LaTeX.")
+    ] = None,
+    all_runs: Annotated[bool, Option("--all-runs", help="Give every run of a study its report.")] = False,
+) -> None:
     """Rebuild report.html from the recorded tables."""
+    if export is None:
+        _rebuild(folder, all_runs)
+        return
+    from l2d2c_sim.cli.display import progress_bar
+    from l2d2c_sim.report import export as exporting
+
+    with exporting.open_browser() as browser:  # first, so that the lack of one is told at once
+        page = _rebuild(folder, all_runs)
+        with progress_bar("export", False) as progress:
+            exporting.export(page, export, browser, progress or (lambda done: None))
+    print(f"Exported to {export}. {exporting.INDEX} there shows every file with its caption.")
+
+
+def _rebuild(folder: Path, all_runs: bool) -> "Page":
     from l2d2c_sim.studies.manifest import MANIFEST
 
     if (folder / MANIFEST).exists():
         from l2d2c_sim.studies.api import rebuild
 
-        _show(rebuild(folder))
-        return
+        _show(done := rebuild(folder, all_runs))
+        return done.page
     from l2d2c_sim.cli.display import warn
-    from l2d2c_sim.report.run_report import write_run_report
+    from l2d2c_sim.report.web import write_page
     from l2d2c_sim.results.store.run import load
+    from l2d2c_sim.studies.run_reports import page_of_run
 
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         run = load(folder)
+    if all_runs:
+        raise BadInput(f"--all-runs: this is for a study, and {folder} holds one run. Leave it out.")
     warn(str(each.message) for each in caught)
-    write_run_report(run, folder / "report.html")
+    write_page(page := page_of_run(run), folder / "report.html")
     print(folder / "report.html")
+    return page
 
 
 def describe_study(source: str, settings: list[str] | None, seed: int | None) -> str:

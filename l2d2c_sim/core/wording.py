@@ -42,6 +42,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def slug(text: str) -> str:
+    """For a file's name: only its plain letters and digits, so that no text can leave a folder through it."""
+    return "-".join(re.findall("[a-z0-9]+", text.lower()))[:100]
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     """A verb that must agree can go along: `counted(n, "agent has", "agents have")`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

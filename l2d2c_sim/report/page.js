@@ -1,6 +1,7 @@
 // Draws each figure when it comes near the screen, and all of them before printing.
 const PAPER = 960, HALF_PAPER = 468;  // as in page.css
-const NARROW = 600;
+const EXPORT = 720, HALF_EXPORT = 440;  // so that the text can be read at a paper's width
+const NARROW = 500;
 
 const figures = JSON.parse(document.getElementById("figures").textContent);
 const tables = document.querySelectorAll("figure.table");
@@ -32,26 +33,76 @@ function chosen(figure) {
   return JSON.parse(JSON.stringify({title, caption, data, layout}));  // plotly writes into what it is given
 }
 
-function fitted(layout, room) {
-  const width = Math.min(room, layout.width ?? room), height = layout.height ?? 450;
-  return {...layout, width, height};
+// Breaks the learner's label into lines that fit, whether or not it is bold.
+function wrapped({text, font}, width) {
+  const most = Math.floor((width - 16) / (font.size * 0.53)), lines = [""];
+  for (const word of text.split(" ")) {
+    if (lines.at(-1) && `${lines.at(-1)} ${word}`.replace(/<\/?b>/g, "").length > most) lines.push(word);
+    else lines[lines.length - 1] += lines.at(-1) ? ` ${word}` : word;
+  }
+  return lines;
 }
 
-function draw(figure) {
+function fitted(layout, room) {
+  const width = Math.min(room, layout.width ?? room), {title} = layout;
+  const lines = wrapped(title, width), more = (lines.length - 1) * Math.ceil(title.font.size * 1.3);
+  layout = merged(layout, {
+    width,
+    height: (layout.height ?? 450) + more,
+    margin: {b: (layout.margin?.b ?? 80) + more},
+    title: {text: lines.join("<br>"), pad: {b: title.pad.b + more}},
+  });
+  if (width >= NARROW) return layout;
+  for (const [name, axis] of Object.entries(layout)) {
+    if (/^[xy]axis/.test(name) && axis.title) axis.title = merged(axis.title, {font: {size: 12}, standoff: 4});
+  }
+  const margin = {l: Math.min(layout.margin.l ?? 80, 52), r: Math.min(layout.margin.r ?? 80, 60)};
+  return merged(layout, {font: {size: 11}, legend: {font: {size: 11}}, margin});
+}
+
+// A legend of several lines would squeeze the plot, so the figure grows by those lines.
+function withRoomForLegend(plot, layout) {
+  const height = Math.ceil(plot._fullLayout.legend?._height ?? 0), more = height - 30;
+  if (more <= 4 || layout.legend?.orientation !== "h") return null;
+  return merged(layout, {height: layout.height + more, margin: {t: (layout.margin.t ?? 100) + more}});
+}
+
+function draw(figure, room = figure.plot.clientWidth) {
   const {plot, frame} = figure;
-  const room = !printing ? plot.clientWidth : frame.classList.contains("half") ? HALF_PAPER : PAPER;
   const state = JSON.stringify([room, ...figure.menus.map(menu => menu.value)]);
   if (state === figure.drawn) return;
   figure.drawn = state;
   const {title, caption, data, layout} = chosen(figure);
   frame.querySelector("h3").textContent = title;
   frame.querySelector(".caption").textContent = caption;
-  Plotly.newPlot(plot, data, fitted(layout, room), {
+  if (!window.Plotly) {
+    plot.textContent = "This report has been parted from its study's plotly.min.js. " +
+      "To make it stand alone, run: l2d2c-sim report DIR";
+    plot.style.minHeight = 0;
+    return;
+  }
+  const config = {
     displaylogo: false,
     modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
     toImageButtonOptions: {format: "svg", filename: figure.id, width: null, height: null},
-  });
+  };
+  const fit = merged(fitted(layout, room), {legend: {maxheight: 2000}});  // a legend never scrolls
+  Plotly.newPlot(plot, data, structuredClone(fit), config);
+  const grown = withRoomForLegend(plot, fit);
+  if (grown) Plotly.react(plot, data, grown, config);
   plot.style.minHeight = `${plot.layout.height}px`;
+}
+
+const isHalf = figure => figure.frame.classList.contains("half");
+
+// What `report --export` saves: the SVG, with its width and height.
+async function exported(id) {
+  printing = true;
+  const figure = figures.find(each => each.id === id);
+  draw(figure, isHalf(figure) ? HALF_EXPORT : EXPORT);
+  const {width, height} = figure.plot.layout;
+  const svg = await Plotly.toImage(figure.plot, {format: "svg", width, height, imageDataOnly: true});
+  return [svg, width, height];
 }
 
 // One figure at a time, so that the page answers meanwhile. A figure out of sight waits for its turn.
@@ -95,7 +146,7 @@ for (const figure of figures) {
 addEventListener("resize", refresh);
 addEventListener("beforeprint", () => {
   printing = true;
-  figures.forEach(draw);
+  for (const figure of figures) draw(figure, isHalf(figure) ? HALF_PAPER : PAPER);
   for (const frame of tables) {
     const table = frame.querySelector("table");
     table.style.cssText = "width: min-content; font-size: 14px";

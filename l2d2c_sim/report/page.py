@@ -29,6 +29,21 @@ class Link(str):
         return link
 
 
+class Links(str):
+    """Several links in one cell."""
+
+    links: Sequence[Link]
+
+    def __new__(cls, links: Sequence[Link]) -> Self:
+        text = super().__new__(cls, ", ".join(links))
+        text.links = links
+        return text
+
+
+class Strong(str):
+    """A cell in bold."""
+
+
 @dataclass(frozen=True)
 class Choice:
     """A labelled menu above a figure. `name` is its keyword in Python, as in `run.figure(id, agent=3)`.
@@ -138,14 +153,15 @@ class Table:
 
 @dataclass(frozen=True)
 class Note:
-    """A remark between a report's figures."""
+    """A remark between a report's figures, which a list of `points` may follow."""
 
     text: str
     warning: bool = False
+    points: Sequence[str] = ()
 
     @property
     def terms(self) -> list[Term]:
-        return terms_in([self.text])
+        return terms_in([self.text, *self.points])
 
 
 Part = Figure | Table | Note

@@ -7,8 +7,9 @@ import pandas as pd
 
 from l2d2c_sim.report import style
 from l2d2c_sim.report.headline import watch_name
+from l2d2c_sim.report.metrics import metric_name
 from l2d2c_sim.report.page import Figure
-from l2d2c_sim.report.study_part import StudyPart, metric_name
+from l2d2c_sim.report.study_part import StudyPart
 
 MAX_LINES = 8
 MAX_PANELS = 12
@@ -49,11 +50,11 @@ def panels(part: StudyPart) -> list[Panel]:
     return list(found.values())
 
 
-def panel_figures(part: StudyPart, panel: Panel, number: int) -> Iterator[Figure]:
+def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure]:
     def figure(name: str, title: str, caption: str, data: list[Trace], x: Trace, y: Trace) -> Figure:
         layout = style.layout(420, xaxis=x, yaxis=y, showlegend=True)
         layout["legend"] |= {"font": {"size": 11}, "traceorder": "normal"}
-        id = f"{name}-{part.number}-{number}"
+        id = f"{part.prefix}{name}{suffix}"
         return Figure(
             id, title + panel.title, caption, data, layout, name != "training", part.label, part.caution
         )
@@ -115,18 +116,12 @@ def panel_figures(part: StudyPart, panel: Panel, number: int) -> Iterator[Figure
                 f"Over {part.window}, with 95% intervals. A dotted line is a group that sent nothing. "
                 "Data: figures/return_against_bytes.csv."
             )
-            x, y = (
-                style.axis(
-                    metric_name(metric),
-                    type="log",
-                    exponentformat="SI",
-                    minexponent=3,
-                    ticksuffix="B",
-                    dtick="D2",
-                    minorloglabels="complete",
-                ),
-                style.axis("Mean training return"),
+            sizes = points[(points["metric"] == metric) & (points["mean"] > 0)]
+            smallest = sizes["low"].where(sizes["low"] > 0, sizes["mean"]).min()
+            x = style.log_bytes_axis(
+                f"{metric_name(metric)} (log scale)", smallest, sizes[["mean", "high"]].max(axis=None)
             )
+            y = style.axis("Mean training return")
             title = f"Return against {'control ' * (name == 'control')}bytes"
             yield figure(name, title, caption, _against_bytes(points, metric, panel), x, y)
 
@@ -136,22 +131,20 @@ def _curves(rows: pd.DataFrame, panel: Panel, with_seeds: bool, mode: str = "lin
     means: list[Trace] = []
     for label, own in rows.groupby("group", sort=False):
         index = panel.colours[label]
-        shared = {"x": style.numbers(own["x"]), "legendgroup": str(index), "mode": "lines"}
+        shared = {"x": style.numbers(own["x"], 6), "legendgroup": str(index), "mode": "lines"}
         faint = shared | {"showlegend": False, "hoverinfo": "skip"}
         if not (band := own.dropna(subset=["low"])).empty:
-            outline = {
-                "x": style.numbers([*band["x"], *band["x"][::-1]]),
-                "y": style.numbers([*band["high"], *band["low"][::-1]], 4),
-            }
-            fill = {"fill": "toself", "fillcolor": style.translucent(style.colour(index), 0.15)}
-            behind.append(faint | outline | fill | {"line": {"width": 0}})
+            edge = faint | {"x": style.numbers(band["x"], 6), "line": {"width": 0}}
+            fill = {"fill": "tonexty", "fillcolor": style.translucent(style.colour(index), 0.15)}
+            behind.append(edge | {"y": style.numbers(band["low"], 4)})
+            behind.append(edge | {"y": style.numbers(band["high"], 4)} | fill)
         seeds = own.filter(regex=r"^seed_\d+$").dropna(axis=1, how="all")
         for seed in seeds.columns[:MAX_SEED_LINES] if with_seeds and seeds.shape[1] > 1 else ():
             behind.append(
                 faint | {"y": style.numbers(own[seed], 4), "line": style.line(index, 0.6), "opacity": 0.4}
             )
         named = {"name": style.text(panel.names[label]), "mode": mode if len(own) > 1 else "markers"}
-        means.append(shared | named | {"y": style.numbers(own["mean"]), "line": style.line(index)})
+        means.append(shared | named | {"y": style.numbers(own["mean"], 5), "line": style.line(index)})
     return behind + means
 
 
@@ -173,7 +166,7 @@ def _against_bytes(rows: pd.DataFrame, metric: str, panel: Panel) -> list[Trace]
                     "color": colour,
                 }
         else:
-            trace |= {"x": [sizes.min() / 2, sizes.max() * 2], "y": style.numbers([earned["mean"]] * 2)}
+            trace |= {"x": [sizes.min() / 1e6, sizes.max() * 1e6], "y": style.numbers([earned["mean"]] * 2)}
             trace |= {"mode": "lines", "line": {"color": colour, "dash": "dot"}}
         traces.append(trace)
     return traces

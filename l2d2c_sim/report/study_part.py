@@ -5,41 +5,25 @@ from typing import Any
 
 import pandas as pd
 
-from l2d2c_sim.core.wording import learner_label, readable_bytes
-from l2d2c_sim.report.headline import watch_name
+from l2d2c_sim.core.wording import learner_label
+from l2d2c_sim.report.metrics import plain
 from l2d2c_sim.report.page import MISSING
 
 STAND_INS = ("surrogate", "scripted")
 
-_NAMES = {
-    "window.mean_training_return": "Training return",
-    "window.return_per_agent_time": "Return per agent-time",
-    "control_messages": "Control messages",
-    "bytes_control": "Control bytes",
-    "sim_time_s": "Simulated time (s)",
-    "bytes_masks": "Mask bytes",
-    "busiest_node_bytes": "Bytes of the busiest node",
-    "query_to_mask_s.median": "Query to mask, median (s)",
-    "query_to_mask_s.p95": "Query to mask, p95 (s)",
-    "bytes_total": "All bytes",
-    "messages.MTR.sent": "MTR sent",
-    "final_icr": "Final ICR",
-    "control_per_query": "Control messages a query",
-    "window.control_bytes_per_agent": "Control bytes an agent",
-    "window.bytes_per_agent": "All bytes an agent",
-}
-
 
 class StudyPart:
-    """`settings` is the part's entry in study.json."""
+    """`settings` is the part's entry in study.json. The names of its figures begin with `prefix`."""
 
-    def __init__(self, number: int, settings: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> None:
-        self.number, self.settings = number, settings
+    def __init__(self, prefix: str, settings: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> None:
+        self.prefix, self.settings = prefix, settings
         self.name, self.groups = settings["name"], settings["groups"]
+        self._learner_of = {group["label"]: group["learner"] for group in self.groups}
         self._tables = {name: table[table["part"] == self.name] for name, table in tables.items()}
         runs = self.rows("results").reindex(columns=["learner", "engine", "device"])
         self.learners = sorted(set(runs["learner"]))
-        self.caution = any(learner in STAND_INS for learner in self.learners)
+        self.is_whole = bool((self.rows("results")["status"] == "complete").all())
+        self.caution = not self.is_whole or any(learner in STAND_INS for learner in self.learners)
         ran = runs.dropna()
         made = pd.concat(
             [ran, runs[~runs["learner"].isin(ran["learner"])].astype(object).fillna("")]
@@ -48,7 +32,8 @@ class StudyPart:
 
     @property
     def label(self) -> str:
-        return f"Learner: {'; '.join(self.learner_labels if len(self.learners) < 3 else self.learners)}"
+        learners = "; ".join(self.learner_labels if len(self.learners) < 3 else self.learners)
+        return f"{'' if self.is_whole else 'UNFINISHED STUDY. '}Learner: {learners}"
 
     @property
     def window(self) -> str:
@@ -65,27 +50,8 @@ class StudyPart:
 
     def named(self, label: str) -> str:
         """Where learners are mixed, a stand-in says so wherever it appears."""
-        learner = next(group["learner"] for group in self.groups if group["label"] == label)
+        learner = self._learner_of[label]
         return f"{label} ({learner})" if len(self.learners) > 1 and learner in STAND_INS else label
-
-
-def metric_name(metric: str) -> str:
-    if metric.startswith("window.icr."):
-        return f"Mean ICR, {watch_name(metric.removeprefix('window.icr.'))}"
-    if metric.startswith("lifelong."):
-        _, watch, name = metric.split(".")
-        return f"{name.replace('_', ' ').capitalize()}, {watch_name(watch)}"
-    return _NAMES.get(metric, metric.removeprefix("window.per_agent."))
-
-
-def metric_format(metric: str) -> Callable[[float], str]:
-    if "bytes" in metric:
-        return readable_bytes
-    return "{:.3f}".format if "return" in metric else plain
-
-
-def plain(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
 
 
 def percent(value: float) -> str:

@@ -1,17 +1,46 @@
 """The tables of a study's report, which the command line prints too."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from l2d2c_sim.report.headline import watch_name
-from l2d2c_sim.report.page import MISSING, Table
-from l2d2c_sim.report.study_part import StudyPart, estimate, metric_format, metric_name, percent, plain
+from l2d2c_sim.report.metrics import metric_format, metric_name, plain
+from l2d2c_sim.report.page import MISSING, Link, Links, Strong, Table
+from l2d2c_sim.report.study_part import StudyPart, estimate, percent
 
 Cell = Callable[[Any], str]  # from a row of a CSV file
 
 _INTERVAL = "± is half the 95% Student-t interval over seeds, and one seed gives none."
+
+
+def main_metrics(part: StudyPart) -> list[str]:
+    watches = part.groups[0]["watches"]
+    metrics = ["window.mean_training_return", f"window.icr.{'each' if 'each' in watches else watches[0]}"]
+    metrics += ["control_per_query", "window.control_bytes_per_agent", "window.bytes_per_agent"]
+    measured = set(part.rows("comparison")["metric"])
+    return [name for name in dict.fromkeys([*metrics, *part.settings["show"]]) if name in measured]
+
+
+def column_name(part: StudyPart, metric: str) -> str:
+    has_window = part.groups[0]["window_s"] and not metric.startswith("window.")
+    return metric_name(metric) + (", whole run" if has_window else "")
+
+
+def is_outside(row: Any) -> bool:
+    """Whether a difference is further from 0 than half its interval, and than rounding could take it."""
+    rounding = 1e-9 * abs(row.difference if pd.isna(row.mean) else row.mean)
+    return bool(row.difference_low > rounding or row.difference_high < -rounding)
+
+
+def difference(row: Any) -> str:
+    """One that is outside its interval is bold, and has enough digits not to read as 0."""
+    show = metric_format(row.metric)
+    if not is_outside(row):
+        return estimate(row.difference, row.difference_high, show, signed=True)
+    show = "{:.2g}".format if show(abs(row.difference)) == show(0) else show
+    return Strong(estimate(row.difference, row.difference_high, show, signed=True))
 
 
 def main_tables(part: StudyPart) -> list[Table]:
@@ -19,20 +48,16 @@ def main_tables(part: StudyPart) -> list[Table]:
     rows = part.rows("comparison")
     if rows.empty:
         return []
-    watches = part.groups[0]["watches"]
-    metrics = ["window.mean_training_return", f"window.icr.{'each' if 'each' in watches else watches[0]}"]
-    metrics += ["control_per_query", "window.control_bytes_per_agent", "window.bytes_per_agent"]
-    metrics = [
-        name for name in dict.fromkeys([*metrics, *part.settings["show"]]) if name in set(rows["metric"])
-    ]
+    metrics = main_metrics(part)
     about = f"Returns, ICR and bytes an agent cover {part.window}. {_INTERVAL} Data: comparison.csv."
     tables = [_by_metric(part, "Means", rows, metrics, "seeds", _mean, about)]
     if not (paired := rows[rows["pairs"] > 0]).empty:
         names = paired["baseline"].unique()
         against = f"“{part.named(names[0])}”" if len(names) == 1 else "the baseline"
         about = "Each run is paired with the baseline’s run of the same seed and other grid values."
+        bold = f"{about} A bold difference is further from 0 than its ±, which is half the 95% interval."
         tables.append(
-            _by_metric(part, f"Difference from {against}", paired, metrics, "pairs", _difference, about)
+            _by_metric(part, f"Difference from {against}", paired, metrics, "pairs", difference, bold)
         )
         about += " Returns and ICRs count from their floor."
         tables.append(_by_metric(part, f"Ratio to {against}", paired, metrics, "pairs", _ratio, about))
@@ -45,11 +70,23 @@ def message_table(part: StudyPart) -> list[Table]:
         return []
     metrics = list(rows["metric"][rows["mean"] > 0].unique())
     about = f"Over {part.window}. A cancelled query is not sent. Data: figures/messages.csv."
-    return (
-        [_by_metric(part, "Messages sent by an agent", rows, metrics, "seeds", _mean, about)]
-        if metrics
-        else []
+    kinds = {name: name.removeprefix("window.per_agent.") for name in metrics}
+    return [_pivot(part, "Messages sent by an agent", rows, "metric", kinds, "seeds", _mean, about)] * bool(
+        kinds
     )
+
+
+def runs_table(part: StudyPart, reports: Mapping[str, str]) -> Table:
+    results = part.rows("results")
+    complete = (results["status"] == "complete").groupby(results["group"]).sum()
+    rows = []
+    for group in part.groups:
+        links = [Link(f"seed {seed}", reports[run]) for seed, run in group["runs"].items() if run in reports]
+        done = f"{complete[group['label']]:,} of {len(group['runs']):,}"
+        rows.append([part.named(group["label"]), done, Links(links) or MISSING])
+    unlinked = sum(complete) > sum(run in reports for group in part.groups for run in group["runs"].values())
+    about = "For a report of every run: l2d2c-sim report DIR --all-runs" if unlinked else ""
+    return Table("Runs", ["Group", "Complete", "Reports"], rows, about, text_columns=3)
 
 
 def advantage_tables(part: StudyPart, watch: str) -> Iterator[Table]:
@@ -109,8 +146,7 @@ def _by_metric(
     cell: Cell,
     caption: str,
 ) -> Table:
-    remark = ", whole run" if any(group["window_s"] for group in part.groups) else ""
-    columns = {name: metric_name(name) + ("" if name.startswith("window.") else remark) for name in metrics}
+    columns = {name: column_name(part, name) for name in metrics}
     return _pivot(part, title, rows, "metric", columns, count, cell, caption)
 
 
@@ -136,10 +172,6 @@ def _mean(row: Any) -> str:
     if 0 < row.measured < row.seeds:
         return f"only in {row.measured} of {row.seeds}"
     return estimate(row.mean, row.high, metric_format(row.metric))
-
-
-def _difference(row: Any) -> str:
-    return estimate(row.difference, row.difference_high, metric_format(row.metric), signed=True)
 
 
 def _ratio(row: Any) -> str:

@@ -12,26 +12,28 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.version import VERSION
-from l2d2c_sim.report.page import Figure, Link, Page, Part, Section, Table
+from l2d2c_sim.report.page import Figure, Link, Links, Page, Part, Section, Strong, Table
 from l2d2c_sim.report.terms import Term
 
 Explained = tuple[Part, list[Term], list[Term]]  # with the terms that are new there, and the others
 
 
-def write_page(page: Page, path: Path) -> None:
-    html = render(page)
+def write_page(page: Page, path: Path, script: str = "") -> None:
+    """`script` is the address of a copy of plotly's, for pages that share one. Otherwise it is embedded."""
+    html = render(page, script)
     try:
         write_atomically(path, html)
     except OSError as error:
         raise BadInput(f"{path}: the report cannot be written ({error.strerror}).") from None
 
 
-def render(page: Page) -> str:
+def render(page: Page, script: str = "") -> str:
     return _template().render(
         page=page,
         sections=_explained([section for section in page.sections if section.parts], page.terms),
         figures=[_packed(figure, page) for figure in page.figures.values()],
-        plotly=plotly_script().read_text(encoding="utf-8") if page.figures else "",
+        plotly=plotly_script().read_text(encoding="utf-8") if page.figures and not script else "",
+        script=script,
         version=VERSION,
     )
 
@@ -52,9 +54,8 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.tests["figure"] = lambda part: isinstance(part, Figure)
-    environment.tests["table"] = lambda part: isinstance(part, Table)
-    environment.tests["link"] = lambda text: isinstance(text, Link)
+    for kind in Figure, Table, Link, Links, Strong:
+        environment.tests[kind.__name__.lower()] = lambda value, kind=kind: isinstance(value, kind)
     return environment.get_template("page.html")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput, ExpectationWarning
 from l2d2c_sim.core.wording import broken_expectations
 from l2d2c_sim.plan.plan import Plan, make_plan
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.runs.result import Run
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.scenario.loading import Source, read_layers
 from l2d2c_sim.sim.simulation import Progress
@@ -49,7 +49,7 @@ def run(
         result = runner.run(None if out is None else Path(out), force, progress=progress, resume=resume)
     if result.broken:
         warnings.warn(broken_expectations(result.broken), ExpectationWarning, stacklevel=2)
-    return result
+    return Run.of(result)
 
 
 def make_runner(

@@ -13,6 +13,7 @@ import pandas as pd
 from l2d2c_sim.core.errors import suggest
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.wording import counted
+from l2d2c_sim.report.notebook import Reported
 from l2d2c_sim.studies.comparing import Runs, compare
 from l2d2c_sim.studies.folder import RUNS, run_folder
 from l2d2c_sim.studies.manifest import Group, Manifest, Part, read_manifest
@@ -38,9 +39,9 @@ _BEST_RETURN_SLACK = 1.05
 
 
 @dataclass(repr=False)
-class Study:
+class Study(Reported):
     """`tables` has a DataFrame for each CSV file. `problems` names each run that failed, is unfinished or
-    broke an expectation."""
+    broke an expectation. `figure` gives a figure of the report."""
 
     folder: Path
     manifest: Manifest

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.results.store.folder import locked, new_folder
+from l2d2c_sim.results.store.folder import REPORT, locked, new_folder
 from l2d2c_sim.scenario.loading import Source
 from l2d2c_sim.studies.cluster import ClusterPool
 from l2d2c_sim.studies.design import Design
@@ -69,20 +69,23 @@ def study(
             return _write_outputs(path)
 
 
-def rebuild(folder: str | Path) -> "Study":
-    """Make the tables and the report again from a study's folder, finished or not."""
+def rebuild(folder: str | Path, all_runs: bool = False) -> "Study":
+    """Make the tables and the reports again from a study's folder, finished or not."""
     with explaining_full_disk(folder), locked(Path(folder)):
-        return _write_outputs(Path(folder))
+        return _write_outputs(Path(folder), anew=True, all_runs=all_runs)
 
 
-def _write_outputs(folder: Path) -> "Study":
+def _write_outputs(folder: Path, anew: bool = False, all_runs: bool = False) -> "Study":
     from l2d2c_sim.report.study_report import study_page
     from l2d2c_sim.report.web import write_page
     from l2d2c_sim.studies.analysis import analyse, write_tables
+    from l2d2c_sim.studies.run_reports import write_run_reports
     from l2d2c_sim.studies.single_runs import add_single_runs
 
     done = analyse(folder)
     figures = add_single_runs(done)
     write_tables(done)
-    write_page(study_page(done.about, done.tables, figures), folder / "report.html")
+    reports = write_run_reports(folder, done.manifest, anew, all_runs)
+    done.page = study_page(done.about, done.tables, figures, reports)
+    write_page(done.page, folder / REPORT)
     return done

@@ -1,7 +1,6 @@
 """From a study file to its cells. Every one is checked here, before any runs."""
 
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -9,19 +8,21 @@ from typing import Any
 
 from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
 from l2d2c_sim.core.time import seconds
+from l2d2c_sim.core.wording import slug
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.loading import Source, as_stated, portable, read_layers, resolve
 from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.studies.cell import Cell, code_of
-from l2d2c_sim.studies.grid import ARM, MAX_CELLS, Point, flat, overruled, points
+from l2d2c_sim.studies.grid import ARM, MAX_CELLS, Point, flat, overruled, points, shown
 from l2d2c_sim.studies.manifest import Group, Manifest, Part
 from l2d2c_sim.studies.schema import Written, read_study
 from l2d2c_sim.tasks.trials import Trials
 
 # Rough seconds, only to order the cells and to weigh the progress.
 _REAL_ITERATION, _STAND_IN_ITERATION, _QUERY, _START = 3.5e-3, 1e-4, 1.2e-5, 0.05
+_LONGEST_SETTINGS = 400  # in characters
 
 
 class Design:
@@ -76,7 +77,7 @@ class Design:
         groups = [self._group(part, base, point) for point in grid]
         description, levels = part.settings.description, sorted(metrics.levels)
         figures = metrics.full_level, metrics.best_return, metrics.show, metrics.agent, metrics.run_figures
-        return Part(part.name, description, levels, metrics.times, *figures, groups)
+        return Part(part.name, description, levels, metrics.times, *figures, groups, *_as_written(part))
 
     def _group(self, part: Written, layers: Layers, point: Point) -> Group:
         self._check_fixed(part, point)
@@ -96,7 +97,7 @@ class Design:
                 place = "--seeds" if self._seeds else part.place("seeds")
                 seeded = layers.overridden({"seed": seed}, place, part.folder)
                 plan = make_plan(seeded, self._trials)
-                runs[seed] = self._add(plan, seeded, _slug(point.label, seed))
+                runs[seed] = self._add(plan, seeded, slug(f"{point.label[:60]} seed{seed}"))
             if (agent := part.settings.metrics.agent) is not None:
                 check_agents("metrics.agent", [agent], scenario)
             window = part.settings.metrics.window_in(scenario)
@@ -172,6 +173,17 @@ def _base(part: Written) -> Layers:
     return layers
 
 
-def _slug(label: str, seed: int) -> str:
-    """Only to help the eye: the key after it tells runs apart. No label can leave the folder through it."""
-    return "-".join([*re.findall("[a-z0-9]+", label.lower()[:60]), f"seed{seed}"])
+def _as_written(part: Written) -> tuple[str, dict[str, dict[str, str]]]:
+    """The scenario, and the settings of each named choice, in words."""
+
+    def words(settings: Mapping[str, Any]) -> str:
+        text = "; ".join(f"{key}: {shown(value)}" for key, value in flat(settings))
+        return text if len(text) <= _LONGEST_SETTINGS else f"{text[:_LONGEST_SETTINGS]}…"
+
+    given, axes = part.settings.scenario, part.settings.vary | {ARM: part.settings.arms}
+    choices = {
+        axis: {name: words(settings) or "the scenario as it is" for name, settings in named.items()}
+        for axis, named in axes.items()
+        if isinstance(named, dict) and named
+    }
+    return given if isinstance(given, str) else words(given or {}) or "the defaults", choices

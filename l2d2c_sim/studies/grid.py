@@ -64,7 +64,7 @@ def overruled(choices: Mapping[str, Choice]) -> dict[str, Any]:
     """The varied keys that this arm sets for itself, with what it sets them to."""
     own = dict(flat(choices[ARM].overrides)) if ARM in choices else {}
     found = {name: _replacing(own, name, choice) for name, choice in choices.items()}
-    return {name: _shown(keys.get(name, keys)) for name, keys in found.items() if keys}
+    return {name: shown(keys.get(name, keys)) for name, keys in found.items() if keys}
 
 
 def _replacing(later: Mapping[str, Any], name: str, choice: Choice) -> dict[str, Any]:
@@ -90,17 +90,15 @@ def _check_apart(part: Written, axes: Mapping[str, list[Choice]]) -> None:
                 raise part.error(rival.key, problem)
 
 
-def _shown(value: Any) -> Any:
+def shown(value: Any) -> Any:
     if isinstance(value, str | int | float):
         return value
-    return json.dumps(value, ensure_ascii=False).replace('"', "")
+    return json.dumps(value, ensure_ascii=False, default=str).replace('"', "")
 
 
 def _choices(part: Written, key: str, name: str, given: list[Any] | Mapping[str, Any]) -> list[Choice]:
     if isinstance(given, list):
-        choices = [
-            Choice(_shown(value), {name: value}, f"{key}.{index}") for index, value in enumerate(given)
-        ]
+        choices = [Choice(shown(value), {name: value}, f"{key}.{index}") for index, value in enumerate(given)]
     else:
         choices = [Choice(label, overrides, f"{key}.{label}") for label, overrides in given.items()]
     if not choices:
@@ -127,13 +125,13 @@ def _select(
         for value in wanted if several else [wanted]:
             if (choice := _find(axes[name], value)) is None:
                 known = (str(other.value) for other in axes[name])
-                raise part.error(key, f"{name} has no value '{_shown(value)}'. {suggest(str(value), known)}")
+                raise part.error(key, f"{name} has no value '{shown(value)}'. {suggest(str(value), known)}")
             rule[name].add(choice.key)
     return rule
 
 
 def _find(choices: list[Choice], value: Any) -> Choice | None:
-    return next((choice for choice in choices if choice.value in (_shown(value), str(value))), None)
+    return next((choice for choice in choices if choice.value in (shown(value), str(value))), None)
 
 
 def _matches(choices: Mapping[str, Choice], rule: Mapping[str, set[str]]) -> bool:

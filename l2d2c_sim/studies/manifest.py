@@ -44,6 +44,9 @@ class Part(Struct):
     agent: int | None  # whose training curve is drawn, if not that of all
     run_figures: list[str]
     groups: list[Group]
+    # As the study's file gave them, for the report. Release 0.1 kept neither.
+    scenario: str = ""
+    choices: dict[str, dict[str, str]] = {}  # of each named arm and grid value, by axis and then name
 
 
 class Heading(Struct, kw_only=True):

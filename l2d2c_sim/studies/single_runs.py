@@ -27,7 +27,7 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
                 f"metrics.run_figures: only the first {MAX_GROUPS} groups of '{part.name}' show."
             )
         offered: set[str] = set()
-        for group in part.groups[:MAX_GROUPS] if part.run_figures else ():
+        for number, group in enumerate(part.groups[:MAX_GROUPS] if part.run_figures else (), 1):
             finished = (
                 path for name in group.runs.values() if (path := run_folder(study.folder, name)).is_dir()
             )
@@ -42,7 +42,7 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
                 figure = figure.chosen()
                 shown = replace(
                     figure,
-                    id=f"run-{name}-{sum(map(len, figures.values()))}",
+                    id=f"run-{name}-group{number}",
                     title=f"{figure.title} ({group.label}, seed {seed})",
                     caption=f"{figure.caption} Data: figures/single_runs.csv.",
                     label=page.label,

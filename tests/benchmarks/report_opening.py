@@ -6,7 +6,6 @@ FOLDER is a finished `paper` study. If it does not exist, a stand-in is run into
 parts, groups, seeds and curricula, and so the same figures and points, with the surrogate for every learner.
 """
 
-import shutil
 import statistics
 import sys
 import tempfile
@@ -14,26 +13,25 @@ import time
 from pathlib import Path
 
 from measuring import verdicts
-from playwright.sync_api import sync_playwright
 
 import l2d2c_sim as l2
+from l2d2c_sim.report.export import open_browser
 from l2d2c_sim.scenario.bundled import bundled
 from l2d2c_sim.scenario.documents import read_document
-
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
 def stand_in():
     paper = read_document(bundled("study")["paper"])[0]
     parts = paper["parts"]
     parts["drops"] = read_document(bundled("study")["drops"])[0]
-    parts["fig2_minigrid"]["scenario"] |= {
-        "tasks": {"count": 3},
-        "curriculum": {"slots": 12, "steps_per_slot": 102_400},
-    }
+    parts["fig2_minigrid"]["scenario"]["tasks"] = {"count": 3}
+    for name, slots, iterations in ("fig2_ctgraph", 64, 25), ("fig2_minigrid", 12, 200), ("fig3", 12, 165):
+        scenario = parts[name]["scenario"]
+        scenario.pop("learner", None)  # the surrogate's iteration has 1,280 steps
+        scenario.setdefault("curriculum", {}).update(slots=slots, steps_per_slot=1280 * iterations)
     arms = parts["fig3"]["arms"]
     for number, name in enumerate(list(arms)[1:], 1):
-        arms[name] = {"agents.count": arms[name].get("agents.count", 2), "protocol.margin": number / 100}
+        arms[name] = {"agents.count": arms[name].get("agents.count", 2), "agents.jitter": number / 100}
     return paper
 
 
@@ -55,10 +53,13 @@ with tempfile.TemporaryDirectory() as scratch:
     folder = Path(sys.argv[1] if sys.argv[1:] else f"{scratch}/paper")
     if not folder.exists():
         l2.study(stand_in(), {"learner.kind": "surrogate"}, out=folder)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+    with open_browser() as browser:
         tries = [opening(browser, folder / "report.html") for _ in range(3)]
     megabytes = (folder / "report.html").stat().st_size / 1e6
 readable, whole, figures = map(statistics.median, zip(*tries, strict=True))
-print(f"{figures} figures in {megabytes:.1f} MB: readable after {readable:.2f} s, all drawn after {whole:.1f} s")
-sys.exit(verdicts(("readable over all drawn (3 s of the 14 s that all took)", readable / whole, "<=", 3 / 14)))
+print(
+    f"{figures} figures in {megabytes:.1f} MB: readable after {readable:.2f} s, all drawn after {whole:.1f} s"
+)
+sys.exit(
+    verdicts(("readable over all drawn (3 s of the 14 s that all took)", readable / whole, "<=", 3 / 14))
+)

@@ -13,16 +13,10 @@ from pathlib import Path
 
 import pytest
 
+from l2d2c_sim.report.export import OFFLINE
 from l2d2c_sim.report.web import write_page
 
 WIDE, PHONE, PAPER = 1200, 400, 960
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
-OFFLINE += ["--no-first-run", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 # Rows that a box around them hides, above or below, or on paper also at the side.
 CLIPPED = """sideways => [...document.querySelectorAll("tr")].filter(row => {

@@ -1,0 +1,31 @@
+"""A run as users get it: its tables, and the figures that the report draws from them."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from l2d2c_sim.report.notebook import Reported
+from l2d2c_sim.results.store import run as stored
+
+if TYPE_CHECKING:
+    from l2d2c_sim.report.page import Page
+
+
+class Run(stored.Run, Reported):
+    """The summary is a dict. Each table is a DataFrame, read when it is first used. `figure` gives a figure
+    of the report."""
+
+    @classmethod
+    def of(cls, run: stored.Run) -> Self:
+        return cls(run.summary, run.folder, run._buffers, run._scenario)
+
+    @cached_property
+    def page(self) -> "Page":  # type: ignore[override]
+        from l2d2c_sim.report.run_report import run_page
+
+        return run_page(self)
+
+
+def load(folder: str | Path) -> Run:
+    """Open a run folder. One that was stopped with Ctrl-C opens as far as it came, with a warning."""
+    return Run.of(stored.load(folder))

@@ -1,0 +1,179 @@
+"""A study's report: its headline, its links, what it draws, and its figures in a notebook."""
+
+import re
+import shutil
+from types import SimpleNamespace
+
+import pandas as pd
+import plotly.graph_objects as go
+import pytest
+import small
+
+import l2d2c_sim as l2
+from l2d2c_sim.report.metrics import metric_name
+from l2d2c_sim.report.page import Strong, Table
+from l2d2c_sim.report.study_tables import difference
+from l2d2c_sim.studies import run_reports
+from l2d2c_sim.studies.api import rebuild
+
+# Agents 1 and 2 adopt 0.9 at 20 s if they may ask, and so earn it in two of their four iterations.
+STUDY = {
+    "scenario": small.settings(),
+    "seeds": [1, 2],
+    "arms": {"alone": {"network.query_drop": 1}, "<i>sharing</i>": {}, "also alone": {"network.query_drop": 1.0}},
+    "baseline": "alone",
+    "metrics": {"watch": ["each"], "show": ["adoptions"], "best_return": 0.9},
+}
+NOISY = {
+    "scenario": {"agents": {"count": 3}, "tasks": {"count": 2}, "curriculum": {"slots": 3}}
+    | {"learner": {"kind": "surrogate"}},
+    "seeds": [1, 2, 3],
+    "vary": {"network.query_drop": [0, 0.5, 1]},
+    "baseline": {"network.query_drop": 0},
+    "metrics": {"watch": ["each"], "run_figures": ["training"]},
+}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return l2.study(STUDY, out=tmp_path_factory.mktemp("parent") / "a study #1", workers=1)
+
+
+@pytest.fixture
+def copy(study, tmp_path):
+    return shutil.copytree(study.folder, tmp_path / "moved")
+
+
+def table(page, title):
+    parts = (part for section in page.sections for part in section.parts)
+    return next(part for part in parts if isinstance(part, Table) and part.title.startswith(title))
+
+
+def test_the_headline_says_what_each_arm_is_and_which_is_the_baseline(study):
+    rows = dict(study.page.headline)
+    assert rows["Arm “alone” (the baseline)"] == "network.query_drop: 1"
+    assert rows["Arm “<i>sharing</i>”"] == "the scenario as it is"
+    assert rows["Seeds"] == "1, 2"
+
+
+def test_the_headline_names_the_differences_that_are_bold_in_the_table(study):
+    verdict, sharing, chance = study.page.findings
+    assert verdict == (
+        "The baseline is “alone”. Of 12 differences from it, in 2 groups, 6 are outside the 95% interval "
+        "around 0."
+    )
+    assert sharing.startswith("“<i>sharing</i>” differs in Training return: +0.300 ± 0.000; ")
+    assert sharing.endswith("Masks adopted: +2.00 ± 0.00.")
+    assert chance.startswith("That is 12 comparisons")
+    bold = [[isinstance(cell, Strong) for cell in row[2:]] for row in table(study.page, "Difference").rows]
+    assert bold == [[True] * 6, [False] * 6]
+
+
+@pytest.mark.parametrize(
+    ("mean", "half", "text", "is_bold"),
+    [
+        (0.2, 0.3, "+0.200 ± 0.300", False),
+        (-0.2, 0.1, "-0.200 ± 0.100", True),
+        (0.0002, 0.0001, "+0.0002 ± 0.0001", True),
+        (1e-16, 0, "+0.000 ± 0.000", False),
+        (0.2, float("nan"), "+0.200", False),
+    ],
+)
+def test_a_difference_is_bold_only_outside_its_interval(mean, half, text, is_bold):
+    limits = {"difference": mean, "difference_low": mean - half, "difference_high": mean + half}
+    cell = difference(SimpleNamespace(metric="mean_training_return", mean=0.5, **limits))
+    assert (cell, isinstance(cell, Strong)) == (text, is_bold)
+
+
+def test_every_metric_has_a_plain_name(study):
+    assert not [name for name in map(metric_name, study.comparison["metric"]) if re.search("[._]", name)]
+    assert metric_name("faults.0.sharing_resumed_s") == "Sharing resumed after fault 0 (s)"
+    assert metric_name("messages.my_kind.in_flight") == "my_kind in flight"
+    assert metric_name("lifelong.3.forward_transfer") == "Forward transfer, agent 3"
+
+
+def test_each_groups_first_run_gets_a_small_report_and_the_others_on_request(study, copy, cli):
+    def linked():
+        return set(re.findall(r'href="(runs/[^"]+)"', (copy / "report.html").read_text()))
+
+    assert len(linked()) == 2  # two of the arms are the same runs
+    assert cli(["report", str(copy), "--all-runs"])[0] == 0
+    assert linked() == {path.relative_to(copy).as_posix() for path in copy.glob("runs/*/report.html")}
+    assert len(linked()) == 4
+    assert all((copy / address).stat().st_size < 300_000 for address in linked())
+
+
+def test_only_so_many_runs_get_a_report_unasked(copy, monkeypatch):
+    monkeypatch.setattr(run_reports, "MAX_UNASKED", 1)
+    for path in copy.glob("runs/*/report.html"):
+        path.unlink()
+    assert [row[2] for row in table(rebuild(copy).page, "Runs").rows] == ["seed 1", "–", "seed 1"]
+
+
+def test_an_unfinished_study_says_so_everywhere_and_claims_no_difference(copy):
+    for path in [*copy.glob("runs/*seed2*"), *copy.glob("runs/*sharing*seed1*")]:
+        shutil.rmtree(path)
+    page = rebuild(copy).page
+    assert "of 4 runs, 3 unfinished" in page.findings[0]
+    assert "No difference from it has an interval" in page.findings[1]
+    assert [row[1] for row in table(page, "Runs").rows] == ["1 of 2", "0 of 2", "1 of 2"]
+    labelled = [page, table(page, "Means"), *page.figures.values()]
+    assert all(each.label.startswith("UNFINISHED STUDY") and each.caution for each in labelled)
+    shutil.rmtree(copy / "runs")
+    assert rebuild(copy).figure_names == []
+
+
+def test_a_notebook_gets_the_pages_figures_by_name(study):
+    assert study.figure_names[:2] == ["icr-each", "training"]
+    figure = study.figure("training")
+    assert (figure.data[-2].name, figure.data[-2].y) == ("&lt;i&gt;sharing&lt;/i&gt;", (0.3, 0.3, 0.9, 0.9))
+    assert "not real learning" in figure.layout.title.text
+    with pytest.raises(l2.BadInput, match=r"no figure 'trainig'.*training"):
+        study.figure("trainig")
+
+
+def test_plotly_takes_every_figure_of_a_run_and_a_study_whole(study, tmp_path):
+    run = l2.run(NOISY["scenario"], out=tmp_path)
+    assert isinstance(run, l2.Run) and l2.load(tmp_path).figure("icr") == run.figure("icr")
+    for owner in run, study:
+        for name, figure in owner.page.figures.items():
+            strict = go.Figure(list(figure.chosen().data), figure.chosen().layout)
+            assert owner.figure(name).data == strict.data
+
+
+def test_the_links_lead_to_a_run_and_back_after_the_folder_has_moved(copy, browse):
+    report = browse(copy / "report.html")
+    report.tab.get_by_role("row").filter(has_text="<i>sharing</i>").get_by_role("link").click()
+    report.tab.wait_for_url("**/i-sharing-i-seed1-*/report.html")
+    assert report.drawn("icr")
+    report.tab.get_by_role("link", name="The study’s report").click()
+    report.tab.wait_for_url((copy / "report.html").as_uri())
+    assert report.errors == []
+    (copy / "plotly.min.js").unlink()
+    parted = browse(next(copy.glob("runs/*/report.html")))
+    parted.tab.locator("#icr").scroll_into_view_if_needed()
+    parted.tab.locator("#icr", has_text="l2d2c-sim report DIR").wait_for()
+
+
+def test_what_is_drawn_and_shown_equals_the_csv_files(browse, tmp_path):
+    folder = l2.study(NOISY, out=tmp_path / "study", workers=1).folder
+    report = browse(folder / "report.html")
+    report.check()
+    for id, name, x in ("icr-each", "icr", "time_s"), ("pa-each", "pa", "time_s"), ("training", "training", "iteration"):
+        drawn, rows = report.drawn(id), pd.read_csv(folder / "figures" / f"{name}.csv")
+        assert [trace["name"] for trace in drawn if "name" in trace] == list(rows["group"].unique())
+        for mean in (trace for trace in drawn if "name" in trace):
+            own = rows[rows["group"] == mean["name"]]
+            *faint, _ = (trace["y"] for trace in drawn if trace["legendgroup"] == mean["legendgroup"])
+            columns = ["low", "high", *["seed_1", "seed_2", "seed_3"] * (name != "pa")]
+            assert faint == [pytest.approx(own[column].tolist(), rel=1e-3) for column in columns]
+            assert mean["x"] == pytest.approx(own[x].tolist(), rel=1e-5)
+            assert mean["y"] == pytest.approx(own["mean"].tolist(), rel=1e-4)
+    comparison = pd.read_csv(folder / "comparison.csv").set_index(["metric", "group"]).sort_index()
+    earned, sent = (comparison.loc[f"window.{name}"] for name in ("mean_training_return", "bytes_per_agent"))
+    points = report.drawn("bytes")
+    assert [trace["y"][0] for trace in points] == pytest.approx(earned["mean"].tolist())
+    assert [trace["x"][0] for trace in points[:2]] == pytest.approx(sent["mean"].tolist()[:2])
+    assert [row[2] for row in report.table("Means")[1:]] == [
+        f"{row.mean:.3f} ± {row.high - row.mean:.3f}" for row in earned.itertuples()
+    ]

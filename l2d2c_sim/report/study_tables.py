@@ -85,7 +85,7 @@ def runs_table(part: StudyPart, reports: Mapping[str, str]) -> Table:
         done = f"{complete[group['label']]:,} of {len(group['runs']):,}"
         rows.append([part.named(group["label"]), done, Links(links) or MISSING])
     unlinked = sum(complete) > sum(run in reports for group in part.groups for run in group["runs"].values())
-    about = "For a report of every run: l2d2c-sim report DIR --all-runs" if unlinked else ""
+    about = "“l2d2c-sim report DIR --all-runs” draws the other reports." if unlinked else ""
     return Table("Runs", ["Group", "Complete", "Reports"], rows, about, text_columns=3)
 
 

@@ -19,7 +19,9 @@ NASTY = r"[../50% & $x_1^2$ \input{a} #~ <b>--é"
 def test_a_table_is_latex_with_its_learner_and_its_abbreviations():
     table = Table("Means", ["Group", "Final ICR"], [["a", "-1.5 ± 0.2"], ["[b]", Strong("5%")]], "Of two.")
     lines = latex.table_source(table, "means", "Learner: mask_ppo").splitlines()
-    assert re.fullmatch(r"\\caption\{Means\. Of two\. ICR: .* Learner: mask\\_ppo\.\}\\label\{means\}", lines[2])
+    assert re.fullmatch(
+        r"\\caption\{Means\. Of two\. ICR: .* Learner: mask\\_ppo\.\}\\label\{means\}", lines[2]
+    )
     assert lines[5:11] == [
         r"\begin{tabular}{lr}",
         r"\toprule",

@@ -20,7 +20,11 @@ from l2d2c_sim.studies.api import rebuild
 STUDY = {
     "scenario": small.settings(),
     "seeds": [1, 2],
-    "arms": {"alone": {"network.query_drop": 1}, "<i>sharing</i>": {}, "also alone": {"network.query_drop": 1.0}},
+    "arms": {
+        "alone": {"network.query_drop": 1},
+        "<i>sharing</i>": {},
+        "also alone": {"network.query_drop": 1.0},
+    },
     "baseline": "alone",
     "metrics": {"watch": ["each"], "show": ["adoptions"], "best_return": 0.9},
 }
@@ -159,7 +163,11 @@ def test_what_is_drawn_and_shown_equals_the_csv_files(browse, tmp_path):
     folder = l2.study(NOISY, out=tmp_path / "study", workers=1).folder
     report = browse(folder / "report.html")
     report.check()
-    for id, name, x in ("icr-each", "icr", "time_s"), ("pa-each", "pa", "time_s"), ("training", "training", "iteration"):
+    for id, name, x in (
+        ("icr-each", "icr", "time_s"),
+        ("pa-each", "pa", "time_s"),
+        ("training", "training", "iteration"),
+    ):
         drawn, rows = report.drawn(id), pd.read_csv(folder / "figures" / f"{name}.csv")
         assert [trace["name"] for trace in drawn if "name" in trace] == list(rows["group"].unique())
         for mean in (trace for trace in drawn if "name" in trace):

@@ -77,7 +77,9 @@ def test_levels_times_and_the_watched_agents_curve(study):
     assert rows("times")["performance"].item() == 0.9
     assert rows("training")["mean"].tolist() == [0, 0, 0.9, 0.9]
     page = (study.folder / "report.html").read_text()
-    assert all(words in page for words in ("not reached", "not real learning", "Masks adopted", "run-sharing"))
+    assert all(
+        words in page for words in ("not reached", "not real learning", "Masks adopted", "run-sharing")
+    )
 
 
 def test_names_stay_text_and_inside_the_folder(study):

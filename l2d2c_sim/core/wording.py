@@ -52,6 +52,14 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def share(part: float, whole: float) -> str:
+    """In per cent. Only none is 0%, and only all is 100%."""
+    percent = 100 * part / whole
+    if 0 < percent < 0.05 or 99.95 <= percent < 100:
+        return "under 0.1%" if percent < 1 else "over 99.9%"
+    return f"{percent:.1f}%" if 0 < percent < 1 or 99 < percent < 100 else f"{percent:.0f}%"
+
+
 def readable_bytes(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if abs(count) < 999.5:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report import style
 from l2d2c_sim.report.page import Figure, Part
 from l2d2c_sim.report.reading import in_batches
@@ -51,7 +52,8 @@ def _map(slots: pd.DataFrame, whole: tuple[int, int], tasks: int) -> Figure:
         cells |= {"texttemplate": "%{z}", "textfont": {"size": 11 if width <= 32 else 9}}
     caption = "The task of each agent in each slot in which it finished an iteration."
     if (agents, width) != whole:
-        caption += f" The first {agents} of {whole[0]:,} agents and {width} of {whole[1]:,} slots are drawn."
+        caption += f" Drawn are the first {agents} of {counted(whole[0], 'agent')}, "
+        caption += f"and {width} of {counted(whole[1], 'slot')}."
     layout = style.layout(
         max(220, min(560, 96 + 20 * agents)),
         xaxis=style.axis("Slot", showgrid=False, **style.whole_ticks(width, 24)),
@@ -71,7 +73,7 @@ def _counts(counts: np.ndarray) -> Figure:
         "x": middles,
         "y": style.numbers(np.add.reduceat(counts, firsts) / sizes),
         "marker": {"color": style.BLUE},
-        "hovertemplate": "task %{x}: %{y} slots<extra></extra>",
+        "hovertemplate": "task %{x}<br>slots: %{y}<extra></extra>",
     }
     caption = "The number of slots spent on each task, over all agents and the whole run."
     if per_bar > 1:

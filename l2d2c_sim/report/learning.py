@@ -1,4 +1,4 @@
-"""Figures of what was learned: the ICR, and one agent's training curve."""
+"""Figures of what was learned: the ICR, and any agent's training curve."""
 
 import math
 from typing import Any
@@ -6,118 +6,134 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from l2d2c_sim.core.records import GOES_DOWN
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report import style
+from l2d2c_sim.report.facts import RunFacts
 from l2d2c_sim.report.headline import MAX_WATCHES, absent, watch_name
-from l2d2c_sim.report.page import Figure, Note
+from l2d2c_sim.report.page import Figure, Note, Variant
 from l2d2c_sim.report.reading import few_rows, in_batches, spread
+from l2d2c_sim.report.sharing import Exchanges
 from l2d2c_sim.report.time_axis import TimeAxis
-from l2d2c_sim.results.store.run import Run
 
 MAX_CHECKPOINTS = 1000
-MAX_ITERATIONS = 2000
+MAX_ITERATIONS = 2000  # points of one curve
 MAX_ADOPTIONS = 500
+ROOM = 60_000  # iterations, over the whole menu
 
 
-def icr_figure(run: Run) -> Figure | Note:
-    checkpoints = few_rows(run, "evaluation", ["time_s", "watch"], ("task", "==", 0))
-    if checkpoints.empty:
+def read_icr(facts: RunFacts) -> pd.Series:
+    """By watch and time, for the first few watches and the collective."""
+    keys, watches = ["watch", "time_s"], [*list(facts.summary["icr"])[:MAX_WATCHES], "collective"]
+    batches = in_batches(facts.run, "evaluation", [*keys, "mean_return"], ("watch", "in", watches))
+    sums = [rows.groupby(keys)["mean_return"].sum() for rows in batches]
+    return pd.concat(sums).groupby(keys).sum() if sums else pd.Series(dtype=float)
+
+
+def icr_figure(facts: RunFacts, icr: pd.Series, time: TimeAxis) -> Figure | Note:
+    if icr.empty:
         return Note("Nothing was evaluated.")
-    all_times, all_watches = np.unique(checkpoints["time_s"]), checkpoints["watch"].unique().tolist()
-    times, watches = all_times[spread(len(all_times), MAX_CHECKPOINTS)], all_watches[:MAX_WATCHES]
-    tasks, time = run.summary["tasks"], TimeAxis(run)
-    wanted = ("time_s", "in", times.tolist()), ("watch", "in", watches)
-    keys = ["watch", "time_s"]
-    batches = in_batches(run, "evaluation", [*keys, "mean_return"], *wanted)
-    icr = pd.concat(rows.groupby(keys)["mean_return"].sum() for rows in batches).groupby(keys).sum()
-    data = [
-        {
-            "name": style.text(watch_name(watch)),
-            "x": time.at(icr[watch].index),
-            "y": style.numbers(icr[watch]),
-            "mode": "lines" if len(times) > 1 else "markers",
-            "line": style.line(index),
-            "cliponaxis": False,
-        }
-        for index, watch in enumerate(watches)
-        if watch in icr
-    ]
+    every = list(facts.summary["icr"])
+    curves = {watch: icr[watch] for watch in every[:MAX_WATCHES] if watch in icr}
+    checkpoints = max(map(len, curves.values()))
+    data = []
+    for index, (watch, curve) in enumerate(curves.items()):
+        drawn = curve.iloc[spread(len(curve), MAX_CHECKPOINTS)]
+        data.append(
+            {
+                **{
+                    "name": style.text(watch_name(watch)),
+                    "x": time.at(drawn.index),
+                    "y": style.numbers(drawn),
+                },
+                **{"mode": "lines" if len(drawn) > 1 else "markers", "line": style.line(index)},
+                "cliponaxis": False,
+            }
+        )
     caption = (
-        f"The sum over {counted(tasks, 'task')} of the mean evaluation return. For the collective, each task "
-        "is played with the best mask that any online agent holds. A task without a mask scores its floor."
+        f"The sum over {counted(facts.summary['tasks'], 'task')} of the mean evaluation return. For the "
+        f"collective, each task is played with the best {facts.payload} that any online agent holds. A task "
+        "without one scores its floor."
     )
-    if len(times) < len(all_times):
-        caption += f" An even sample of {len(times):,} of the {len(all_times):,} checkpoints is drawn."
-    if len(watches) < len(all_watches):
-        caption += f" The first {len(watches)} of {len(all_watches):,} watches are drawn."
-    yaxis = style.axis(
-        "ICR (sum of returns over tasks)", **_from_floor(icr, math.fsum(run.summary["floors"]))
+    if checkpoints > MAX_CHECKPOINTS:
+        caption += f" An even sample of {MAX_CHECKPOINTS:,} of the {checkpoints:,} checkpoints is drawn."
+    if len(every) > MAX_WATCHES:
+        caption += f" The first {MAX_WATCHES} of {len(every):,} watches are drawn."
+    levels = {"random actions": facts.floors.sum(), "best possible": facts.bests.sum()}
+    levels = {name: float(level) for name, level in levels.items() if not math.isnan(level)}
+    dotted = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
+    line = {"color": style.GREY, "width": 1, "dash": "dot"}
+    label = {"xref": "paper", "x": 1, "xanchor": "right", "yanchor": "bottom", "showarrow": False}
+    layout = time.layout(
+        380,
+        yaxis=style.axis("ICR (sum of returns over tasks)", range=_range([*icr, *levels.values()], 0.08)),
+        shapes=[dotted | {"y0": level, "y1": level, "line": line} for level in levels.values()],
+        annotations=[
+            label | {"text": name, "y": level, "font": {"size": 11, "color": style.GREY}}
+            for name, level in levels.items()
+        ],
+        showlegend=True,
+        hovermode="x unified",
     )
-    layout = time.layout(380, yaxis=yaxis, showlegend=True, hovermode="x unified")
     return Figure("icr", "Instant cumulative return (ICR)", caption + time.caption, data, layout)
 
 
-def training_figure(run: Run, agent: int | None = None) -> Figure | Note:
-    """The paper's Fig. 5."""
-    agent = _agent_to_show(run) if agent is None else agent
-    if agent is None:
-        return absent(run.summary["iterations"], "iterations", "The run ended before any iteration did.")
-    own, time = ("agent", "==", agent), TimeAxis(run)
-    rows = few_rows(run, "training", ["time_s", "slot", "iteration", "task", "mean_return"], own)
-    if rows.empty:
-        return Note(f"Agent {agent} finished no iteration.")
-    columns = ["time_s", "kind", "task", "peer", "performance"]
-    events = few_rows(run, "events", columns, own, ("kind", "in", ["adopt", *GOES_DOWN]))
-    adopted, downs = events[events["kind"] == "adopt"], events.loc[events["kind"] != "adopt", "time_s"]
-    outages = np.searchsorted(downs.to_numpy(), rows["time_s"].to_numpy())  # before each iteration's end
-    per_point = math.ceil(len(rows) / MAX_ITERATIONS)
-    if per_point == 1:
-        curve = _curve(rows, outages, time)
-        caption = "A point is an iteration. The line breaks where a slot ends or the agent is down."
-    else:
-        curve = _binned_curve(rows, per_point, time)
-        caption = f"A point is the mean of {per_point:,} iterations."
-    caption += f" The agent adopted {counted(len(adopted), 'mask')}"
-    caption += ", marked at the performance that the provider claimed." if len(adopted) else "."
-    if len(adopted) > MAX_ADOPTIONS:
-        caption += f" An even sample of {MAX_ADOPTIONS} adoptions is marked."
-    data = [
-        curve | {"name": f"agent {agent}", "line": style.line(0, 1.2), "cliponaxis": False},
-        _adoptions(adopted.iloc[spread(len(adopted), MAX_ADOPTIONS)], time),
-    ]
-    floor = min(run.summary["floors"][task] for task in rows["task"].unique())
-    yaxis = style.axis("Mean training return", **_from_floor(rows["mean_return"], floor))
-    layout = time.layout(360, yaxis=yaxis, showlegend=True)
-    return Figure("training", f"Training of agent {agent}", caption + time.caption, data, layout)
+def _range(values: list[float], above: float) -> list[float]:
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    span = high - low or 1.0
+    return [low - 0.02 * span, low + (1 + above) * span]
 
 
-def _from_floor(values: pd.Series, floor: float) -> dict[str, Any]:
-    """An axis that shows the floor. Left to itself, plotly would centre a line that never leaves it."""
-    if (values == floor).all():
-        return {"range": [floor, floor + 1]}
-    return {"autorangeoptions": {"include": floor}} if floor else {"rangemode": "tozero"}
+def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure | Note:
+    """The paper's Fig. 5. All agents share one scale, so that they can be compared."""
+    iterations, lowest, highest = facts.training
+    if not iterations.any():
+        return absent(facts.summary["iterations"], "iteration", "The run ended before any iteration did.")
+    menu = facts.menu("agent", np.flatnonzero(iterations).tolist(), ROOM / iterations.max())
+    columns = ["agent", "time_s", "slot", "iteration", "task", "mean_return"]
+    training = few_rows(facts.run, "training", columns, ("agent", "in", menu.ids))
+    adoptions = got.rows[got.rows["receiver"].isin(menu.ids) & ~got.rows["refused"]]
+    adoptions_of = {} if got.are_transfers else dict(list(adoptions.groupby("receiver")))
+    downs_of = facts.outages[facts.outages["agent"].isin(menu.ids)].groupby("agent")["began"].agg(list)
+    variants = []
+    for agent, rows in training.groupby("agent"):
+        name, per_point = facts.agent_name(int(agent)), math.ceil(len(rows) / MAX_ITERATIONS)
+        if per_point == 1:
+            curve = _curve(rows, downs_of.get(agent, []), time)
+            caption = "A point is an iteration. The line breaks where a slot ends or the agent is down."
+        else:
+            curve = _binned_curve(rows, per_point, time)
+            caption = f"A point is the mean of {per_point:,} iterations."
+        data = [curve | {"name": name, "line": style.line(0, 1.2), "cliponaxis": False}]
+        if (adopted := adoptions_of.get(agent)) is not None:
+            data.append(_adoptions(adopted.iloc[spread(len(adopted), MAX_ADOPTIONS)], facts, time))
+            caption += f" The agent adopted {counted(len(adopted), facts.payload)}"
+            caption += ", marked at the return claimed, which is not always what it then earns."
+            caption += f" An even sample of {MAX_ADOPTIONS} is marked." * (len(adopted) > MAX_ADOPTIONS)
+        caption += menu.remark + time.caption
+        variants.append(Variant({"agent": int(agent)}, data, {}, f"Training of {name}", caption))
+    met = ~np.isnan(highest)
+    claims = [] if got.are_transfers or adoptions.empty else adoptions["performance"].agg(["min", "max"])
+    limits = _range([*lowest, *highest, *facts.floors[met], *claims], 0.05)
+    yaxis = style.axis("Mean training return", range=limits)
+    # By default the curve's small points would take the tooltip from an adoption that lies on them.
+    layout = time.layout(360, yaxis=yaxis, showlegend=True, hovermode="x unified", hoverdistance=6)
+    return Figure("training", "Training", "", [], layout, choices=[menu.choice], variants=variants)
 
 
-def _agent_to_show(run: Run) -> int | None:
-    """The first watched agent that trained, or else the lowest id of those that did."""
-    watched = [int(watch) for watch in run.summary.get("icr") or () if watch.isdigit()]
-    trained = set(few_rows(run, "training", ["agent"], ("iteration", "==", 0))["agent"].tolist())
-    return next((agent for agent in watched if agent in trained), min(trained, default=None))
-
-
-def _curve(rows: pd.DataFrame, outages: np.ndarray, time: TimeAxis) -> dict[str, Any]:
+def _curve(rows: pd.DataFrame, downs: list[float], time: TimeAxis) -> dict[str, Any]:
+    outages = np.searchsorted(downs, rows["time_s"].to_numpy())  # before each iteration's end
     breaks = np.flatnonzero(np.diff(rows["slot"]) | np.diff(outages)) + 1
 
     def broken(column: str) -> np.ndarray:
         return np.insert(rows[column].to_numpy(float), breaks, np.nan)
 
+    def whole(column: str) -> list[int]:
+        return list(np.insert(rows[column].to_numpy(), breaks, 0).tolist())
+
     return {
-        "x": time.at(broken("time_s")),
-        "y": style.numbers(broken("mean_return")),
-        "customdata": list(zip(*(style.numbers(broken(key)) for key in ("iteration", "task")), strict=True)),
-        "hovertemplate": "iteration %{customdata[0]}, task %{customdata[1]}: %{y:.3f}<extra></extra>",
-        "mode": "lines+markers",
+        **{"x": time.at(broken("time_s")), "y": style.numbers(broken("mean_return"), 4)},
+        **{"customdata": whole("iteration"), "text": whole("task"), "mode": "lines+markers"},
+        "hovertemplate": "iteration %{customdata}, task %{text}: return %{y}<extra></extra>",
         "marker": {"size": 4 if len(rows) <= 300 else 2.5},
     }
 
@@ -127,18 +143,17 @@ def _binned_curve(rows: pd.DataFrame, per_point: int, time: TimeAxis) -> dict[st
     return {"x": time.at(means["time_s"]), "y": style.numbers(means["mean_return"]), "mode": "lines"}
 
 
-def _adoptions(rows: pd.DataFrame, time: TimeAxis) -> dict[str, Any]:
+def _adoptions(rows: pd.DataFrame, facts: RunFacts, time: TimeAxis) -> dict[str, Any]:
+    columns = (rows[key].tolist() for key in ("task", "provider", "performance", "previous"))
     outline = {"color": "white", "width": 0.8}
     return {
-        "name": "adopted a peer’s mask",
-        "x": time.at(rows["time_s"]),
-        "y": style.numbers(rows["performance"]),
-        "text": [
-            f"task {task:.0f} from agent {peer:.0f}"
-            for task, peer in zip(rows["task"], rows["peer"], strict=True)
+        "name": f"adopted a peer’s {facts.payload}",
+        **{"x": time.at(rows["time_s"]), "y": style.numbers(rows["performance"], 4)},
+        "hovertext": [
+            f"adopted for task {task:.0f} from {facts.agent_name(provider)}<br>"
+            f"claimed {claim:.4g}, in place of {own:.4g}"
+            for task, provider, claim, own in zip(*columns, strict=True)
         ],
-        "hovertemplate": "%{text}: %{y:.3f}<extra></extra>",
-        "mode": "markers",
+        **{"hovertemplate": "%{hovertext}<extra></extra>", "mode": "markers", "cliponaxis": False},
         "marker": {"symbol": "triangle-up", "size": 11, "color": style.VERMILION, "line": outline},
-        "cliponaxis": False,
     }

@@ -1,43 +1,42 @@
 """Messages over time: one by one in a short window, and counted over the whole run."""
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from l2d2c_sim.core.time import SECOND
-from l2d2c_sim.core.wording import readable_seconds
+from l2d2c_sim.core.wording import readable_seconds, share
 from l2d2c_sim.report import style
 from l2d2c_sim.report.headline import Summary, absent
 from l2d2c_sim.report.page import Figure, Note, Part
-from l2d2c_sim.report.reading import spread
+from l2d2c_sim.report.reading import in_batches
 from l2d2c_sim.report.time_axis import TimeAxis
 from l2d2c_sim.results.store.run import Run
 
 WINDOW_S = 120
-MAX_SENDERS = 24
-MAX_MARKS = 1000  # of each kind
+MAX_MARKS = 1500  # of each kind
 MAX_BINS = 120
-MAX_WINDOW_ROWS = 500_000
 
 _LOST = "#A8A8A8"
 _PAPER_KINDS = ("IDQ", "QR", "MR", "MTR")
 _SYMBOLS = ("circle", "diamond", "square", "triangle-up", "triangle-down", "star", "pentagon", "hexagram")
 
 
-def timeline_figures(run: Run) -> list[Part]:
+def timeline_figures(run: Run, time: TimeAxis) -> list[Part]:
     """The paper's Fig. 10 if single messages were recorded, and the counts over the whole run."""
     counts = run.table("message_counts", ["sent_s", "kind", "outcome", "count"])
     counts = counts[counts["outcome"] != "cancelled"]
     if counts.empty:
         sent = sum(total["sent"] for total in run.summary["messages"].values())
-        return [absent(sent, "messages", "No message was sent.")]
-    colours, time = kind_colours(run.summary), TimeAxis(run)
+        return [absent(sent, "message", "No message was sent.")]
+    colours = kind_colours(run.summary)
     if run.summary.get("messages_recorded") == "counts":
         note = "This run recorded only counts. With record.messages: all, single messages are drawn too."
         return [_counts_figure(counts, colours, time), Note(note)]
-    return [_window_figure(run, counts, colours), _counts_figure(counts, colours, time)]
+    return [_window_figure(run, counts, colours, time), _counts_figure(counts, colours, time)]
 
 
 def kind_colours(summary: Summary) -> dict[str, str]:
@@ -47,60 +46,77 @@ def kind_colours(summary: Summary) -> dict[str, str]:
     return {kind: style.colour(order.index(kind)) for kind in sent}
 
 
-def _busiest_window(counts: pd.DataFrame, end_of_run: float, payloads: list[str]) -> tuple[float, float, str]:
+def _busiest_window(
+    counts: pd.DataFrame, end_of_run: float, payloads: list[str]
+) -> tuple[float, float, bool]:
     masks = counts[counts["kind"].isin(payloads)]
     per_bin = (masks if len(masks) else counts).groupby("sent_s")["count"].sum()
     starts, totals = per_bin.index.to_numpy(), np.append(0, per_bin.cumsum())
     sums = totals[np.searchsorted(starts, starts + WINDOW_S)] - totals[:-1]
     start = max(0.0, min(float(starts[sums.argmax()]), end_of_run - WINDOW_S))
-    return start, start + min(WINDOW_S, end_of_run or 1.0), "masks" if len(masks) else "messages"
+    return start, start + min(WINDOW_S, end_of_run or 1.0), len(masks) > 0
 
 
-def _window_figure(run: Run, counts: pd.DataFrame, colours: dict[str, str]) -> Figure:
-    agents, end_of_run = run.summary["agents"], run.summary["sim_time_s"]
-    start, end, busy_with = _busiest_window(counts, end_of_run, run.summary["payload_kinds"])
-    time = TimeAxis(run, (start, end))
-    expected = max(1, counts.loc[counts["sent_s"].between(start, end), "count"].sum())
-    limit = max(1, min(MAX_SENDERS, MAX_WINDOW_ROWS * agents // expected))
-    wanted: list[Any] = [("sent_s", ">=", start), ("sent_s", "<=", end), ("outcome", "!=", "cancelled")]
-    wanted += [("sender", "<", limit)] if agents > limit else []
-    rows = run.table("messages", ["sent_s", "kind", "sender", "outcome"], wanted)
-    rows["lost"] = rows["outcome"] == "lost"
-    sends = rows.groupby(["kind", "sent_s", "sender"])["lost"].agg(["size", "sum"]).reset_index()
-    senders = max(min(agents, limit), int(sends["sender"].to_numpy().max(initial=0)) + 1)
-    lanes = [kind for kind in colours if (sends["kind"] == kind).any()]
+def _sample(run: Run, start: float, end: float) -> tuple[pd.DataFrame, Counter[str]]:
+    """What an agent sent at one moment, as a row, and the number of messages of each kind.
+
+    The rows of the lowest hashes are kept. That favours no agent and no time, and needs little memory.
+    """
+    keys, totals = ["kind", "sent_s", "sender"], Counter[str]()
+    kept = pd.DataFrame(columns=[*keys, "size", "sum"])
+    wanted = ("sent_s", ">=", start), ("sent_s", "<=", end), ("outcome", "!=", "cancelled")
+    for rows in in_batches(run, "messages", [*keys, "outcome"], *wanted):
+        totals.update(rows["kind"].value_counts().to_dict())
+        sends = rows.assign(size=1, sum=rows["outcome"] == "lost").drop(columns="outcome")
+        sends = (pd.concat([kept, sends]) if len(kept) else sends).groupby(keys, as_index=False).sum()
+        order = np.argsort(pd.util.hash_pandas_object(sends[keys[1:]], index=False).to_numpy(), kind="stable")
+        kept = sends.iloc[order].groupby("kind").head(MAX_MARKS)
+    return kept.sort_values(keys), totals
+
+
+def _window_figure(run: Run, counts: pd.DataFrame, colours: dict[str, str], whole: TimeAxis) -> Figure:
+    summary = run.summary
+    start, end, has_payloads = _busiest_window(counts, summary["sim_time_s"], summary["payload_kinds"])
+    time = whole.window(start, end)
+    sends, totals = _sample(run, start, end)
+    senders = max(summary["agents"], int(sends["sender"].to_numpy().max(initial=0)) + 1)
+    lanes = {kind: sends[sends["kind"] == kind] for kind in colours if totals[kind]}
     data = [
-        _marks(sends[sends["kind"] == kind], lane, senders, colours[kind], time) | {"name": style.text(kind)}
-        for lane, kind in enumerate(lanes)
+        _marks(own, lane, senders, colours[kind], time) | {"name": style.text(kind)}
+        for lane, (kind, own) in enumerate(lanes.items())
     ]
-    caption = (
-        "The whole run."
-        if end_of_run <= WINDOW_S
-        else f"The {WINDOW_S} s in which most {busy_with} were sent."
-    )
+    sampled = {kind: drawn for kind, own in lanes.items() if (drawn := own["size"].sum()) < totals[kind]}
+    busy_with = summary["payload_name"] if has_payloads else "messages"
+    is_whole = summary["sim_time_s"] <= WINDOW_S
+    caption = "The whole run." if is_whole else f"The {WINDOW_S} s in which most {busy_with} were sent."
+    if sampled:
+        parts = ", ".join(f"{drawn:,} of {totals[kind]:,} {kind}" for kind, drawn in sampled.items())
+        caption += (
+            f" Crowded lanes show a random sample from all senders ({parts}), so compare the lanes in the "
+            "next figure, which counts every message."
+        )
     caption += (
         " A mark is what one agent sent at one moment, so a broadcast is one mark; it is hollow if any of "
         "that was lost. Within a lane, senders run from the lowest id at the top to the highest."
     )
-    if agents > limit:
-        caption += f" The first {limit} of {agents:,} agents are drawn."
-    if len(sends) and sends["kind"].value_counts().max() > MAX_MARKS:
-        caption += f" A lane with more than {MAX_MARKS:,} marks shows an even sample."
+    labels = [
+        style.text(kind) + (f"<br>{share(sampled[kind], totals[kind])} drawn" if kind in sampled else "")
+        for kind in lanes
+    ]
     yaxis = style.axis(
-        "Kind of message",
-        **{"tickvals": list(range(len(lanes))), "ticktext": [style.text(kind) for kind in lanes]},
-        **{"range": [max(1, len(lanes)) - 0.5, -0.5], "showgrid": False, "ticks": "", "ticklabelstandoff": 6},
-    )
-    layout = time.layout(
-        130 + min(72, 560 // max(1, len(lanes))) * max(1, len(lanes)), yaxis=yaxis, showlegend=False
+        "",
+        **{"tickvals": list(range(len(lanes))), "ticktext": labels, "ticks": "", "ticklabelstandoff": 6},
+        **{"range": [max(1, len(lanes)) - 0.5, -0.5], "showgrid": False},
     )
     rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": "#CCCCCC", "width": 1}}
-    layout["shapes"] += [rule | {"y0": lane - 0.5, "y1": lane - 0.5} for lane in range(len(lanes))]
-    return Figure("message-timeline", "Message timeline", caption + time.caption, data, layout)
+    rules = [rule | {"y0": lane - 0.5, "y1": lane - 0.5} for lane in range(len(lanes))]
+    height = 110 + min(72, 560 // max(1, len(lanes))) * max(1, len(lanes))
+    layout = time.layout(height, yaxis=yaxis, shapes=rules, showlegend=False)
+    title = "Message timeline" + " (a sample)" * bool(sampled)
+    return Figure("message-timeline", title, caption + time.caption, data, layout)
 
 
 def _marks(sends: pd.DataFrame, lane: int, senders: int, colour: str, time: TimeAxis) -> dict[str, Any]:
-    sends = sends.iloc[spread(len(sends), MAX_MARKS)]
     symbol = _SYMBOLS[lane % len(_SYMBOLS)]
     symbols = [f"{symbol}-open" if lost else symbol for lost in sends["sum"]]
     return {

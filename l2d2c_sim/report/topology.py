@@ -1,6 +1,7 @@
-"""The network drawn with its load, and the load on each node. Control and mask bytes stay apart."""
+"""The network drawn with its load, and with its faults."""
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,65 +9,188 @@ import pandas as pd
 
 from l2d2c_sim.core.wording import readable_bytes
 from l2d2c_sim.report import positions, style
-from l2d2c_sim.report.page import Figure, Part
+from l2d2c_sim.report.facts import RunFacts
+from l2d2c_sim.report.fault_names import NamedFault
+from l2d2c_sim.report.page import Choice, Figure, Part, Variant
 from l2d2c_sim.results.store.run import Run
 
 MAX_NODES = 120
 MAX_MAP_NODES = 800
 MAX_LINKS = 1200
-MAX_BARS = 48
-MAX_RANKS = 400
+MAX_FAULTS = 30
 
-_LOADS = {"mask": style.BLUES, "control": style.ORANGES}
+LOADS = {"mask": style.BLUES, "control": style.ORANGES}
 _CLASSES = 4
+_FAINT_LINK = {"color": "#CFCFCF", "width": 0.7}
 
 
-def topology_figures(run: Run) -> list[Part]:
-    nodes = run.table("nodes")
-    if len(nodes) < 2:
-        return []
-    nodes = nodes.sort_values(["bytes", "node"], ascending=[False, True])
-    return [*_drawings(run, nodes), *(_node_load(nodes, load) for load in _LOADS)]
+def load_name(facts: RunFacts, load: str) -> str:
+    return facts.summary["payload_name"] if load == "mask" else "control messages"
 
 
-def _drawings(run: Run, all_nodes: pd.DataFrame) -> list[Figure]:
-    is_map = all_nodes["latitude"].notna().head(MAX_MAP_NODES).mean() >= 0.5
-    nodes = all_nodes.head(MAX_MAP_NODES if is_map else MAX_NODES).sort_values("node", ignore_index=True)
-    links = _links_among(run, nodes["node"])
-    if links.empty and nodes["bytes"].any() and run.summary["backend"] == "live":
-        return []  # real packets take routes that no agent sees
-    pairs = list(links.index)
-    caption = "A link’s shade gives its bytes, both directions summed. Busier nodes are larger."
-    if is_map:
-        points = positions.on_map(nodes, pairs)
-        if guessed := int(nodes["latitude"].isna().sum()):
-            caption += f" Nodes without coordinates ({guessed:,}) stand among their neighbours."
-    elif (run.summary.get("topology") or {}).get("kind") in ("mesh", "ring"):
-        points = positions.on_circle(len(nodes))
-    else:
-        points = positions.by_hops(len(nodes), pairs)
-    if len(nodes) < len(all_nodes):
-        caption += (
-            f" The busiest {len(nodes):,} of {len(all_nodes):,} nodes are drawn, with the links among them."
+def node_label(name: str) -> str:
+    return style.text(name if len(name) <= 24 else f"{name[:23]}…")
+
+
+class Drawing:
+    """The nodes and links that fit, and where they stand. Those that a fault struck come first."""
+
+    def __init__(self, facts: RunFacts, faults: Sequence[NamedFault]) -> None:
+        self._facts = facts
+        self._faults = [
+            fault
+            for fault in faults
+            if fault.figures["fired"] and (fault.agents or fault.links or fault.sides)
+        ]
+        busiest = facts.nodes.sort_values(["bytes", "node"], ascending=[False, True])
+        self._is_map = busiest["latitude"].notna().head(MAX_MAP_NODES).mean() >= 0.5
+        most = MAX_MAP_NODES if self._is_map else MAX_NODES
+        struck = list(dict.fromkeys(node for fault in self._faults for node in self._struck(fault)))
+        ids = sorted(list(dict.fromkeys([*struck[: most // 2], *busiest["node"].head(most).tolist()]))[:most])
+        self._nodes = facts.nodes.iloc[ids].reset_index(drop=True)
+        self._place = {node: place for place, node in enumerate(ids)}
+        self._links = _links_among(facts.run, ids)
+        pairs, self._remark = list(self._links.index), ""
+        if self._is_map:
+            self._points = positions.on_map(self._nodes, pairs)
+            if guessed := int(self._nodes["latitude"].isna().sum()):
+                self._remark += f" Nodes without coordinates ({guessed:,}) stand among their neighbours."
+        elif facts.summary["topology"]["kind"] in ("mesh", "ring"):
+            self._points = positions.on_circle(len(ids))
+        else:
+            self._points = positions.by_hops(len(ids), pairs)
+        if len(ids) < len(busiest):
+            which = "The busiest" if not struck else "Those that faults struck, and the busiest:"
+            self._remark += f" {which} {len(ids):,} of {len(busiest):,} nodes are drawn, with their links."
+        if len(pairs) > MAX_LINKS:
+            self._remark += f" Of these {len(pairs):,} links, the busiest {MAX_LINKS:,} are drawn."
+
+    def with_loads(self, links_move: bool) -> list[Part]:
+        if len(self._nodes) < 2 or (self._links.empty and self._facts.summary["backend"] == "live"):
+            return []  # real packets take routes that no agent sees
+        caption = "A link’s shade gives its bytes, both directions summed. Busier nodes are larger."
+        caption += " The links were not all up at once." * links_move
+        return [
+            Figure(
+                f"topology-{load}",
+                f"Topology with bytes of {load_name(self._facts, load)}",
+                caption + self._remark,
+                [*_link_traces(self._links[f"{load}_bytes"], self._points, shades), *self._node_traces(load)],
+                _frame(self._points, self._is_map),
+                half=not self._is_map,
+            )
+            for load, shades in LOADS.items()
+        ]
+
+    def with_faults(self) -> list[Part]:
+        if len(self._nodes) < 2 or not self._faults:
+            return []
+        faults, links = self._faults[:MAX_FAULTS], self._links.sum(axis=1).nlargest(MAX_LINKS).index
+        data = [_lines(links, self._points, _FAINT_LINK) | {"showlegend": False}]
+        variants = [
+            Variant(
+                {"fault": fault.index},
+                [*self._marks(fault, links), *self._node_traces()],
+                title=f"Fault {fault.index}: {fault.name}{fault.duration}",
+            )
+            for fault in faults
+        ]
+        options = {fault.index: f"{fault.index}: {fault.name}" for fault in faults}
+        caption = "Where the fault struck." + self._remark
+        if len(faults) < len(self._faults):
+            caption += f" The menu has the first {len(faults)} of {len(self._faults):,} such faults."
+        layout = _frame(self._points, self._is_map) | ({} if self._is_map else {"height": 420, "width": 640})
+        choices = [Choice("fault", "Fault", options, faults[0].index)]
+        figure = Figure(
+            "topology-faults", "Faults", caption, data, layout, choices=choices, variants=variants
         )
-    if len(links) > MAX_LINKS:
-        caption += f" Of these {len(links):,} links, the busiest {MAX_LINKS:,} are drawn."
-    return [
-        Figure(
-            f"topology-{load}",
-            f"Topology with {load} bytes",
-            caption,
-            [*_link_traces(links[f"{load}_bytes"], points, shades), *_node_traces(nodes, points, load)],
-            _frame(points, is_map),
-            half=not is_map,
-        )
-        for load, shades in _LOADS.items()
-    ]
+        return [figure if len(faults) > 1 else figure.chosen()]
+
+    def _struck(self, fault: NamedFault) -> list[int]:
+        homes = [self._facts.homes[agent] for agent in fault.agents if agent in self._facts.homes]
+        return [*homes, *(node for link in fault.links for node in link)]
+
+    def _marks(self, fault: NamedFault, links: Iterable[tuple[int, int]]) -> Iterator[dict[str, Any]]:
+        """Dashes for the links that it cut, and rings for the nodes. A file's routers are on no side."""
+        place, homes = self._place, self._facts.homes
+        rings: dict[str, tuple[str, set[int]]] = {}
+        cut = [(place[one], place[other]) for one, other in fault.links if one in place and other in place]
+        if fault.agents:
+            rings[style.text(fault.name)] = style.VERMILION, {homes.get(agent, -1) for agent in fault.agents}
+        if fault.sides:
+            rest = max(fault.sides.values()) + 1
+            side_of = {node: fault.sides.get(agent, rest) for agent, node in homes.items() if node in place}
+            for side in sorted(set(side_of.values()))[:MAX_FAULTS]:
+                nodes = {node for agent, node in homes.items() if fault.sides.get(agent, rest) == side}
+                rings[f"side {side + 1}"] = (
+                    (style.SKY, style.ORANGE, style.PURPLE, style.GREEN)[side % 4],
+                    nodes,
+                )
+            sides = {place[node]: side for node, side in side_of.items()}
+            cut = [link for link in links if {*link} <= sides.keys() and sides[link[0]] != sides[link[1]]]
+        if cut:
+            dashed = {"color": style.VERMILION, "width": 2.5 if len(cut) <= 8 else 0.8, "dash": "dash"}
+            name = "cut" if fault.sides else "link down" if fault.lasts else "link up"
+            yield _lines(cut, self._points, dashed) | {"name": name}
+        for name, (colour, nodes) in rings.items():
+            points = self._points[[place[node] for node in sorted(nodes) if node in place]]
+            yield {
+                **{"name": name, "x": style.numbers(points[:, 0], 5), "y": style.numbers(points[:, 1], 5)},
+                **{"mode": "markers", "hoverinfo": "skip", "cliponaxis": False},
+                "marker": {"color": colour, "size": 32 if len(place) <= 40 else 18},
+            }
+
+    def _node_traces(self, load: str | None = None) -> list[dict[str, Any]]:
+        """Sized by a load, if one is given."""
+        nodes, points = self._nodes, self._points
+        loads = nodes[f"{load}_bytes" if load else "bytes"].to_numpy()
+        largest = 22 if len(nodes) <= 40 else 14
+        sizes = largest * np.sqrt(0.15 + (0.85 * loads / max(1, loads.max()) if load else 0 * loads + 0.2))
+        hosts, hubs = nodes["agents"].map(len).to_numpy() > 0, nodes["hub"].to_numpy(bool)
+        lying = ~nodes["agents"].map(self._facts.adversaries.isdisjoint).to_numpy(bool)
+        roles = {
+            "forwards only": (~hosts, "circle", "#D4D4D4"),
+            "agent": (hosts & ~hubs & ~lying, "circle", "white"),
+            "hub": (hubs & ~lying, "square", style.GREEN),
+            "adversary": (lying & ~hubs, "circle", style.INK),
+            "hub and adversary": (lying & hubs, "square", style.INK),
+        }
+        names = nodes["name"].map(node_label).to_numpy()
+        inside = len(nodes) <= 40 and nodes["name"].str.len().max() <= 2
+        return [
+            {
+                "name": role,
+                **{"x": style.numbers(points[chosen, 0], 5), "y": style.numbers(points[chosen, 1], 5)},
+                "text": names[chosen].tolist(),
+                "hovertext": [
+                    f"{name}: {readable_bytes(size)}"
+                    for name, size in zip(names[chosen], loads[chosen], strict=True)
+                ],
+                "mode": "markers+text" if len(nodes) <= 40 else "markers",
+                "textposition": "middle center" if inside else "top center",
+                "textfont": {
+                    "size": 10,
+                    "color": "white" if inside and colour in (style.GREEN, style.INK) else style.INK,
+                },
+                **{"hoverinfo": "text", "cliponaxis": False},
+                "marker": {
+                    **{
+                        "symbol": symbol,
+                        "color": colour,
+                        "opacity": 1,
+                        "line": {"color": style.INK, "width": 1},
+                    },
+                    "size": style.numbers(np.maximum(sizes[chosen], 16 if inside else 0), 3),
+                },
+            }
+            for role, (chosen, symbol, colour) in roles.items()
+            if chosen.any()
+        ]
 
 
-def _links_among(run: Run, nodes: pd.Series) -> pd.DataFrame:
-    """Both directions summed, and indexed by the places of the two ends in `nodes`."""
-    ids, loads = nodes.tolist(), ["mask_bytes", "control_bytes"]
+def _links_among(run: Run, ids: list[int]) -> pd.DataFrame:
+    """Both directions summed, and indexed by the places of the two ends in `ids`."""
+    loads = ["mask_bytes", "control_bytes"]
     rows = run.table("links", ["source", "target", *loads], [("source", "in", ids), ("target", "in", ids)])
     rows = rows[rows["source"] != rows["target"]]
     ends = np.sort(np.searchsorted(ids, rows[["source", "target"]].to_numpy()), axis=1)
@@ -80,54 +204,18 @@ def _link_traces(loads: pd.Series, points: np.ndarray, shades: tuple[str, ...]) 
     thin = 1 if len(loads) <= 150 else 0.5
     traces = []
     for rank, members in loads.groupby(classes):
-        ends = points[np.array(list(members.index))]
-        path = np.concatenate([ends, np.full((len(ends), 1, 2), np.nan)], axis=1).reshape(-1, 2)
         limits = dict.fromkeys(map(readable_bytes, (members.min(), members.max())))
         line = {"color": shades[rank], "width": thin * (0.2 + 0.9 * rank)}
-        traces.append(
-            {
-                "name": " to ".join(limits) if rank else "unused",
-                **{"x": style.numbers(path[:, 0], 5), "y": style.numbers(path[:, 1], 5)},
-                **{"mode": "lines", "hoverinfo": "skip"},
-                "line": line if rank else {"color": "#CFCFCF", "width": 0.7},
-            }
-        )
+        name = " to ".join(limits) if rank else "unused"
+        traces.append(_lines(members.index, points, line if rank else _FAINT_LINK) | {"name": name})
     return traces
 
 
-def _node_traces(nodes: pd.DataFrame, points: np.ndarray, load: str) -> list[dict[str, Any]]:
-    loads = nodes[f"{load}_bytes"].to_numpy()
-    largest = 22 if len(nodes) <= 40 else 14
-    sizes = largest * np.sqrt(0.15 + 0.85 * loads / max(1, loads.max()))
-    hosts, hubs = nodes["agents"].map(len).to_numpy() > 0, nodes["hub"].to_numpy(bool)
-    roles = {
-        "forwards only": (~hosts, "circle", "#D4D4D4"),
-        "agent": (hosts & ~hubs, "circle", "white"),
-        "hub": (hosts & hubs, "square", style.GREEN),
-    }
-    names = nodes["name"].map(_label).to_numpy()
-    inside = len(nodes) <= 40 and nodes["name"].str.len().max() <= 2
-    return [
-        {
-            "name": role,
-            **{"x": style.numbers(points[chosen, 0], 5), "y": style.numbers(points[chosen, 1], 5)},
-            "text": names[chosen].tolist(),
-            "hovertext": [
-                f"{name}: {readable_bytes(size)}"
-                for name, size in zip(names[chosen], loads[chosen], strict=True)
-            ],
-            "mode": "markers+text" if len(nodes) <= 40 else "markers",
-            "textposition": "middle center" if inside else "top center",
-            "textfont": {"size": 10, "color": "white" if inside and role == "hub" else style.INK},
-            **{"hoverinfo": "text", "cliponaxis": False},
-            "marker": {
-                **{"symbol": symbol, "color": colour, "opacity": 1, "line": {"color": style.INK, "width": 1}},
-                "size": style.numbers(np.maximum(sizes[chosen], 16 if inside else 0), 3),
-            },
-        }
-        for role, (chosen, symbol, colour) in roles.items()
-        if chosen.any()
-    ]
+def _lines(links: Iterable[tuple[int, int]], points: np.ndarray, line: dict[str, Any]) -> dict[str, Any]:
+    ends = points[np.array(list(links), int).reshape(-1, 2)]
+    path = np.concatenate([ends, np.full((len(ends), 1, 2), np.nan)], axis=1).reshape(-1, 2)
+    x, y = style.numbers(path[:, 0], 5), style.numbers(path[:, 1], 5)
+    return {"x": x, "y": y, "mode": "lines", "hoverinfo": "skip", "line": line}
 
 
 def _frame(points: np.ndarray, is_map: bool) -> dict[str, Any]:
@@ -141,52 +229,3 @@ def _frame(points: np.ndarray, is_map: bool) -> dict[str, Any]:
     return style.layout(
         680, xaxis=style.axis("Longitude (° east)"), yaxis=yaxis, legend=legend, showlegend=True
     )
-
-
-def _node_load(nodes: pd.DataFrame, load: str) -> Figure:
-    """A bar for each node, or for many a curve over their ranks, on which the few busiest stay visible."""
-    column, colour = f"{load}_bytes", _LOADS[load][2]
-    unit, size = style.byte_unit(nodes[column].max())
-    caption = "A message counts at each node that sent, forwarded or received it."
-    if len(nodes) <= MAX_BARS:
-        numbered = nodes["name"].str.isdigit().all()
-        shown = (
-            nodes.sort_values("node")
-            if numbered
-            else nodes.sort_values(column, ascending=False, kind="stable")
-        )
-        names = shown["name"].map(_label).tolist()
-        colours = [style.GREEN if hub else colour for hub in shown["hub"]]
-        trace = {"type": "bar", "x": list(range(len(shown))), "marker": {"color": colours}}
-        ticks = {
-            "tickvals": trace["x"],
-            "ticktext": names,
-            "tickfont": {"size": 12 if len(shown) <= 16 else 9},
-        }
-        xaxis = style.axis("Node", showgrid=False, **ticks)
-        caption += " Hubs are green." if shown["hub"].any() else ""
-    else:
-        ranks = np.arange(1, len(nodes) + 1)
-        if len(nodes) > MAX_RANKS:
-            ranks = np.unique(np.geomspace(1, len(nodes), MAX_RANKS).round().astype(int))
-            caption += f" {len(ranks)} of the {len(nodes):,} ranks are drawn."
-        shown = nodes.sort_values([column, "node"], ascending=[False, True]).iloc[ranks - 1]
-        trace = {"x": ranks.tolist(), "mode": "lines+markers", "marker": {"color": colour, "size": 4}}
-        xaxis = style.axis("Node’s rank by load (log scale)", type="log", dtick=1)
-    trace |= {
-        "y": style.numbers(shown[column] / size),
-        "hovertext": [
-            f"{_label(name)}: {readable_bytes(count)}"
-            for name, count in zip(shown["name"], shown[column], strict=True)
-        ],
-        "hoverinfo": "text",
-    }
-    yaxis = style.axis(
-        f"{load.capitalize()} load ({unit})", rangemode="nonnegative", autorangeoptions={"include": 0}
-    )
-    layout = style.layout(340, xaxis=xaxis, yaxis=yaxis, margin={"l": 64, "r": 16, "t": 24, "b": 72})
-    return Figure(f"node-{load}", f"{load.capitalize()} bytes per node", caption, [trace], layout, half=True)
-
-
-def _label(name: str) -> str:
-    return style.text(name if len(name) <= 24 else f"{name[:23]}…")

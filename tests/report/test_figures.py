@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import l2d2c_sim as l2
-from l2d2c_sim.report import curriculum, learning, reading, topology, traffic
+from l2d2c_sim.report import curriculum, learning, load, reading, sharing, topology
 from l2d2c_sim.report.run_report import run_page
 
 # Agent 1 knows task 0 at once, and agent 0 meets that task in its second slot.
@@ -45,15 +45,17 @@ def test_icr_sums_over_tasks(pair):
 
 
 def test_training_curve_breaks_between_slots_and_marks_the_adoption(pair):
-    curve, adoptions = pair["training"].data
+    curve, adoptions = pair["training"].chosen().data
     assert curve["y"] == [0.25, *[0.5] * 9, None, 0, *[0.75] * 9]
-    assert (adoptions["x"], adoptions["y"], adoptions["text"]) == ([55], [0.75], ["task 0 from agent 1"])
+    assert (adoptions["x"], adoptions["y"]) == ([55], [0.75])
+    assert adoptions["hovertext"] == ["adopted for task 0 from agent 1<br>claimed 0.75, in place of 0"]
 
 
 def test_training_curve_is_not_drawn_while_the_agent_is_down():
     run = l2.run(PAIR, {"faults": [{"at": "12 s", "crash": [0], "for": "30 s"}]})
-    assert learning.training_figure(run).data[0]["x"][:4] == [5, 10, None, 47]
-    assert learning.training_figure(run, agent=1).data[0]["x"][:4] == [5, 10, 15, 20]
+    figure = run_page(run).figures["training"]
+    assert figure.chosen().data[0]["x"][:4] == [5, 10, None, 47]
+    assert figure.chosen(agent=1).data[0]["x"][:4] == [5, 10, 15, 20]
 
 
 def test_curriculum_map_and_task_counts(pair):
@@ -83,13 +85,13 @@ def test_timeline_marks_each_send_in_its_lane(pair):
 )
 def test_faults_are_shaded_on_every_time_axis_for_as_long_as_they_last(fault, bands):
     drawn = run_page(l2.run(PAIR, {"faults": [{"at": "20 s"} | fault], "until": "100 s"})).figures
-    for name in ("icr", "training", "message-timeline", "message-counts"):
+    for name in ("icr", "training", "knowledge", "message-timeline", "message-counts", "load"):
         shapes = drawn[name].layout["shapes"]
         assert [(shape["x0"], shape["x1"]) for shape in shapes if shape["type"] == "rect"] == bands
 
 
 def test_churn_gets_a_tick_for_each_crash(busy, figures):
-    (ticks,) = figures["icr"].layout["shapes"]
+    (ticks,) = (shape for shape in figures["icr"].layout["shapes"] if shape["type"] == "path")
     assert ticks["path"].count("M") == busy.summary["churn"]["crashes"] > 0
 
 
@@ -105,10 +107,10 @@ def test_counts_over_time_add_up_to_the_totals(busy, figures):
 
 
 def test_node_loads_are_in_the_unit_of_their_axis(busy, figures):
-    for load, unit, size in (("mask", "MB", 1e6), ("control", "kB", 1e3)):
-        figure = figures[f"node-{load}"]
+    for kind, unit, size in (("mask", "MB", 1e6), ("control", "kB", 1e3)):
+        figure = figures[f"node-{kind}"]
         assert figure.layout["yaxis"]["title"]["text"].endswith(f"({unit})")
-        assert np.array(figure.data[0]["y"]) * size == pytest.approx(busy.nodes[f"{load}_bytes"].to_numpy())
+        assert np.array(figure.data[0]["y"]) * size == pytest.approx(busy.nodes[f"{kind}_bytes"].to_numpy())
 
 
 def test_every_link_and_node_is_drawn_once(busy, figures):
@@ -126,12 +128,13 @@ def test_past_its_limit_a_figure_keeps_its_totals_and_says_what_it_left_out(busy
     for module, limits in {
         learning: {"MAX_CHECKPOINTS": 5, "MAX_ITERATIONS": 4},
         curriculum: {"MAX_AGENTS": 3, "MAX_BARS": 2},
-        traffic: {"MAX_CELLS": 2},
-        topology: {"MAX_NODES": 4, "MAX_BARS": 3, "MAX_RANKS": 3},
+        sharing: {"MAX_CELLS": 2, "MAX_MARKS": 3},
+        topology: {"MAX_NODES": 4},
+        load: {"MAX_BARS": 3, "MAX_RANKS": 3, "MAX_ROWS": 2},
     }.items():
         for name, limit in limits.items():
             monkeypatch.setattr(module, name, limit)
-    cut = run_page(busy).figures
+    cut = {name: figure.chosen() for name, figure in run_page(busy).figures.items()}
     assert len(cut["icr"].data[0]["y"]) == 5
     assert cut["icr"].data[0]["y"][-1] == pytest.approx(busy.summary["final_icr"])
     own = busy.training.query("agent == 0")["mean_return"].to_numpy()
@@ -143,6 +146,8 @@ def test_past_its_limit_a_figure_keeps_its_totals_and_says_what_it_left_out(busy
         "icr": "sample of 5",
         "training": "mean of 10 iterations",
         "curriculum": "first 3 of 7 agents",
+        "exchanges": "sample of 3",
+        "load-map": "busiest 2 of the 7 nodes",
         "sharing": "sums 4 consecutive agents",
         "topology-mask": "busiest 4 of 7 nodes",
     }.items():

@@ -10,8 +10,8 @@ def test_a_servers_masks_and_the_adversaries_are_shown():
     changes = {"protocol": {"kind": "fedavg", "round": 2, "queries_per_slot": None}}
     page = run_page(small.run(changes | {"adversaries": {"agents": [2], "behaviour": "sabotage"}}))
     assert page.figures["sharing"].data[0]["z"] == [[0, 0, 0, 2], [0, 0, 0, 2], [0] * 4, [0] * 4]
-    headline = dict(page.headline)
-    assert (headline["Protocol"], headline["Adversaries"][:15]) == ("fedavg", "1 of the agents")
+    assert dict(page.headline)["Protocol"] == "fedavg"
+    assert "1 agent was an adversary: 2 (behaviour: sabotage)." in " ".join(page.findings)
 
 
 def test_masks_that_are_used_without_being_adopted_are_shown_as_transfers():
@@ -26,7 +26,8 @@ def test_masks_that_are_used_without_being_adopted_are_shown_as_transfers():
 
     page = run_page(small.run({"protocol.kind": Shower, "until": "40 s"}, agents=2))
     assert page.figures["sharing"].data[0]["z"] == [[0, 3], [0, 0]]
-    assert "Masks adopted" not in dict(page.headline)
+    assert "3 transfers of masks arrived. Nothing was adopted whole." in page.findings
+    assert page.figures["exchanges"].chosen().data[1]["y"] == [0, 0, 0]
     (totals,) = (
         part for section in page.sections for part in section.parts if getattr(part, "title", "") == "Totals"
     )

@@ -21,7 +21,7 @@ SMALL = {
     "curriculum": {"slots": 3},
     "learner": {"kind": "surrogate"},
 }
-LEARNING = {"icr", "training", "curriculum", "task-counts"}
+LEARNING = {"icr", "training", "knowledge", "task-knowledge", "curriculum", "task-counts"}
 NETWORK = {"topology-mask", "topology-control", "node-mask", "node-control"}
 
 
@@ -55,7 +55,7 @@ def test_the_page_loads_nothing_and_every_figure_names_the_learner():
     markup, figures = split(html)
     assert "default-src 'none'" in markup
     assert not re.search(r'\b(src=|href="[^#])', markup)
-    assert len(figures) == 13
+    assert len(figures) == 20
     assert "not real learning" in markup
     assert all("not real learning" in figure["layout"]["title"]["text"] for figure in figures.values())
 
@@ -89,7 +89,7 @@ def test_met_and_broken_expectations_and_warnings_are_shown():
         ({"until": "1 ms", "network.query_drop": 1}, {"icr"} | NETWORK, "before any iteration"),
         (
             {"faults": [{"at": "0 s", "crash": [0, 1, 2]}], "network.query_drop": 1},
-            {"icr"} | NETWORK,
+            {"icr", "topology-faults"} | NETWORK,
             "No agent adopted",
         ),
     ],
@@ -103,7 +103,9 @@ def test_a_run_in_which_little_happens_says_so(changes, drawn, words):
 def test_counts_alone_give_the_same_figures_but_for_the_timeline():
     full, counted = (run_page(l2.run(SMALL, {"record.messages": kept})) for kept in ("all", "counts"))
     assert counted.figures == {
-        name: each for name, each in full.figures.items() if name != "message-timeline"
+        name: each
+        for name, each in full.figures.items()
+        if name not in ("message-timeline", "transfer-times")
     }
     assert "only counts" in notes(counted)
 

@@ -1,0 +1,137 @@
+"""The sentences that head a run's report, on runs whose numbers can be worked out by hand."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import small
+
+import l2d2c_sim as l2
+from l2d2c_sim.core.wording import share
+from l2d2c_sim.learners.stand_ins import Scripted
+from l2d2c_sim.report.run_report import run_page
+
+STORED = Path(__file__).parents[1] / "stored" / "0.1.0"
+
+
+def said(run):
+    return " ".join(run_page(run).findings)
+
+
+def as_if_real(changes=None, **shape):
+    run = small.run({"tasks.count": 1} | (changes or {}), **shape)
+    run.summary["learns"] = True
+    return run
+
+
+def test_a_small_run_in_full():
+    """Three agents ask two peers before each of four iterations. Agents 1 and 2 take agent 0's mask."""
+    assert run_page(small.run()).findings == [
+        "No learning took place: the scripted learner is a stand-in that makes up returns. The collective’s "
+        "ICR ended at 0.90, 45% of the way from random actions (0) to the best possible (2). Agent 0 ended "
+        "at 0.90. Of the 2 tasks, 1 was never trained.",
+        "No query was dropped. Agents made 12 queries, of which 2 got a reply.",
+        "No message was lost, of 30 sent.",
+        "2 masks were adopted; 2 transfers of masks arrived.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("returns", "changes", "words"),
+    [
+        ([0.95], {}, "Together, the agents learned the task. The collective’s ICR ended at 0.95, 95% of"),
+        ([0.5], {}, "The agents learned in part."),
+        ([0.01], {}, "The agents learned next to nothing."),
+        ([1], {"faults": [{"at": "35 s", "crash": [0, 1, 2]}]}, "lost some of it by the end."),
+        ([1], {"until": "1 s"}, "Nothing was learned: no iteration ended."),
+    ],
+)
+def test_whether_the_agents_learned(returns, changes, words):
+    assert words in said(as_if_real(changes, script={0: {0: returns}}))
+
+
+@pytest.mark.parametrize(
+    ("best", "words"),
+    [
+        (-100, "in part. The collective’s ICR ended at -300, 50% of the way from random actions (-500)"),
+        (None, "ended at -300, above the -500 of random actions. Not every task states a best return."),
+    ],
+)
+def test_learning_is_measured_from_the_floor(best, words):
+    settings = small.settings(script={0: {0: [-300]}}) | {"tasks": small.tasks([-500], [best])}
+    run = l2.run(settings)
+    run.summary["learns"] = True
+    assert words in said(run)
+    assert ("learned" in said(run)) == (best is not None)
+
+
+def test_a_subclass_of_a_stand_in_does_not_learn_either():
+    class Mine(Scripted):
+        pass
+
+    page = run_page(small.run({"learner.kind": Mine}))
+    assert page.findings[0].startswith("No learning took place")
+    assert page.caution and "not real learning" in page.label
+    assert "Learning" not in [section.title for section in page.sections]
+
+
+@pytest.mark.parametrize("kept", ["all", "counts"])
+def test_dropped_queries_are_not_lost_messages(kept):
+    words = said(small.run({"network.query_drop": 1, "record.messages": kept}))
+    assert "100% of queries were dropped before they were sent: 24 of 24," in words
+    assert "No message was sent. No mask was adopted" in words
+
+
+@pytest.mark.parametrize(("kept", "cause"), [("all", ": 1 to a drop fault."), ("counts", ".")])
+def test_a_lost_message_and_its_cause(kept, cause):
+    run = small.run({"faults": [{"drop": {"kind": "IDQ"}}], "record.messages": kept})
+    assert f"1 message was lost, 3% of 30 sent{cause}" in said(run)
+
+
+def test_liars_and_refusals():
+    liar = {"adversaries": {"agents": [2], "behaviour": "inflate"}, "protocol.verify.episodes": 1}
+    run = small.run(liar, iterations=6)
+    page = run_page(run)
+    assert "Straight from them, honest agents adopted 0 masks and refused 2." in said(run)
+    drawn = {bars["name"]: sum(bars["y"]) for bars in page.figures["sharing-over-time"].data}
+    assert drawn == {"adopted": 1, "refused": 2}
+    refused = page.figures["exchanges"].chosen(agent=2).data[-1]
+    assert (refused["name"], sorted(refused["y"]), refused["customdata"]) == ("refused", [0, 1], [[2, 0]] * 2)
+    assert page.figures["topology-mask"].data[-1]["name"] == "adversary"
+    assert list(page.figures["training"].choices[0].options) == [0, 1]
+
+
+def test_what_is_unfinished_comes_first():
+    run = small.run({"until": "25 s"})
+    assert said(run).startswith("The run ended with 3 agents short of the end of the curriculum.")
+    run.summary["status"] = "unfinished"
+    assert said(run).startswith("The run was stopped at 25 s, after 6 iterations.")
+
+
+def test_a_killed_run_says_how_to_go_on(cli):
+    assert cli("s.yaml --out killed")[0] == 0
+    Path("killed/summary.json").unlink()
+    status, _, error = cli("report killed")
+    assert (status, "killed or is still going" in error, "--resume" in error) == (2, True, True)
+
+
+def test_runs_of_the_last_release(tmp_path):
+    assert "512 transfers of gradients arrived. Nothing was adopted whole." in said(
+        l2.load(STORED / "dd_ppo")
+    )
+    assert "At 250 ms: agent 1 down for 100 ms." in said(l2.load(STORED / "plug_in"))
+    shutil.copytree(STORED / "plug_in", tmp_path / "run")
+    (tmp_path / "run" / "scenario.yaml").unlink()
+    assert "At 250 ms: crash for 100 ms." in said(l2.load(tmp_path / "run"))
+
+
+def test_a_floor_that_the_last_release_did_not_measure_is_not_given():
+    run = l2.load(STORED / "mask_ppo")
+    run.settings["tasks"] = {"suite": "gymnasium", "envs": [{"id": "Pendulum-v1"}] * 2}
+    assert said(run).startswith("The collective’s ICR ended at 0. The release that made this run did not")
+
+
+def test_only_none_is_0_per_cent_and_only_all_is_100():
+    parts = 0, 1, 40, 5000, 9949, 9999, 10_000
+    words = ["0%", "under 0.1%", "0.4%", "50%", "99.5%", "over 99.9%", "100%"]
+    assert [share(part, 10_000) for part in parts] == words

@@ -64,7 +64,12 @@ def _of_one_node(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: T
     for row, node in enumerate(menu.ids):
         data = [
             {
-                **{"type": "bar", "name": load_name(facts, load), "yaxis": axis, **time.columns(edges)},
+                **{
+                    "type": "bar",
+                    "name": style.text(load_name(facts, load)),
+                    "yaxis": axis,
+                    **time.columns(edges),
+                },
                 "y": style.numbers(rates[load][row], 4),
                 "marker": {"color": LOADS[load][2], "line": {"width": 0}},
                 "hovertemplate": f"{time.hover}: %{{y:.3~s}}bit/s",

@@ -62,11 +62,16 @@ def test_the_page_loads_nothing_and_every_figure_names_the_learner():
 
 def test_users_text_stays_text():
     name = "</script><b>&"
-    run = l2.run(SMALL, {"network.topology": nx.path_graph([name, "Zürich", "c"])})
-    run.summary |= {"name": name, "warnings": [name], "learner": name}
-    markup, figures = split(render(run_page(run)))
+    network = {"topology": nx.path_graph([name, "Zürich", "c"]), "contacts": {"up": "50 s", "down": "5 s"}}
+    run = l2.run(SMALL, {"network": network, "faults": [{"at": "9 s", "link_down": [name, "Zürich"]}]})
+    run.summary |= {"name": name, "warnings": [name], "learner": name, "payload_name": name}
+    page = run_page(run)
+    markup, figures = split(render(page))
+    drawn = [
+        (each.data, each.layout) for figure in page.figures.values() for each in (figure, *figure.variants)
+    ]
     escaped = "&lt;/script&gt;&lt;b&gt;&amp;"
-    assert name not in markup + json.dumps(figures)
+    assert name not in markup + json.dumps(drawn)
     assert f"<h1>{escaped}</h1>" in markup
     assert set(figures["node-mask"]["layout"]["xaxis"]["ticktext"]) == {escaped, "Zürich", "c"}
 

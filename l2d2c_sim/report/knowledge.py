@@ -85,7 +85,7 @@ def _what(facts: RunFacts) -> str:
 def _moments(facts: RunFacts, time: TimeAxis, rows: int) -> np.ndarray:
     """The moments that are drawn. With many rows, fewer of them leave room for all."""
     finest = min(MAX_COLUMNS, 2 * int(facts.training[0].max()))
-    return np.minimum(time.edges(max(MIN_COLUMNS, min(finest, ROOM // rows - 1))), facts.end)
+    return time.edges(max(MIN_COLUMNS, min(finest, ROOM // rows - 1))).clip(max=facts.end)
 
 
 def _latest_returns(facts: RunFacts, agents: Sequence[int], tasks: Sequence[int], moments: np.ndarray) -> Any:

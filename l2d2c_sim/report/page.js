@@ -149,9 +149,9 @@ addEventListener("beforeprint", () => {
   for (const figure of figures) draw(figure, isHalf(figure) ? HALF_PAPER : PAPER);
   for (const frame of tables) {
     const table = frame.querySelector("table");
-    table.style.cssText = "width: min-content; font-size: 14px";
-    const needed = table.offsetWidth + 8 * table.rows[0].cells.length;  // a phone pads its cells less
-    table.style.cssText = `--fit: ${Math.min(1, PAPER / needed)}`;
+    table.className = "measured";
+    table.style.setProperty("--fit", Math.min(1, (PAPER - 10) / table.offsetWidth));
+    table.className = "";
   }
 });
 addEventListener("afterprint", () => {

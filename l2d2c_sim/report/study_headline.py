@@ -8,7 +8,7 @@ from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report.study_part import StudyPart
 from l2d2c_sim.report.study_tables import column_name, difference, is_outside, main_metrics
 
-MAX_SENTENCES = 6
+MAX_NAMED = 3
 MAX_CHOICES = 24
 
 
@@ -68,18 +68,25 @@ def verdict(part: StudyPart) -> str:
 
 
 def differences(part: StudyPart) -> list[str]:
-    """A sentence for each group that differs from its baseline."""
-    rows, order, sentences = compared(part), main_metrics(part), []
-    for label, own in rows[rows["outside"].astype(bool)].groupby("group", sort=False):
-        ordered = sorted(own.itertuples(), key=lambda row: order.index(row.metric))
-        words = "; ".join(f"{column_name(part, row.metric)}: {difference(row)}" for row in ordered)
-        sentences.append(f"“{part.named(label)}” differs in {words}.")
-    if len(sentences) > MAX_SENTENCES:
-        more = len(sentences) - MAX_SENTENCES + 1
-        sentences[MAX_SENTENCES - 1 :] = [
-            f"{more:,} more groups differ: see the bold cells of the differences."
-        ]
+    """A sentence for each metric in which a group differs from its baseline."""
+    rows, sentences = compared(part), []
+    for metric in main_metrics(part) if not rows.empty else ():
+        own = rows[rows["metric"] == metric]
+        outside = own[own["outside"]]
+        sides = {"higher": outside[outside["difference"] > 0], "lower": outside[outside["difference"] < 0]}
+        said = [f"{side} in {_groups(part, some, len(own))}" for side, some in sides.items() if len(some)]
+        if said:
+            sentences.append(f"{column_name(part, metric)}: {'; '.join(said)}.")
     return sentences
+
+
+def _groups(part: StudyPart, rows: pd.DataFrame, of: int) -> str:
+    """A few by name with their differences, and many by their number and range."""
+    if len(rows) <= MAX_NAMED:
+        return ", ".join(f"“{part.named(row.group)}” ({difference(row)})" for row in rows.itertuples())
+    least, *_, most = rows.sort_values("difference", key=abs).itertuples()
+    count = f"all {of:,}" if len(rows) == of else f"{len(rows):,} of {of:,}"
+    return f"{count} groups, from {difference(least)} to {difference(most)} in “{part.named(most.group)}”"
 
 
 def chance(parts: Sequence[StudyPart]) -> list[str]:
@@ -87,7 +94,7 @@ def chance(parts: Sequence[StudyPart]) -> list[str]:
     if not (count := sum(len(compared(part)) for part in parts)):
         return []
     return [
-        f"That is {counted(count, 'comparison')}, and the intervals are not widened for their number. Where "
+        f"That makes {counted(count, 'comparison')}, and the intervals are not widened for their number. Where "
         "nothing differs, about 1 in 20 is outside by chance, and one inside does not show that two groups "
         "are equal."
     ]

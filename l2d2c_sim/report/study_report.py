@@ -42,6 +42,7 @@ def study_page(
         "About": about["description"],
         "Runs": ", ".join([f"{counts.get('complete', 0):,} of {len(runs):,} complete", *missing]),
         "Groups": f"{sum(len(part.groups) for part in parts):,} in {counted(len(parts), 'part')}",
+        "Warnings": f"{len(about['warnings']):,}, at the end of this page" if about["warnings"] else "",
         "Changed with --set": " ".join(about["overrides"]),
     }
     rows = [(name, value) for name, value in headline.items() if value]

@@ -71,7 +71,7 @@ def message_table(part: StudyPart) -> list[Table]:
     metrics = list(rows["metric"][rows["mean"] > 0].unique())
     about = f"Over {part.window}. A cancelled query is not sent. Data: figures/messages.csv."
     kinds = {name: name.removeprefix("window.per_agent.") for name in metrics}
-    return [_pivot(part, "Messages sent by an agent", rows, "metric", kinds, "seeds", _mean, about)] * bool(
+    return [_pivot(part, "Messages sent by an agent", rows, "metric", kinds, "seeds", _sent, about)] * bool(
         kinds
     )
 
@@ -172,6 +172,10 @@ def _mean(row: Any) -> str:
     if 0 < row.measured < row.seeds:
         return f"only in {row.measured} of {row.seeds}"
     return estimate(row.mean, row.high, metric_format(row.metric))
+
+
+def _sent(row: Any) -> str:
+    return "0" if row.mean == 0 else _mean(row)
 
 
 def _ratio(row: Any) -> str:

@@ -12,6 +12,8 @@ import small
 import l2d2c_sim as l2
 from l2d2c_sim.report.metrics import metric_name
 from l2d2c_sim.report.page import Strong, Table
+from l2d2c_sim.report.study_headline import differences
+from l2d2c_sim.report.study_part import StudyPart
 from l2d2c_sim.report.study_tables import difference
 from l2d2c_sim.studies import run_reports
 from l2d2c_sim.studies.api import rebuild
@@ -61,14 +63,14 @@ def test_the_headline_says_what_each_arm_is_and_which_is_the_baseline(study):
 
 
 def test_the_headline_names_the_differences_that_are_bold_in_the_table(study):
-    verdict, sharing, chance = study.page.findings
+    verdict, earned, *others, adopted, chance = study.page.findings
     assert verdict == (
         "The baseline is “alone”. Of 12 differences from it, in 2 groups, 6 are outside the 95% interval "
         "around 0."
     )
-    assert sharing.startswith("“<i>sharing</i>” differs in Training return: +0.300 ± 0.000; ")
-    assert sharing.endswith("Masks adopted: +2.00 ± 0.00.")
-    assert chance.startswith("That is 12 comparisons")
+    assert earned == "Training return: higher in “<i>sharing</i>” (+0.300 ± 0.000)."
+    assert (len(others), adopted) == (4, "Masks adopted: higher in “<i>sharing</i>” (+2.00 ± 0.00).")
+    assert chance.startswith("That makes 12 comparisons")
     bold = [[isinstance(cell, Strong) for cell in row[2:]] for row in table(study.page, "Difference").rows]
     assert bold == [[True] * 6, [False] * 6]
 
@@ -87,6 +89,19 @@ def test_a_difference_is_bold_only_outside_its_interval(mean, half, text, is_bol
     limits = {"difference": mean, "difference_low": mean - half, "difference_high": mean + half}
     cell = difference(SimpleNamespace(metric="mean_training_return", mean=0.5, **limits))
     assert (cell, isinstance(cell, Strong)) == (text, is_bold)
+
+
+def test_many_groups_that_differ_are_counted_and_a_few_are_named(study):
+    gains = {"a": 0.2, "b": 0.4, "c": 0.1, "d": 0.3, "e": -0.5, "f": 0.01}
+    rows = pd.DataFrame({"group": list(gains), "difference": gains.values(), "mean": 1, "part": "study"})
+    rows = rows.assign(metric="window.mean_training_return", difference_low=rows["difference"] - 0.05)
+    settings = study.about["parts"][0]
+    settings["groups"] = [settings["groups"][0] | {"label": label} for label in gains]
+    tables = study.tables | {"comparison": rows.assign(difference_high=rows["difference"] + 0.05)}
+    assert differences(StudyPart("", settings, tables)) == [
+        "Training return: higher in 4 of 6 groups, from +0.100 ± 0.050 to +0.400 ± 0.050 in “b”; "
+        "lower in “e” (-0.500 ± 0.050)."
+    ]
 
 
 def test_every_metric_has_a_plain_name(study):

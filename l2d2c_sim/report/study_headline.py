@@ -94,9 +94,9 @@ def chance(parts: Sequence[StudyPart]) -> list[str]:
     if not (count := sum(len(compared(part)) for part in parts)):
         return []
     return [
-        f"That makes {counted(count, 'comparison')}, and the intervals are not widened for their number. Where "
-        "nothing differs, about 1 in 20 is outside by chance, and one inside does not show that two groups "
-        "are equal."
+        f"That makes {counted(count, 'comparison')}, and the intervals are not widened for their number. "
+        "Where nothing differs, about 1 in 20 is outside by chance. One that is inside does not show that "
+        "two groups are equal."
     ]
 
 

@@ -82,27 +82,36 @@ def report(
         Path | None, Option(metavar="FOLDER", help="Also write figures as PDF and SVG, and tables as LaTeX.")
     ] = None,
     all_runs: Annotated[bool, Option("--all-runs", help="Give every run of a study its report.")] = False,
+    agent: Annotated[int | None, Option(metavar="N", help="Open a run's menus with this agent.")] = None,
+    task: Annotated[int | None, Option(metavar="N", help="Likewise, with this task.")] = None,
+    node: Annotated[int | None, Option(metavar="N", help="Likewise, with this row of run.nodes.")] = None,
 ) -> None:
     """Rebuild report.html from the recorded tables."""
+    given = {"agent": agent, "task": task, "node": node}
+    wanted = {name: value for name, value in given.items() if value is not None}
     if export is None:
-        _rebuild(folder, all_runs)
+        _rebuild(folder, all_runs, wanted)
         return
     from l2d2c_sim.cli.display import progress_bar
     from l2d2c_sim.report import export as exporting
 
     with exporting.open_browser() as browser:  # first, so that the lack of one is told at once
-        page = _rebuild(folder, all_runs)
+        page = _rebuild(folder, all_runs, wanted)
         with progress_bar("export", False) as progress:
             exporting.export(page, export, browser, progress or (lambda done: None))
     print(f"Exported to {export}. {exporting.INDEX} there shows every file with its caption.")
 
 
-def _rebuild(folder: Path, all_runs: bool) -> "Page":
+def _rebuild(folder: Path, all_runs: bool, wanted: dict[str, int]) -> "Page":
     from l2d2c_sim.studies.manifest import MANIFEST
 
     if (folder / MANIFEST).exists():
         from l2d2c_sim.studies.api import rebuild
 
+        if wanted:
+            raise BadInput(
+                f"--{min(wanted)}: this is for a run. Give one of the folders in {folder / 'runs'}."
+            )
         _show(done := rebuild(folder, all_runs))
         return done.page
     from l2d2c_sim.cli.display import warn
@@ -115,7 +124,7 @@ def _rebuild(folder: Path, all_runs: bool) -> "Page":
     if all_runs:
         raise BadInput(f"--all-runs: this is for a study, and {folder} holds one run. Leave it out.")
     warn(str(each.message) for each in caught)
-    write_page(page := page_of_run(run), folder / "report.html")
+    write_page(page := page_of_run(run, wanted), folder / "report.html")
     print(folder / "report.html")
     return page
 

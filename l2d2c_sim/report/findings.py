@@ -142,7 +142,7 @@ def _sharing(facts: RunFacts, got: Exchanges) -> Iterator[str]:
     else:
         yield f"No {thing} was adopted, and no {summary['payload_name']} arrived."
     if refused := int(got.rows["refused"].sum()):
-        yield f"{counted(refused, 'was', 'were')} refused after a trial."
+        yield f"{counted(refused, 'claim was', 'claims were')} refused after a trial."
     if got.are_transfers and (combined := _combiners(facts)):
         yield f"{counted(combined, 'agent')} trained a weighted sum of masks."
 
@@ -160,7 +160,7 @@ def _adversaries(facts: RunFacts, got: Exchanges) -> Iterator[str]:
     if not got.are_transfers:
         theirs = got.rows.loc[got.rows["provider"].isin(facts.summary["adversaries"]), "refused"]
         taken, refused = counted(int((~theirs).sum()), facts.payload), int(theirs.sum())
-        yield f"Straight from them, honest agents adopted {taken} and refused {refused:,}."
+        yield f"Straight from them, honest agents adopted {taken} and refused {counted(refused, 'claim')}."
     yield "Returns and ICRs are those of the honest agents."
 
 

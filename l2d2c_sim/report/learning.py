@@ -107,7 +107,7 @@ def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure |
         if (adopted := adoptions_of.get(agent)) is not None:
             data.append(_adoptions(adopted.iloc[spread(len(adopted), MAX_ADOPTIONS)], facts, time))
             caption += f" The agent adopted {counted(len(adopted), facts.payload)}"
-            caption += ", marked at the return claimed, which is not always what it then earns."
+            caption += ", marked at the return that was claimed, or under verification at that of the trial."
             caption += f" An even sample of {MAX_ADOPTIONS} is marked." * (len(adopted) > MAX_ADOPTIONS)
         caption += menu.remark + time.caption
         variants.append(Variant({"agent": int(agent)}, data, {}, f"Training of {name}", caption))

@@ -27,7 +27,14 @@ class Reported:
         figures = self.page.figures
         if name not in figures:
             raise BadInput(f"There is no figure '{name}'. {suggest(str(name), figures)} See `figure_names`.")
+        menus = {choice.name: list(choice.options) for choice in figures[name].choices}
+        if lacking := {key: value for key, value in choices.items() if value not in menus.get(key, [value])}:
+            figures = self._page_with(lacking).figures
         figure = figures[name].chosen(**choices)
         layout = self.page.labelled(figure) | {"template": "none"}
         # An older plotly lacks some settings of style.
         return Figure([dict(trace) for trace in figure.data], layout, skip_invalid=True)
+
+    def _page_with(self, choices: dict[str, int | str]) -> "Page":
+        """One whose menus have these values too, if they were left out only for want of room."""
+        return self.page

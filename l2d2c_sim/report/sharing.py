@@ -19,6 +19,7 @@ from l2d2c_sim.report.time_axis import TimeAxis
 
 MAX_CELLS = 64  # along each side
 MAX_BINS = 90
+MAX_SHADED = 40
 MAX_MARKS = 600  # in one drawing
 ROOM = 12_000  # marks, over the whole menu
 
@@ -55,8 +56,10 @@ def sharing_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Par
 def _kinds(facts: RunFacts, got: Exchanges, faults: Sequence[NamedFault]) -> Iterator[tuple[str, str, Any]]:
     """Each kind's name, colour and rows. A row belongs to the first kind that has it."""
     rows, verb = got.rows, "arrived" if got.are_transfers else "adopted"
-    yield "refused", style.INK, rows["refused"]
-    yield f"{verb} from an adversary", style.VERMILION, rows["provider"].isin(facts.summary["adversaries"])
+    lying = rows["provider"].isin(facts.summary["adversaries"])
+    yield "refused from an adversary", style.INK, rows["refused"] & lying
+    yield "refused from an honest peer" if facts.adversaries else "refused", "#A8A8A8", rows["refused"]
+    yield f"{verb} from an adversary", style.VERMILION, lying
     partitions = [fault.sides for fault in faults if fault.sides and fault.figures["fired"]]
     across = np.zeros(len(rows), bool)
     for sides in partitions:
@@ -85,7 +88,10 @@ def _over_time(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
     if got.are_transfers:
         caption = f"Every transfer of {facts.summary['payload_name']} that arrived. None was adopted whole."
     if got.rows["refused"].any():
-        caption += " One is refused if the receiver plays it, and it earns far less than was claimed."
+        caption += (
+            f" Refused means that a {facts.payload} earned far less than its claim when it was tried. "
+            "A protocol may still adopt it for what it did earn."
+        )
     if any(fault.sides for fault in time.faults):
         caption += " The cut is where a partition divides the agents, also before and after it does."
     return Figure("sharing-over-time", "Sharing over time", caption + time.caption, data, layout)
@@ -96,8 +102,9 @@ def _one_by_one(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
     ends = rows[["receiver", "provider"]].to_numpy()
     agents = np.unique(ends).tolist()
     menu = facts.menu("agent", agents, ROOM / min(MAX_MARKS, 2 * len(rows) / len(agents)))
-    caption = "A line runs from the provider to the receiver, where the mark is."
+    caption = "A line runs from the provider, a small dot, to the receiver."
     caption += " The colour gives the task." if rows["task"].notna().any() else ""
+    caption += " The adversaries’ rows are shaded." * (0 < len(facts.adversaries) <= MAX_SHADED)
     caption += _server(facts, ends) + menu.remark + time.caption
 
     def variant(value: int | str, own: pd.DataFrame, title: str) -> Variant:
@@ -120,7 +127,13 @@ def _one_by_one(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
         "colorbar": {"title": {"text": "Task"}, "thickness": 12, **style.whole_ticks(tasks, 6)},
     }
     yaxis = style.axis("Agent", range=limits, **style.whole_ticks(highest, 16))
-    layout = time.layout(400, yaxis=yaxis, coloraxis=colours, showlegend=bool(rows["refused"].any()))
+    band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below", "line": {"width": 0}}
+    band["fillcolor"] = style.translucent(style.VERMILION, 0.15)
+    shaded = sorted(facts.adversaries) if len(facts.adversaries) <= MAX_SHADED else []
+    bands = [band | {"y0": agent - 0.4, "y1": agent + 0.4} for agent in shaded]
+    layout = time.layout(
+        400, yaxis=yaxis, shapes=bands, coloraxis=colours, showlegend=bool(rows["refused"].any())
+    )
     return Figure("exchanges", title, caption, [], layout, choices=[choice], variants=variants)
 
 
@@ -135,7 +148,8 @@ def _arrows(rows: pd.DataFrame, got: Exchanges, time: TimeAxis) -> list[dict[str
             for each in (*ends, None)
         ],
         **{
-            "mode": "lines",
+            "mode": "lines+markers",
+            "marker": {"size": 3, "color": style.GREY},
             "line": {"color": "#B8B8B8", "width": 0.7},
             "hoverinfo": "skip",
             "showlegend": False,

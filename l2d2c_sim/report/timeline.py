@@ -140,7 +140,7 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
     data, panels = [], {}
     for row, kind in enumerate(kinds):
         number = str(row + 1) if row else ""
-        top, height = 1 - row / len(kinds), 0.8 / len(kinds)
+        top, height = 1 - row / len(kinds), 0.72 / len(kinds)
         highest = binned[kind].groupby("bin").sum().max()
         ticks = {"tickvals": [0, int(highest)], "tickformat": ",d", "tickfont": {"size": 11}}
         domain = [max(0.0, top - 1 / len(kinds)), top - 1 / len(kinds) + height]
@@ -157,43 +157,32 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
                         "marker": {"color": colour, "line": {"width": 0}},
                     }
                 )
-    side = {"xref": "paper", "yref": "paper", "showarrow": False, "yanchor": "middle"}
+    above = {
+        "xref": "paper",
+        "yref": "paper",
+        "x": 0,
+        "xanchor": "left",
+        "yanchor": "bottom",
+        "showarrow": False,
+    }
     names = [
-        {
-            "text": style.text(kind),
-            "x": 1,
-            "xanchor": "left",
-            "xshift": 4,
-            "y": sum(panel["domain"]) / 2,
-            **side,
-        }
+        above | {"text": style.text(kind), "y": panel["domain"][1], "font": {"size": 11}}
         for kind, panel in zip(kinds, panels.values(), strict=True)
     ]
-    title = f"Messages sent per {readable_seconds(width / SECOND)}"
-    names.append(
-        {
-            "text": title,
-            "x": 0,
-            "xanchor": "right",
-            "xshift": -58,
-            "y": 0.5,
-            "textangle": -90,
-            "font": {"size": 14},
-            **side,
-        }
-    )
     anchor = f"y{len(kinds)}" if len(kinds) > 1 else "y"
     layout = time.layout(
-        130 + max(160, min(70 * len(kinds), 640), 40 * len(kinds)),
+        100 + max(160, min(76 * len(kinds), 640), 56 * len(kinds)),
         anchor,
         annotations=names,
         barmode="stack",
         showlegend=False,
         **panels,
     )
-    layout["margin"] |= {"l": 84, "r": min(200, 20 + 10 * max(map(len, kinds)))}
-    caption = "Each kind has its own scale. Lost messages are stacked on top, in grey."
-    caption += " Those that the run's end left in flight are black." * bool(
+    caption = (
+        f"A bar is the messages sent in {readable_seconds(width / SECOND)}, and each kind has its own scale."
+    )
+    caption += " Lost messages are stacked on top, in grey."
+    caption += " Those that the run’s end left in flight are black." * bool(
         (counts["outcome"] == "in_flight").any()
     )
     return Figure("message-counts", "Messages over the whole run", caption + time.caption, data, layout)

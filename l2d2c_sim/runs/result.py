@@ -1,6 +1,7 @@
 """A run as users get it: its tables, and the figures that the report draws from them."""
 
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -24,6 +25,12 @@ class Run(stored.Run, Reported):
         from l2d2c_sim.report.run_report import run_page
 
         return run_page(self)
+
+    def _page_with(self, choices: dict[str, int | str]) -> "Page":
+        from l2d2c_sim.report.run_report import run_page
+
+        ids = {key: int(value) for key, value in choices.items() if isinstance(value, Integral)}
+        return run_page(self, {key: ids[key] for key in ids.keys() & {"agent", "task", "node"}})
 
 
 def load(folder: str | Path) -> Run:

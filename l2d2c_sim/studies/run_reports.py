@@ -4,7 +4,7 @@ A study may have thousands of runs, so only some get one unasked, and those shar
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -20,9 +20,9 @@ from l2d2c_sim.studies.manifest import MANIFEST, Manifest
 MAX_UNASKED = 60
 
 
-def page_of_run(run: Run) -> Page:
+def page_of_run(run: Run, wanted: Mapping[str, int] | None = None) -> Page:
     """With a link back, if the run lies in a study's folder."""
-    page, parent = run_page(run), run.folder and run.folder.resolve().parent
+    page, parent = run_page(run, wanted), run.folder and run.folder.resolve().parent
     if parent and parent.name == RUNS and (parent.parent / MANIFEST).is_file():
         return replace(page, links=[Link("← The study’s report", f"../../{REPORT}"), *page.links])
     return page

@@ -92,9 +92,9 @@ def test_liars_and_refusals():
     liar = {"adversaries": {"agents": [2], "behaviour": "inflate"}, "protocol.verify.episodes": 1}
     run = small.run(liar, iterations=6)
     page = run_page(run)
-    assert "Straight from them, honest agents adopted 0 masks and refused 2." in said(run)
+    assert "Straight from them, honest agents adopted 0 masks and refused 2 claims." in said(run)
     drawn = {bars["name"]: sum(bars["y"]) for bars in page.figures["sharing-over-time"].data}
-    assert drawn == {"adopted": 1, "refused": 2}
+    assert drawn == {"adopted": 1, "refused from an adversary": 2}
     refused = page.figures["exchanges"].chosen(agent=2).data[-1]
     assert (refused["name"], sorted(refused["y"]), refused["customdata"]) == ("refused", [0, 1], [[2, 0]] * 2)
     assert page.figures["topology-mask"].data[-1]["name"] == "adversary"

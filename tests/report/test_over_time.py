@@ -1,6 +1,7 @@
 """Knowledge, sharing, load, faults, contacts and weights over time, against known answers."""
 
 import json
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -65,6 +66,20 @@ def test_a_menu_that_is_cut_short_says_so_and_takes_the_wanted_agent(monkeypatch
     }
     with pytest.raises(l2.BadInput, match="no agent 12: the run has 12 agents"):
         run_page(run, {"agent": 12})
+
+
+def test_the_command_and_the_notebook_reach_an_agent_that_the_menu_lacks(cli, monkeypatch):
+    monkeypatch.setattr(facts, "MAX_MENU", 2)
+    run = small.run(ALONE, out="run", iterations=1)
+    assert list(run.page.figures["training"].choices[0].options) == [0, 1]
+    assert run.figure("training", agent=2).data[0].name == "agent 2"
+    assert cli("report run --agent 2 --task 0 --node 2")[0] == 0
+    page = Path("run/report.html").read_text()
+    assert "<h3>Training of agent 2</h3>" in page
+    assert cli("report run --task 2")[::2] == (
+        2,
+        "error: There is no task 2: the run has 2 tasks, numbered from 0.\n",
+    )
 
 
 def test_nothing_crosses_a_partition_while_it_lasts():

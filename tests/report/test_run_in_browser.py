@@ -1,0 +1,78 @@
+"""A run's report in Chromium: its controls work, and what it draws equals the run's tables."""
+
+import numpy as np
+import pytest
+import small
+
+import l2d2c_sim as l2
+
+EVENTFUL = {
+    "agents": {"count": 6},
+    "tasks": {"count": 3},
+    "curriculum": {"slots": 5},
+    "learner": {"kind": "surrogate"},
+    "protocol": {"verify": {"episodes": 2}},
+    "adversaries": {"agents": [4], "behaviour": "inflate"},
+    "network": {"contacts": {"up": "60 s", "down": "20 s"}, "forwarding": False, "query_drop": 0.1},
+    "churn": {"up": "10 min", "down": "20 s"},
+    "faults": [
+        {"at": "30 s", "crash": [1, 2], "for": "20 s"},
+        {"at": "40 s", "link_down": [0, 3], "for": "1 min"},
+        {"at": "200 s", "partition": [[0, 1, 2], [3, 4, 5]], "for": "30 s"},
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return l2.run(EVENTFUL, out=tmp_path_factory.mktemp("run"))
+
+
+def test_every_figure_fits_a_screen_a_phone_and_paper_and_its_menus_work(browse, run):
+    report = browse(run.folder / "report.html")
+    assert {"contacts", "outages", "topology-faults", "exchanges", "load"} <= set(report.ids())
+    report.check()
+
+
+def test_what_is_drawn_equals_the_tables(browse, run):
+    report, adopted = browse(run.folder / "report.html"), run.events.query("kind == 'adopt'")
+    assert f"{len(adopted)} masks were adopted" in report.tab.locator(".findings").inner_text()
+    assert report.table("Recovery times")[1][:4] == ["0", "agents 1, 2 down", "30 s", "20 s"]
+    assert report.drawn("icr")[0]["y"] == pytest.approx(run.icr["collective"].tolist())
+
+    report.choose("training", agent=3)
+    curve, marks = report.drawn("training")
+    own, taken = run.training.query("agent == 3"), adopted.query("agent == 3")
+    assert [y for y in curve["y"] if y is not None] == pytest.approx(own["mean_return"].tolist(), rel=1e-3)
+    assert marks["x"] == pytest.approx(taken["time_s"].tolist(), abs=1e-3)
+
+    last = own.iloc[-1]
+    report.choose("knowledge", agent=3)
+    report.choose("task-knowledge", task=int(last["task"]))
+    by_agent, by_task = report.drawn("knowledge")[0]["z"], report.drawn("task-knowledge")[0]["z"]
+    assert by_agent[int(last["task"])][-1] == by_task[3][-1] == round(100 * last["mean_return"])
+
+    report.choose("exchanges", agent=3)
+    marks, pairs = report.drawn("exchanges")[1], adopted.query("agent == 3 or peer == 3")
+    drawn = [
+        [receiver, *details[:2]] for receiver, details in zip(marks["y"], marks["customdata"], strict=True)
+    ]
+    assert drawn == pairs[["agent", "peer", "task"]].to_numpy().tolist()
+    assert sum(sum(bars["y"]) for bars in report.drawn("sharing-over-time")) == len(adopted) + len(
+        run.events.query("kind == 'reject' and agent != 4")
+    )
+
+    report.choose("load", node=5)
+    for bars, column in zip(report.drawn("load"), ("mask_bytes", "control_bytes"), strict=True):
+        assert np.sum(bars["y"]) * bars["dx"] / 8 == pytest.approx(run.nodes[column][5], rel=1e-3)
+    assert report.errors == []
+
+
+def test_an_adoption_keeps_its_tooltip_among_the_points_of_a_long_curve(browse):
+    report = browse(small.run(agents=2, iterations=400, script={0: {0: [0.9]}, 1: {0: [0.7, 0.7, 0.9]}}).page)
+    report.choose("training", agent=1)
+    box = report.show("training").locator(".scatterlayer .trace").nth(1).locator(".point").bounding_box()
+    report.tab.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    tooltip = report.tab.locator("#training .hoverlayer")
+    tooltip.locator("text").first.wait_for()
+    assert "adopted for task 0 from agent 0claimed 0.9, in place of 0.7" in tooltip.text_content()

@@ -78,7 +78,7 @@ def run_in_a_shell(script):
 def run_the_simulator(cli, arguments, unmade):
     """`unmade` gathers the folders of the studies that were only checked."""
     command, options = options_of(arguments)
-    if command == "gpu" or options.get("folder") in unmade:
+    if command == "gpu" or options.get("folder") in unmade:  # on a GPU, its check takes minutes
         return
     if command == "study" and options["source"] in bundled("study"):
         unmade.add(options["out"])

@@ -25,8 +25,8 @@ OWNERS = vars(plugins) | {
 WHOLLY_LISTED = {
     "l2d2c_sim": set(),
     "l2d2c_sim.plugins": set(),
-    "Run": set(),
-    "Study": {"manifest", "about"},
+    "Run": {"of", "page"},
+    "Study": {"manifest", "about", "page"},
     "MaskPolicy": set(),
     "Difference": set(),
     "Protocol": {"message_kinds", "queries_made"},

@@ -78,8 +78,8 @@ def run_in_a_shell(script):
 def run_the_simulator(cli, arguments, unmade):
     """`unmade` gathers the folders of the studies that were only checked."""
     command, options = options_of(arguments)
-    if command == "gpu" or options.get("folder") in unmade:  # on a GPU, its check takes minutes
-        return
+    if command == "gpu" or options.get("export") or options.get("folder") in unmade:
+        return  # the first two need a GPU and a browser, and have tests of their own
     if command == "study" and options["source"] in bundled("study"):
         unmade.add(options["out"])
         changes = [word for change in options["settings"] or () for word in ("--set", change)]

@@ -9,13 +9,15 @@ parts, groups, seeds and curricula, and so the same figures and points, with the
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from measuring import verdicts
 
 import l2d2c_sim as l2
+from l2d2c_sim.report import style
 from l2d2c_sim.report.export import open_browser
+from l2d2c_sim.report.page import Figure, Page, Section
+from l2d2c_sim.report.web import write_page
 from l2d2c_sim.scenario.bundled import bundled
 from l2d2c_sim.scenario.documents import read_document
 
@@ -36,30 +38,35 @@ def stand_in():
 
 
 def opening(browser, report):
-    """The seconds until the first figure is drawn, which the reader has scrolled to, and until all are."""
+    """The seconds until the text shows, and until the first figure does, which the reader scrolls to."""
     tab = browser.new_page()
-    began = time.perf_counter()
     tab.goto(report.absolute().as_uri(), timeout=0)
     tab.evaluate("document.querySelector('.plot').scrollIntoView()")
-    tab.wait_for_selector(".plot .main-svg", timeout=0)
-    readable = time.perf_counter() - began
-    tab.evaluate("dispatchEvent(new Event('beforeprint'))")
-    whole, figures = time.perf_counter() - began, tab.locator(".js-plotly-plot").count()
+    tab.wait_for_function("() => document.querySelector('.plot .main-svg')", timeout=0)
+    times = tab.evaluate("[performance.getEntriesByType('paint').at(-1).startTime, performance.now()]")
+    figures = tab.locator(".plot").count()
     tab.close()
-    return readable, whole, figures
+    return *(time / 1000 for time in times), figures
+
+
+def medians(browser, report):
+    return map(statistics.median, zip(*(opening(browser, report) for _ in range(3)), strict=True))
 
 
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(sys.argv[1] if sys.argv[1:] else f"{scratch}/paper")
     if not folder.exists():
         l2.study(stand_in(), {"learner.kind": "surrogate"}, out=folder)
+    line = Figure("line", "A line", "", [{"y": [0, 1]}], style.layout())
+    write_page(Page("One figure", [], [Section("Its", [line])], "None"), Path(scratch, "one.html"))
     with open_browser() as browser:
-        tries = [opening(browser, folder / "report.html") for _ in range(3)]
+        _, least, _ = medians(browser, Path(scratch, "one.html"))
+        text, drawn, figures = medians(browser, folder / "report.html")
     megabytes = (folder / "report.html").stat().st_size / 1e6
-readable, whole, figures = map(statistics.median, zip(*tries, strict=True))
-print(
-    f"{figures} figures in {megabytes:.1f} MB: readable after {readable:.2f} s, all drawn after {whole:.1f} s"
-)
+print(f"{figures} figures in {megabytes:.1f} MB: text after {text:.2f} s, the first figure after {drawn:.2f} s")
 sys.exit(
-    verdicts(("readable over all drawn (3 s of the 14 s that all took)", readable / whole, "<=", 3 / 14))
+    verdicts(
+        ("seconds to the first figure", drawn, "<=", 3),
+        ("the same, over a page of one figure", drawn / least, "<=", 2),
+    )
 )

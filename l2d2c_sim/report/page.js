@@ -33,7 +33,7 @@ function chosen(figure) {
   return JSON.parse(JSON.stringify({title, caption, data, layout}));  // plotly writes into what it is given
 }
 
-// Breaks the learner's label into lines that fit, whether or not it is bold.
+// Plotly wraps no text, so this breaks a label into lines that fit.
 function wrapped({text, font}, width) {
   const most = Math.floor((width - 16) / (font.size * 0.53)), lines = [""];
   for (const word of text.split(" ")) {
@@ -86,6 +86,9 @@ function draw(figure, room = figure.plot.clientWidth) {
     modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
     toImageButtonOptions: {format: "svg", filename: figure.id, width: null, height: null},
   };
+  for (const trace of data) {
+    if (trace.name) trace.name = wrapped({text: trace.name, font: {size: 12}}, room - 100).join("<br>");
+  }
   const fit = merged(fitted(layout, room), {legend: {maxheight: 2000}});  // a legend never scrolls
   Plotly.newPlot(plot, data, structuredClone(fit), config);
   const grown = withRoomForLegend(plot, fit);

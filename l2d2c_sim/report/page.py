@@ -28,6 +28,9 @@ class Link(str):
         link.href = href
         return link
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Link, (str(self), self.href)
+
 
 class Links(str):
     """Several links in one cell."""
@@ -38,6 +41,9 @@ class Links(str):
         text = super().__new__(cls, ", ".join(links))
         text.links = links
         return text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Links, (self.links,)
 
 
 class Strong(str):

@@ -63,7 +63,9 @@ with tempfile.TemporaryDirectory() as scratch:
         _, least, _ = medians(browser, Path(scratch, "one.html"))
         text, drawn, figures = medians(browser, folder / "report.html")
     megabytes = (folder / "report.html").stat().st_size / 1e6
-print(f"{figures} figures in {megabytes:.1f} MB: text after {text:.2f} s, the first figure after {drawn:.2f} s")
+print(
+    f"{figures} figures in {megabytes:.1f} MB: text after {text:.2f} s, the first figure after {drawn:.2f} s"
+)
 sys.exit(
     verdicts(
         ("seconds to the first figure", drawn, "<=", 3),

@@ -113,6 +113,14 @@ def test_figures_out_of_sight_wait_until_they_are_printed(browse):
     assert report.tab.locator(".js-plotly-plot").count() == 10
 
 
+def test_a_long_legend_and_a_long_label_fit_a_phone_and_leave_room_for_the_plot(browse):
+    lines = [{"name": f"group {n}, " + "which has a long name, " * 4, "y": [0, n]} for n in range(8)]
+    report = browse(page(Figure("lines", "Lines", "", lines, style.layout(400), label="Learner: one; " * 12)))
+    report.check()
+    report.check_screen(400)
+    assert report.show("lines").locator(".nsewdrag").bounding_box()["height"] > 250
+
+
 def test_the_checks_notice_a_hidden_row(browse):
     report = browse(page(WIDE))
     report.tab.add_style_tag(content=".scroll { max-height: 300px }")

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from copy import deepcopy
 from types import SimpleNamespace
 
 import pandas as pd
@@ -149,6 +150,18 @@ def test_a_notebook_gets_the_pages_figures_by_name(study):
     assert "not real learning" in figure.layout.title.text
     with pytest.raises(l2.BadInput, match=r"no figure 'trainig'.*training"):
         study.figure("trainig")
+
+
+def test_a_study_can_be_copied_with_its_links(study):
+    (link,) = table(deepcopy(study).page, "Runs").rows[0][2].links
+    assert link == "seed 1" and (study.folder / link.href).is_file()
+
+
+def test_a_keyword_chooses_whose_curve_a_runs_figure_has():
+    run = small.run()
+    for agent in 0, 2:
+        drawn = [y for y in run.figure("training", agent=agent).data[0].y if y is not None]
+        assert drawn == run.training.query("agent == @agent")["mean_return"].tolist()
 
 
 def test_plotly_takes_every_figure_of_a_run_and_a_study_whole(study, tmp_path):

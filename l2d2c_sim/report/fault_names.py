@@ -30,6 +30,7 @@ class NamedFault:
     agents: Sequence[int] = ()
     links: Sequence[tuple[int, int]] = ()
     sides: Mapping[int, int] = field(default_factory=dict)
+    ends_at_once: bool = True  # or else its end is only that of its first agent or link
 
     @property
     def began(self) -> float:
@@ -47,7 +48,8 @@ class NamedFault:
     def duration(self) -> str:
         """Words to follow its name."""
         if self.figures["ended_s"] is not None:
-            return f" for {readable_seconds(self.figures['ended_s'] - self.began)}"
+            span = readable_seconds(self.figures["ended_s"] - self.began)
+            return f" for {span}" if self.ends_at_once else f" for at least {span}"
         return " to the end" if self.lasts and self.figures["fired"] else ""
 
 
@@ -57,7 +59,7 @@ def named_faults(facts: RunFacts) -> list[NamedFault]:
     kinds = ("kind", "in", [*GOES_DOWN, *GOES_UP])
     events = few_rows(facts.run, "events", ["fault", "agent"], kinds, ("fault", ">=", 0))
     struck = events.astype(int).drop_duplicates().groupby("fault")["agent"].agg(list)
-    named = []
+    returns, named = facts.outages.groupby("fault")["ended"].nunique(), []
     for index, figures in enumerate(every):
         try:
             fault = Fault.model_validate(facts.settings["faults"][index])
@@ -72,7 +74,9 @@ def named_faults(facts: RunFacts) -> list[NamedFault]:
         sides = {agent: side for side, group in enumerate(fault.partition or ()) for agent in group}
         name, story = (_words(facts, fault, agents, most) for most in (1, 12))
         story += ", with all that was learned lost" if fault.amnesia else ""
-        named.append(NamedFault(index, figures, name, story, agents, links, sides))
+        own_end = seconds((fault.at or 0) + (fault.lasts or 0))
+        at_once = returns.get(index, 0) < 2 and (len(links) < 2 or figures["ended_s"] == own_end)
+        named.append(NamedFault(index, figures, name, story, agents, links, sides, at_once))
     return named
 
 

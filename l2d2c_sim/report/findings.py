@@ -165,7 +165,7 @@ def _adversaries(facts: RunFacts, got: Exchanges) -> Iterator[str]:
 
 
 def _faults(facts: RunFacts, faults: Sequence[NamedFault]) -> Iterator[str]:
-    fired = [fault for fault in faults if fault.figures["fired"]]
+    fired = sorted((fault for fault in faults if fault.figures["fired"]), key=lambda fault: fault.began)
     for fault in fired[:MAX_FAULTS]:
         yield f"At {readable_seconds(fault.began)}: {fault.name}{fault.duration}."
     if more := len(fired[MAX_FAULTS:]):

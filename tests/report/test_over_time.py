@@ -132,6 +132,15 @@ def test_a_fault_is_named_on_the_time_axis_and_in_the_table(fault, label, story)
     assert table.rows[0][1].startswith(story or label.partition(" for ")[0])
 
 
+@pytest.mark.parametrize(
+    ("fault", "ending"),
+    [({"crash": [1, 2]}, {"restart": [1]}), ({"link_down": [[0, 1], [0, 2]]}, {"link_up": [0, 1]})],
+)
+def test_a_fault_that_ends_only_in_part_is_not_said_to_be_over(fault, ending):
+    page = run_page(small.run({"faults": [{"at": "5 s"} | fault, {"at": "15 s"} | ending]}))
+    assert "down for at least 10 s." in page.findings[-1]
+
+
 def test_faults_stand_on_the_graph_where_they_struck():
     graph = nx.path_graph(["a", "b", "c"])
     graph.add_nodes_from((name, {"Longitude": x, "Latitude": 2 * x}) for x, name in enumerate("abc"))

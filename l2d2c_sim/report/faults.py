@@ -70,6 +70,6 @@ def outage_figures(facts: RunFacts, time: TimeAxis) -> list[Part]:
         caption += f" An even sample of {len(drawn):,} of their {len(own):,} outages is drawn."
     layout = time.layout(spans.rows_height(len(agents)), yaxis=spans.rows_axis("Agent", agents))
     return [
-        Figure("outages", "Who was down when", caption, [bars], layout),
+        Figure("outages", "Who was down when", caption + time.caption, [bars], layout),
         spans.count_figure("agents-down", "Agents down", outages, time, style.VERMILION),
     ]

@@ -40,11 +40,9 @@ def icr_figure(facts: RunFacts, icr: pd.Series, time: TimeAxis) -> Figure | Note
         drawn = curve.iloc[spread(len(curve), MAX_CHECKPOINTS)]
         data.append(
             {
-                **{
-                    "name": style.text(watch_name(watch)),
-                    "x": time.at(drawn.index),
-                    "y": style.numbers(drawn),
-                },
+                "name": style.text(watch_name(watch)),
+                "x": time.at(drawn.index),
+                "y": style.numbers(drawn),
                 **{"mode": "lines" if len(drawn) > 1 else "markers", "line": style.line(index)},
                 "cliponaxis": False,
             }

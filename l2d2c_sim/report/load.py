@@ -1,5 +1,6 @@
 """The load on each node: over time, and in all. Control and mask bytes stay apart."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from l2d2c_sim.report.page import Choice, Figure, Note, Part, Variant
 from l2d2c_sim.report.reading import few_rows
 from l2d2c_sim.report.time_axis import TimeAxis
 from l2d2c_sim.report.topology import LOADS, load_name, node_label
+from l2d2c_sim.scenario.units import parse_rate
 
 MAX_ROWS = 48
 MAX_BARS = 48
@@ -56,26 +58,26 @@ def _rates(facts: RunFacts, nodes: list[int], edges: np.ndarray) -> dict[str, np
 
 
 def _of_one_node(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: TimeAxis) -> Figure:
-    """It opens with the node that a fault struck, if there is one."""
+    """It opens with a node that a fault struck or that has limits of its own, or else with the busiest."""
     agents = [facts.wanted.get("agent"), *(agent for fault in time.faults for agent in fault.agents[:1])]
+    agents += map(int, facts.settings.get("network", {}).get("per_node", ()))
     homes = [facts.homes[agent] for agent in agents if agent in facts.homes]
     menu = facts.menu("node", sorted(busiest), ROOM / (len(edges) - 1), [*homes, *busiest])
     rates, variants = _rates(facts, menu.ids, edges), []
     for row, node in enumerate(menu.ids):
-        data = [
+        data: list[dict[str, Any]] = [
             {
-                **{
-                    "type": "bar",
-                    "name": style.text(load_name(facts, load)),
-                    "yaxis": axis,
-                    **time.columns(edges),
-                },
+                "type": "bar",
+                "name": style.text(load_name(facts, load)),
+                "yaxis": axis,
+                **time.columns(edges),
                 "y": style.numbers(rates[load][row], 4),
                 "marker": {"color": LOADS[load][2], "line": {"width": 0}},
                 "hovertemplate": f"{time.hover}: %{{y:.3~s}}bit/s",
             }
             for load, axis in zip(LOADS, ("y", "y2"), strict=True)
         ]
+        data += _limits(facts, node, rates["mask"][row].max(), time)
         variants.append(Variant({"node": node}, data, title=f"Load on {facts.node_name(node)} over time"))
     caption = (
         f"The mean over each {readable_seconds(edges[1])}. {_COUNTING} A transfer is spread evenly over the "
@@ -89,6 +91,18 @@ def _of_one_node(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: T
     layout = time.layout(380, "y2", bargap=0, showlegend=True, **axes)
     caption += menu.remark + time.caption
     return Figure("load", "Load over time", caption, [], layout, choices=[menu.choice], variants=variants)
+
+
+def _limits(facts: RunFacts, node: int, peak: float, time: TimeAxis) -> Iterator[dict[str, Any]]:
+    """A line for each steady limit of the node's one agent, if the load comes anywhere near it."""
+    network, agents = facts.settings.get("network", {}), facts.nodes["agents"].iat[node]
+    common = {} if network.get("topology", {}).get("file") else network  # a file may state its own
+    for name, dash in (("uplink", "dash"), ("downlink", "dot")) if len(agents) == 1 else ():
+        limit = network.get("per_node", {}).get(str(agents[0]), {}).get(name) or common.get(name)
+        if isinstance(limit, str) and peak >= (rate := parse_rate(limit)) / 4:
+            ends = {"x": time.at([time.start, time.end]), "y": [rate, rate]}
+            line = {"color": style.INK, "width": 1.5, "dash": dash}
+            yield {"name": f"its {name}, {style.text(limit)}", **ends, "mode": "lines", "line": line}
 
 
 def _of_all_nodes(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: TimeAxis) -> Figure:

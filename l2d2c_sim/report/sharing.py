@@ -147,13 +147,11 @@ def _arrows(rows: pd.DataFrame, got: Exchanges, time: TimeAxis) -> list[dict[str
             for ends in zip(providers.tolist(), receivers.tolist(), strict=True)
             for each in (*ends, None)
         ],
-        **{
-            "mode": "lines+markers",
-            "marker": {"size": 3, "color": style.GREY},
-            "line": {"color": "#B8B8B8", "width": 0.7},
-            "hoverinfo": "skip",
-            "showlegend": False,
-        },
+        "mode": "lines+markers",
+        "marker": {"size": 3, "color": style.GREY},
+        "line": {"color": "#B8B8B8", "width": 0.7},
+        "hoverinfo": "skip",
+        "showlegend": False,
     }
     traces = [lines]
     has_task = ~pd.isna(columns["task"])

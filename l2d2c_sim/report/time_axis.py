@@ -93,7 +93,9 @@ class TimeAxis:
 
     def _bands(self) -> list[dict[str, Any]]:
         shapes: list[dict[str, Any]] = []
-        dashed = {"color": style.GREY, "width": 1, "dash": "4px,3px"}
+        edge: dict[str, Any] = {"line": {"color": style.GREY, "width": 1, "dash": "4px,3px"}}
+        if len(self._within) > 10:  # so many would hide the data
+            edge = {"line": {"color": "#CFCFCF", "width": 1}, "layer": "below"}
         for fault in self._within[:MAX_FAULTS]:
             left, right = self.at([fault.began, fault.until(self._facts.end)])
             upright = {"xref": "x", "yref": "paper", "y0": 0, "y1": 1}
@@ -101,7 +103,7 @@ class TimeAxis:
                 fill = {"fillcolor": style.translucent(style.GREY, 0.12), "line": {"width": 0}}
                 shapes.append({"type": "rect", "x0": left, "x1": right, "layer": "below", **fill, **upright})
             for time in [left] if fault.figures["ended_s"] is None else [left, right]:
-                shapes.append({"type": "line", "x0": time, "x1": time, "line": dashed, **upright})
+                shapes.append({"type": "line", "x0": time, "x1": time, **edge, **upright})
         return shapes
 
     def _ticks(self) -> list[dict[str, Any]]:

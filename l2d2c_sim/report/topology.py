@@ -96,7 +96,9 @@ class Drawing:
             for fault in faults
         ]
         options = {fault.index: f"{fault.index}: {fault.name}" for fault in faults}
-        caption = "Where the fault struck." + self._remark
+        caption = (
+            "A ring marks a node with an agent that the fault struck, and dashes mark a link." + self._remark
+        )
         if len(faults) < len(self._faults):
             caption += f" The menu has the first {len(faults)} of {len(self._faults):,} such faults."
         layout = _frame(self._points, self._is_map) | ({} if self._is_map else {"height": 420, "width": 640})
@@ -137,7 +139,7 @@ class Drawing:
             yield {
                 **{"name": name, "x": style.numbers(points[:, 0], 5), "y": style.numbers(points[:, 1], 5)},
                 **{"mode": "markers", "hoverinfo": "skip", "cliponaxis": False},
-                "marker": {"color": colour, "size": 32 if len(place) <= 40 else 18},
+                "marker": {"color": style.translucent(colour, 0.65), "size": 32 if len(place) <= 40 else 18},
             }
 
     def _node_traces(self, load: str | None = None) -> list[dict[str, Any]]:
@@ -174,12 +176,10 @@ class Drawing:
                 },
                 **{"hoverinfo": "text", "cliponaxis": False},
                 "marker": {
-                    **{
-                        "symbol": symbol,
-                        "color": colour,
-                        "opacity": 1,
-                        "line": {"color": style.INK, "width": 1},
-                    },
+                    "symbol": symbol,
+                    "color": colour,
+                    "opacity": 1,
+                    "line": {"color": style.INK, "width": 1},
                     "size": style.numbers(np.maximum(sizes[chosen], 16 if inside else 0), 3),
                 },
             }

@@ -81,10 +81,8 @@ def _bars(events: pd.DataFrame, source: str, time: TimeAxis) -> list[dict[str, A
     return [
         {
             **{**shared, "name": name, "y": style.numbers(values, 3)},
-            **{
-                "customdata": style.numbers(events["task"]),
-                "marker": {"color": colour, "line": {"width": 0}},
-            },
+            "customdata": style.numbers(events["task"]),
+            "marker": {"color": colour, "line": {"width": 0}},
             "hovertemplate": f"{time.hover}, on task %{{customdata}}<br>{name}: %{{y}}<extra></extra>",
         }
         for name, colour, values in parts

@@ -98,7 +98,8 @@ def test_a_saturated_node_shows_its_rate_and_its_slow_transfers():
     """Agent 0 sends two masks at once through 320 kbit/s, which takes 22 s."""
     run = small.run({"network.per_node": {0: {"uplink": "320 kbit/s"}}}, iterations=6)
     drawn = run_page(run).figures
-    masks, control = drawn["load"].chosen(node=0).data
+    masks, control, limit = drawn["load"].chosen().data
+    assert (limit["name"], limit["y"]) == ("its uplink, 320 kbit/s", [320_000] * 2)
     assert (masks["x0"], masks["dx"]) == (5, 10)
     assert masks["y"][2] == pytest.approx(320_000, rel=0.01)
     assert sum(control["y"]) * 10 / 8 == pytest.approx(run.nodes["control_bytes"][0], rel=1e-3)

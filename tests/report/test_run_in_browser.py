@@ -69,7 +69,9 @@ def test_what_is_drawn_equals_the_tables(browse, run):
 
 
 def test_an_adoption_keeps_its_tooltip_among_the_points_of_a_long_curve(browse):
-    report = browse(small.run(agents=2, iterations=1500, script={0: {0: [0.9]}, 1: {0: [0.7, 0.7, 0.9]}}).page)
+    report = browse(
+        small.run(agents=2, iterations=1500, script={0: {0: [0.9]}, 1: {0: [0.7, 0.7, 0.9]}}).page
+    )
     report.choose("training", agent=1)
     box = report.show("training").locator(".scatterlayer .trace").nth(1).locator(".point").bounding_box()
     report.tab.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)

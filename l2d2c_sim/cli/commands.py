@@ -147,19 +147,27 @@ def fit(
 
 @commands.command("gpu")
 def gpu() -> None:
-    """Check this machine's GPU: agreement with the CPU, and repeatability."""
-    from l2d2c_sim.learners.devices import gpu_name
-    from l2d2c_sim.runs.gpu_check import check_device
+    """Check that this machine's GPU agrees with the CPU, learns and repeats, and time it."""
+    from l2d2c_sim.learners.devices import find_gpu
+    from l2d2c_sim.runs.gpu_check import check_gpu, time_gpu
 
-    if (name := gpu_name()) is None:
+    if (found := find_gpu()) is None:
         print(
             "Skipped: PyTorch finds no CUDA device here. It needs an NVIDIA GPU, and a CUDA build of torch."
         )
         return
-    print(f"{name}. Learner: mask_ppo (torch engine, cuda), on drop95.", flush=True)
-    missed = False
-    for verdict in check_device(read_scenario("drop95", None, None), "cuda"):
+    print(f"{found.name}. Learner: mask_ppo (triton engine, cuda), on drop95.", flush=True)
+    layers, missed = read_scenario("drop95", None, None), False
+    for verdict in check_gpu(layers):
         missed |= not verdict["met"]
         result = "met" if verdict["met"] else "MISSED"
         print(f"{verdict['name']}: {verdict['actual']} ({verdict['expected']}: {result})", flush=True)
+    for speed in () if missed else time_gpu(layers):
+        result = "reached" if speed.gpu >= speed.target else "not reached"
+        print(
+            f"{speed.agents} agents: {speed.gpu:,.0f} iterations a second, {speed.gpu / speed.cpu:.2f} times "
+            f"the {speed.cpu:,.0f} of the fused engine on {counted(speed.cores, 'core')} "
+            f"(an H100's target is {speed.target:,}: {result})",
+            flush=True,
+        )
     raise Exit(int(missed))

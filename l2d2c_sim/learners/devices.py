@@ -1,76 +1,185 @@
-"""What `--device auto` comes to: the faster of the GPU and the CPU for a run."""
+"""Where mask-PPO trains. `auto` goes by the run's size, and no GPU is used until it has passed a check."""
 
-import json
+import math
 import os
 import shutil
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from hashlib import sha256
-from pathlib import Path
+from typing import NamedTuple
 
-from l2d2c_sim.core.files import write_atomically
-from l2d2c_sim.core.jobs import Job
-from l2d2c_sim.core.version import VERSION
+from l2d2c_sim.core.errors import BadInput, BadSetting
+from l2d2c_sim.core.wording import readable_bytes
+from l2d2c_sim.learners.engines.cuda.layout import (
+    MOST_HEAD_OUTPUTS,
+    Layout,
+    groups,
+    states_on_device,
+)
 from l2d2c_sim.learners.network import NetworkLearner
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.schema import Scenario
 
-# Fewer take one core about a minute, and several cores less than it takes to start a GPU and time it.
+# Fewer take one core about a minute, and several cores less than it takes to start a GPU and check it.
 FEW_ITERATIONS = 20_000
+FEW_JOBS = 8  # in a batch; fewer leave a GPU waiting for its launches
+GPU_BATCH = 256
+TOLERANCE = 1e-3  # between the engines; they are usually within 1e-5
+
+# The norm's cost grows with the square of a minibatch, and a graph with their number.
+_MOST_MINIBATCH, _AUTO_MINIBATCH, _MOST_MINIBATCHES = 4096, 256, 2048
+_TRAINING_COPIES = 4  # the optimiser's state, a sum's own source, the next mask, and one in transit
+_SPARE_BYTES, _ROUNDING = 500e6, 1.25  # for graphs; PyTorch's allocator works in blocks
 
 
-def choose_device(scenario: Scenario, make: Callable[[str], NetworkLearner]) -> tuple[str, str]:
-    """The device, and the reason for it. `make` gives the learner on a device."""
+class Choice(NamedTuple):
+    """A device, and why."""
+
+    device: str
+    reason: str | None = None
+    is_fallback: bool = False  # the run is large enough for the GPU, which cannot be used
+
+
+class Gpu(NamedTuple):
+    """The one that PyTorch would use."""
+
+    name: str
+    free_bytes: int
+
+
+def asked_for(scenario: Scenario, device: str) -> str:
+    """`--device`, or where that is auto, what the scenario says."""
     settings = scenario.learner
-    assert isinstance(settings, MaskPPOSettings)
-    if settings.engine == "fused":
-        return "cpu", "the fused engine was asked for"
-    if not shutil.which("nvidia-smi"):  # spares the import of torch
-        return "cpu", "there is no GPU"
-    if settings.engine == "auto" and scenario.agents.count * scenario.iterations_per_agent < FEW_ITERATIONS:
-        return "cpu", "the run is too short to gain from a GPU"
-    if (gpu := gpu_name()) is None:
-        return "cpu", "PyTorch cannot use the GPU"
-    speeds = _remembered_speeds(scenario, make, gpu)
-    reason = f"iterations a second: {speeds['cuda']:,.0f} on {gpu}, about {speeds['cpu']:,.0f} on the CPU"
-    return max(speeds, key=lambda device: speeds[device]), reason
+    if device != "auto" or not isinstance(settings, MaskPPOSettings):
+        return device
+    return "cuda" if (settings.device, settings.engine) == ("auto", "triton") else settings.device
 
 
-def gpu_name() -> str | None:
+def with_device(scenario: Scenario, device: str) -> Scenario:
+    """The scenario as it is saved, so that it does not choose again."""
+    if not isinstance(scenario.learner, MaskPPOSettings):
+        return scenario
+    return scenario.model_copy(update={"learner": scenario.learner.model_copy(update={"device": device})})
+
+
+def engine_on(settings: MaskPPOSettings, device: str) -> str:
+    return settings.engine if settings.engine != "auto" else "triton" if device == "cuda" else "fused"
+
+
+def batch_of(learner: NetworkLearner) -> int:
+    """On the triton engine."""
+    return int(learner.settings.batch or min(learner.scenario.agents.count, GPU_BATCH))
+
+
+def choose_device(learner: NetworkLearner, device: str) -> Choice:
+    """A GPU that was asked for by name is refused if it cannot be used. `auto` then takes the CPU."""
+    asked, engine = asked_for(learner.scenario, device), learner.settings.engine
+    if asked == "cpu":
+        return Choice("cpu")
+    if asked == "auto":
+        return _by_size(learner)
+    if engine == "fused":
+        raise BadSetting(
+            "learner.engine", "the fused engine runs only on a CPU. With device cuda, write auto."
+        )
+    if find_gpu() is None:
+        remedy = "Use --device cpu" + " with learner.engine: auto" * (engine == "triton")
+        raise BadInput(f"device cuda: PyTorch finds no CUDA device here. {remedy}.")
+    if engine != "torch" and (problem := beyond_limits(learner) or _failed_check(learner)):
+        raise BadInput(f"device cuda: {problem}. Use --device cpu, or learner.engine: torch.")
+    return Choice("cuda")
+
+
+def find_gpu() -> Gpu | None:
     import torch
 
-    return torch.cuda.get_device_name() if torch.cuda.is_available() else None
+    if not torch.cuda.is_available():
+        return None
+    return Gpu(torch.cuda.get_device_name(), torch.cuda.mem_get_info()[0])
 
 
-def iterations_per_second(learner: NetworkLearner, agents: int, rounds: int = 3) -> float:
-    """With so many agents' jobs pending, after a first round that compiles."""
-    jobs = [Job(agent=n, number=0, task=0, mask=None, state=None, seed=n, mask_seed=n) for n in range(agents)]
-    learner.train(jobs[: learner.batch])
-    began = time.perf_counter()
-    for _ in range(rounds):
-        learner.train(jobs)
-    return rounds * agents / (time.perf_counter() - began)
+def is_interpreted() -> bool:
+    """Whether Triton runs its kernels in Python, on the CPU."""
+    return os.environ.get("TRITON_INTERPRET", "0").lower() in ("1", "true", "on", "yes", "y")
 
 
-def _remembered_speeds(
-    scenario: Scenario, make: Callable[[str], NetworkLearner], gpu: str
-) -> dict[str, float]:
-    """Timed only once, because the device decides the fingerprint, and a close race must not change that."""
-    agents, settings = scenario.agents.count, scenario.learner
-    about = VERSION, gpu, os.cpu_count(), agents, settings.model_dump_json(), scenario.tasks.model_dump_json()
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "l2d2c-sim"
-    path = folder / f"speeds-{sha256(repr(about).encode()).hexdigest()[:16]}.json"
-    with suppress(OSError, ValueError):
-        return dict(json.loads(path.read_text(encoding="utf-8")))
-    on_cpu, on_gpu = make("cpu"), make("cuda")
-    # Environments without a table step in Python, where threads gain little.
-    cores = min(agents, os.cpu_count() or 1) if on_cpu.suite.most_states() and on_cpu.batch == 1 else 1
-    speeds = {
-        "cpu": cores * iterations_per_second(on_cpu, on_cpu.batch),
-        "cuda": iterations_per_second(on_gpu, on_gpu.batch),
-    }
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, json.dumps(speeds))
-    return speeds
+def beyond_limits(learner: NetworkLearner) -> str | None:
+    """What the triton engine cannot take."""
+    for what, count, most in (
+        ("outputs in the two heads", learner.backbone.shapes[-2][0] + 1, MOST_HEAD_OUTPUTS),
+        ("steps in a minibatch", _minibatch(learner), _MOST_MINIBATCH),
+        ("minibatches", learner.settings.minibatches, _MOST_MINIBATCHES),
+        ("scores", learner.backbone.size, 2**30),
+    ):
+        if count > most:
+            return f"the triton engine takes at most {most:,} {what}, and this run has {count:,}"
+    return None
+
+
+def memory_needed(learner: NetworkLearner) -> int:
+    """On the GPU, in bytes, if no two agents share a mask."""
+    scenario, layout = learner.scenario, Layout(learner.backbone)
+    slots = math.ceil(scenario.iterations_per_agent / scenario.iterations_per_slot)
+    masks = scenario.agents.count * (min(scenario.tasks.total, slots) + _TRAINING_COPIES)
+    rows = max(_minibatch(learner), states := states_on_device(learner.suite))
+    steps = learner.settings.steps_per_iteration
+    seat = 9 * layout.size + 8 * rows * layout.units + 4 * (states or steps) * layout.inputs + 32 * steps
+    return round(_ROUNDING * (4 * layout.size * masks + batch_of(learner) * seat) + _SPARE_BYTES)
+
+
+def _by_size(learner: NetworkLearner) -> Choice:
+    scenario, engine = learner.scenario, learner.settings.engine
+    if engine != "auto":
+        return Choice("cpu", f"the {engine} engine was asked for")
+    if not shutil.which("nvidia-smi"):  # spares the import of torch
+        return Choice("cpu", "there is no GPU")
+    agents, iterations = scenario.agents.count, scenario.agents.count * scenario.iterations_per_agent
+    if iterations < FEW_ITERATIONS or min(agents, batch_of(learner)) < FEW_JOBS:
+        return Choice("cpu", "the run is too small to gain from a GPU")
+    if not states_on_device(learner.suite):
+        return Choice("cpu", "these tasks' rollouts need the CPU")
+    if _minibatch(learner) > _AUTO_MINIBATCH:
+        return Choice("cpu", "the minibatches are too large to gain from a GPU")
+    if problem := beyond_limits(learner) or _unusable(learner):
+        return Choice("cpu", problem, is_fallback=True)
+    return Choice("cuda", f"{iterations:,} iterations of {agents:,} agents, and the GPU passed its check")
+
+
+def _unusable(learner: NetworkLearner) -> str | None:
+    try:
+        gpu = find_gpu()
+    except RuntimeError as error:  # as when another program has all its memory
+        return f"the GPU cannot be started ({_in_brief(error)})"
+    if gpu is None:
+        return "PyTorch cannot use the GPU"
+    if (need := memory_needed(learner)) > gpu.free_bytes:
+        free = readable_bytes(gpu.free_bytes)
+        return f"it may need {readable_bytes(need)} of the GPU's memory, and {free} is free"
+    return _failed_check(learner)
+
+
+def gap_from_cpu(learner: NetworkLearner, device: str) -> float:
+    """Of one update of the learner's network on the triton engine."""
+    from l2d2c_sim.learners.engines.cuda.probe import disagreement
+
+    return disagreement(learner.backbone, _minibatch(learner), device)
+
+
+def _failed_check(learner: NetworkLearner) -> str | None:
+    if is_interpreted():
+        return "TRITON_INTERPRET is set, which keeps the kernels off the GPU"
+    try:
+        gap = gap_from_cpu(learner, "cuda")
+    except Exception as error:  # Triton may be missing, or lack a C compiler, or not know the chip
+        return f"the triton engine does not run on this GPU ({_in_brief(error)})"
+    if gap < TOLERANCE:
+        return None
+    if math.isinf(gap):
+        return "an update on the GPU did not repeat"
+    return f"an update on the GPU differs from the CPU's by {gap:.2g}, where {TOLERANCE:g} is allowed"
+
+
+def _minibatch(learner: NetworkLearner) -> int:
+    return groups(learner.settings.steps_per_iteration, learner.settings.minibatches)
+
+
+def _in_brief(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:200]}"

@@ -31,6 +31,7 @@ class Learner(ABC):
     engine: str | None = None
     device = "cpu"  # where it really runs
     device_reason: str | None = None
+    device_warning: str | None = None  # if it does not train where, or as, it was meant to
     batch = 1  # jobs that `train` takes at once
     inline = False  # so quick that a thread's round trip would cost more than the job
     statistics: tuple[str, ...] = ()  # columns that it adds to the training table
@@ -84,6 +85,9 @@ class Learner(ABC):
         """The reverse, for protocols that make masks of their own."""
         raise RunFailed(f"{type(self).__name__} cannot make a payload from arrays. Give it `from_tensors`.")
 
+    def prepare(self) -> None:  # noqa: B027 (most have nothing to do)
+        """Called before a run that trains. What cannot train here is refused now."""
+
     def holds_the_gil(self) -> bool:
         """Whether jobs mostly run Python, and so need processes. Their payloads must then pickle."""
         return False
@@ -128,6 +132,7 @@ def make_learner(scenario: Scenario, device: str) -> Learner:
     learner: Learner = class_of(scenario.learner)(scenario, device)
     if device == "cuda" and learner.device != "cuda":
         raise BadInput(f"--device cuda: {type(learner).__name__} has no use for a GPU. Leave it out.")
+    learner.prepare()
     return learner
 
 

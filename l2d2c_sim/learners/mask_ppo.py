@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Encoding, Job, Mixture, Outcome
-from l2d2c_sim.learners import encodings
-from l2d2c_sim.learners.devices import choose_device
+from l2d2c_sim.learners import devices, encodings
 from l2d2c_sim.learners.engines.composition import Composition
+from l2d2c_sim.learners.engines.cuda.scores import DeviceScores, on_host
 from l2d2c_sim.learners.network import NetworkLearner
+from l2d2c_sim.learners.ppo.batch import Policy
 from l2d2c_sim.learners.ppo.divergence import check_finite
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.schema import Scenario
@@ -20,33 +21,36 @@ from l2d2c_sim.tasks.table import frozen
 
 if TYPE_CHECKING:
     from l2d2c_sim.learners.engines.cpu.trainer import FusedTrainer
+    from l2d2c_sim.learners.engines.cuda.trainer import TritonTrainer
     from l2d2c_sim.learners.engines.iteration import Iteration, Update
     from l2d2c_sim.learners.engines.reference import TorchTrainer
 
-GPU_BATCH = 256
-
 
 class MaskPPO(NetworkLearner):
-    """The paper's learner. A payload is a read-only flat float32 array of scores, in the backbone's order."""
+    """The paper's learner. A payload is a read-only flat float32 array of scores, in the backbone's order.
+
+    The triton engine's payloads stay on its device, and act as such arrays.
+    """
 
     Settings = MaskPPOSettings
     policy_encoding = "bits"
 
     def __init__(self, scenario: Scenario, device: str) -> None:
         super().__init__(scenario, device)
-        settings = self.settings
-        if device == "auto":
-            device, self.device_reason = choose_device(scenario, lambda on: type(self)(scenario, on))
-        if device == "cuda" and settings.engine == "fused":
-            problem = "the fused engine runs only on a CPU. With device cuda, write auto or torch."
-            raise BadSetting("learner.engine", problem)
-        self.device = device
-        self.inline = device == "cuda"  # one thread feeds the GPU
-        self.engine = "torch" if settings.engine == "torch" or device == "cuda" else "fused"
-        self.batch = settings.batch or (min(scenario.agents.count, GPU_BATCH) if device == "cuda" else 1)
+        choice = devices.choose_device(self, device)
+        self.device, self.device_reason = choice.device, choice.reason
+        self.engine = devices.engine_on(self.settings, self.device)
+        if choice.is_fallback:
+            self.device_warning = f"This run trains on the CPU, because {choice.reason}."
+        elif self.settings.batch and self.engine != "triton":
+            self.device_warning = f"learner.batch has no effect: the {self.engine} engine trains jobs singly."
+        self.batch = devices.batch_of(self) if self.engine == "triton" else 1
+        self.inline = self.device == "cuda" or self.engine == "triton"  # one thread feeds the GPU
         self._extra_steps: dict[int, int] = {}  # by the identity of a job that is under way
-        if device == "cuda":
-            self._trainer  # noqa: B018 (a missing GPU is refused before the run begins)
+
+    def prepare(self) -> None:
+        if self.engine == "triton":
+            self._trainer  # noqa: B018 (making it takes the GPU's memory)
 
     def new_mask(self, job: Job) -> np.ndarray:
         """The scores from which a task without a mask starts. `job.held` has the agent's other masks."""
@@ -72,17 +76,28 @@ class MaskPPO(NetworkLearner):
             updates = self._trainer.train(iterations)
         return list(map(self._outcome, jobs, iterations, updates))
 
+    def policy(self, payload: np.ndarray, task: int) -> Policy:
+        return super().policy(on_host(payload), task)
+
     def encode(self, payload: np.ndarray, encoding: Encoding) -> bytes:
-        return encodings.encode(payload, encoding)
+        return encodings.encode(on_host(payload), encoding)
 
     def decode(self, data: bytes, encoding: Encoding) -> np.ndarray:
         return encodings.decode(data, encoding, self.backbone)
 
     def tensors(self, payload: np.ndarray) -> dict[str, np.ndarray]:
-        return self.backbone.layers(payload)
+        return self.backbone.layers(on_host(payload))
 
     @cached_property
-    def _trainer(self) -> "FusedTrainer | TorchTrainer":
+    def _trainer(self) -> "FusedTrainer | TritonTrainer | TorchTrainer":
+        if self.engine == "triton":
+            if self.device == "cpu" and not devices.is_interpreted():
+                raise BadSetting("learner.engine", "the triton engine needs a GPU. On a CPU, write auto.")
+            if problem := devices.beyond_limits(self):
+                raise BadSetting("learner.engine", f"{problem}.")
+            from l2d2c_sim.learners.engines.cuda.trainer import TritonTrainer
+
+            return TritonTrainer(self.backbone, self.collector, self.networks, self.device, self.batch)
         if self.engine == "torch":
             from l2d2c_sim.learners.engines.reference import TorchTrainer
 
@@ -90,6 +105,10 @@ class MaskPPO(NetworkLearner):
         from l2d2c_sim.learners.engines.cpu.trainer import FusedTrainer
 
         return FusedTrainer(self.networks, self.collector)
+
+    def _compose(self, own: Any, others: Sequence[tuple[int, Any]], own_weight: float | None) -> Any:
+        compose = getattr(self._trainer, "compose", None) or partial(Composition, self.backbone)
+        return compose(own, others, own_weight)
 
     def _iteration(self, job: Job) -> "Iteration":
         from l2d2c_sim.learners.engines.iteration import Iteration, SlotState
@@ -103,7 +122,7 @@ class MaskPPO(NetworkLearner):
             if job.held and self.settings.new_mask != "random":
                 others = [(task, job.held[task].payload) for task in sorted(job.held)]
                 own_weight = 0.5 if self.settings.new_mask == "balanced" else None
-                state.composition = Composition(self.backbone, scores, others, own_weight)
+                state.composition = self._compose(scores, others, own_weight)
                 scores = state.composition.scores()
         if state.composition and job.adopted:
             state.optimiser, state.composition = self._trainer.optimiser(state.composition.squares[0]), None
@@ -111,7 +130,7 @@ class MaskPPO(NetworkLearner):
             # `scores` are the previous sum, which is so folded into the agent's own.
             others = [(mask.handle.agent, mask.payload) for mask in mixture.masks]
             previous, state.optimiser = state.composition, None
-            state.composition = Composition(self.backbone, scores, others, mixture.own_weight)
+            state.composition = self._compose(scores, others, mixture.own_weight)
             if previous:
                 state.composition.squares[0] = previous.squares[0]
             scores = state.composition.scores()
@@ -120,10 +139,13 @@ class MaskPPO(NetworkLearner):
         return Iteration(job.agent, job.task, scores, float(earlier), state, generator, job.keep_rollout)
 
     def _outcome(self, job: Job, iteration: "Iteration", update: "Update") -> Outcome:
-        check_finite(self.scenario, job, update.diagnostics, {"scores": update.scores})
+        is_on_device = isinstance(update.scores, DeviceScores)  # where they have been checked
+        check_finite(
+            self.scenario, job, update.diagnostics, {"scores": None if is_on_device else update.scores}
+        )
         state = iteration.state
         return Outcome(
-            frozen(update.scores),
+            update.scores if is_on_device else frozen(update.scores),
             update.performance,
             state,
             statistics=(*update.diagnostics, float(update.episodes)),

@@ -8,6 +8,7 @@ from typing import Any
 from l2d2c_sim.core.jobs import Job, Outcome
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Trained
+from l2d2c_sim.learners.devices import asked_for
 from l2d2c_sim.learners.learner import Learner, perform
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.clock import Clock
@@ -23,6 +24,7 @@ from l2d2c_sim.peers.messages import Message
 from l2d2c_sim.peers.standing import Memory
 from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.schema import Scenario
 
 HOUSEKEEPING_S = 1.0
 
@@ -30,8 +32,9 @@ HOUSEKEEPING_S = 1.0
 SLACK = 0.05
 
 
-def own_device(device: str) -> str:
+def own_device(scenario: Scenario, device: str) -> str:
     """A live agent has one job at a time, which gives a GPU nothing to batch."""
+    device = asked_for(scenario, device)
     return "cpu" if device == "auto" else device
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.learners.devices import with_device
 from l2d2c_sim.learners.learner import Learner, make_learner
 from l2d2c_sim.live.addresses import Address, listen_on
 from l2d2c_sim.live.clock import Clock, Pace
@@ -23,6 +24,7 @@ from l2d2c_sim.peers.membership import Membership
 from l2d2c_sim.plan.plan import Plan, Roster
 from l2d2c_sim.results.store.folder import holds_anything, locked
 from l2d2c_sim.results.store.saved_scenario import SCENARIO, first_difference, save_scenario, scenario_in
+from l2d2c_sim.scenario.schema import Scenario
 
 _POLL_S = 0.01
 
@@ -49,10 +51,10 @@ def run_agent(plan: Plan, options: AgentOptions) -> int:
     check_exposure(options)
     with listen_on(options.listen) as listener:
         bound = options.listen._replace(port=listener.getsockname()[1])
-        learner = make_learner(plan.scenario, own_device(options.device))
+        learner = make_learner(plan.scenario, own_device(plan.scenario, options.device))
         _check_folder(options.folder)
         with locked(options.folder):
-            _keep_scenario(plan, options.folder)
+            _keep_scenario(with_device(plan.scenario, learner.device), options.folder)
             store = Store(options.folder, learner, durable=True)
             lives = [entry for _, entry in store.past if isinstance(entry, Began)]
             if lives and lives[0].agent != options.agent:
@@ -148,13 +150,13 @@ def _check_folder(folder: Path) -> None:
         raise BadInput(f"{folder}: the folder is not empty, and is no agent's. Use another --out.")
 
 
-def _keep_scenario(plan: Plan, folder: Path) -> None:
+def _keep_scenario(scenario: Scenario, folder: Path) -> None:
     """Save the scenario for `merge`. An agent that comes back must bring the same one."""
     (folder / JOURNAL).touch()
     path = folder / SCENARIO
     if not path.is_file() or not (folder / JOURNAL).stat().st_size:
-        save_scenario(folder, plan.scenario)
-    elif problem := first_difference(scenario_in(folder), plan.scenario):
+        save_scenario(folder, scenario)
+    elif problem := first_difference(scenario_in(folder), scenario):
         raise BadInput(
             f"{folder}: this agent began with another scenario than it has now: {problem}. "
             f"Run {path}, or use another --out."

@@ -1,69 +1,133 @@
-"""Whether a GPU trains rightly and repeats itself."""
+"""Whether a GPU agrees with the CPU, learns and repeats itself, and how fast it is."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from l2d2c_sim.core.jobs import Job
+from l2d2c_sim.core.errors import BadInput, RunFailed
+from l2d2c_sim.core.jobs import Handle, Job
+from l2d2c_sim.learners import devices
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.results.store.summary import Verdict
-from l2d2c_sim.runs.runner import Runner
+from l2d2c_sim.runs.runner import Runner, count_workers
 from l2d2c_sim.scenario.layers import Layers
+from l2d2c_sim.sim.jobs import JobPool
 
-# Rounding decides the ReLU inputs that cancel to 0 on CT-graph images, so gradients are not compared there.
-TOLERANCE = 1e-3
+LEAST_ICR = 15.0  # of drop95, whose 16 tasks each pay at most 1
+TARGETS = {12: 2500, 256: 8000}  # iterations a second on an H100, by the number of agents
+TIMED_S = 3.0
+
+_TASKS: dict[str, dict[str, object]] = {
+    "a table": {},
+    "CartPole": {"tasks": {"suite": "gymnasium", "envs": "CartPole-v1"}, "curriculum.per_agent": {}},
+    "Pendulum": {"tasks": {"suite": "gymnasium", "envs": "Pendulum-v1"}, "curriculum.per_agent": {}},
+}
 
 
-def check_device(layers: Layers, device: str) -> Iterator[Verdict]:
-    def learner(on: str, changes: dict[str, object]) -> MaskPPO:
-        scenario = make_plan(layers.overridden(changes, "the check", Path())).scenario
-        return MaskPPO(scenario, on)
+class Speed(NamedTuple):
+    """The learner's iterations a second, while each of so many agents always has a job pending."""
 
-    one_step = {"learner.minibatches": 1}
-    for name, tasks in (
-        ("a table", {}),
-        ("continuous observations", {"tasks": {"suite": "gymnasium", "envs": "CartPole-v1"}}),
-    ):
-        reference = learner("cpu", one_step | tasks | {"learner.engine": "fused", "learner.batch": None})
-        gap = _gap(
-            reference,
-            learner(device, {**one_step, **tasks, "learner.engine": "torch"}),
-            with_gradient=bool(tasks),
-        )
-        yield Verdict(
-            name=f"agreement with the CPU on {name}",
-            expected=f"within {TOLERANCE:g}",
-            actual=f"{gap:.2g}",
-            met=gap < TOLERANCE,
-        )
+    agents: int
+    gpu: float
+    cpu: float
+    cores: int
+    target: int
 
-    plan = make_plan(layers)
-    first, second = (Runner(plan, "check", device=device).run(None).summary for _ in range(2))
-    actual = f"{first['fingerprint']} and {second['fingerprint']}, final ICR {first['final_icr']:.2f}"
+
+def check_gpu(layers: Layers) -> Iterator[Verdict]:
+    try:
+        yield from _checks(layers)
+    except (BadInput, RunFailed) as error:  # as when the check that precedes every run refuses the GPU
+        yield Verdict(name="training", expected="no error", actual=str(error), met=False)
+
+
+def _checks(layers: Layers) -> Iterator[Verdict]:
+    for name, tasks in _TASKS.items():
+        learner = _learner(layers, tasks, "cuda")
+        yield _within(f"an update of the network for {name}", devices.gap_from_cpu(learner, "cuda"))
+        one_step = tasks | {"learner.minibatches": 1}
+        gap = _gap(_learner(layers, one_step, "cpu"), _learner(layers, one_step, "cuda"), bool(tasks))
+        yield _within(f"a whole iteration on {name}", gap)
+
+    learner = _learner(layers, {}, "cuda")
+    jobs = _first_jobs(3)
+    together, alone = learner.train(jobs), [learner.train([job])[0] for job in jobs]
+    is_same = all(np.array_equal(a.payload, b.payload) for a, b in zip(together, alone, strict=True))
+    actual = "the same masks" if is_same else "different masks"
+    yield Verdict(name="jobs alone and in a batch", expected="the same masks", actual=actual, met=is_same)
+
+    first, second = (Runner(make_plan(layers), "check", device="cuda").run(None).summary for _ in range(2))
+    icr, prints = first["final_icr"], (first["fingerprint"], second["fingerprint"])
     yield Verdict(
-        name="two runs",
-        expected="one fingerprint",
-        actual=actual,
-        met=first["fingerprint"] == second["fingerprint"],
+        name="learning", expected=f"above {LEAST_ICR:g}", actual=f"final ICR {icr:.2f}", met=icr > LEAST_ICR
     )
+    actual = f"{' and '.join(prints)}, the second in {second['wall_time_s']:.1f} s"
+    yield Verdict(name="two runs", expected="one fingerprint", actual=actual, met=prints[0] == prints[1])
+
+
+def time_gpu(layers: Layers) -> Iterator[Speed]:
+    cores = count_workers(None)
+    for agents, target in TARGETS.items():
+        gpu, cpu = (_speed(_learner(layers, {"agents.count": agents}, on), cores) for on in ("cuda", "cpu"))
+        yield Speed(agents, gpu, cpu, cores, target)
+
+
+def _learner(layers: Layers, changes: Mapping[str, object], device: str) -> MaskPPO:
+    plan = make_plan(layers.overridden(dict(changes), "the check", Path()))
+    return MaskPPO(plan.scenario, device)
+
+
+def _first_jobs(count: int) -> list[Job]:
+    return [Job(agent=n, number=0, task=0, mask=None, state=None, seed=n, mask_seed=n) for n in range(count)]
+
+
+def _within(name: str, gap: float) -> Verdict:
+    expected = f"within {devices.TOLERANCE:g} of the CPU"
+    return Verdict(name=name, expected=expected, actual=f"{gap:.2g}", met=gap < devices.TOLERANCE)
 
 
 def _gap(reference: MaskPPO, other: MaskPPO, with_gradient: bool) -> float:
-    """The largest difference in performance and diagnostics, over two rounds."""
-    gaps = []
-    for seed in 0, 10:
-        jobs = [
-            Job(agent=n, number=0, task=0, mask=None, state=None, seed=seed + n, mask_seed=seed + n)
-            for n in range(2)
-        ]
-        expected, found = (
-            np.array([(outcome.performance, *outcome.statistics) for outcome in each.train(jobs)])
-            for each in (reference, other)
-        )
+    """The largest relative difference in performance, diagnostics and the change of scores.
+
+    Rounding decides the ReLU inputs that cancel to 0 on CT-graph images, so gradients are not compared there.
+    """
+    jobs, gaps = _first_jobs(2), []
+    for job, ours, theirs in zip(jobs, reference.train(jobs), other.train(jobs), strict=True):
+        expected, found = (np.array([each.performance, *each.statistics]) for each in (ours, theirs))
         gap = np.abs(found - expected) / (np.abs(expected) + 0.01)
-        gaps.append(
-            gap if with_gradient else np.delete(gap, 1 + MaskPPO.statistics.index("gradient_norm"), axis=1)
-        )
+        if with_gradient:
+            moved = np.abs(ours.payload - reference.new_mask(job)).sum()
+            gaps += [*gap, np.abs(theirs.payload - ours.payload).sum() / moved]
+        else:
+            gaps += [*np.delete(gap, 1 + MaskPPO.statistics.index("gradient_norm"))]
     return float(np.max(gaps))
+
+
+def _speed(learner: MaskPPO, cores: int) -> float:
+    """Through the simulator's own pool of jobs, after two rounds that compile and capture."""
+    pool, jobs = JobPool(learner, cores), _first_jobs(learner.scenario.agents.count)
+
+    def one_round() -> None:
+        for agent, job in enumerate(jobs):
+            outcome = pool.collect(agent)
+            mask = outcome.as_mask(Handle(agent, 0))
+            jobs[agent] = replace(job, mask=mask, state=outcome.state, seed=job.seed + len(jobs))
+            pool.submit(jobs[agent])
+
+    try:
+        for job in jobs:
+            pool.submit(job)
+        one_round()
+        one_round()
+        began, rounds = time.perf_counter(), 0
+        while not rounds or time.perf_counter() - began < TIMED_S:
+            one_round()
+            rounds += 1
+        return rounds * len(jobs) / (time.perf_counter() - began)
+    finally:
+        pool.close(True)

@@ -59,7 +59,7 @@ class JournalRunner(Runner, ABC):
             store.write_whole("links", self._links(network))
         finally:
             buffers = store.close()
-        summary = heading(plan, learner, self._name) | figures | {"backend": "live"}
+        summary = heading(plan, learner, self._name) | figures | {"backend": "live", "batch": 1}
         summary["busiest_node_bytes"] = max(nodes["bytes"])
         summary["busiest_node"] = nodes["bytes"].index(summary["busiest_node_bytes"])
         summary["live"] = replay.pace.figures() | {"refusals": dict(sorted(replay.refusals.items()))}
@@ -68,7 +68,7 @@ class JournalRunner(Runner, ABC):
         self._complete(summary, replay, observers)
         if folder is not None:
             save_masks(folder, plan, learner, replay.best_masks())
-        return Run(as_summary(summary), folder and folder.absolute(), buffers, plan.scenario)
+        return Run(as_summary(summary), folder and folder.absolute(), buffers, self._as_saved)
 
 
 class LiveRunner(JournalRunner):
@@ -76,7 +76,7 @@ class LiveRunner(JournalRunner):
 
     def __init__(self, plan: Plan, name: str, workers: int | None, device: str, speed: float) -> None:
         check_feasible(plan, speed)
-        super().__init__(plan, name, workers, own_device(device))
+        super().__init__(plan, name, workers, own_device(plan.scenario, device))
         self._speed, self._stopped = speed, 0
         self._timeline = Timeline(plan)
         self._agents: dict[int, Path] = {}

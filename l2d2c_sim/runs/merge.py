@@ -10,7 +10,9 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.records import Note
 from l2d2c_sim.core.time import seconds
+from l2d2c_sim.learners.devices import engine_on
 from l2d2c_sim.live.feasibility import not_emulated
+from l2d2c_sim.live.host import own_device
 from l2d2c_sim.live.journal import JOURNAL, Began, Ended, Entry, Line, Noted, Read, Wrote, read_journal
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.network.topology.layout import Layout
@@ -21,7 +23,9 @@ from l2d2c_sim.runs.live import JournalRunner
 from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.replay import Replay
 from l2d2c_sim.scenario.layers import Layers
+from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.network import Network
+from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.trials import Trials
 
 
@@ -45,6 +49,16 @@ def _plan_as_run(layers: Layers) -> Plan:
         raise
 
 
+def _trained_by(scenarios: Sequence[Scenario]) -> dict[str, str]:
+    """The agents' engines and devices, which may differ."""
+    settings = scenarios[0].learner
+    if not isinstance(settings, MaskPPOSettings):
+        return {}
+    devices = sorted({own_device(scenario, "auto") for scenario in scenarios})
+    engines = dict.fromkeys(engine_on(settings, device) for device in devices)
+    return {"engine": " and ".join(engines), "device": " and ".join(devices)}
+
+
 class MergeRunner(JournalRunner):
     """Makes one run of the folders that agents on a real network wrote."""
 
@@ -56,9 +70,13 @@ class MergeRunner(JournalRunner):
         for folder in folders:
             self._read(folder)
         layers = read_saved(folders[0])
-        for other in folders[1:]:
-            if problem := first_difference(scenario_in(folders[0]), scenario_in(other)):
+        scenarios = [scenario_in(folder) for folder in folders]
+        for other, scenario in zip(folders[1:], scenarios[1:], strict=True):
+            if problem := first_difference(scenarios[0], scenario):
                 raise BadInput(f"{folders[0]} and {other} ran different scenarios: {problem}.")
+        self._trained_by = _trained_by(scenarios)
+        if self._trained_by.get("engine") == "triton":  # a merge only evaluates, and needs no GPU
+            layers = layers.overridden({"learner.engine": "auto", "learner.batch": None}, "the merge", Path())
         plan = _plan_as_run(layers)
         super().__init__(plan, "merged", device="cpu")
         self._errors = clock_errors(self._journals)
@@ -106,6 +124,7 @@ class MergeRunner(JournalRunner):
     def _complete(self, summary: dict[str, Any], replay: Replay, observers: Observers) -> None:
         ahead = {str(agent): seconds(error) for (agent, _), error in sorted(self._errors.items())}
         summary["live"]["clock_ahead_s"] = ahead
+        summary |= self._trained_by
         summary |= {"faults": [], "churn": None, "notes": [], "wall_time_s": summary["sim_time_s"]}
         if replay.trainers - self._agents.keys():  # what a missing agent trained cannot be checked
             verdicts = summary["expectations"]

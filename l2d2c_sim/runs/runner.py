@@ -9,6 +9,7 @@ from typing import Any
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.time import seconds
+from l2d2c_sim.learners.devices import asked_for, with_device
 from l2d2c_sim.learners.learner import make_learner
 from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.plan.plan import Plan
@@ -32,13 +33,14 @@ from l2d2c_sim.results.store.saved_scenario import holds_scenario, save_scenario
 from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
 from l2d2c_sim.runs.observers import Observers
-from l2d2c_sim.runs.resume.checks import check_code, check_makers, makers_of, place_of
+from l2d2c_sim.runs.resume.checks import check_code, check_makers, makers_of, place_of, saved_device
 from l2d2c_sim.runs.resume.jobs import JournalJobs
 from l2d2c_sim.runs.resume.journal import Journal
 from l2d2c_sim.runs.saving import save_masks, save_summary, saved_code
 from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings, unfinished
 from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.plugins import label
+from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.sim.jobs import JobPool
 from l2d2c_sim.sim.simulation import Progress, Simulation
 
@@ -79,7 +81,13 @@ class Runner:
         self._plan, self._name = plan, name
         self._workers = count_workers(workers)
         self._began = time.perf_counter()
+        self._is_auto = asked_for(plan.scenario, device) == "auto"
         self._learner = make_learner(plan.scenario, device)
+        self.warnings += filter(None, [self._learner.device_warning])
+
+    @property
+    def _as_saved(self) -> Scenario:
+        return with_device(self._plan.scenario, self._learner.device)
 
     def check_resume(self, folder: Path | None, force: bool, resume: bool) -> None:
         if resume and not self.holds_all_agents:
@@ -110,6 +118,7 @@ class Runner:
                     writing_run(folder, force, portable(self._plan.scenario)[1]), folder, progress
                 )
             elif is_unfinished(begun):
+                self._keep_to_the_device_of(begun)
                 check_makers(begun, self._learner)
                 run = self._write(continuing_run(folder, begun), folder, progress)
             else:
@@ -120,10 +129,18 @@ class Runner:
                 _draw(run, folder)
         return run
 
+    def _keep_to_the_device_of(self, begun: Path) -> None:
+        """`auto` chooses once for a run, whatever has become of the GPU since."""
+        device = saved_device(begun)
+        if self._is_auto and device not in ("auto", self._learner.device):
+            self.warnings = [each for each in self.warnings if each != self._learner.device_warning]
+            self._learner = make_learner(self._plan.scenario, device)
+            self._learner.device_reason = "the run began there"
+
     def _write(self, writing: AbstractContextManager[Path], folder: Path, progress: Progress | None) -> Run:
         with writing as place:
             if not holds_scenario(place):
-                save_scenario(place, self._plan.scenario)
+                save_scenario(place, self._as_saved)
             summary = self._judged(place, progress).summary
             save_summary(place, summary)
             if summary["status"] != "complete":
@@ -201,4 +218,4 @@ class Runner:
             code = makers_of(learner, earlier)["code"]
             save_masks(folder, plan, learner, observers.evaluator.best_masks(), code)
         summary["wall_time_s"] = round(time.perf_counter() - self._began, 3)
-        return Run(as_summary(summary), folder and folder.absolute(), buffers, plan.scenario)
+        return Run(as_summary(summary), folder and folder.absolute(), buffers, self._as_saved)

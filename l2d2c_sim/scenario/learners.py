@@ -58,13 +58,14 @@ class MaskSettings(PPOSettings):
 class MaskPPOSettings(MaskSettings):
     """The same, and how the work is done."""
 
-    engine: Annotated[Literal["auto", "fused", "torch"], AnyCase] = "auto"
+    engine: Annotated[Literal["auto", "fused", "triton", "torch"], AnyCase] = "auto"
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"  # a run saves the one that it used
     batch: Annotated[Count, Field(le=4096)] | None = None
 
     @model_validator(mode="after")
-    def _only_torch_batches(self) -> Self:
-        if self.batch and self.engine != "torch":
-            raise BadSetting("batch", "only the torch engine trains jobs in batches. Write engine: torch.")
+    def _fused_takes_no_batch(self) -> Self:
+        if self.batch and self.engine == "fused":
+            raise BadSetting("batch", "only the triton engine trains jobs in batches. Write engine: auto.")
         return self
 
 

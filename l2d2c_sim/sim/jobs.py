@@ -1,6 +1,7 @@
 """Training jobs between their submission and their end on the simulated clock."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 
 from l2d2c_sim.core.jobs import EVALUATE, Job, Outcome
 from l2d2c_sim.learners.learner import Learner, perform
@@ -58,10 +59,10 @@ class JobPool:
         if job := self._waiting.get(agent):
             if self._batch == 1 or job.operation == EVALUATE:
                 return perform(self._learner, self._waiting.pop(agent))
-            # An agent's seat in a batch is fixed. Each seat goes to the job that has waited longest.
-            others = [other for other, each in self._waiting.items() if each.operation != EVALUATE]
-            seated = {other % self._batch: other for other in (*reversed(others), agent)}
-            jobs = [self._waiting.pop(other) for other in seated.values()]
+            # It is joined by the jobs that have waited longest.
+            others = (other for other, each in self._waiting.items() if each.operation != EVALUATE)
+            chosen = [agent, *islice((other for other in others if other != agent), self._batch - 1)]
+            jobs = [self._waiting.pop(other) for other in chosen]
             self._ready.update(zip((job.agent for job in jobs), self._learner.train(jobs), strict=True))
         return self._ready.pop(agent)
 

@@ -9,9 +9,11 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import slug
+from l2d2c_sim.learners.devices import asked_for
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
+from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.loading import Source, as_stated, portable, read_layers, resolve
 from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.studies.cell import Cell, code_of
@@ -130,6 +132,13 @@ class Design:
                     where = "arms" if name == ARM else f"vary.{name}"
                     self._warnings[f"--set {fixed} overrules what `{where}` sets in '{part.name}'."] = None
 
+    def _device_for(self, plan: Plan) -> str:
+        """A study's runs fill the cores already. Side by side they would crowd a GPU, so `auto` leaves it."""
+        device = asked_for(plan.scenario, self._device)
+        if device == "auto":
+            return "cpu" if isinstance(plan.scenario.learner, MaskPPOSettings) else device
+        return device if plan.learner_class.may_use_gpu else "cpu"
+
     def _add(self, plan: Plan, layers: Layers, name: str) -> str:
         settings, files = portable(plan.scenario)
         iteration = _REAL_ITERATION if plan.learner_class.learns else _STAND_IN_ITERATION
@@ -137,7 +146,7 @@ class Design:
             name=name,
             settings=json.dumps(settings),
             files={name: self._read(path) for name, path in files.items()},
-            device="cpu" if not plan.learner_class.may_use_gpu and self._device == "cuda" else self._device,
+            device=self._device_for(plan),
             makers=code_of(plan),
             cost=_START + plan.iterations * iteration + plan.messages * _QUERY,
         )

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Normal
 
-from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.learners.backbone import Backbone
 from l2d2c_sim.learners.engines.iteration import Iteration, Update
 from l2d2c_sim.learners.ppo.batch import (
@@ -157,8 +156,6 @@ class TorchTrainer:
 
     def __init__(self, backbone: Backbone, collector: Collector, device: str) -> None:
         if device == "cuda":
-            if not torch.cuda.is_available():
-                raise BadInput("device cuda: PyTorch finds no CUDA device here. Use device cpu or auto.")
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without it cuBLAS does not repeat
             torch.use_deterministic_algorithms(True)
         self._size, self._collector = backbone.size, collector
@@ -169,6 +166,7 @@ class TorchTrainer:
 
     def train(self, iterations: Sequence[Iteration]) -> list[Update]:
         torch.set_num_threads(1)  # sums split over threads round differently; each thread has this setting
+        torch.set_float32_matmul_precision("highest")  # a user's code may have allowed TF32
         return [self._iterate(iteration) for iteration in iterations]
 
     def _iterate(self, iteration: Iteration) -> Update:

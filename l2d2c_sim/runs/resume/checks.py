@@ -8,6 +8,7 @@ from typing import Any
 
 from l2d2c_sim.core.code import Checksums, changed, code_now, code_that_ran
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.learners.devices import asked_for
 from l2d2c_sim.learners.learner import Learner
 from l2d2c_sim.live.journal import JOURNAL
 from l2d2c_sim.results.store.folder import CHECKPOINT, begun_runs
@@ -45,6 +46,11 @@ def _difference(folder: Path, scenario: Scenario) -> str | None:
     return first_difference(saved.model_copy(update={"record": record}), scenario)
 
 
+def saved_device(folder: Path) -> str:
+    """It is auto for a learner that saves none."""
+    return asked_for(resolve(read_layers(folder / SCENARIO)), "auto")
+
+
 def makers_of(learner: Learner, earlier: dict[str, Any] | None) -> dict[str, Any]:
     """What computes a run. A resumed one also rests on the code that ran `earlier`."""
     code = code_that_ran()
@@ -63,8 +69,9 @@ def check_makers(folder: Path, learner: Learner) -> None:
     with closing(Journal(folder / CHECKPOINT)) as journal:
         makers = journal.makers
     if makers is None:
-        check_code(folder, saved_code(folder))
-        return
+        device = saved_device(folder)  # its scenario.yaml stays
+        known = {} if device == "auto" else {"device": device}
+        makers = _hardware(learner) | known | {"code": saved_code(folder)}
     for key, value in _hardware(learner).items():
         if makers[key] != value:
             raise BadInput(

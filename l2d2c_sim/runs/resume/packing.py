@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from msgspec import msgpack
 
+from l2d2c_sim.learners.engines.cuda.scores import on_host
+
 _ATOMS = frozenset((type(None), bool, int, float, str, bytes))
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple}
 
@@ -28,6 +30,7 @@ def unpack(data: bytes) -> Any:
 
 
 def _tagged(value: Any) -> Any:
+    value = on_host(value)
     kind = type(value)
     if kind in _ATOMS:
         return value

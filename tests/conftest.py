@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -8,6 +9,8 @@ from l2d2c_sim.scenario.documents import to_yaml
 
 # A shell starts a background job with Ctrl-C ignored, and the tests that press it would then wait in vain.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Triton reads this when it is first imported, which PyTorch may do. Its kernels then run on the CPU.
+os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture

@@ -120,8 +120,8 @@ def memory_needed(learner: NetworkLearner) -> int:
     masks = scenario.agents.count * (min(scenario.tasks.total, slots) + _TRAINING_COPIES)
     rows = max(_minibatch(learner), states := states_on_device(learner.suite))
     steps = learner.settings.steps_per_iteration
-    seat = 9 * layout.size + 8 * rows * layout.units + 4 * (states or steps) * layout.inputs + 32 * steps
-    return round(_ROUNDING * (4 * layout.size * masks + batch_of(learner) * seat) + _SPARE_BYTES)
+    seat = 9 * layout.size + 8 * rows * layout.units + 4 * (states or steps) * layout.inputs + 36 * steps
+    return int(_ROUNDING * (4 * layout.size * masks + batch_of(learner) * seat) + _SPARE_BYTES)
 
 
 def _by_size(learner: NetworkLearner) -> Choice:

@@ -82,8 +82,9 @@ def _learner(layers: Layers, changes: Mapping[str, object], device: str) -> Mask
     return MaskPPO(plan.scenario, device)
 
 
-def _first_jobs(count: int) -> list[Job]:
-    return [Job(agent=n, number=0, task=0, mask=None, state=None, seed=n, mask_seed=n) for n in range(count)]
+def _first_jobs(count: int, tasks: int = 1) -> list[Job]:
+    first = Job(agent=0, number=0, task=0, mask=None, state=None, seed=0, mask_seed=0)
+    return [replace(first, agent=n, task=n % tasks, seed=n, mask_seed=n) for n in range(count)]
 
 
 def _within(name: str, gap: float) -> Verdict:
@@ -110,7 +111,10 @@ def _gap(reference: MaskPPO, other: MaskPPO, with_gradient: bool) -> float:
 
 def _speed(learner: MaskPPO, cores: int) -> float:
     """Through the simulator's own pool of jobs, after two rounds that compile and capture."""
-    pool, jobs = JobPool(learner, cores), _first_jobs(learner.scenario.agents.count)
+    pool, jobs = (
+        JobPool(learner, cores),
+        _first_jobs(learner.scenario.agents.count, learner.scenario.tasks.total),
+    )
 
     def one_round() -> None:
         for agent, job in enumerate(jobs):

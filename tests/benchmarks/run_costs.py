@@ -38,7 +38,7 @@ def share_of_kernels() -> float:
         ppo: ["update"],
         passes: ["predict"],
         masks: ["load", "save"],
-        rollout: ["_walk"],
+        rollout: ["walk"],
         targets: ["advantages_and_returns", "normalised"],
     }
     with ExitStack() as stack:

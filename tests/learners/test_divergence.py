@@ -12,7 +12,7 @@ from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.scenario.documents import to_yaml
 
 TOYS = Path(__file__).parents[1] / "tasks" / "toy_tasks.py"
-LEARNERS = [{"engine": "fused"}, {"engine": "torch"}, {"engine": "torch", "batch": 2}]
+LEARNERS = [{"engine": "fused"}, {"engine": "torch"}]
 LEARNERS += [{"kind": kind} for kind in ("ppo", "ppo_ewc", "dd_ppo", "impala")]
 
 

@@ -163,7 +163,7 @@ TASK_CHANGES = {"depth": 3, "branching": 3, "wait_probability": 0.5, "image_seed
 
 
 def test_no_setting_is_left_untested():
-    single_valued, tested_apart = {"kind", "suite"}, {"engine", "batch", "new_mask"}
+    single_valued, tested_apart = {"kind", "suite"}, {"engine", "device", "batch", "new_mask"}
     assert set(MaskPPOSettings.model_fields) - single_valued == {*CHANGES, *tested_apart}
     assert set(CTGraphTasks.model_fields) - single_valued == {*TASK_CHANGES, "count", "images", "paths"}
 

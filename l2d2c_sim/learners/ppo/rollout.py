@@ -81,7 +81,7 @@ class Actor:
         draws = generator.random((envs, steps, 2))
         trace = Trace(*(np.empty((envs, steps), dtype) for dtype in _TRACE_TYPES))
         taken = np.zeros(envs, np.int64)
-        while not _walk(self.table.moves, self.log_probabilities, self._known, draws, episodes, taken, trace):
+        while not walk(self.table.moves, self.log_probabilities, self._known, draws, episodes, taken, trace):
             self.consider(episodes.state)
         return trace
 
@@ -100,7 +100,7 @@ class Actor:
 
 
 @kernel
-def _walk(
+def walk(
     moves: Moves,
     log_probabilities: np.ndarray,
     known: np.ndarray,

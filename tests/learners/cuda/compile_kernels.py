@@ -19,7 +19,7 @@ from triton.backends.compiler import GPUTarget
 from l2d2c_sim.learners.backbone import Backbone, shapes_between
 from l2d2c_sim.learners.engines.cuda.engine import DeviceComposition, Optimiser, Seat, TritonEngine
 from l2d2c_sim.learners.engines.cuda.layout import MOST_HEAD_OUTPUTS
-from l2d2c_sim.learners.ppo.batch import Batch, Rules
+from l2d2c_sim.learners.ppo.batch import Rules
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 
 DUMP = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
@@ -81,11 +81,10 @@ def compile_for(capability, network):
     backbone = Backbone(shapes_between(inputs, SETTINGS.hidden, outputs), 1, choices)
     steps = SETTINGS.steps_per_iteration
     engine = TritonEngine(backbone, Rules.of(SETTINGS), "cpu", 12, steps, 16, 16)
-    scores, zeros = engine.tensor(backbone.new_mask(1)), np.zeros(steps, np.float32)
-    observations = np.zeros((16, inputs), np.float32)
+    scores = engine.tensor(backbone.new_mask(1))
     engine.load([Seat(DeviceComposition(backbone, scores, [(0, scores)], None), Optimiser())])
-    engine.predict([observations])
-    engine.update([Batch(observations, np.arange(steps) % 16, *[zeros] * 4)], [np.arange(steps)[None]])
+    engine.predict([np.zeros((16, inputs), np.float32)])
+    engine.update(np.arange(steps)[None, None])
     engine.save()
     triton.JITFunction.run = run
     return [{"network": network} | needs(kernel) for kernel in compiled.values()]

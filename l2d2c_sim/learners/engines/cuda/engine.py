@@ -1,10 +1,8 @@
-"""The kernels as an engine: a batch's arrays on the device, and the launches that work on them."""
+"""The kernels as an engine: what a batch needs on the device, and the order of the launches."""
 
-import gc
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -16,7 +14,8 @@ from l2d2c_sim.learners.backbone import Backbone
 from l2d2c_sim.learners.compiled import kernel
 from l2d2c_sim.learners.engines.composition import Shares
 from l2d2c_sim.learners.engines.cuda import descent, passes
-from l2d2c_sim.learners.engines.cuda.layout import FIGURES, GROUP, MOST_PARTS, Layout, Part, groups
+from l2d2c_sim.learners.engines.cuda.launching import Launcher
+from l2d2c_sim.learners.engines.cuda.layout import BLOCK, FIGURES, GROUP, MOST_PARTS, Layout, groups
 from l2d2c_sim.learners.ppo.batch import Batch, Diagnostics, Rules
 
 
@@ -49,24 +48,14 @@ class Seat(NamedTuple):
     optimiser: Optimiser
 
 
-class _Staged:
-    """An array on the device, and one on the host to fill or to read. Each copy waits until it is done."""
-
-    def __init__(self, shape: tuple[int, ...], dtype: torch.dtype, device: str) -> None:
-        self.tensor = torch.empty(shape, dtype=dtype, device=device)
-        self._pinned = torch.zeros(shape, dtype=dtype, pin_memory=self.tensor.is_cuda)
-        self.host = self._pinned.numpy()
-
-    def send(self, seats: int) -> None:
-        self.tensor[:seats].copy_(self._pinned[:seats])
-
-    def fetch(self, seats: int) -> np.ndarray:
-        self._pinned[:seats].copy_(self.tensor[:seats])
-        return self.host[:seats]
+class _Result(NamedTuple):
+    squares: Tensor
+    scores: Tensor
+    trained: Tensor  # the scores again, or a sum's own source
 
 
 class TritonEngine:
-    """Trains up to `seats` jobs together: `load` them, `predict` for their rollouts, `update`, and `save`.
+    """Trains up to `seats` jobs together: `load` them, `put` each one's rollout, `update`, and `save`.
 
     A rollout has `steps` steps and at most `known` distinct observations. `predict` takes `asked` of them.
     """
@@ -81,15 +70,13 @@ class TritonEngine:
         known: int,
         asked: int = 0,
     ) -> None:
-        layout = self.layout = Layout(backbone)
-        self.device, self._seats, self._cuts = device, seats, np.array(rules.cuts(steps))
+        layout = self._layout = Layout(backbone)
+        gpu = self._gpu = Launcher(device, seats)
+        self._cuts, self._tiles = np.array(rules.cuts(steps)), len(layout.tile_table)
         self._groups = groups(min(groups(steps, rules.minibatches), known))
         height, length = GROUP * max(self._groups, groups(asked)), max(steps, asked)
         targets = 3 + (len(backbone.choices) or layout.policy_outputs // 2)
-        tiles = self._tiles = len(layout.tile_table)
-        self._staged: dict[str, _Staged] = {}
-        # Each kernel takes those of these that its parameters name.
-        self._values: dict[str, Any] = {
+        gpu.values |= {
             "signs": self.tensor(backbone.signs),
             "part_table": self.tensor(layout.part_table),
             "tile_table": self.tensor(layout.tile_table),
@@ -108,212 +95,164 @@ class TritonEngine:
             "UNITS": layout.units,
             "ALIGNMENT": layout.alignment,
             "PARTS": len(layout.parts),
-            "TILES": tiles,
+            "TILES": self._tiles,
             "HEADS": layout.heads.first_output,
             "POLICY": layout.policy_outputs,
             "WIDTH": max(GROUP, _power_of_two(layout.heads.outputs)),
             "CHOICES": len(backbone.choices),
             "TARGETS": targets,
         }
-        self._allocate(torch.int8, weights=[layout.size])
-        self._allocate(torch.float32, scores=[layout.size], squares=[layout.size], scales=[])
-        self._allocate(torch.float32, signals=[height, layout.units], errors=[height, layout.units])
-        self._allocate(torch.float32, group_figures=[height // GROUP, FIGURES], factors=[MOST_PARTS])
-        self._allocate(torch.float32, group_norms=[height // GROUP, MOST_PARTS])
-        self._stage(torch.float32, observations=[known, layout.inputs], targets=[length, targets])
-        self._stage(torch.float32, figures=[rules.minibatches, FIGURES])
-        self._stage(torch.int32, shown=[length], step_rows=[length], counts=[rules.minibatches])
-        self._stage(torch.int32, source_counts=[], unsound=[tiles])
-        self._stage(torch.int64, homes=[4])
+        gpu.allocate(torch.int8, weights=[layout.size])  # under the mask, and without their magnitude
+        gpu.allocate(torch.float32, scores=[layout.size], squares=[layout.size], scales=[])
+        gpu.allocate(torch.float32, signals=[height, layout.units], errors=[height, layout.units])
+        gpu.allocate(torch.float32, group_figures=[height // GROUP, FIGURES], factors=[MOST_PARTS])
+        gpu.allocate(torch.float32, group_norms=[height // GROUP, MOST_PARTS])
+        gpu.stage(torch.float32, observations=[known, layout.inputs], targets=[length, targets])
+        gpu.stage(torch.float32, figures=[rules.minibatches, FIGURES])
+        gpu.stage(torch.int32, order=[length], shown=[length], step_rows=[length], counts=[rules.minibatches])
+        gpu.stage(torch.int32, source_counts=[], unsound=[self._tiles])
+        gpu.stage(torch.int64, homes=[4])
         self._make_room(GROUP)
+        # By seat and step: the row of its observation, and what the loss is told of it.
+        self.seen, self.targets = np.zeros((seats, steps), np.int32), gpu.host["targets"]
         self._seated: list[Seat] = []
-        self._results: list[tuple[Tensor, Tensor, Tensor]] = []
+        self._results: list[_Result] = []
+        self._sums: dict[int, DeviceComposition] = {}
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.tensor(array, device=self.device)
+        return torch.tensor(array, device=self._gpu.device)
 
     def load(self, seats: Sequence[Seat]) -> None:
-        self._seated, count = list(seats), len(seats)
-        sources = [
-            scores.sources if isinstance(scores, DeviceComposition) else [scores] for scores, _ in seats
-        ]
-        if (most := max(map(len, sources))) > self._values["room"]:
+        gpu, count = self._gpu, len(seats)
+        self._seated, self._results = list(seats), []
+        self._sums = {at: each for at, (each, _) in enumerate(seats) if isinstance(each, DeviceComposition)}
+        if (most := max((len(each.sources) for each in self._sums.values()), default=1)) > gpu.values["room"]:
             self._make_room(_power_of_two(most))
-        addresses, homes, source_counts = self._hosts("addresses", "homes", "source_counts")
-        source_counts[:], self._results = 0, []
-        for index, ((_, optimiser), own) in enumerate(zip(seats, sources, strict=True)):
-            source_counts[index] = len(own)
-            addresses[index, : len(own)] = [each.data_ptr() for each in own]
-            kept, scores = optimiser.squares, self._new_scores()
-            result = (
-                self._new_scores() if kept is None else kept,
-                scores,
-                self._new_scores() if own[1:] else scores,
+        addresses, homes, source_counts = gpu.host["addresses"], gpu.host["homes"], gpu.host["source_counts"]
+        source_counts[:count], source_counts[count:] = 1, 0
+        for index, (scores, optimiser) in enumerate(seats):
+            kept, new = optimiser.squares, self._new_scores()
+            if isinstance(scores, DeviceComposition):
+                source_counts[index], trained = len(scores.sources), self._new_scores()
+                addresses[index, : len(scores.sources)] = [each.data_ptr() for each in scores.sources]
+            else:
+                addresses[index, 0], trained = scores.data_ptr(), new
+            self._results.append(
+                result := _Result(self._new_scores() if kept is None else kept, new, trained)
             )
-            homes[index] = 0 if kept is None else kept.data_ptr(), *(each.data_ptr() for each in result)
-            self._results.append(result)
-        self._send(self._seats, "source_counts")
-        self._send(count, "addresses", "homes")
-        if compositions := self._compositions():
-            for name, arrays in self._logits(compositions):
-                self._staged[name].host[:count] = 0
-                for index, array in arrays:
-                    self._staged[name].host[index, : array.shape[1], : len(array)] = array.T
-                self._send(count, name)
-            self._launch(descent.softmax, (count,))
-        self._launch(descent.load, (self._tiles, count))
+            homes[index] = 0 if kept is None else kept.data_ptr(), *map(Tensor.data_ptr, result)
+        gpu.send(gpu.seats, "source_counts")
+        gpu.send(count, "addresses", "homes")
+        if self._sums:
+            logits, squares = gpu.host["logits"], gpu.host["logit_squares"]
+            logits[:count] = squares[:count] = 0
+            for index, each in self._sums.items():
+                place = _place_of(index, each)
+                logits[place], squares[place] = each.logits.T, each.squares[1].T
+            gpu.send(count, "logits", "logit_squares")
+            gpu.launch(descent.softmax, (count,))
+        gpu.launch(descent.load, (self._tiles, count))
 
     def predict(self, observations: Sequence[np.ndarray]) -> np.ndarray:
-        """The policy head's outputs and then the value, by seat and row. Rows past a seat's own are 0."""
-        count, most, heads = len(observations), max(map(len, observations)), self.layout.heads
-        known, shown, counts = self._hosts("observations", "shown", "counts")
-        shown[:count, :most] = np.arange(most)
+        """The policy head's outputs and then the value, by seat and row. Rows past a seat's own are 0.
+
+        The observations stay in their seats for the update.
+        """
+        gpu, heads = self._gpu, self._layout.heads
+        count, most, counts = len(observations), max(map(len, observations)), gpu.host["counts"]
+        gpu.host["shown"][:count, :most] = np.arange(most)
         for index, rows in enumerate(observations):
-            known[index, : len(rows)], counts[index, 0] = rows, len(rows)
-        self._send(count, "observations", "shown", "counts")
+            gpu.host["observations"][index, : len(rows)], counts[index, 0] = rows, len(rows)
+        gpu.send(count, "observations", "shown", "counts")
         self._forward(groups(most), count, minibatch=0, first=0)
-        outputs = self._values["signals"][:count, :most, heads.first_output :][..., : heads.outputs].cpu()
+        outputs = gpu.values["signals"][:count, :most, heads.first_output :][..., : heads.outputs].cpu()
         return np.where((np.arange(most) < counts[:count, :1])[..., None], outputs.numpy(), np.float32(0))
 
     def weights_on(self) -> np.ndarray:
         """Whether each weight counts, by seat, for a rollout on the host."""
-        return np.asarray((self._values["weights"][: len(self._seated)] != 0).cpu().numpy())
+        return np.asarray((self._gpu.values["weights"][: len(self._seated)] != 0).cpu().numpy())
 
-    def update(self, batches: Sequence[Batch], orders: Sequence[np.ndarray]) -> list[Diagnostics]:
-        """Each row of a job's `orders` is an epoch's steps."""
-        count, is_mixed = len(batches), bool(self._compositions())
-        width = min(_power_of_two(count), self._seats)  # so that a few graphs serve all sizes of batch
-        known, *arranged, counts = self._hosts("observations", "targets", "shown", "step_rows", "counts")
-        for index, batch in enumerate(batches):
-            known[index, : len(batch.observations)] = batch.observations
-        self._send(count, "observations")
-        counts[count:width] = 0
-        totals = np.zeros((count, FIGURES))
-        for epoch in range(len(orders[0])):
-            for index, (batch, order) in enumerate(zip(batches, orders, strict=True)):
-                actions = batch.actions.reshape(len(batch.shown), -1)
-                columns = batch.shown, batch.log_probabilities, batch.advantages, batch.returns, actions
-                _arrange(*columns, order[epoch], self._cuts, index, known.shape[1], *arranged, counts)
-            self._send(width, "targets", "shown", "step_rows", "counts")
-            if replay := self._graphs.get((width, is_mixed)):
-                replay()
-            else:
-                epoch_of_launches = partial(self._epoch, width, is_mixed)
-                epoch_of_launches()  # this compiles, which a capture must not
-                self._graphs[width, is_mixed] = _captured(epoch_of_launches, self.device)
-            totals += self._staged["figures"].fetch(count).sum(axis=1, dtype=np.float64)
-        means = totals[:, : len(Diagnostics._fields)] / (len(orders[0]) * counts.shape[1])
+    def put(self, seat: int, batch: Batch) -> None:
+        self._gpu.host["observations"][seat, : len(batch.observations)] = batch.observations
+        self.seen[seat] = batch.shown
+        columns = batch.log_probabilities, batch.advantages, batch.returns, batch.actions
+        self.targets[seat, : len(batch.shown)] = np.column_stack(columns)
+
+    def update(self, orders: np.ndarray) -> list[Diagnostics]:
+        """`orders` are the steps in random order, by seat and epoch."""
+        gpu, (count, epochs, steps), is_mixed = self._gpu, orders.shape, bool(self._sums)
+        width = min(_power_of_two(count), gpu.seats)  # so that a few graphs serve all sizes of batch
+        order, shown, rows, counts = (gpu.host[name] for name in ("order", "shown", "step_rows", "counts"))
+        gpu.send(count, "observations", "targets")
+        counts[count:], totals = 0, np.zeros((count, FIGURES))
+        for epoch in range(epochs):
+            order[:count, :steps] = orders[:, epoch]
+            _find_distinct(self.seen[:count], gpu.values["known"], order, self._cuts, shown, rows, counts)
+            gpu.send(width, "order", "shown", "step_rows", "counts")
+            gpu.repeat((width, is_mixed), partial(self._epoch, width, is_mixed))
+            totals += gpu.fetch(count, "figures").sum(axis=1, dtype=np.float64)
+        means = totals[:, : len(Diagnostics._fields)] / (epochs * counts.shape[1])
         return [Diagnostics(*row) for row in means.tolist()]
 
     def save(self) -> list[tuple[Tensor, bool]]:
         """Each job's new scores, and whether they are finite."""
-        count = len(self._seated)
-        self._launch(descent.save, (self._tiles, count))
-        is_finite = ~self._staged["unsound"].fetch(count).any(axis=1)
-        if compositions := self._compositions():
-            for name, arrays in self._logits(compositions):
-                fetched = self._staged[name].fetch(count)
-                for index, array in arrays:
-                    array[:] = fetched[index, : array.shape[1], : len(array)].T
-        for index, composition in compositions.items():
-            composition.sources[0] = self._results[index][2]
-        for seat, (squares, _, _) in zip(self._seated, self._results, strict=True):
-            seat.optimiser.squares = squares
-        saved = [
-            (scores, bool(finite)) for (_, scores, _), finite in zip(self._results, is_finite, strict=True)
-        ]
-        self._seated, self._results = [], []
-        return saved
+        gpu, seated, results = self._gpu, self._seated, self._results
+        gpu.launch(descent.save, (self._tiles, len(seated)))
+        are_finite = (gpu.fetch(len(seated), "unsound").sum(axis=1) == 0).tolist()
+        if self._sums:
+            logits, squares = (gpu.fetch(len(seated), name) for name in ("logits", "logit_squares"))
+            for index, each in self._sums.items():
+                place = _place_of(index, each)
+                each.logits[:], each.squares[1][:] = logits[place].T, squares[place].T
+                each.sources[0] = results[index].trained
+        for seat, result in zip(seated, results, strict=True):
+            seat.optimiser.squares = result.squares
+        self._seated, self._results, self._sums = [], [], {}
+        return [(result.scores, is_finite) for result, is_finite in zip(results, are_finite, strict=True)]
 
     def _epoch(self, width: int, is_mixed: bool) -> None:
-        layout, rows = self.layout, self._groups
+        layout, rows = self._layout, self._groups
         for minibatch, (first, last) in enumerate(pairwise(self._cuts.tolist())):
-            launch = partial(self._launch, minibatch=minibatch, first=first, steps=last - first)
+            launch = partial(self._gpu.launch, minibatch=minibatch, first=first, steps=last - first)
             self._forward(rows, width, minibatch=minibatch, first=first)
             launch(passes.loss, (rows, width))
-            for index, layer in reversed(list(enumerate(layout.layers))[1:]):
-                grid = groups(layer.inputs, passes.BLOCK.value), rows, width
-                launch(passes.backward, grid, **self._constants(index, layer))
+            for index in range(len(layout.layers) - 1, 0, -1):
+                grid = groups(layout.layers[index].inputs, BLOCK), rows, width
+                launch(passes.backward, grid, **self._layer(index))
             launch(descent.gram, (len(layout.parts), rows, width))
             if is_mixed:
                 launch(descent.project, (self._tiles, width))
             launch(descent.limit, (width,))
             if is_mixed:
-                launch(descent.step_logits, (groups(self._values["room"]), width))
+                launch(descent.step_logits, (groups(self._gpu.values["room"]), width))
                 launch(descent.softmax, (width,))
             launch(descent.step, (self._tiles, width))
 
     def _forward(self, rows: int, width: int, **place: int) -> None:
-        for index, layer in enumerate(self.layout.layers):
-            grid = groups(layer.outputs, passes.BLOCK.value), rows, width
-            self._launch(passes.forward, grid, **place, **self._constants(index, layer))
+        for index, layer in enumerate(self._layout.layers):
+            grid = groups(layer.outputs, BLOCK), rows, width
+            self._gpu.launch(passes.forward, grid, **place, **self._layer(index))
 
-    def _constants(self, index: int, layer: Part) -> dict[str, Any]:
-        shape = {name.upper(): value for name, value in layer._asdict().items()}
-        return shape | {"magnitude": float(self.layout.magnitudes[index])}
-
-    def _launch(self, program: Any, grid: tuple[int, ...], **more: Any) -> None:
-        values = self._values | more
-        program[grid](*(values[name] for name in _parameters(program.fn)), num_warps=4)
+    def _layer(self, index: int) -> dict[str, Any]:
+        shape = {name.upper(): value for name, value in self._layout.layers[index]._asdict().items()}
+        return shape | {"magnitude": float(self._layout.magnitudes[index])}
 
     def _make_room(self, sources: int) -> None:
-        """For so many sources of a sum. Graphs hold the addresses of the arrays that this replaces."""
-        self._graphs: dict[tuple[int, bool], Callable[[], None]] = {}
-        self._values["room"], by_part = sources, [sources, MOST_PARTS]
-        self._allocate(torch.float32, shares=by_part, slopes=by_part, tile_slopes=[sources, self._tiles])
-        self._stage(torch.float32, logits=by_part, logit_squares=by_part)
-        self._stage(torch.int64, addresses=[sources])
-
-    def _allocate(self, dtype: torch.dtype, **shapes: list[int]) -> None:
-        for name, shape in shapes.items():
-            self._values[name] = torch.empty((self._seats, *shape), dtype=dtype, device=self.device)
-
-    def _stage(self, dtype: torch.dtype, **shapes: list[int]) -> None:
-        for name, shape in shapes.items():
-            self._staged[name] = _Staged((self._seats, *shape), dtype, self.device)
-            self._values[name] = self._staged[name].tensor
-
-    def _hosts(self, *names: str) -> list[np.ndarray]:
-        return [self._staged[name].host for name in names]
-
-    def _send(self, seats: int, *names: str) -> None:
-        for name in names:
-            self._staged[name].send(seats)
+        """For so many sources of a sum."""
+        gpu, by_part = self._gpu, [sources, MOST_PARTS]
+        gpu.values["room"] = sources
+        gpu.allocate(torch.float32, shares=by_part, slopes=by_part, tile_slopes=[sources, self._tiles])
+        gpu.stage(torch.float32, logits=by_part, logit_squares=by_part)
+        gpu.stage(torch.int64, addresses=[sources])
 
     def _new_scores(self) -> Tensor:
-        """Not a view of the batch's, or each mask that is kept would keep them all."""
-        return torch.empty(self.layout.size, dtype=torch.float32, device=self.device)
-
-    def _compositions(self) -> dict[int, DeviceComposition]:
-        seated = enumerate(seat.scores for seat in self._seated)
-        return {index: scores for index, scores in seated if isinstance(scores, DeviceComposition)}
-
-    @staticmethod
-    def _logits(compositions: dict[int, DeviceComposition]) -> list[tuple[str, list[tuple[int, np.ndarray]]]]:
-        return [
-            ("logits", [(index, each.logits) for index, each in compositions.items()]),
-            ("logit_squares", [(index, each.squares[1]) for index, each in compositions.items()]),
-        ]
+        """Not a view of one array for the batch, or each mask that is kept would keep them all."""
+        return torch.empty(self._layout.size, dtype=torch.float32, device=self._gpu.device)
 
 
-def _captured(launches: Callable[[], None], device: str) -> Callable[[], None]:
-    """What repeats the launches. Capturing them does not run them."""
-    if device != "cuda":
-        return launches
-    graph, was_collecting = torch.cuda.CUDAGraph(), gc.isenabled()
-    gc.disable()  # freeing a graph or device memory would break the capture
-    try:
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-            launches()
-    finally:
-        if was_collecting:
-            gc.enable()
-    return graph.replay
-
-
-@cache
-def _parameters(function: Callable[..., None]) -> list[str]:
-    return list(inspect.signature(function).parameters)
+def _place_of(seat: int, composition: Shares) -> tuple[int, slice, slice]:
+    parts, sources = composition.logits.shape
+    return seat, slice(sources), slice(parts)
 
 
 def _power_of_two(least: int) -> int:
@@ -321,36 +260,26 @@ def _power_of_two(least: int) -> int:
 
 
 @kernel
-def _arrange(
+def _find_distinct(
     seen: np.ndarray,
-    log_probabilities: np.ndarray,
-    advantages: np.ndarray,
-    returns: np.ndarray,
-    actions: np.ndarray,
+    known: int,
     order: np.ndarray,
     cuts: np.ndarray,
-    seat: int,
-    known: int,
-    targets: np.ndarray,
     shown: np.ndarray,
     step_rows: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Lays out a job's epoch in its order. A minibatch gets a row for each distinct observation."""
+    """Gives each minibatch a row for each of its distinct observations, and each step its row."""
     row_of = np.full(known, -1, np.int32)
-    for minibatch in range(len(cuts) - 1):
-        first, count = cuts[minibatch], 0
-        for place in range(first, cuts[minibatch + 1]):
-            step = order[place]
-            if row_of[seen[step]] < 0:
-                row_of[seen[step]], shown[seat, first + count] = count, seen[step]
-                count += 1
-            step_rows[seat, place] = row_of[seen[step]]
-            targets[seat, place, 0] = log_probabilities[step]
-            targets[seat, place, 1] = advantages[step]
-            targets[seat, place, 2] = returns[step]
-            for part in range(actions.shape[1]):
-                targets[seat, place, 3 + part] = actions[step, part]
-        counts[seat, minibatch] = count
-        for row in range(count):
-            row_of[shown[seat, first + row]] = -1
+    for seat in range(len(seen)):
+        for minibatch in range(len(cuts) - 1):
+            first, count = cuts[minibatch], 0
+            for place in range(first, cuts[minibatch + 1]):
+                observation = seen[seat, order[seat, place]]
+                if row_of[observation] < 0:
+                    row_of[observation], shown[seat, first + count] = count, observation
+                    count += 1
+                step_rows[seat, place] = row_of[observation]
+            counts[seat, minibatch] = count
+            for row in range(count):
+                row_of[shown[seat, first + row]] = -1

@@ -15,6 +15,7 @@ from l2d2c_sim.learners.backbone import Backbone, weight_magnitude
 from l2d2c_sim.tasks.suite import Suite
 
 GROUP = 16  # the least size of Triton's matrix product
+BLOCK = 32  # units that a pass takes at once
 TILE_OUTPUTS, TILE_INPUTS = 32, 64
 MOST_PARTS = 16
 FIGURES = 8  # room for the diagnostics

@@ -12,7 +12,7 @@ from l2d2c_sim.learners.ppo import batch
 
 # Kernels can read only such globals.
 GROUP, FIGURES = tl.constexpr(layout.GROUP), tl.constexpr(layout.FIGURES)
-BLOCK = tl.constexpr(32)
+BLOCK = tl.constexpr(layout.BLOCK)
 MIDDLE, REACH = tl.constexpr(batch.LOG_DEVIATION_MIDDLE), tl.constexpr(batch.LOG_DEVIATION_REACH)
 LOG_ROOT_TWO_PI = tl.constexpr(batch.LOG_ROOT_TWO_PI)
 
@@ -129,6 +129,7 @@ def loss(
     signals: tl.tensor,
     errors: tl.tensor,
     targets: tl.tensor,
+    order: tl.tensor,
     step_rows: tl.tensor,
     counts: tl.tensor,
     choice_edges: tl.tensor,
@@ -167,12 +168,16 @@ def loss(
         is_mine = (row >= group * GROUP) & (row < (group + 1) * GROUP)
         if tl.max(is_mine.to(tl.int32), 0) > 0:
             heads = signals + (job * height + row) * UNITS + HEADS
-            target = targets + (job * length + first + step) * TARGETS
+            taken = tl.load(order + job * length + first + step, is_mine, 0)
+            target = targets + (job * length + taken) * TARGETS
             if CHOICES > 0:
-                judged = _categorical(heads, target + 3, is_mine, choice_edges, POLICY, WIDTH, CHOICES)
+                log_probability, entropy, towards_action, towards_entropy = _categorical(
+                    heads, target + 3, is_mine, choice_edges, POLICY, WIDTH, CHOICES
+                )
             else:
-                judged = _gaussian(heads, target + 3, is_mine, POLICY // 2, WIDTH)
-            log_probability, entropy, towards_action, towards_entropy = judged
+                log_probability, entropy, towards_action, towards_entropy = _gaussian(
+                    heads, target + 3, is_mine, POLICY // 2, WIDTH
+                )
 
             advantage = tl.load(target + 1, is_mine, 0.0)
             log_ratio = tl.where(is_mine, log_probability - tl.load(target, is_mine, 0.0), 0.0)

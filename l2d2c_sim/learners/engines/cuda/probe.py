@@ -95,7 +95,9 @@ def _on_device(engine: TritonEngine, backbone: Backbone, jobs: Sequence[_Job]) -
         seats.append(Seat(scores, Optimiser(engine.tensor(job.squares))))
         befores.append(Composition(backbone, job.scores, job.others, None).scores())
     engine.load(seats)
-    measured = engine.update([job.batch for job in jobs], [job.orders for job in jobs])
+    for seat, job in enumerate(jobs):
+        engine.put(seat, job.batch)
+    measured = engine.update(np.array([job.orders for job in jobs]))
     return [
         _Result(scores.cpu().numpy() - before, np.array(diagnostics))
         for (scores, _), before, diagnostics in zip(engine.save(), befores, measured, strict=True)

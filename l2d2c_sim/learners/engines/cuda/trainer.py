@@ -1,10 +1,10 @@
 """Mask-PPO's iterations on the triton engine, a batch of jobs at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from math import isnan
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,19 +16,12 @@ from l2d2c_sim.learners.engines.cpu.engine import FusedEngine
 from l2d2c_sim.learners.engines.cuda.engine import DeviceComposition, Optimiser, Seat, TritonEngine
 from l2d2c_sim.learners.engines.cuda.layout import states_on_device
 from l2d2c_sim.learners.engines.cuda.scores import DeviceScores
+from l2d2c_sim.learners.engines.cuda.tables import Seats, TableRollouts
 from l2d2c_sim.learners.engines.iteration import Iteration, Update
 from l2d2c_sim.learners.ppo.batch import Batch, Policy, Rules
 from l2d2c_sim.learners.ppo.distributions import distribution_of
 from l2d2c_sim.learners.ppo.experience import Collector
 from l2d2c_sim.learners.ppo.rollout import Tabulated
-
-
-class _Shown(NamedTuple):
-    """The distinct observations of a task's table."""
-
-    observations: np.ndarray
-    of_state: np.ndarray
-    of_row: np.ndarray  # for each of the table's rows, which tasks may share
 
 
 @contextmanager
@@ -55,7 +48,7 @@ class TritonTrainer:
         known = self._states or steps
         with _enough_memory():
             self._engine = TritonEngine(backbone, rules, device, batch, steps, known, self._states)
-        self._shown = lru_cache(1024)(self._find_shown)
+        self._tables = TableRollouts(collector)
         self._lock = Lock()
 
     def optimiser(self, mean_squares: Optimiser | None = None) -> Optimiser:
@@ -74,22 +67,26 @@ class TritonTrainer:
             return [update for batch in batches for update in self._train(batch)]
 
     def _train(self, iterations: Sequence[Iteration]) -> Iterator[Update]:
-        engine, collector = self._engine, self._collector
+        engine, collector, count = self._engine, self._collector, len(iterations)
         engine.load([self._seat(each) for each in iterations])
-        experiences, batches, orders = [], [], []
-        for each, policy in zip(iterations, self._policies(iterations), strict=True):
+        orders = np.empty(
+            (count, collector.settings.epochs, collector.settings.steps_per_iteration), np.int32
+        )
+        measured, rollouts = np.empty((count, 2)), {}
+        left = self._roll_out_tables(iterations, orders, measured) if self._states else self._on_host()
+        for seat, policy in left:
+            each = iterations[seat]
             seen = collector.collect(policy, each.task, each.state.episodes, each.earlier, each.generator)
-            experiences.append(seen)
-            batches.append(self._compact(seen.batch, each.task))
-            orders.append(collector.orders(each.generator))
-        measured = engine.update(batches, orders)
-        results = zip(iterations, experiences, measured, engine.save(), strict=True)
-        for each, seen, diagnostics, (tensor, is_finite) in results:
+            engine.put(seat, self._compact(seen.batch, each.task))
+            orders[seat], measured[seat] = collector.orders(each.generator), (seen.performance, seen.episodes)
+            if each.keep_rollout:
+                rollouts[seat] = seen.trajectory().rollout()
+        results = zip(measured.tolist(), engine.update(orders), engine.save(), strict=True)
+        for seat, ((performance, episodes), diagnostics, (tensor, is_finite)) in enumerate(results):
             scores: Any = DeviceScores(tensor)
-            rollout = seen.trajectory().rollout() if each.keep_rollout else None
             # The check that stops the run looks only at scores on the host.
             scores = scores if is_finite else scores.on_host()
-            yield Update(scores, seen.performance, seen.episodes, diagnostics, rollout)
+            yield Update(scores, performance, int(episodes), diagnostics, rollouts.get(seat))
 
     def _seat(self, iteration: Iteration) -> Seat:
         if composition := iteration.state.composition:
@@ -105,33 +102,36 @@ class TritonTrainer:
             )
             return torch.cat([sum(rest, first) for first, *rest in terms])
         size = self._backbone.size
-        if isinstance(scores, DeviceScores) and len(scores) == size:
+        if isinstance(scores, DeviceScores) and scores.tensor.numel() == size:
             return scores.tensor
         if scores.shape != (size,) or scores.dtype != np.float32:  # the kernels check no address
             raise ValueError(f"Expected {size:,} float32 scores, not {scores.shape} of {scores.dtype}.")
         return self._engine.tensor(np.ascontiguousarray(scores))
 
-    def _policies(self, iterations: Sequence[Iteration]) -> Iterator[Policy | Tabulated]:
-        if not self._states:
-            yield from (self._host.network(on.astype(np.float32)) for on in self._engine.weights_on())
-            return
-        tables = [self._shown(each.task) for each in iterations]
-        heads = self._engine.predict([table.observations for table in tables])
+    def _on_host(self) -> Iterable[tuple[int, Policy | Tabulated]]:
+        return enumerate(self._host.network(on.astype(np.float32)) for on in self._engine.weights_on())
+
+    def _roll_out_tables(
+        self, iterations: Sequence[Iteration], orders: np.ndarray, measured: np.ndarray
+    ) -> Iterable[tuple[int, Policy | Tabulated]]:
+        """Gives the seats that are left to the collector: of a peer's mask, or of a rollout that is kept."""
+        engine, tables = self._engine, [self._tables.shown(each.task) for each in iterations]
+        heads = engine.predict([table.observations for table in tables])
         policies = distribution_of(self._backbone.choices).policy(heads.reshape(-1, heads.shape[2])[:, :-1])
-        by_seat = zip(tables, policies.reshape(*heads.shape[:2], -1), heads[..., -1], strict=True)
-        for table, policy, values in by_seat:
-            yield Tabulated(policy[table.of_state], values[table.of_state])
+        policies, values = policies.reshape(*heads.shape[:2], -1), heads[..., -1].copy()
+        plain, left = {}, []
+        for seat, (each, table) in enumerate(zip(iterations, tables, strict=True)):
+            if each.keep_rollout or isnan(each.earlier):
+                left.append((seat, Tabulated(policies[seat, table.of_state], values[seat, table.of_state])))
+            else:
+                plain[seat] = each
+        self._tables.roll_out(plain, Seats(policies, values, engine.seen, engine.targets, orders, measured))
+        return left
 
     def _compact(self, batch: Batch, task: int) -> Batch:
         """With no more observations than the engine has room for."""
         if self._states:
-            table = self._shown(task)
+            table = self._tables.shown(task)
             return batch._replace(observations=table.observations, shown=table.of_row[batch.shown])
         rows, places = np.unique(batch.shown, return_inverse=True)
         return batch._replace(observations=batch.observations[rows], shown=places)
-
-    def _find_shown(self, task: int) -> _Shown:
-        table = self._collector.suite.table(task)
-        assert table is not None
-        rows, of_state = np.unique(table.shows, return_inverse=True)
-        return _Shown(table.observations[rows], of_state, np.searchsorted(rows, np.arange(rows[-1] + 1)))

@@ -3,6 +3,7 @@
 import itertools
 import re
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium
@@ -153,6 +154,15 @@ def test_a_study_takes_a_gpu_only_when_told(worth_it, tmp_path, device, setting,
     (path := tmp_path / "study.yaml").write_text(to_yaml({"scenario": RUN, "seeds": [1]}))
     (cell,) = Design(path, [{"learner.device": setting}], None, [], device, engine_of).cells.values()
     assert (cell.makers["engine"], cell.makers["device"], cell.device) == (*used, used[1])
+
+
+def test_a_merge_names_the_agents_engine_and_needs_no_gpu(gpu, cli):
+    settings = RUN | {"agents": {"count": 1}, "curriculum": {"slots": 1, "steps_per_slot": 100}}
+    Path("s.yaml").write_text(to_yaml(settings))
+    assert cli("agent s.yaml --id 0 --out a --unpaced --linger 1ms --set learner.engine=triton")[0] == 0
+    gpu.free = None
+    assert cli("merge a --out merged")[0] == 0
+    assert made_by(l2.load("merged")) == CUDA
 
 
 @pytest.mark.parametrize(("batch", "sizes"), [(None, [3] * 10), (2, [2] * 15)])

@@ -19,6 +19,7 @@ import l2d2c_sim as l2
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Handle, Job, Mask, Mixture
 from l2d2c_sim.learners import devices
+from l2d2c_sim.learners.engines.cpu.trainer import FusedTrainer
 from l2d2c_sim.learners.engines.cuda.scores import DeviceScores
 from l2d2c_sim.learners.mask_ppo import MaskPPO
 from l2d2c_sim.runs.resume.packing import pack
@@ -182,6 +183,34 @@ def test_a_run_copies_a_mask_only_for_a_reader_and_resumes(tmp_path, monkeypatch
     assert not l2.diff(run, l2.run(saved, out=tmp_path / "parts", resume=True))
     whole, parts = (load_file(tmp_path / name / "masks.safetensors") for name in ("whole", "parts"))
     assert whole and all(np.array_equal(whole[name], parts[name]) for name in whole)
+
+
+class Halfway(MaskPPO):
+    def new_mask(self, job):
+        masks = [super().new_mask(job), *(mask.payload for mask in job.held.values())]
+        return max([masks[-1], sum(masks) / len(masks)], key=lambda each: self.try_out(job, each, 2))
+
+
+@slow
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"learner.kind": Halfway},
+        {"protocol": {"kind": "fedavg", "round": 1}, "adversaries": {"agents": [1], "behaviour": "flip"}},
+    ],
+    ids=["a subclass", "averaging with a liar"],
+)
+def test_code_that_reads_payloads_gets_the_results_that_arrays_give(monkeypatch, changes):
+    """Both runs have the same updates, which the CPU engine makes. Only the kind of payload differs."""
+    settings = RUN | {"learner": SMALL, "protocol": {}, "evaluation": {}}
+    plain, train = l2.run(settings, changes), FusedTrainer.train
+
+    def on_device(self, iterations):
+        updates = train(self, [each._replace(scores=np.asarray(each.scores)) for each in iterations])
+        return [each._replace(scores=DeviceScores(torch.tensor(each.scores))) for each in updates]
+
+    monkeypatch.setattr(FusedTrainer, "train", on_device)
+    assert not l2.diff(plain, l2.run(settings, changes))
 
 
 @slow

@@ -152,7 +152,7 @@ class RunFacts:
         words = {"agent": self.agent_name, "node": self.node_name}.get(name, "task {}".format)
         options = {each: words(each) for each in offered}
         preferred = [self.wanted.get(name, -1), *first, *(self.watched if name == "agent" else ()), *offered]
-        choice = Choice(name, name.capitalize(), options, next(each for each in preferred if each in options))
+        choice = Choice(name, "Show", options, next(each for each in preferred if each in options))
         remark = (
             f" The menu has {len(offered):,} of {len(ids):,} {name}s. "
             f"For another: l2d2c-sim report DIR --{name} N."

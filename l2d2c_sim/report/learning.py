@@ -92,7 +92,7 @@ def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure |
     adoptions = got.rows[got.rows["receiver"].isin(menu.ids) & ~got.rows["refused"]]
     adoptions_of = {} if got.are_transfers else dict(list(adoptions.groupby("receiver")))
     downs_of = facts.outages[facts.outages["agent"].isin(menu.ids)].groupby("agent")["began"].agg(list)
-    variants = []
+    variants, verifies = [], facts.settings.get("protocol", {}).get("verify")
     for agent, rows in training.groupby("agent"):
         name, per_point = facts.agent_name(int(agent)), math.ceil(len(rows) / MAX_ITERATIONS)
         if per_point == 1:
@@ -105,7 +105,7 @@ def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure |
         if (adopted := adoptions_of.get(agent)) is not None:
             data.append(_adoptions(adopted.iloc[spread(len(adopted), MAX_ADOPTIONS)], facts, time))
             caption += f" The agent adopted {counted(len(adopted), facts.payload)}"
-            caption += ", marked at the return that was claimed, or under verification at that of the trial."
+            caption += f", marked at the return {'in its trial' if verifies else 'claimed'}."
             caption += f" An even sample of {MAX_ADOPTIONS} is marked." * (len(adopted) > MAX_ADOPTIONS)
         caption += menu.remark + time.caption
         variants.append(Variant({"agent": int(agent)}, data, {}, f"Training of {name}", caption))

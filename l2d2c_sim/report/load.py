@@ -21,7 +21,7 @@ MAX_RANKS = 400
 MAX_BINS = 120
 ROOM = 40_000  # bins, over the whole menu
 
-_COUNTING = "A message counts once at each node that sent, forwarded or received it."
+_COUNTING = "A message counts once at each node that sent, forwarded or received it, with any TCP headers."
 
 
 def load_figures(facts: RunFacts, time: TimeAxis) -> list[Part]:
@@ -119,7 +119,7 @@ def _of_all_nodes(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: 
         title = f"Load of {load_name(facts, load)} on each node over time"
         variants.append(Variant({"load": load}, [cells], title=title))
     options = {load: load_name(facts, load) for load in LOADS}
-    choice = Choice("load", "Load", options, "control" if facts.summary["bytes_control"] else "mask")
+    choice = Choice("load", "Show", options, "control" if facts.summary["bytes_control"] else "mask")
     caption = "Blank is no traffic at all."
     if len(nodes) < len(busiest):
         caption += f" The busiest {len(nodes)} of the {len(busiest):,} nodes with any load are drawn."
@@ -143,12 +143,12 @@ def _transfer_times(facts: RunFacts, time: TimeAxis) -> list[Part]:
     data: list[dict[str, Any]] = [
         {
             **{"name": name, "x": middles, "y": style.numbers(took[column], 4), "mode": "markers"},
-            **{"marker": {"color": colour, "size": size}, "cliponaxis": False},
+            **{"marker": marker, "cliponaxis": False},
             "hovertemplate": f"{time.hover}: %{{y}} s",
         }
-        for name, column, colour, size in (
-            ("slowest", "max", style.ORANGE, 7),
-            ("median", "median", style.BLUE, 5),
+        for name, column, marker in (
+            ("slowest", "max", {"color": style.VERMILION, "size": 8, "symbol": "circle-open"}),
+            ("median", "median", {"color": style.BLUE, "size": 4}),
         )
     ]
     caption = (

@@ -119,7 +119,7 @@ def _one_by_one(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
         own = rows[(ends[:, 0] == agent) | (ends[:, 1] == agent)]
         variants.append(variant(agent, own, f"What {facts.agent_name(agent)} got and gave"))
     default = menu.choice.default if "agent" in facts.wanted else "all"
-    choice = replace(menu.choice, options={"all": "all", **menu.choice.options}, default=default)
+    choice = replace(menu.choice, options={"all": "all agents", **menu.choice.options}, default=default)
     highest, tasks = max(facts.summary["agents"] - 1, agents[-1]), facts.summary["tasks"]
     limits = [highest + max(0.5, highest / 40), -max(0.5, highest / 40)]
     colours = {

@@ -95,14 +95,14 @@ class Drawing:
             )
             for fault in faults
         ]
-        options = {fault.index: f"{fault.index}: {fault.name}" for fault in faults}
+        options = {fault.index: f"fault {fault.index}: {fault.name}" for fault in faults}
         caption = (
             "A ring marks a node with an agent that the fault struck, and dashes mark a link." + self._remark
         )
         if len(faults) < len(self._faults):
             caption += f" The menu has the first {len(faults)} of {len(self._faults):,} such faults."
         layout = _frame(self._points, self._is_map) | ({} if self._is_map else {"height": 420, "width": 640})
-        choices = [Choice("fault", "Fault", options, faults[0].index)]
+        choices = [Choice("fault", "Show", options, faults[0].index)]
         figure = Figure(
             "topology-faults", "Faults", caption, data, layout, choices=choices, variants=variants
         )

@@ -21,7 +21,7 @@ def totals(summary: Summary) -> list[Part]:
     caption = (
         f"{summary['payload_name'].capitalize()} took {readable_bytes(summary['bytes_masks'])}, "
         f"and control messages {readable_bytes(summary['bytes_control'])}. A message counts once, "
-        "however many links it crosses. A cancelled query was never sent."
+        "however many links it crosses. A cancelled query was dropped before it was sent."
     )
     table = Table(
         "Totals",

@@ -21,7 +21,7 @@ from l2d2c_sim.scenario.schema import Scenario
 FEW_ITERATIONS = 20_000
 FEW_JOBS = 8  # in a batch; fewer leave a GPU waiting for its launches
 GPU_BATCH = 256
-TOLERANCE = 1e-3  # between the engines; they are usually within 1e-5
+TOLERANCE = 1e-3  # between the engines; they are usually within 1e-4
 
 # The norm's cost grows with the square of a minibatch, and a graph with their number.
 _MOST_MINIBATCH, _AUTO_MINIBATCH, _MOST_MINIBATCHES = 4096, 256, 2048
@@ -92,7 +92,10 @@ def find_gpu() -> Gpu | None:
 
     if not torch.cuda.is_available():
         return None
-    return Gpu(torch.cuda.get_device_name(), torch.cuda.mem_get_info()[0])
+    try:
+        return Gpu(torch.cuda.get_device_name(), torch.cuda.mem_get_info()[0])
+    except RuntimeError as error:  # as when another program has all its memory
+        raise BadInput(f"the GPU cannot be started ({_in_brief(error)}).") from None
 
 
 def is_interpreted() -> bool:
@@ -145,8 +148,8 @@ def _by_size(learner: NetworkLearner) -> Choice:
 def _unusable(learner: NetworkLearner) -> str | None:
     try:
         gpu = find_gpu()
-    except RuntimeError as error:  # as when another program has all its memory
-        return f"the GPU cannot be started ({_in_brief(error)})"
+    except BadInput as error:
+        return str(error).removesuffix(".")
     if gpu is None:
         return "PyTorch cannot use the GPU"
     if (need := memory_needed(learner)) > gpu.free_bytes:

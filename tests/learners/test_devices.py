@@ -114,6 +114,18 @@ def test_a_gpu_that_fails_is_left_by_auto_and_refused_by_name(worth_it, trouble,
             l2.run(RUN, device="cuda")
 
 
+def test_a_gpu_that_another_program_has_filled_is_left_too(monkeypatch):
+    def full():
+        raise RuntimeError("CUDA error: out of memory")
+
+    monkeypatch.setattr(devices, "shutil", SimpleNamespace(which=lambda name: name))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.get_device_name", full)
+    learner = MaskPPO(resolve(read_layers({"agents.count": 64})), "auto")
+    assert learner.device == "cpu"
+    assert "the GPU cannot be started (RuntimeError: CUDA error: out of memory)." in learner.device_warning
+
+
 def test_the_saved_scenario_repeats_the_choice_and_the_option_overrules_it(worth_it, tmp_path):
     assert made_by(l2.run(RUN, out=tmp_path / "gpu")) == CUDA
     worth_it.free = 1

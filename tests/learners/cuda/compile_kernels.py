@@ -27,7 +27,7 @@ SETTINGS = MaskPPOSettings()
 # Inputs, outputs and choices. Of all but the default, only the loss is compiled.
 NETWORKS = {
     "default": (144, 3, None),
-    "gaussian": (4, 2, ()),
+    "gaussian": (np.int64(4), np.int64(2), ()),
     "widest": (4, MOST_HEAD_OUTPUTS - 1, (2, 5, MOST_HEAD_OUTPUTS - 8)),
 }
 

@@ -196,7 +196,7 @@ class Halfway(MaskPPO):
     "changes",
     [
         {"learner.kind": Halfway},
-        {"protocol": {"kind": "fedavg", "round": 1}, "adversaries": {"agents": [1], "behaviour": "flip"}},
+        {"protocol": {"kind": "fedavg", "round": 1}, "adversaries": {"agents": [1], "behaviour": "sabotage"}},
     ],
     ids=["a subclass", "averaging with a liar"],
 )

@@ -37,11 +37,14 @@ class Layout:
     """The parts, and tables that describe them to kernels that cover all in one launch."""
 
     def __init__(self, backbone: Backbone) -> None:
-        *hidden, (policy_outputs, last), _ = backbone.shapes
-        self.size, self.inputs, self.policy_outputs = backbone.size, hidden[0][1], policy_outputs
+        # A task's space may give NumPy's integers, which Triton does not compile.
+        *hidden, (policy_outputs, last), _ = (
+            (int(outputs), int(inputs)) for outputs, inputs in backbone.shapes
+        )
+        self.size, self.inputs, self.policy_outputs = int(backbone.size), hidden[0][1], policy_outputs
         widths = [self.inputs, *(outputs for outputs, _ in hidden), policy_outputs + 1]
         *firsts, self.units = accumulate((GROUP * groups(width) for width in widths), initial=0)
-        starts = [span.start for span in backbone.spans]
+        starts = [int(span.start) for span in backbone.spans]
         # The two heads lie together, and go forward and back as one layer.
         self.layers = [
             Part(starts[index], widths[index + 1], widths[index], firsts[index + 1], firsts[index])

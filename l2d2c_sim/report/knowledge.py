@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,56 +26,67 @@ _TRAINED = (
 )
 
 
+class _Rows(NamedTuple):
+    drawn: list[int]
+    out_of: int
+
+
 def knowledge_figures(facts: RunFacts, time: TimeAxis) -> list[Part]:
     agents = np.flatnonzero(facts.training[0]).tolist()
     return [_by_agent(facts, agents, time), _by_task(facts, agents, time)] if agents else []
 
 
 def _by_agent(facts: RunFacts, agents: list[int], time: TimeAxis) -> Figure:
-    every = facts.summary["tasks"]
-    tasks = facts.some("task", range(every), MAX_ROWS)
-    moments = _moments(facts, time, len(agents) * len(tasks))
-    menu = facts.menu("agent", agents, ROOM / len(tasks) / len(moments))
-    evaluated = _evaluated(facts, [*_GROUPS, *map(str, menu.ids)], tasks, moments)
-    trained = _latest_returns(facts, menu.ids, tasks, moments)
-    grids: dict[Any, np.ndarray] = {watch: evaluated[watch] for watch in _GROUPS if watch in evaluated}
-    grids |= {agent: evaluated.get(str(agent), own) for agent, own in zip(menu.ids, trained, strict=True)}
-    options = {who: _GROUPS.get(who) or facts.agent_name(who) for who in grids}
-    rest = _scale(facts, moments) + f" {len(tasks)} of the {every:,} tasks are drawn." * (len(tasks) < every)
-    rest += menu.remark + time.caption
+    every = range(facts.summary["tasks"])
+    sample = facts.some("task", every, MAX_ROWS)
+    moments = _moments(facts, time, len(agents) * len(sample))
+    menu = facts.menu("agent", agents, ROOM / len(sample) / len(moments))
+    evaluated = _evaluated(facts, [*_GROUPS, *map(str, menu.ids)], sample, moments)
+    rows = _rows(facts, "agent", menu.ids, "task", every)
+    trained = _latest_returns(facts, "agent", rows, moments)
+    options: dict[Any, str] = {watch: words for watch, words in _GROUPS.items() if watch in evaluated}
+    options |= {agent: facts.agent_name(agent) for agent in menu.ids}
     variants = []
-    for who, grid in grids.items():
-        how, caption = "by its training returns", f"{_TRAINED} An agent in evaluation.watch is evaluated."
+    for who, name in options.items():
         if str(who) in evaluated:
             how, caption = "evaluated", "The mean evaluation return on each task."
+            grid, tasks, drawn = evaluated[str(who)], sample, f" {len(sample)} of the {len(every):,} tasks"
+        else:
+            how, caption = "by its training returns", f"{_TRAINED} An agent in evaluation.watch is evaluated."
+            grid, (tasks, met) = trained[who], rows[who]
+            drawn = f" It met {met:,} of the {len(every):,} tasks, and {len(tasks)} of those"
+        caption += _scale(facts, moments) + f"{drawn} are drawn." * (len(every) > MAX_ROWS)
         cells = _cells(_percent(facts, grid, np.array(tasks)[:, None]), moments, time, "task", tasks)
-        title = f"{_what(facts)} of {options[who]}, {how}"
-        variants.append(Variant({"agent": who}, [cells], {}, title, caption + rest))
-    layout = time.layout(spans.rows_height(len(tasks)), yaxis=spans.rows_axis("Task", tasks))
-    choice = replace(menu.choice, options=options)
+        title, axes = f"{_what(facts)} of {name}, {how}", {"yaxis": spans.rows_axis("Task", tasks)}
+        variants.append(Variant({"agent": who}, [cells], axes, title, caption + menu.remark + time.caption))
+    layout, choice = time.layout(spans.rows_height(len(sample))), replace(menu.choice, options=options)
     return Figure("knowledge", _what(facts), "", [], layout, choices=[choice], variants=variants)
 
 
 def _by_task(facts: RunFacts, every: list[int], time: TimeAxis) -> Figure:
-    agents, met = facts.some("agent", every, MAX_ROWS), np.flatnonzero(~np.isnan(facts.training[2])).tolist()
-    moments = _moments(facts, time, len(agents) * len(met))
-    menu = facts.menu("task", met, ROOM / len(agents) / len(moments))
-    grids = _latest_returns(facts, agents, menu.ids, moments).swapaxes(0, 1)
-    caption = _TRAINED + _scale(facts, moments)
-    caption += f" {len(agents)} of the {len(every):,} agents are drawn." * (len(agents) < len(every))
-    variants = [
-        Variant(
-            {"task": task},
-            [_cells(_percent(facts, grid, np.array(task)), moments, time, "agent", agents)],
-            title=f"{_what(facts)} of task {task}, for each agent",
-        )
-        for task, grid in zip(menu.ids, grids, strict=True)
-    ]
-    layout = time.layout(spans.rows_height(len(agents)), yaxis=spans.rows_axis("Agent", agents))
-    caption += menu.remark + time.caption
-    return Figure(
-        "task-knowledge", _what(facts), caption, [], layout, choices=[menu.choice], variants=variants
-    )
+    most, tasks = min(len(every), MAX_ROWS), np.flatnonzero(~np.isnan(facts.training[2])).tolist()
+    moments = _moments(facts, time, most * len(tasks))
+    menu = facts.menu("task", tasks, ROOM / most / len(moments))
+    rows, variants = _rows(facts, "task", menu.ids, "agent", every), []
+    for task, grid in _latest_returns(facts, "task", rows, moments).items():
+        agents, met = rows[task]
+        drawn = f" {met:,} of the {len(every):,} agents met it, and {len(agents)} of those are drawn."
+        caption = _TRAINED + _scale(facts, moments) + drawn * (len(every) > MAX_ROWS)
+        cells = _cells(_percent(facts, grid, np.array(task)), moments, time, "agent", agents)
+        title = f"{_what(facts)} of task {task}, for each agent"
+        axes = {"yaxis": spans.rows_axis("Agent", agents)}
+        variants.append(Variant({"task": task}, [cells], axes, title, caption + menu.remark + time.caption))
+    layout = time.layout(spans.rows_height(most))
+    return Figure("task-knowledge", _what(facts), "", [], layout, choices=[menu.choice], variants=variants)
+
+
+def _rows(facts: RunFacts, key: str, ids: list[int], row: str, every: Sequence[int]) -> dict[int, _Rows]:
+    """Of each agent's map or each task's. Where not all rows fit, those that would be blank are left out."""
+    if len(every) <= MAX_ROWS:
+        return dict.fromkeys(ids, _Rows(list(every), len(every)))
+    batches = in_batches(facts.run, "training", [key, row], (key, "in", ids))
+    met = pd.concat(rows.drop_duplicates() for rows in batches).groupby(key)[row].unique()
+    return {each: _Rows(facts.some(row, met[each].tolist(), MAX_ROWS), len(met[each])) for each in ids}
 
 
 def _what(facts: RunFacts) -> str:
@@ -88,24 +99,29 @@ def _moments(facts: RunFacts, time: TimeAxis, rows: int) -> np.ndarray:
     return time.edges(max(MIN_COLUMNS, min(finest, ROOM // rows - 1))).clip(max=facts.end)
 
 
-def _latest_returns(facts: RunFacts, agents: Sequence[int], tasks: Sequence[int], moments: np.ndarray) -> Any:
-    """By agent, task and moment. NaN stands for nothing held."""
-    times, returns = np.full((2, len(agents), len(tasks), len(moments)), np.nan)
-    wanted = ("agent", "in", list(agents)), ("task", "in", list(tasks))
-    for rows in in_batches(facts.run, "training", ["time_s", "agent", "task", "mean_return"], *wanted):
-        last = rows.assign(moment=_next_moment(moments, rows)).drop_duplicates(
-            ["agent", "task", "moment"], keep="last"
-        )
-        cells = np.searchsorted(agents, last["agent"]), np.searchsorted(tasks, last["task"]), last["moment"]
+def _latest_returns(
+    facts: RunFacts, key: str, maps: dict[int, _Rows], moments: np.ndarray
+) -> dict[int, np.ndarray]:
+    """For each agent or each task, by row and moment. NaN stands for nothing held."""
+    names = [key, "task" if key == "agent" else "agent"]
+    pairs = pd.MultiIndex.from_tuples([(each, row) for each in maps for row in maps[each].drawn], names=names)
+    times, returns = np.full((2, len(pairs), len(moments)), np.nan)
+    for rows in in_batches(facts.run, "training", ["time_s", *names, "mean_return"], (key, "in", list(maps))):
+        places = pairs.get_indexer(pd.MultiIndex.from_frame(rows[names]))
+        last = rows.assign(place=places, moment=_next_moment(moments, rows))[places >= 0]
+        last = last.drop_duplicates(["place", "moment"], keep="last")
+        cells = last["place"], last["moment"]
         times[cells], returns[cells] = last["time_s"], last["mean_return"]
     times, returns = _carried_on(times), _carried_on(returns)
-    row_of = {agent: row for row, agent in enumerate(agents)}
-    wipes = few_rows(facts.run, "events", ["agent", "time_s"], ("kind", "==", "amnesia"), wanted[0])
-    for agent, when in wipes.itertuples(index=False):
-        returns[row_of[agent]][(times[row_of[agent]] <= when) & (moments >= when)] = np.nan
-    for agent, began, ended, _ in facts.outages[facts.outages["agent"].isin(agents)].itertuples(index=False):
-        returns[row_of[agent]][:, (moments >= began) & (moments < ended)] = np.nan
-    return returns
+    rows_of = pairs.to_frame(index=False).groupby("agent").indices
+    wanted = ("kind", "==", "amnesia"), ("agent", "in", list(rows_of))
+    for agent, when in few_rows(facts.run, "events", ["agent", "time_s"], *wanted).itertuples(index=False):
+        own = rows_of[agent]
+        returns[own] = np.where((times[own] <= when) & (moments >= when), np.nan, returns[own])
+    for agent, began, ended, _ in facts.outages[facts.outages["agent"].isin(rows_of)].itertuples(index=False):
+        returns[np.ix_(rows_of[agent], (moments >= began) & (moments < ended))] = np.nan
+    ends = np.cumsum([len(rows.drawn) for rows in maps.values()])
+    return dict(zip(maps, np.split(returns, ends[:-1]), strict=True))
 
 
 def _evaluated(facts: RunFacts, watches: list[str], tasks: list[int], moments: np.ndarray) -> dict[str, Any]:

@@ -119,7 +119,7 @@ def _of_all_nodes(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: 
         title = f"Load of {load_name(facts, load)} on each node over time"
         variants.append(Variant({"load": load}, [cells], title=title))
     options = {load: load_name(facts, load) for load in LOADS}
-    choice = Choice("load", "Show", options, "control" if facts.summary["bytes_control"] else "mask")
+    choice = Choice("load", "Show", options, "mask" if facts.summary["bytes_masks"] else "control")
     caption = "Blank is no traffic at all."
     if len(nodes) < len(busiest):
         caption += f" The busiest {len(nodes)} of the {len(busiest):,} nodes with any load are drawn."

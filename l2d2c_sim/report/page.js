@@ -88,6 +88,11 @@ function draw(figure, room = figure.plot.clientWidth) {
   };
   for (const trace of data) {
     if (trace.name) trace.name = wrapped({text: trace.name, font: {size: 12}}, room - 100).join("<br>");
+    // Numbers that are wider than their cells would run together. Tooltips still give them.
+    if (trace.type === "heatmap" && trace.texttemplate) {
+      const digits = String(Math.max(...trace.z.flat())).length;
+      if ((room - 140) / trace.z[0].length < 0.55 * digits * (trace.textfont?.size ?? 12)) delete trace.texttemplate;
+    }
   }
   const fit = merged(fitted(layout, room), {legend: {maxheight: 2000}});  // a legend never scrolls
   Plotly.newPlot(plot, data, structuredClone(fit), config);

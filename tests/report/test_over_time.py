@@ -47,6 +47,26 @@ def test_a_watched_agents_knowledge_is_its_evaluation_from_floor_to_best():
         assert [row[-1] for row in figure.chosen(agent=who).data[0]["z"]] == [50, 0]
 
 
+def test_maps_with_too_many_rows_keep_the_rows_that_hold_something(monkeypatch):
+    monkeypatch.setattr(knowledge, "MAX_ROWS", 3)
+    run = l2.run(
+        {
+            "agents": {"count": 9},
+            "tasks": {"count": 9},
+            "curriculum": {"slots": 2, "per_agent": {n: [n, (n + 4) % 9] for n in range(9)}},
+            "learner": {"kind": "surrogate"},
+        }
+    )
+    figures, latest = run_page(run).figures, run.training.groupby(["agent", "task"])["mean_return"].last()
+    by_agent, by_task = figures["knowledge"].chosen(agent=2), figures["task-knowledge"].chosen(task=2)
+    assert by_agent.layout["yaxis"]["ticktext"] == ["2", "6"]
+    assert by_task.layout["yaxis"]["ticktext"] == ["2", "7"]
+    assert [row[-1] for row in by_agent.data[0]["z"]] == [round(100 * latest[2, task]) for task in (2, 6)]
+    assert [row[-1] for row in by_task.data[0]["z"]] == [round(100 * latest[agent, 2]) for agent in (2, 7)]
+    assert "It met 2 of the 9 tasks" in by_agent.caption
+    assert "2 of the 9 agents met it" in by_task.caption
+
+
 def test_a_menu_that_is_cut_short_says_so_and_takes_the_wanted_agent(monkeypatch):
     monkeypatch.setattr(facts, "MAX_MENU", 4)
     monkeypatch.setattr(knowledge, "MAX_ROWS", 4)
@@ -56,7 +76,7 @@ def test_a_menu_that_is_cut_short_says_so_and_takes_the_wanted_agent(monkeypatch
     assert "The menu has 4 of 12 agents" in plain["training"].chosen().caption
     assert wanted["training"].chosen().data[0]["y"] == [0.25]
     by_task = wanted["task-knowledge"].chosen()
-    assert "4 of the 12 agents" in by_task.caption
+    assert "12 of the 12 agents met it, and 4 of those" in by_task.caption
     cells = by_task.data[0]
     assert {ids[-1]: row[-1] for ids, row in zip(cells["customdata"], cells["z"], strict=True)} == {
         0: 0,

@@ -34,6 +34,16 @@ def test_every_figure_fits_a_screen_a_phone_and_paper_and_its_menus_work(browse,
     report.check()
 
 
+def test_a_map_has_numbers_only_where_they_fit(browse, tmp_path):
+    long = {"agents": {"count": 2}, "curriculum": {"slots": 40}, "learner": {"kind": "surrogate"}}
+    report = browse(l2.run(long, out=tmp_path / "long").folder / "report.html")
+    numbers = report.tab.locator("#curriculum .heatmap-label")
+    report.show("curriculum")
+    assert numbers.count() == 80
+    report.check_screen(400)
+    assert numbers.count() == 0
+
+
 def test_what_is_drawn_equals_the_tables(browse, run):
     report, adopted = browse(run.folder / "report.html"), run.events.query("kind == 'adopt'")
     assert f"{len(adopted)} masks were adopted" in report.tab.locator(".findings").inner_text()

@@ -1,6 +1,7 @@
 """What nodes and drivers tell observers. Tables, metrics and evaluators see nothing else."""
 
-from typing import Protocol
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -79,6 +80,15 @@ EVENT_KINDS = (
     ),
     *(*GOES_DOWN, *GOES_UP, "amnesia", "partition", "heal", "link_down", "link_up", "degrade", "restore"),
 )
+
+
+class FaultSpan(NamedTuple):
+    """A fault as it is scheduled. It has ended once any agent or link that it names is free of faults."""
+
+    began: int
+    ended: int | None
+    agents: frozenset[int]
+    sides: Mapping[int, int]  # of a partition, for each agent that it lists
 
 
 class Observer(Protocol):

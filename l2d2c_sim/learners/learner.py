@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from l2d2c_sim.core.errors import BadInput, RunFailed, suggest
+from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.jobs import EVALUATE, Encoding, Job, Outcome
 from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
@@ -128,7 +128,7 @@ class CustomLearner(Learner):
 
 def make_learner(scenario: Scenario, device: str) -> Learner:
     if device not in DEVICES:
-        raise BadInput(f"--device: '{device}' is not known. {suggest(device, DEVICES)}")
+        raise BadInput(f"--device: '{device}' is not known. Write auto, cpu, or cuda for a GPU.")
     learner: Learner = class_of(scenario.learner)(scenario, device)
     if device == "cuda" and learner.device != "cuda":
         raise BadInput(f"--device cuda: {type(learner).__name__} has no use for a GPU. Leave it out.")

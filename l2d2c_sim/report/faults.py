@@ -17,17 +17,22 @@ _UNMEASURED = ("drop", "restart", "heal", "link_up")
 
 def fault_tables(facts: RunFacts, faults: list[NamedFault]) -> list[Part]:
     parts: list[Part] = []
+    of_masks = facts.payload == "mask"
     if faults:
         header = ["Fault", "What happened", "At", "Lasted", "Recovery", "Sharing resumed"]
         caption = (
             "Recovery is the time from the fault until the masks of online agents are, in sum, as good as "
             "just before it; learning goes on meanwhile, so it can come before the fault’s end. Sharing "
-            "resumed is the time from the fault’s end (or, if it has none, its start) to the next adoption "
-            "that involves the agents that it hit."
+            "resumed is the time from the fault’s end (or, if it has none, its start) to the next adoption: "
+            "across the cut of a partition, or by or from an agent that the fault names and that is up, or "
+            "else by anyone."
         )
-        rows = [[str(fault.index), fault.story, *_times(fault, facts)] for fault in faults]
-        parts.append(Table("Recovery times", header, rows, caption, text_columns=2))
-    if churn := facts.summary["churn"]:
+        if not of_masks:
+            caption = "Recovery is measured on masks, so there is none for agents that train one network."
+        kept = slice(None if of_masks else 4)
+        rows = [[str(fault.index), fault.story, *_times(fault, facts)][kept] for fault in faults]
+        parts.append(Table("Recovery times" if of_masks else "Faults", header[kept], rows, caption, 2))
+    if of_masks and (churn := facts.summary["churn"]):
         median = churn["median_recovery_s"]
         never = "not reached" if churn["crashes"] else MISSING
         row = [f"{churn['crashes']:,}", f"{churn['recovered']:,}", _span(median, never)]

@@ -60,7 +60,8 @@ def _learning(facts: RunFacts, icr: pd.Series) -> Iterator[str]:
     summary = facts.summary
     final, floor, best = summary["final_icr"], facts.floors.sum(), facts.bests.sum()
     peak = icr["collective"].max() if "collective" in icr else final
-    reached, fell = (final - floor) / (best - floor), (peak - final) / (best - floor) > 1 - LEARNED
+    reached, highest = (np.array([final, peak]) - floor) / (best - floor)
+    fell = highest >= NEXT_TO_NOTHING and highest - reached > 1 - LEARNED
     if not summary["learns"]:
         yield f"No learning took place: the {summary['learner']} learner is a stand-in that makes up returns."
     elif not summary["iterations"]:
@@ -79,7 +80,7 @@ def _learning(facts: RunFacts, icr: pd.Series) -> Iterator[str]:
         yield f"{ended}, {side} the {_number(floor)} of random actions. Not every task states a best return."
     else:
         way = f"{share(reached, 1)} of the way from" if reached >= 0 else "below the range from"
-        yield f"{ended}, {way} random actions ({_number(floor)}) to the best possible ({_number(best)})."
+        yield f"{ended}, {way} random actions ({_number(floor)}) to the best return ({_number(best)})."
         yield from [f"At its highest it was {_number(peak)}."] * bool(fell)
     others = [(watch, value) for watch, value in summary["icr"].items() if watch != "collective"]
     for watch, value in others[:MAX_WATCHES]:
@@ -101,6 +102,7 @@ def _queries(facts: RunFacts) -> Iterator[str]:
             f"{share(dropped, meant).capitalize()} of queries were dropped before they were sent: "
             f"{dropped:,} of {meant:,}, counting one for each peer asked."
         )
+        yield from ["A hub’s queries to itself are left out."] * (facts.summary["discovery"] == "hub")
     elif queries["asked"]:
         yield "No query was dropped."
     if asked := queries["asked"]:
@@ -137,6 +139,8 @@ def _sharing(facts: RunFacts, got: Exchanges) -> Iterator[str]:
     arrived = f"{counted(got.arrived, 'transfer')} of {summary['payload_name']} arrived"
     if adoptions := summary["adoptions"]:
         yield f"{counted(adoptions, f'{thing} was', f'{thing}s were')} adopted; {arrived}."
+        if got.made:
+            yield f"Of those adopted, {got.made:,} had been made by the agent itself, from others."
     elif got.arrived:
         yield f"{arrived}. Nothing was adopted whole."
     else:
@@ -161,6 +165,7 @@ def _adversaries(facts: RunFacts, got: Exchanges) -> Iterator[str]:
         theirs = got.rows.loc[got.rows["provider"].isin(facts.summary["adversaries"]), "refused"]
         taken, refused = counted(int((~theirs).sum()), facts.payload), int(theirs.sum())
         yield f"Straight from them, honest agents adopted {taken} and refused {counted(refused, 'claim')}."
+        yield from [f"The {facts.payload}s that they made themselves may hold more."] * bool(got.made)
     yield "Returns and ICRs are those of the honest agents."
 
 

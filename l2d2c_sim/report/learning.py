@@ -56,7 +56,7 @@ def icr_figure(facts: RunFacts, icr: pd.Series, time: TimeAxis) -> Figure | Note
         caption += f" An even sample of {MAX_CHECKPOINTS:,} of the {checkpoints:,} checkpoints is drawn."
     if len(every) > MAX_WATCHES:
         caption += f" The first {MAX_WATCHES} of {len(every):,} watches are drawn."
-    levels = {"random actions": facts.floors.sum(), "best possible": facts.bests.sum()}
+    levels = {"random actions": facts.floors.sum(), "best return": facts.bests.sum()}
     levels = {name: float(level) for name, level in levels.items() if not math.isnan(level)}
     dotted = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     line = {"color": style.GREY, "width": 1, "dash": "dot"}
@@ -89,10 +89,10 @@ def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure |
     menu = facts.menu("agent", np.flatnonzero(iterations).tolist(), ROOM / iterations.max())
     columns = ["agent", "time_s", "slot", "iteration", "task", "mean_return"]
     training = few_rows(facts.run, "training", columns, ("agent", "in", menu.ids))
-    adoptions = got.rows[got.rows["receiver"].isin(menu.ids) & ~got.rows["refused"]]
-    adoptions_of = {} if got.are_transfers else dict(list(adoptions.groupby("receiver")))
+    adoptions = got.adoptions[got.adoptions["receiver"].isin(menu.ids)]
+    adoptions_of = dict(list(adoptions.groupby("receiver")))
     downs_of = facts.outages[facts.outages["agent"].isin(menu.ids)].groupby("agent")["began"].agg(list)
-    variants, verifies = [], facts.settings.get("protocol", {}).get("verify")
+    variants, verifies = [], bool(facts.settings.get("protocol", {}).get("verify"))
     for agent, rows in training.groupby("agent"):
         name, per_point = facts.agent_name(int(agent)), math.ceil(len(rows) / MAX_ITERATIONS)
         if per_point == 1:
@@ -103,14 +103,14 @@ def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure |
             caption = f"A point is the mean of {per_point:,} iterations."
         data = [curve | {"name": name, "line": style.line(0, 1.2), "cliponaxis": False}]
         if (adopted := adoptions_of.get(agent)) is not None:
-            data.append(_adoptions(adopted.iloc[spread(len(adopted), MAX_ADOPTIONS)], facts, time))
+            data.append(_adoptions(adopted.iloc[spread(len(adopted), MAX_ADOPTIONS)], facts, time, verifies))
             caption += f" The agent adopted {counted(len(adopted), facts.payload)}"
             caption += f", marked at the return {'in its trial' if verifies else 'claimed'}."
             caption += f" An even sample of {MAX_ADOPTIONS} is marked." * (len(adopted) > MAX_ADOPTIONS)
         caption += menu.remark + time.caption
         variants.append(Variant({"agent": int(agent)}, data, {}, f"Training of {name}", caption))
     met = ~np.isnan(highest)
-    claims = [] if got.are_transfers or adoptions.empty else adoptions["performance"].agg(["min", "max"])
+    claims = [] if adoptions.empty else adoptions["performance"].agg(["min", "max"])
     limits = _range([*lowest, *highest, *facts.floors[met], *claims], 0.05)
     yaxis = style.axis("Mean training return", range=limits)
     # By default the curve's small points would take the tooltip from an adoption that lies on them.
@@ -141,16 +141,18 @@ def _binned_curve(rows: pd.DataFrame, per_point: int, time: TimeAxis) -> dict[st
     return {"x": time.at(means["time_s"]), "y": style.numbers(means["mean_return"]), "mode": "lines"}
 
 
-def _adoptions(rows: pd.DataFrame, facts: RunFacts, time: TimeAxis) -> dict[str, Any]:
-    columns = (rows[key].tolist() for key in ("task", "provider", "performance", "previous"))
+def _adoptions(rows: pd.DataFrame, facts: RunFacts, time: TimeAxis, verified: bool) -> dict[str, Any]:
+    is_made = rows["provider"] == rows["receiver"]
+    sources = ("from " + rows["provider"].map(facts.agent_name)).mask(is_made, "as its own, made from others")
+    columns = rows["task"], sources, rows["performance"], rows["previous"]
     outline = {"color": "white", "width": 0.8}
     return {
-        "name": f"adopted a peer’s {facts.payload}",
+        "name": f"adopted a {'' if is_made.any() else 'peer’s '}{facts.payload}",
         **{"x": time.at(rows["time_s"]), "y": style.numbers(rows["performance"], 4)},
         "hovertext": [
-            f"adopted for task {task:.0f} from {facts.agent_name(provider)}<br>"
-            f"claimed {claim:.4g}, in place of {own:.4g}"
-            for task, provider, claim, own in zip(*columns, strict=True)
+            f"adopted for task {task:.0f} {source}<br>"
+            f"{'earned' if verified else 'claimed'} {claim:.4g}, in place of {own:.4g}"
+            for task, source, claim, own in zip(*columns, strict=True)
         ],
         **{"hovertemplate": "%{hovertext}<extra></extra>", "mode": "markers", "cliponaxis": False},
         "marker": {"symbol": "triangle-up", "size": 11, "color": style.VERMILION, "line": outline},

@@ -83,6 +83,8 @@ def _of_one_node(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: T
         f"The mean over each {readable_seconds(edges[1])}. {_COUNTING} A transfer is spread evenly over the "
         "time that it took, so a node that is saturated shows a plateau."
     )
+    if any(len(variant.data) > len(LOADS) for variant in variants):
+        caption += " A bar sums both directions and a limit binds only one, so bars can rise above its line."
     panel = {"rangemode": "nonnegative", "nticks": 4, "tickfont": {"size": 11}, "tickformat": "~s"}
     axes = {
         "yaxis": style.axis("bit/s", domain=[0.45, 1], **panel),
@@ -97,8 +99,9 @@ def _limits(facts: RunFacts, node: int, peak: float, time: TimeAxis) -> Iterator
     """A line for each steady limit of the node's one agent, if the load comes anywhere near it."""
     network, agents = facts.settings.get("network", {}), facts.nodes["agents"].iat[node]
     common = {} if network.get("topology", {}).get("file") else network  # a file may state its own
+    stated = {int(agent): own for agent, own in network.get("per_node", {}).items()}
     for name, dash in (("uplink", "dash"), ("downlink", "dot")) if len(agents) == 1 else ():
-        limit = network.get("per_node", {}).get(str(agents[0]), {}).get(name) or common.get(name)
+        limit = stated.get(agents[0], {}).get(name) or common.get(name)
         if isinstance(limit, str) and peak >= (rate := parse_rate(limit)) / 4:
             ends = {"x": time.at([time.start, time.end]), "y": [rate, rate]}
             line = {"color": style.INK, "width": 1.5, "dash": dash}

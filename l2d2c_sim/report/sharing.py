@@ -23,33 +23,45 @@ MAX_SHADED = 40
 MAX_MARKS = 600  # in one drawing
 ROOM = 12_000  # marks, over the whole menu
 
+_ENDS = {"receiver": int, "provider": int}
+
 
 class Exchanges:
-    """The honest agents' adoptions and refusals. If nothing is adopted, the transfers that arrived."""
+    """The honest agents' refusals and their adoptions from peers, or without any the transfers that arrived.
+
+    `adoptions` also has the masks that an agent `made` from others, which have no one provider.
+    """
 
     def __init__(self, facts: RunFacts) -> None:
         summary = facts.summary
         self.arrived = sum(summary["messages"][kind]["delivered"] for kind in summary["payload_kinds"])
         columns = ["time_s", "kind", "agent", "peer", "task", "performance", "previous"]
-        events = few_rows(facts.run, "events", columns, ("kind", "in", ["adopt", "reject"]))
-        events = events[(events["agent"] < summary["agents"]) & ~events["agent"].isin(summary["adversaries"])]
-        self.are_transfers = events.empty and not summary["adoptions"] and self.arrived > 0
-        self.noun = "transfer" if self.are_transfers else "adoption"
-        rows = events.rename(columns={"agent": "receiver", "peer": "provider"})
-        if self.are_transfers and summary["messages_recorded"] == "all":
-            wanted = ("kind", "in", summary["payload_kinds"]), ("outcome", "==", "delivered")
-            rows = few_rows(facts.run, "messages", ["arrived_s", "receiver", "sender", "task"], *wanted)
-            rows = rows.rename(columns={"arrived_s": "time_s", "sender": "provider"}).assign(kind="")
+        rows = few_rows(facts.run, "events", columns, ("kind", "in", ["adopt", "reject"]))
+        rows = rows[(rows["agent"] < summary["agents"]) & ~rows["agent"].isin(summary["adversaries"])]
         rows = rows.assign(refused=rows["kind"] == "reject").drop(columns="kind")
-        self.rows = rows.astype({"receiver": int, "provider": int}).sort_values("time_s", kind="stable")
+        rows = rows.rename(columns={"agent": "receiver", "peer": "provider"}).astype(_ENDS)
+        self.adoptions, is_made = rows[~rows["refused"]], rows["provider"] == rows["receiver"]
+        self.made, rows = int(is_made.sum()), rows[~is_made]
+        has_messages = summary["messages_recorded"] == "all"
+        can_show = self.arrived > 0 and (has_messages or rows.empty)
+        self.are_transfers = summary["adoptions"] == self.made and can_show
+        self.noun = "transfer" if self.are_transfers else "adoption"
+        if self.are_transfers and has_messages:
+            wanted = ("kind", "in", summary["payload_kinds"]), ("outcome", "==", "delivered")
+            moved = few_rows(facts.run, "messages", ["arrived_s", "receiver", "sender", "task"], *wanted)
+            moved = moved.rename(columns={"arrived_s": "time_s", "sender": "provider"}).assign(refused=False)
+            rows = pd.concat([moved, rows[moved.columns]]) if len(rows) else moved
+        self.rows = rows.astype(_ENDS).sort_values("time_s", kind="stable")
 
 
 def sharing_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Part]:
     summary = facts.summary
     if got.rows.empty and got.are_transfers:
-        return [Note("Nothing was adopted whole. With record.messages: all, the transfers are drawn here.")]
+        return [Note("No peer’s mask was adopted whole. With record.messages: all, transfers are drawn.")]
     if got.rows.empty:
-        return [absent(summary["adoptions"], "adoption", f"No agent adopted a peer’s {facts.payload}.")]
+        return [
+            absent(summary["adoptions"] - got.made, "adoption", f"No agent adopted a peer’s {facts.payload}.")
+        ]
     return [_over_time(facts, got, time), _one_by_one(facts, got, time), *_matrix(facts, got)]
 
 
@@ -84,9 +96,10 @@ def _over_time(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
     ticks = style.whole_ticks(np.bincount(bins).max(), 5)
     yaxis = style.axis(f"{what} per {readable_seconds(edges[1] - edges[0])}", **ticks)
     layout = time.layout(280, yaxis=yaxis, barmode="stack", bargap=0.1, showlegend=True)
-    caption = f"Every {got.noun} of the run."
+    caption = "Every adoption from a peer."
     if got.are_transfers:
         caption = f"Every transfer of {facts.summary['payload_name']} that arrived. None was adopted whole."
+        caption += " One that was refused counts a second time, as that." * bool(got.rows["refused"].any())
     if got.rows["refused"].any():
         caption += (
             f" Refused means that a {facts.payload} earned far less than its claim when it was tried. "

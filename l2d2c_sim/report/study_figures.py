@@ -70,7 +70,7 @@ def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure
         traces = _curves(curves.assign(x=curves["time_s"] / length), panel, seeds)
         return traces, style.axis(f"Simulated time ({unit})")
 
-    bands = "Means with 95% intervals, and a thin line for each seed."
+    bands = f"Means with 95% intervals, and a thin line for each seed, up to the first {MAX_SEED_LINES}."
     watches = part.groups[0]["watches"]
     for watch in watches:
         if not (icr := rows("icr", watch)).empty:

@@ -55,6 +55,10 @@ TERMS = (
     Term("iteration", "one batch of experience, and the update from it"),
     Term("slot", "a stretch of iterations that an agent spends on one task"),
     Term("floor", "the mean return of random actions"),
+    Term(
+        "best return",
+        "what a task states, or else 1 on the CT-graph and MiniGrid (where steps cost a little)",
+    ),
     Term("collective", "all agents together, with the best mask that any online agent holds for each task"),
     Term("adoption", "an agent takes a peer’s mask in place of its own", r"adopt(ions?|ed|s)?"),
     Term(

@@ -100,7 +100,9 @@ class LiveRunner(JournalRunner):
 
     def _complete(self, summary: dict[str, Any], replay: Replay, observers: Observers) -> None:
         drops, delay = replay.messages.drops.fired, replay.pace.worst_delay
-        summary["faults"] = fault_figures(self._plan, observers.recovery, replay.fired, drops)
+        summary["faults"] = fault_figures(
+            self._plan, observers.recovery, summary["sim_time_s"], replay.fired, drops
+        )
         summary["live"] |= {"speed": self._speed, "worst_delay_s": seconds(delay)}
         summary["warnings"] += run_warnings(self._plan, summary)
         if delay > self._plan.scenario.protocol.reply_window:

@@ -43,7 +43,7 @@ class Observers:
         self._lifelong = Lifelong(
             scenario.evaluation.watch, scenario.iterations_per_slot, self.evaluator.returns_of, floors
         )
-        self.recovery = Recovery(scenario.faults, floors, self.evaluator.earned)
+        self.recovery = Recovery(plan.schedule.spans(), floors, self.evaluator.earned)
         self._agent_time = AgentTime(
             [plan.start(agent) for agent in range(scenario.agents.count)], floors, plan.adversaries
         )

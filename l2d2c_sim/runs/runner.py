@@ -208,7 +208,7 @@ class Runner:
         summary["busiest_node_bytes"] = max(nodes["bytes"])
         summary["busiest_node"] = nodes["bytes"].index(summary["busiest_node_bytes"])
         fired, drops = simulation.faults.effective, simulation.hosts.transport.carrier.drops.fired
-        summary["faults"] = fault_figures(plan, observers.recovery, fired, drops)
+        summary["faults"] = fault_figures(plan, observers.recovery, summary["sim_time_s"], fired, drops)
         summary["warnings"] = [*self.warnings, *(() if end is None else run_warnings(plan, summary))]
         if end is None:
             summary |= unfinished(summary)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from l2d2c_sim.core.time import seconds
+from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.core.version import RUN_FORMAT, VERSION
 from l2d2c_sim.core.wording import counted, readable_seconds
 from l2d2c_sim.learners.learner import Learner
@@ -49,9 +49,11 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
 
 
 def fault_figures(
-    plan: Plan, recovery: Recovery, fired: Collection[int | None], drops: Mapping[int, int]
+    plan: Plan, recovery: Recovery, end_s: float, fired: Collection[int | None], drops: Mapping[int, int]
 ) -> list[dict[str, Any]]:
-    measured = recovery.of_faults()
+    measured = {
+        index: own for index, own in recovery.of_faults(round(end_s * SECOND)).items() if index in fired
+    }
     return [
         {
             "kind": fault.verb,

@@ -28,7 +28,7 @@ def test_a_small_run_in_full():
     """Three agents ask two peers before each of four iterations. Agents 1 and 2 take agent 0's mask."""
     assert run_page(small.run()).findings == [
         "No learning took place: the scripted learner is a stand-in that makes up returns. The collective’s "
-        "ICR ended at 0.90, 45% of the way from random actions (0) to the best possible (2). Agent 0 ended "
+        "ICR ended at 0.90, 45% of the way from random actions (0) to the best return (2). Agent 0 ended "
         "at 0.90. Of the 2 tasks, 1 was never trained.",
         "No query was dropped. Agents made 12 queries, of which 2 got a reply.",
         "No message was lost, of 30 sent.",
@@ -63,6 +63,14 @@ def test_learning_is_measured_from_the_floor(best, words):
     run.summary["learns"] = True
     assert words in said(run)
     assert ("learned" in said(run)) == (best is not None)
+
+
+def test_returns_below_the_floor_are_no_learning_that_was_lost():
+    run = l2.run(
+        small.settings(script={n: {0: [-700]} for n in range(3)}) | {"tasks": small.tasks([-500], [0])}
+    )
+    run.summary["learns"] = True
+    assert "learned next to nothing" in said(run)
 
 
 def test_a_subclass_of_a_stand_in_does_not_learn_either():

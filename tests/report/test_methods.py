@@ -2,7 +2,8 @@
 
 import small
 
-from l2d2c_sim.plugins import Mask, Message, Protocol, Send
+import l2d2c_sim as l2
+from l2d2c_sim.plugins import L2D2C, Adopt, Mask, Message, Protocol, Send
 from l2d2c_sim.report.run_report import run_page
 
 
@@ -32,3 +33,36 @@ def test_masks_that_are_used_without_being_adopted_are_shown_as_transfers():
         part for section in page.sections for part in section.parts if getattr(part, "title", "") == "Totals"
     )
     assert dict(zip(totals.header, totals.rows[0], strict=True))["In flight"] == "1"
+
+
+def test_masks_that_an_agent_made_are_not_said_to_come_from_a_peer():
+    class Remaker(L2D2C):
+        def received(self, now, task, provider, mask):
+            return [Adopt(task, self.make_mask(task, mask.payload, mask.performance, sources=[mask]))]
+
+    page = run_page(small.run({"protocol.kind": Remaker}))
+    assert page.figures["sharing"].data[0]["z"] == [[0, 0, 0], [1, 0, 0], [1, 0, 0]]
+    assert "Of those adopted, 2 had been made by the agent itself" in " ".join(page.findings)
+    marks = page.figures["training"].chosen(agent=1).data[1]
+    assert marks["hovertext"] == [
+        "adopted for task 0 as its own, made from others<br>claimed 0.9, in place of 0"
+    ]
+
+
+def test_refusals_do_not_hide_the_transfers():
+    protocol = {"kind": "gossip_averaging", "verify": {"episodes": 1}, "queries_per_slot": None}
+    changes = {"protocol": protocol, "adversaries": {"agents": [2], "behaviour": "inflate"}}
+    run = l2.run("quick", changes | {"learner.hidden": [16], "curriculum.slots": 1})
+    figures, refused = run_page(run).figures, len(run.log("reject"))
+    drawn = {bars["name"]: sum(bars["y"]) for bars in figures["sharing-over-time"].data}
+    assert drawn.pop("refused from an adversary") == refused > 0
+    assert sum(drawn.values()) == run.summary["messages"]["MODEL"]["delivered"]
+
+
+def test_agents_with_one_network_get_no_recovery_time():
+    changes = {"learner.kind": "ppo", "until": "20 s", "faults": [{"at": "6 s", "crash": [1], "for": "2 s"}]}
+    page = run_page(l2.run("quick", changes))
+    parts = [part for section in page.sections for part in section.parts]
+    assert next(part for part in parts if part.title == "Faults").rows == [
+        ["0", "agent 1 down", "6 s", "2 s"]
+    ]

@@ -4,10 +4,9 @@ import pytest
 import small
 
 import l2d2c_sim as l2
-from l2d2c_sim.core.records import Adopted, Note, Trained
+from l2d2c_sim.core.records import Adopted, FaultSpan, Note, Trained
 from l2d2c_sim.results.metrics.agent_time import AgentTime
 from l2d2c_sim.results.metrics.recovery import Recovery
-from l2d2c_sim.scenario.faults import Fault
 
 
 def holding(performance):
@@ -51,10 +50,12 @@ def test_lost_time_scores_the_floor_of_the_task_that_the_agent_takes_up():
 @pytest.mark.parametrize("floor", [-8, 0, 100])
 def test_recovery_counts_what_is_known_above_the_floor(floor):
     second = 10**9
-    recovery = Recovery([Fault(at="1 s", crash=0)], [floor], lambda task, mask: mask.performance)
+    recovery = Recovery(
+        {0: FaultSpan(second, None, frozenset([0]), {})}, [floor], lambda task, mask: mask.performance
+    )
     recovery.record(0, 0, trained(0, floor + 4))
     recovery.record(second, 0, Note("crash", fault=0))
     recovery.record(2 * second, 1, trained(0, floor + 3))
     recovery.record(3 * second, 2, trained(0, floor - 5))
     recovery.record(4 * second, 1, Adopted(0, 3, holding(floor + 4), floor + 3))
-    assert recovery.of_faults()[0]["recovery_s"] == 3
+    assert recovery.of_faults(4 * second)[0]["recovery_s"] == 3

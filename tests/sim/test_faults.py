@@ -152,6 +152,31 @@ def test_recovery_from_amnesia_lasts_until_the_mask_is_fetched_again():
     }
 
 
+LINK, MOVING = {"link_down": [0, 1]}, {"contacts": {"up": "9 s", "down": "9 s"}}
+
+
+@pytest.mark.parametrize(
+    ("faults", "network", "ends"),
+    [
+        ([{"crash": [1], "for": "10 s"}, {"at": "10 s", "crash": [1], "for": "20 s"}], {}, [30, 30]),
+        ([{"leave": [1], "for": "10 s"}, {"at": "10 s", "crash": [1], "for": "20 s"}], {}, [30, 30]),
+        ([LINK | {"for": "10 s"}, LINK | {"at": "10 s", "for": "20 s"}], {}, [30, 30]),
+        ([LINK | {"for": "10 s"}, LINK | {"at": "20 s", "for": "5 s"}], {}, [15, 25]),
+        ([{"crash": [1, 2]}, {"at": "12 s", "restart": [2]}], {}, [12, None]),
+        (
+            [{"partition": [[0]]}, {"partition": [[1]], "for": "2 s"}, {"at": "9 s", "heal": True}],
+            {},
+            [9, 7, None],
+        ),
+        ([{"loss": 0.1, "for": "3 s"}, {"loss": 0.2, "for": "1 h"}], {}, [8, None]),
+        *(([LINK | {"for": f"{lasts} s"}], MOVING, [5 + lasts]) for lasts in range(30, 60, 6)),
+    ],
+)
+def test_a_fault_ends_when_the_first_thing_that_it_struck_is_free_of_faults(faults, network, ends):
+    changes = {"faults": [{"at": "5 s"} | fault for fault in faults], "network": network}
+    assert [fault["ended_s"] for fault in small.run(changes, iterations=8).summary["faults"]] == ends
+
+
 def test_sharing_resumes_with_the_first_mask_across_a_healed_partition():
     fault = {"at": "1 s", "partition": [[0], [1]], "for": "20 s"}
     run = small.run({"faults": [fault]}, agents=2, iterations=8)

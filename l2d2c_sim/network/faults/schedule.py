@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.core.records import FaultSpan
 from l2d2c_sim.core.time import MILLISECOND
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.topology.layout import Layout
@@ -89,6 +90,29 @@ class Schedule:
                 elif holds.release(agent, change):
                     last[agent] = position
         return last
+
+    def spans(self) -> dict[int, FaultSpan]:
+        """Of each fault that does not just end another. Churn and contacts neither end nor lengthen one."""
+        holds = Holds()
+        spans: dict[int, FaultSpan] = {}
+        struck: dict[Hashable, list[int]] = {}  # for each thing that is held, the faults that have held it
+        for change in (change for change in self.changes if change.cause >= 0):
+            things: list[Hashable] = [*change.agents, *change.links]
+            if change.verb in ("partition", "heal", "degrade", "restore"):
+                is_own = change.own_end or change.verb != "heal"
+                over = [change.cause] if is_own else [index for index in spans if spans[index].sides]
+                things = [str(index) for index in over]
+            if change.verb not in _UNDONE_BY.values():
+                sides = {agent: side for side, group in enumerate(change.groups) for agent in group}
+                spans[change.cause] = FaultSpan(change.time, None, frozenset(change.agents), sides)
+            for thing in things:
+                if change.verb in _UNDONE_BY:
+                    holds.hold(thing, change)
+                    struck.setdefault(thing, []).append(change.cause)
+                elif holds.release(thing, change):
+                    for index in (index for index in struck.pop(thing) if spans[index].ended is None):
+                        spans[index] = spans[index]._replace(ended=change.time)
+        return spans
 
 
 def build_schedule(scenario: Scenario, layout: Layout, hubs: Sequence[int], trace: list[Change]) -> Schedule:

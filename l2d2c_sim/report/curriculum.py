@@ -56,7 +56,7 @@ def _map(slots: pd.DataFrame, whole: tuple[int, int], tasks: int) -> Figure:
         caption += f"and {width} of {counted(whole[1], 'slot')}."
     layout = style.layout(
         max(220, min(560, 96 + 20 * agents)),
-        xaxis=style.axis("Slot", showgrid=False, **style.whole_ticks(width, 24)),
+        xaxis=style.axis("Slot", showgrid=False, **style.whole_ticks(width, 16)),
         yaxis=style.axis("Agent", showgrid=False, autorange="reversed", **style.whole_ticks(agents, 24)),
         margin={"l": 64, "r": 24, "t": 24, "b": 72},
     )
@@ -80,7 +80,7 @@ def _counts(counts: np.ndarray) -> Figure:
         caption += f" Each bar is the mean of {per_bar:,} consecutive tasks."
     layout = style.layout(
         250,
-        xaxis=style.axis("Task", showgrid=False, **style.whole_ticks(len(counts), 32)),
+        xaxis=style.axis("Task", showgrid=False, **style.whole_ticks(len(counts), 16)),
         yaxis=style.axis("Slots", **style.whole_ticks(counts.max(), 5)),
         margin={"l": 64, "r": 24, "t": 24, "b": 72},
     )

@@ -114,7 +114,7 @@ def _of_all_nodes(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: 
         cells = {
             **{"type": "heatmap", "z": [style.numbers(np.where(row > 0, row, np.nan), 3) for row in rates]},
             **{**time.columns(edges), "zmin": 0, "colorscale": style.colour_scale(LOADS[load][1:])},
-            **{"ygap": int(len(nodes) <= 32), "hoverongaps": False},
+            **{"zmax": float(rates.max()) or 1, "ygap": int(len(nodes) <= 32), "hoverongaps": False},
             "colorbar": {"thickness": 12, "title": {"text": "bit/s"}, "tickformat": "~s"},
             "hovertemplate": f"%{{customdata}}, {time.hover}: %{{z:.3~s}}bit/s<extra></extra>",
             "customdata": [[style.text(facts.node_name(node))] * rates.shape[1] for node in nodes],

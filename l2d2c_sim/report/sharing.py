@@ -210,7 +210,7 @@ def _matrix(facts: RunFacts, got: Exchanges) -> list[Figure]:
     cells = {
         "type": "heatmap",
         "z": grid.tolist(),
-        **{"x0": first, "dx": block, "y0": first, "dy": block, "zmin": 0},
+        **{"x0": first, "dx": block, "y0": first, "dy": block, "zmin": 0, "zmax": int(grid.max())},
         "colorscale": style.colour_scale(("#FFFFFF", *style.BLUES[1:])),
         "colorbar": {
             "title": {"text": f"{got.noun.capitalize()}s", "side": "right"},

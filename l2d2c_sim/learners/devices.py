@@ -6,7 +6,7 @@ import shutil
 from typing import NamedTuple
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
-from l2d2c_sim.core.wording import readable_bytes
+from l2d2c_sim.core.wording import counted, readable_bytes
 from l2d2c_sim.learners.engines.cuda.layout import (
     MOST_HEAD_OUTPUTS,
     Layout,
@@ -142,7 +142,8 @@ def _by_size(learner: NetworkLearner) -> Choice:
         return Choice("cpu", "the minibatches are too large to gain from a GPU")
     if problem := beyond_limits(learner) or _unusable(learner):
         return Choice("cpu", problem, is_fallback=True)
-    return Choice("cuda", f"{iterations:,} iterations of {agents:,} agents, and the GPU passed its check")
+    size = f"{counted(iterations, 'iteration')} of {counted(agents, 'agent')}"
+    return Choice("cuda", f"{size}, and the GPU passed its check")
 
 
 def _unusable(learner: NetworkLearner) -> str | None:

@@ -114,10 +114,10 @@ def test_nothing_crosses_a_partition_while_it_lasts():
     assert (cut["x"].count(None), len(one["x"]), len(other["x"])) == (2, 2, 1)
 
 
-def test_a_saturated_node_shows_its_rate_and_its_slow_transfers():
+def test_a_saturated_node_shows_its_rate_and_its_slow_transfers(tmp_path):
     """Agent 0 sends two masks at once through 320 kbit/s, which takes 22 s."""
-    run = small.run({"network.per_node": {0: {"uplink": "320 kbit/s"}}}, out="run", iterations=6)
-    drawn = run_page(l2.load("run")).figures
+    run = small.run({"network.per_node": {0: {"uplink": "320 kbit/s"}}}, out=tmp_path, iterations=6)
+    drawn = run_page(l2.load(tmp_path)).figures
     masks, control, limit = drawn["load"].chosen().data
     assert (limit["name"], limit["y"]) == ("its uplink, 320 kbit/s", [320_000] * 2)
     assert (masks["x0"], masks["dx"]) == (5, 10)

@@ -53,7 +53,7 @@ def test_images_follow_the_depth_unless_stated():
         ({"tasks.depth": [2, 13]}, "tasks.depth.1"),
         ({"tasks.depth": [2, 8], "tasks.branching": 3}, "6,561 leaves"),
         ({"tasks.paths": {2: [0, 1]}}, "no task has the image seed 2"),
-        ({"tasks.paths": {1: [0]}}, "each of the 2 levels"),
+        ({"tasks.paths": {1: [0]}}, "2 turns, one for each level"),
         ({"tasks.paths": {1: [0, 2]}}, "The turns are 0 to 1"),
         ({"curriculum.tasks_per_agent": 3}, "at most 2"),
         ({"curriculum.tasks_per_agent": 1}, "Give one of the two"),

@@ -1,36 +1,29 @@
-"""From a minibatch's signals and errors to new scores, and moving scores to and from a batch's seats.
+"""From a minibatch's signals and errors to new scores.
 
 The gradient is never stored. A part's is its weights times errorsᵀ · signals, and all its weights have one
 size. So its squared norm is that size squared, times the sum of the two Gram matrices' elementwise product.
-
-A job has one *source* of scores, which it trains, or is a weighted sum of that and others. The others stay
-where they lie, and a kernel finds them by their addresses. The weights of a sum lie by source, then by part.
 """
 
 import triton
 import triton.language as tl
 
-from l2d2c_sim.learners.engines.cuda import layout
 from l2d2c_sim.learners.engines.cuda.passes import BLOCK, FIGURES, GROUP, kernel, product
+from l2d2c_sim.learners.engines.cuda.seating import (
+    ACROSS,
+    DOWN,
+    MOST_PARTS,
+    TILE_FIELDS,
+    blend,
+    floats,
+    masked,
+    tile,
+)
 from l2d2c_sim.learners.ppo import batch
 
-DOWN, ACROSS = tl.constexpr(layout.TILE_OUTPUTS), tl.constexpr(layout.TILE_INPUTS)
-MOST_PARTS = tl.constexpr(layout.MOST_PARTS)
 DECAY, GROWTH = tl.constexpr(batch.RMS_DECAY), tl.constexpr(1 - batch.RMS_DECAY)
 EPSILON, CLIP_EPSILON = tl.constexpr(batch.RMS_EPSILON), tl.constexpr(batch.CLIP_EPSILON)
-PART_FIELDS, TILE_FIELDS = tl.constexpr(5), tl.constexpr(8)
+PART_FIELDS = tl.constexpr(5)
 NORM = tl.constexpr(batch.Diagnostics._fields.index("gradient_norm"))
-
-
-@triton.jit
-def _tile(tile_table: tl.tensor, ALIGNMENT: tl.constexpr) -> tuple[tl.tensor, ...]:
-    """This program's part, the places of its scores, and which of those exist."""
-    entry = tile_table + tl.program_id(0) * TILE_FIELDS
-    outputs = tl.load(entry + 6) * DOWN + tl.arange(0, DOWN)[:, None]
-    inputs = tl.load(entry + 7) * ACROSS + tl.arange(0, ACROSS)[None, :]
-    width = tl.load(entry + 2) * ALIGNMENT
-    places = tl.load(entry) * ALIGNMENT + outputs * width + inputs
-    return tl.load(entry + 5), places, (outputs < tl.load(entry + 1)) & (inputs < width)
 
 
 @triton.jit
@@ -60,103 +53,11 @@ def _outer(
 
 
 @triton.jit
-def _floats(address: tl.tensor) -> tl.tensor:
-    return tl.load(address).to(tl.pointer_type(tl.float32))
-
-
-@triton.jit
-def _blend(
-    own: tl.tensor,
-    addresses: tl.tensor,
-    shares: tl.tensor,
-    sources: tl.tensor,
-    places: tl.tensor,
-    exists: tl.tensor,
-) -> tl.tensor:
-    """A tile of the job's scores, from that of the source which it trains."""
-    total = own
-    if sources > 1:
-        total = tl.load(shares) * own
-        source = 1
-        while source < sources:
-            other = tl.load(_floats(addresses + source) + places, exists, 0.0)
-            total += tl.load(shares + source * MOST_PARTS) * other
-            source += 1
-    return total
-
-
-@triton.jit
-def _masked(signs: tl.tensor, scores: tl.tensor) -> tl.tensor:
-    return tl.where(scores > 0, signs, tl.zeros_like(signs))
-
-
-@triton.jit
 def _rmsprop(
     value: tl.tensor, square: tl.tensor, gradient: tl.tensor, rate: tl.tensor
 ) -> tuple[tl.tensor, ...]:
     square = DECAY * square + GROWTH * gradient * gradient
     return value - rate * (gradient / (tl.sqrt(square) + EPSILON)), square
-
-
-@kernel
-def load(
-    scores: tl.tensor,
-    squares: tl.tensor,
-    weights: tl.tensor,
-    signs: tl.tensor,
-    tile_table: tl.tensor,
-    homes: tl.tensor,
-    addresses: tl.tensor,
-    source_counts: tl.tensor,
-    shares: tl.tensor,
-    room: tl.tensor,
-    SIZE: tl.constexpr,
-    ALIGNMENT: tl.constexpr,
-) -> None:
-    """Seats each job.
-
-    Its `homes` are four addresses: of its mean squares, or 0 if they are new, and of where `save` puts those,
-    the scores, and a sum's trained source.
-    """
-    job = tl.program_id(1).to(tl.int64)
-    part, places, exists = _tile(tile_table, ALIGNMENT)
-    own, seat = tl.load(_floats(addresses + job * room) + places, exists, 0.0), job * SIZE + places
-    tl.store(scores + seat, own, exists)
-    is_kept = exists & (tl.load(homes + job * 4) != 0)
-    tl.store(squares + seat, tl.load(_floats(homes + job * 4) + places, is_kept, 0.0), exists)
-    shares += job * room * MOST_PARTS + part
-    total = _blend(own, addresses + job * room, shares, tl.load(source_counts + job), places, exists)
-    tl.store(weights + seat, _masked(tl.load(signs + places, exists, 0), total), exists)
-
-
-@kernel
-def save(
-    scores: tl.tensor,
-    squares: tl.tensor,
-    unsound: tl.tensor,
-    tile_table: tl.tensor,
-    homes: tl.tensor,
-    addresses: tl.tensor,
-    source_counts: tl.tensor,
-    shares: tl.tensor,
-    room: tl.tensor,
-    SIZE: tl.constexpr,
-    ALIGNMENT: tl.constexpr,
-    TILES: tl.constexpr,
-) -> None:
-    """The reverse. It counts each tile's scores that are not finite, so that the host need not look."""
-    job = tl.program_id(1).to(tl.int64)
-    part, places, exists = _tile(tile_table, ALIGNMENT)
-    seat, sources = job * SIZE + places, tl.load(source_counts + job)
-    own = tl.load(scores + seat, exists, 0.0)
-    total = _blend(
-        own, addresses + job * room, shares + job * room * MOST_PARTS + part, sources, places, exists
-    )
-    tl.store(_floats(homes + job * 4 + 1) + places, tl.load(squares + seat, exists, 0.0), exists)
-    tl.store(_floats(homes + job * 4 + 2) + places, total, exists)
-    tl.store(_floats(homes + job * 4 + 3) + places, own, exists & (sources > 1))
-    is_unsound = tl.where(tl.abs(total) < float("inf"), 0, 1)
-    tl.store(unsound + job * TILES + tl.program_id(0), tl.sum(tl.sum(is_unsound, 1), 0))
 
 
 @triton.jit
@@ -242,7 +143,7 @@ def project(
     sources = tl.load(source_counts + job)
     if sources < 2:
         return
-    part, places, exists = _tile(tile_table, ALIGNMENT)
+    part, places, exists = tile(tile_table, ALIGNMENT)
     count, own = tl.load(counts + job * minibatches + minibatch), job * height * UNITS
     gradient = _outer(tile_table, signals + own, errors + own, count, UNITS, ALIGNMENT)
     gradient *= tl.load(magnitudes + part) * tl.load(signs + places, exists, 0).to(tl.float32)
@@ -250,7 +151,7 @@ def project(
     tl.store(results, tl.sum(tl.sum(gradient * tl.load(scores + job * SIZE + places, exists, 0.0), 1), 0))
     source = 1
     while source < sources:
-        other = tl.load(_floats(addresses + job * room + source) + places, exists, 0.0)
+        other = tl.load(floats(addresses + job * room + source) + places, exists, 0.0)
         tl.store(results + source * TILES, tl.sum(tl.sum(gradient * other, 1), 0))
         source += 1
 
@@ -408,14 +309,14 @@ def step(
     count = tl.load(counts + job * minibatches + minibatch)
     if count == 0:
         return
-    part, places, exists = _tile(tile_table, ALIGNMENT)
+    part, places, exists = tile(tile_table, ALIGNMENT)
     seat, rows, sign = job * SIZE + places, job * height * UNITS, tl.load(signs + places, exists, 0)
     own, square = tl.load(scores + seat, exists, 0.0), tl.load(squares + seat, exists, 0.0)
     factor = tl.load(factors + job * MOST_PARTS + part) * tl.load(magnitudes + part)
     gradient = _outer(tile_table, signals + rows, errors + rows, count, UNITS, ALIGNMENT)
     own, square = _rmsprop(own, square, gradient * factor * sign.to(tl.float32), rate)
     shares += job * room * MOST_PARTS + part
-    total = _blend(own, addresses + job * room, shares, tl.load(source_counts + job), places, exists)
+    total = blend(own, addresses + job * room, shares, tl.load(source_counts + job), places, exists)
     tl.store(scores + seat, own, exists)
     tl.store(squares + seat, square, exists)
-    tl.store(weights + seat, _masked(sign, total), exists)
+    tl.store(weights + seat, masked(sign, total), exists)

@@ -13,7 +13,7 @@ from torch import Tensor
 from l2d2c_sim.learners.backbone import Backbone
 from l2d2c_sim.learners.compiled import kernel
 from l2d2c_sim.learners.engines.composition import Shares
-from l2d2c_sim.learners.engines.cuda import descent, passes
+from l2d2c_sim.learners.engines.cuda import descent, passes, seating
 from l2d2c_sim.learners.engines.cuda.launching import Launcher
 from l2d2c_sim.learners.engines.cuda.layout import BLOCK, FIGURES, GROUP, MOST_PARTS, Layout, groups
 from l2d2c_sim.learners.ppo.batch import Batch, Diagnostics, Rules
@@ -151,7 +151,7 @@ class TritonEngine:
                 logits[place], squares[place] = each.logits.T, each.squares[1].T
             gpu.send(count, "logits", "logit_squares")
             gpu.launch(descent.softmax, (count,))
-        gpu.launch(descent.load, (self._tiles, count))
+        gpu.launch(seating.load, (self._tiles, count))
 
     def predict(self, observations: Sequence[np.ndarray]) -> np.ndarray:
         """The policy head's outputs and then the value, by seat and row. Rows past a seat's own are 0.
@@ -197,7 +197,7 @@ class TritonEngine:
     def save(self) -> list[tuple[Tensor, bool]]:
         """Each job's new scores, and whether they are finite."""
         gpu, seated, results = self._gpu, self._seated, self._results
-        gpu.launch(descent.save, (self._tiles, len(seated)))
+        gpu.launch(seating.save, (self._tiles, len(seated)))
         are_finite = (gpu.fetch(len(seated), "unsound").sum(axis=1) == 0).tolist()
         if self._sums:
             logits, squares = (gpu.fetch(len(seated), name) for name in ("logits", "logit_squares"))

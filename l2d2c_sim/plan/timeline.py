@@ -144,8 +144,7 @@ class Timeline:
     def _repartition(self, change: Change) -> bool:
         before, sides = len(self._partitions), None
         if change.verb == "partition":
-            sides = {agent: side for side, group in enumerate(change.groups) for agent in group}
-            self._partitions[change.cause] = sides
+            sides = self._partitions[change.cause] = change.sides
         else:
             for cause in [change.cause] if change.own_end else list(self._partitions):
                 self._partitions.pop(cause, None)

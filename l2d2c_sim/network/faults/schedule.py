@@ -44,6 +44,11 @@ class Change:
     loss: float = 0.0
     latency: int = 0
 
+    @property
+    def sides(self) -> dict[int, int]:
+        """A partition's group of each agent that it lists."""
+        return {agent: side for side, group in enumerate(self.groups) for agent in group}
+
 
 class Holds:
     """Why each agent or link is down. It is up when no cause is left, so overlapping faults add up."""
@@ -103,8 +108,7 @@ class Schedule:
                 over = [change.cause] if is_own else [index for index in spans if spans[index].sides]
                 things = [str(index) for index in over]
             if change.verb not in _UNDONE_BY.values():
-                sides = {agent: side for side, group in enumerate(change.groups) for agent in group}
-                spans[change.cause] = FaultSpan(change.time, None, frozenset(change.agents), sides)
+                spans[change.cause] = FaultSpan(change.time, None, frozenset(change.agents), change.sides)
             for thing in things:
                 if change.verb in _UNDONE_BY:
                     holds.hold(thing, change)

@@ -46,7 +46,7 @@ def _by_agent(facts: RunFacts, agents: list[int], time: TimeAxis) -> Figure:
     trained = _latest_returns(facts, "agent", rows, moments)
     options: dict[Any, str] = {watch: words for watch, words in _GROUPS.items() if watch in evaluated}
     options |= {agent: facts.agent_name(agent) for agent in menu.ids}
-    variants = []
+    variants, scale, remarks = [], _scale(facts, moments), menu.remark + time.caption
     for who, name in options.items():
         if str(who) in evaluated:
             how, caption = "evaluated", "The mean evaluation return on each task."
@@ -55,10 +55,10 @@ def _by_agent(facts: RunFacts, agents: list[int], time: TimeAxis) -> Figure:
             how, caption = "by its training returns", f"{_TRAINED} An agent in evaluation.watch is evaluated."
             grid, (tasks, met) = trained[who], rows[who]
             drawn = f" It met {met:,} of the {len(every):,} tasks, and {len(tasks)} of those"
-        caption += _scale(facts, moments) + f"{drawn} are drawn." * (len(every) > MAX_ROWS)
+        caption += scale + f"{drawn} are drawn." * (len(every) > MAX_ROWS)
         cells = _cells(_percent(facts, grid, np.array(tasks)[:, None]), moments, time, "task", tasks)
         title, axes = f"{_what(facts)} of {name}, {how}", {"yaxis": spans.rows_axis("Task", tasks)}
-        variants.append(Variant({"agent": who}, [cells], axes, title, caption + menu.remark + time.caption))
+        variants.append(Variant({"agent": who}, [cells], axes, title, caption + remarks))
     layout, choice = time.layout(spans.rows_height(len(sample))), replace(menu.choice, options=options)
     return Figure("knowledge", _what(facts), "", [], layout, choices=[choice], variants=variants)
 
@@ -68,14 +68,15 @@ def _by_task(facts: RunFacts, every: list[int], time: TimeAxis) -> Figure:
     moments = _moments(facts, time, most * len(tasks))
     menu = facts.menu("task", tasks, ROOM / most / len(moments))
     rows, variants = _rows(facts, "task", menu.ids, "agent", every), []
+    scale, remarks = _scale(facts, moments), menu.remark + time.caption
     for task, grid in _latest_returns(facts, "task", rows, moments).items():
         agents, met = rows[task]
         drawn = f" {met:,} of the {len(every):,} agents met it, and {len(agents)} of those are drawn."
-        caption = _TRAINED + _scale(facts, moments) + drawn * (len(every) > MAX_ROWS)
+        caption = _TRAINED + scale + drawn * (len(every) > MAX_ROWS)
         cells = _cells(_percent(facts, grid, np.array(task)), moments, time, "agent", agents)
         title = f"{_what(facts)} of task {task}, for each agent"
         axes = {"yaxis": spans.rows_axis("Agent", agents)}
-        variants.append(Variant({"task": task}, [cells], axes, title, caption + menu.remark + time.caption))
+        variants.append(Variant({"task": task}, [cells], axes, title, caption + remarks))
     layout = time.layout(spans.rows_height(most))
     return Figure("task-knowledge", _what(facts), "", [], layout, choices=[menu.choice], variants=variants)
 

@@ -7,7 +7,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from l2d2c_sim.learners.policy import load_policy
+    from l2d2c_sim.learning.policy import load_policy
     from l2d2c_sim.results.checks.diff import diff
     from l2d2c_sim.runs.api import run
     from l2d2c_sim.runs.result import Run, load
@@ -22,7 +22,7 @@ _HOMES = {
     "load": "runs.result",
     "Run": "runs.result",
     "study": "studies.api",
-    "load_policy": "learners.policy",
+    "load_policy": "learning.policy",
 }
 
 

@@ -6,27 +6,27 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from l2d2c_sim.agent.behaviour import Behaviour
+from l2d2c_sim.agent.discovery import Broadcast, Discovery, Gossip, Neighbours
+from l2d2c_sim.agent.hubs import CLAIM_LIFE_IN_REPORTS, HubDiscovery
+from l2d2c_sim.agent.membership import Handler
+from l2d2c_sim.agent.messages import ALIVE, BYE, IDQ, MR, MTR, NOMASK, QR, Message, Query
+from l2d2c_sim.agent.protocol import Actions, Adopt, Check, Evaluate, OneNetwork, Protocol, Train, World
+from l2d2c_sim.agent.standing import Standing
+from l2d2c_sim.agent.verification import Verifier, VerifySettings
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Attachment, Job, Mask, Mixture, Outcome, Rollout
 from l2d2c_sim.core.node import Send, SetTimer
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Measured, Note, Record, Trained
 from l2d2c_sim.core.time import SECOND, seconds
-from l2d2c_sim.learners.backbone import Backbone, softmax
-from l2d2c_sim.learners.learner import CustomLearner, Learner
-from l2d2c_sim.learners.mask_ppo import MaskPPO
-from l2d2c_sim.learners.ppo.batch import Batch, Policy
-from l2d2c_sim.learners.ppo.distributions import distribution_of
-from l2d2c_sim.learners.weights import Life, Model, WeightLearner
+from l2d2c_sim.learning.backbone import Backbone, softmax
+from l2d2c_sim.learning.learner import CustomLearner, Learner
+from l2d2c_sim.learning.mask_ppo import MaskPPO
+from l2d2c_sim.learning.ppo.batch import Batch, Policy
+from l2d2c_sim.learning.ppo.distributions import distribution_of
+from l2d2c_sim.learning.weights import Life, Model, WeightLearner
 from l2d2c_sim.network.faults.schedule import CONTACT
-from l2d2c_sim.peers.behaviour import Behaviour
-from l2d2c_sim.peers.discovery import Broadcast, Discovery, Gossip, Neighbours
-from l2d2c_sim.peers.hubs import CLAIM_LIFE_IN_REPORTS, HubDiscovery
-from l2d2c_sim.peers.membership import Handler
-from l2d2c_sim.peers.messages import ALIVE, BYE, IDQ, MR, MTR, NOMASK, QR, Message, Query
-from l2d2c_sim.peers.protocol import Actions, Adopt, Check, Evaluate, OneNetwork, Protocol, Train, World
-from l2d2c_sim.peers.standing import Standing
-from l2d2c_sim.peers.verification import Verifier, VerifySettings
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.warnings import query_warnings
 from l2d2c_sim.results.checks.invariants import AdoptionRule
@@ -120,6 +120,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function) -> Function:
     """Compiles a function of arrays and numbers with Numba, which is imported only now."""
-    from l2d2c_sim.learners.compiled import kernel
+    from l2d2c_sim.kernels.compiled import kernel
 
     return kernel(function)

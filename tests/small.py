@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import l2d2c_sim as l2
-from l2d2c_sim.learners.mask_ppo import MaskPPO
+from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.scenario.loading import read_layers
 from l2d2c_sim.scenario.schema import Scenario

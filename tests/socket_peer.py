@@ -4,10 +4,10 @@ import socket
 
 from msgspec.structs import replace
 
+from l2d2c_sim.agent.messages import KINDS
+from l2d2c_sim.agent.wire import Decoder, frame
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.handshake import WIRE_VERSION, Addresses, Hello, terms_of
-from l2d2c_sim.peers.messages import KINDS
-from l2d2c_sim.peers.wire import Decoder, frame
 
 _decode = Decoder([*KINDS, Hello, Addresses]).decode
 

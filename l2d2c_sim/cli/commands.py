@@ -148,7 +148,7 @@ def fit(
 @commands.command("gpu")
 def gpu() -> None:
     """Check that this machine's GPU agrees with the CPU, learns and repeats, and time it."""
-    from l2d2c_sim.learners.devices import find_gpu
+    from l2d2c_sim.learning.devices import find_gpu
     from l2d2c_sim.runs.gpu_check import check_gpu, time_gpu
 
     if (found := find_gpu()) is None:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import read_text
-from l2d2c_sim.network.topology.readers.listing import Unreadable
-from l2d2c_sim.network.topology.readers.table import split_table
+from l2d2c_sim.formats.listing import Unreadable
+from l2d2c_sim.formats.table import split_table
 
 MAX_PEERS_BYTES = 8_000_000
 BACKLOG = 1024

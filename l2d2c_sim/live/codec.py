@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from l2d2c_sim.agent.messages import MTR, Message
+from l2d2c_sim.agent.wire import Decoder, carries_masks, frame, map_masks, measure
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Mask
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.handshake import Addresses
 from l2d2c_sim.live.limits import Refusal
-from l2d2c_sim.peers.messages import MTR, Message
-from l2d2c_sim.peers.wire import Decoder, carries_masks, frame, map_masks, measure
 from l2d2c_sim.plan.plan import Plan
 
 MAX_PERFORMANCE = 1e100  # so that no sum of performances overflows

@@ -5,17 +5,17 @@ import os
 import signal
 from collections.abc import Sequence
 
+from l2d2c_sim.agent.membership import Membership
+from l2d2c_sim.agent.messages import BYE, Message, Query
+from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.records import CAUSES, GOES_DOWN, REFUSED, Note
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.clock import Clock
 from l2d2c_sim.live.endpoint import Outgoing, Setup
 from l2d2c_sim.live.host import Host
 from l2d2c_sim.live.journal import Lagged, Sent
 from l2d2c_sim.live.store import Store
 from l2d2c_sim.network.carrier import Carrier, Due, Envelope, Trip
-from l2d2c_sim.peers.membership import Membership
-from l2d2c_sim.peers.messages import BYE, Message, Query
-from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 

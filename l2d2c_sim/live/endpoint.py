@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from l2d2c_sim.agent.messages import Message
+from l2d2c_sim.agent.wire import PREFIX_BYTES, frame
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.clock import Clock
 from l2d2c_sim.live.codec import Codec
@@ -24,8 +26,6 @@ from l2d2c_sim.live.handshake import (
 from l2d2c_sim.live.journal import Entry, Journal, Located, Read, Refused, Wrote
 from l2d2c_sim.live.limits import Limits, Refusal
 from l2d2c_sim.live.tls import Tls, certifies
-from l2d2c_sim.peers.messages import Message
-from l2d2c_sim.peers.wire import PREFIX_BYTES, frame
 from l2d2c_sim.plan.plan import Plan
 
 _ADDRESSES_PER_FRAME = 500

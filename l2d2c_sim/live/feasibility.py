@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from l2d2c_sim.agent.wire import field_types
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.imports import is_in_memory
 from l2d2c_sim.core.jobs import Attachment
@@ -10,7 +11,6 @@ from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.peers.wire import field_types
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.scenario.loading import code_references, settings_of

@@ -3,10 +3,10 @@
 import json
 from hashlib import blake2b
 
+from l2d2c_sim.agent.messages import Message
+from l2d2c_sim.agent.wire import Decoder
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.limits import Refusal
-from l2d2c_sim.peers.messages import Message
-from l2d2c_sim.peers.wire import Decoder
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.plugins import label
 

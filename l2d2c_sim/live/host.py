@@ -5,11 +5,16 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
+from l2d2c_sim.agent.agent import Agent
+from l2d2c_sim.agent.membership import Membership
+from l2d2c_sim.agent.messages import Message
+from l2d2c_sim.agent.standing import Memory
+from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.jobs import Job, Outcome
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Trained
-from l2d2c_sim.learners.devices import asked_for
-from l2d2c_sim.learners.learner import Learner, perform
+from l2d2c_sim.learning.devices import asked_for
+from l2d2c_sim.learning.learner import Learner, perform
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.clock import Clock
 from l2d2c_sim.live.codec import Codec
@@ -18,11 +23,6 @@ from l2d2c_sim.live.journal import Began, Ended, Entry, Located, Lost, Read, Sen
 from l2d2c_sim.live.listener import Listener
 from l2d2c_sim.live.outbox import Outbox
 from l2d2c_sim.live.store import Store
-from l2d2c_sim.peers.agent import Agent
-from l2d2c_sim.peers.membership import Membership
-from l2d2c_sim.peers.messages import Message
-from l2d2c_sim.peers.standing import Memory
-from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.schema import Scenario
 

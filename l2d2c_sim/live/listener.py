@@ -8,12 +8,12 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
+from l2d2c_sim.agent.messages import MR, Message
+from l2d2c_sim.agent.wire import PREFIX_BYTES, carries_masks
 from l2d2c_sim.live.endpoint import Endpoint
 from l2d2c_sim.live.handshake import Addresses, Hello
 from l2d2c_sim.live.journal import Read
 from l2d2c_sim.live.limits import CONNECTIONS_PER_PEER, Allowance, Refusal
-from l2d2c_sim.peers.messages import MR, Message
-from l2d2c_sim.peers.wire import PREFIX_BYTES, carries_masks
 
 Connections = dict["asyncio.Task[Any]", str]  # and who is at the other end; the oldest is first
 

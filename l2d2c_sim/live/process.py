@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from l2d2c_sim.agent.standing import first_membership
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.clock import Clock, Pace
 from l2d2c_sim.live.emulation import EmulatedHost
 from l2d2c_sim.live.endpoint import Setup
 from l2d2c_sim.live.journal import Began
 from l2d2c_sim.live.store import Store
-from l2d2c_sim.peers.standing import first_membership
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 

@@ -9,9 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from l2d2c_sim.agent.membership import Membership
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.learners.devices import with_device
-from l2d2c_sim.learners.learner import Learner, make_learner
+from l2d2c_sim.learning.devices import with_device
+from l2d2c_sim.learning.learner import Learner, make_learner
 from l2d2c_sim.live.addresses import Address, listen_on
 from l2d2c_sim.live.clock import Clock, Pace
 from l2d2c_sim.live.endpoint import Setup
@@ -20,7 +21,6 @@ from l2d2c_sim.live.journal import JOURNAL, Began
 from l2d2c_sim.live.limits import limits_for
 from l2d2c_sim.live.store import Store
 from l2d2c_sim.live.tls import Tls
-from l2d2c_sim.peers.membership import Membership
 from l2d2c_sim.plan.plan import Plan, Roster
 from l2d2c_sim.results.store.folder import holds_anything, locked
 from l2d2c_sim.results.store.saved_scenario import SCENARIO, first_difference, save_scenario, scenario_in

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from zlib import crc32
 
+from l2d2c_sim.agent.standing import Memory
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.core.records import Adopted, Made, Measured, Record, Trained
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.journal import (
     Began,
     Built,
@@ -25,7 +26,6 @@ from l2d2c_sim.live.journal import (
     Took,
     read_journal,
 )
-from l2d2c_sim.peers.standing import Memory
 
 HISTORY = "history.bin"
 MASKS = "masks"

@@ -20,7 +20,7 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Note
 from l2d2c_sim.core.time import MILLISECOND
-from l2d2c_sim.learners.learner import Learner, make_learner
+from l2d2c_sim.learning.learner import Learner, make_learner
 from l2d2c_sim.live.addresses import Address, listen_on
 from l2d2c_sim.live.clock import Pace
 from l2d2c_sim.live.endpoint import Setup

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.formats.traces import read_rates
 from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.network.topology.rates import RateCycle, ShiftedCycle
-from l2d2c_sim.network.topology.readers.traces import read_rates
 from l2d2c_sim.scenario.network import Network, RateTrace
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
-from l2d2c_sim.learners.backbone import encoded_size
-from l2d2c_sim.learners.learner import CustomLearner, Learner
+from l2d2c_sim.learning.backbone import encoded_size
+from l2d2c_sim.learning.learner import CustomLearner, Learner
 from l2d2c_sim.network.faults.churn import replay_trace
 from l2d2c_sim.network.faults.contacts import ContactTrace, check_random_contacts, contact_trace
 from l2d2c_sim.network.faults.schedule import CHURN, build_schedule
@@ -73,7 +73,7 @@ class Plan:
         learner = _trial_learner(self.learner_class, scenario)
         self.mask_bytes = int(learner.size(scenario.protocol.mask_encoding))
         self.learner_warnings = list(learner.warnings())
-        # Each is a subclass of `peers.protocol.Protocol`, which builds on plans.
+        # Each is a subclass of `agent.protocol.Protocol`, which builds on plans.
         self.protocol: Any = scenario.protocol_class(scenario.protocol)
         own = {agent: each.protocol for agent, each in scenario.agents.per_agent.items() if each.protocol}
         self.protocols: dict[int | None, tuple[Any, ProtocolSettings]] = {  # by agent, and None for the rest

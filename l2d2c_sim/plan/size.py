@@ -9,8 +9,8 @@ from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import counted, readable_bytes
-from l2d2c_sim.learners.backbone import encoded_size
-from l2d2c_sim.learners.learner import CustomLearner
+from l2d2c_sim.learning.backbone import encoded_size
+from l2d2c_sim.learning.learner import CustomLearner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.plugins import class_of
 

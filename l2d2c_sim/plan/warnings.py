@@ -7,11 +7,11 @@ from statistics import median
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import SECOND, seconds
+from l2d2c_sim.formats.traces import DEFAULT_HOLD
 from l2d2c_sim.network import tcp
 from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.network.topology.readers.traces import DEFAULT_HOLD
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.names import DISCOVERY
 from l2d2c_sim.scenario.network import Network

@@ -70,7 +70,7 @@ def _graphs_as_files(settings: Any, folder: Path) -> Any:
     """A graph goes through a file, so that it is read as any other and saved with the run."""
     networkx = sys.modules.get("networkx")
     if networkx is not None and isinstance(settings, networkx.Graph):
-        from l2d2c_sim.network.topology.readers.node_link import to_node_link
+        from l2d2c_sim.formats.node_link import to_node_link
 
         path = folder / f"graph-{id(settings)}.json"
         path.write_text(to_node_link(settings), encoding="utf-8")

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.jobs import Handle, Job
-from l2d2c_sim.learners import devices
-from l2d2c_sim.learners.mask_ppo import MaskPPO
+from l2d2c_sim.learning import devices
+from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.runs.runner import Runner, count_workers

@@ -10,7 +10,7 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.records import Note
 from l2d2c_sim.core.time import seconds
-from l2d2c_sim.learners.devices import engine_on
+from l2d2c_sim.learning.devices import engine_on
 from l2d2c_sim.live.feasibility import not_emulated
 from l2d2c_sim.live.host import own_device
 from l2d2c_sim.live.journal import JOURNAL, Began, Ended, Entry, Line, Noted, Read, Wrote, read_journal

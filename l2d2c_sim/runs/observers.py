@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.records import Made, Note, Observer, Record
 from l2d2c_sim.core.time import SECOND, seconds
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.faults.schedule import CHURN
-from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.metrics.agent_time import AgentTime

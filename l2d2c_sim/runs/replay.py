@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.core.records import (
     CANCELLED,
@@ -24,7 +25,7 @@ from l2d2c_sim.core.records import (
 )
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import counted, readable_seconds
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.journal import (
     Began,
     Built,
@@ -46,7 +47,6 @@ from l2d2c_sim.live.store import load_history, load_mask
 from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.faults.drops import Drops
 from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.peers.wire import carries_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.results.store.message_log import MessageLog

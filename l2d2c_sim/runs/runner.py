@@ -9,8 +9,8 @@ from typing import Any
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.time import seconds
-from l2d2c_sim.learners.devices import asked_for, with_device
-from l2d2c_sim.learners.learner import make_learner
+from l2d2c_sim.learning.devices import asked_for, with_device
+from l2d2c_sim.learning.learner import make_learner
 from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.size import check_size

@@ -11,7 +11,7 @@ from safetensors.numpy import save
 from l2d2c_sim.core.code import Checksums
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.jobs import Mask
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.store.folder import MASKS
 from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED, Summary

@@ -6,7 +6,7 @@ from typing import Any
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.core.version import RUN_FORMAT, VERSION
 from l2d2c_sim.core.wording import counted, readable_seconds
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.metrics.recovery import Recovery

@@ -7,7 +7,7 @@ from l2d2c_sim.scenario.plugins import Role
 
 PROTOCOL = Role(
     "kind",
-    "l2d2c_sim.peers.protocol:Protocol",
+    "l2d2c_sim.agent.protocol:Protocol",
     "l2d2c_sim.protocols",
     {
         "l2d2c": "l2d2c_sim.methods.l2d2c.protocol:L2D2C",
@@ -19,19 +19,19 @@ PROTOCOL = Role(
 
 DISCOVERY = Role(
     "discovery",
-    "l2d2c_sim.peers.discovery:Discovery",
+    "l2d2c_sim.agent.discovery:Discovery",
     "l2d2c_sim.discovery",
     {
-        "broadcast": "l2d2c_sim.peers.discovery:Broadcast",
-        "neighbours": "l2d2c_sim.peers.discovery:Neighbours",
-        "gossip": "l2d2c_sim.peers.discovery:Gossip",
-        "hub": "l2d2c_sim.peers.hubs:HubDiscovery",
+        "broadcast": "l2d2c_sim.agent.discovery:Broadcast",
+        "neighbours": "l2d2c_sim.agent.discovery:Neighbours",
+        "gossip": "l2d2c_sim.agent.discovery:Gossip",
+        "hub": "l2d2c_sim.agent.hubs:HubDiscovery",
     },
 )
 
 BEHAVIOUR = Role(
     "behaviour",
-    "l2d2c_sim.peers.behaviour:Behaviour",
+    "l2d2c_sim.agent.behaviour:Behaviour",
     "l2d2c_sim.behaviours",
     {
         "inflate": "l2d2c_sim.methods.adversaries.behaviours:Inflate",
@@ -42,12 +42,12 @@ BEHAVIOUR = Role(
 
 LEARNER = Role(
     "kind",
-    "l2d2c_sim.learners.learner:Learner",
+    "l2d2c_sim.learning.learner:Learner",
     "l2d2c_sim.learners",
     {
-        "mask_ppo": "l2d2c_sim.learners.mask_ppo:MaskPPO",
-        "surrogate": "l2d2c_sim.learners.stand_ins:Surrogate",
-        "scripted": "l2d2c_sim.learners.stand_ins:Scripted",
+        "mask_ppo": "l2d2c_sim.learning.mask_ppo:MaskPPO",
+        "surrogate": "l2d2c_sim.learning.stand_ins:Surrogate",
+        "scripted": "l2d2c_sim.learning.stand_ins:Scripted",
         "ppo": "l2d2c_sim.methods.ppo.learner:PPO",
         "ppo_ewc": "l2d2c_sim.methods.ewc.learner:OnlineEWC",
         "dd_ppo": "l2d2c_sim.methods.dd_ppo.learner:DDPPO",

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from l2d2c_sim.agent.agent import Agent
+from l2d2c_sim.agent.messages import Message
+from l2d2c_sim.agent.standing import Memory, first_membership
+from l2d2c_sim.agent.wire import map_masks
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Jobs, Mask
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Record, Trained
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.peers.agent import Agent
-from l2d2c_sim.peers.messages import Message
-from l2d2c_sim.peers.standing import Memory, first_membership
-from l2d2c_sim.peers.wire import map_masks
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.store.message_log import MessageLog

@@ -4,7 +4,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 from l2d2c_sim.core.jobs import EVALUATE, Job, Outcome
-from l2d2c_sim.learners.learner import Learner, perform
+from l2d2c_sim.learning.learner import Learner, perform
 from l2d2c_sim.sim.processes import Processes, can_fork
 
 

@@ -28,7 +28,7 @@ from l2d2c_sim.core.code import imported_files, note_imports
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import EVALUATE, Job, Outcome
 from l2d2c_sim.core.wording import cause_of_death
-from l2d2c_sim.learners.learner import Learner, perform
+from l2d2c_sim.learning.learner import Learner, perform
 
 _PR_SET_PDEATHSIG = 1
 _CLOSING_TIME_S = 5.0  # for a worker to close its environments

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from l2d2c_sim.agent.protocol import Check
 from l2d2c_sim.core.jobs import Jobs
 from l2d2c_sim.core.records import Observer
-from l2d2c_sim.learners.learner import Learner
-from l2d2c_sim.peers.protocol import Check
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.results.checks.invariants import Invariants

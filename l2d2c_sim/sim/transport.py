@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from l2d2c_sim.agent.messages import BYE, PROBE, Message, Query
+from l2d2c_sim.agent.wire import measure
 from l2d2c_sim.core.records import CANCELLED, DELIVERED, REFUSED
 from l2d2c_sim.network.carrier import Carrier, Due, Envelope, Trip
 from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.peers.messages import BYE, PROBE, Message, Query
-from l2d2c_sim.peers.wire import measure
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.sim.clock import Clock, Event

@@ -83,7 +83,7 @@ def _plugin_sources(plan: Plan) -> set[Path]:
 
 def engine_of(cell: Cell) -> dict[str, Any]:
     """What `auto` comes to on this machine. Making the learner also checks its settings."""
-    from l2d2c_sim.learners.learner import make_learner
+    from l2d2c_sim.learning.learner import make_learner
 
     with _planned(cell) as plan:
         learner = make_learner(plan.scenario, cell.device)

@@ -9,7 +9,7 @@ from typing import Any
 from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import slug
-from l2d2c_sim.learners.devices import asked_for
+from l2d2c_sim.learning.devices import asked_for
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers

@@ -10,7 +10,7 @@ import pandas as pd
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.version import VERSION
-from l2d2c_sim.learners.fit import Cell, Fit, Scale, bound_settings
+from l2d2c_sim.learning.fit import Cell, Fit, Scale, bound_settings
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.results.store.run import Run
 from l2d2c_sim.runs.runner import Runner

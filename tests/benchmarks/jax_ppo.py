@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from l2d2c_sim.learners.ppo.batch import CLIP_EPSILON, NORMALISING_EPSILON, RMS_DECAY, RMS_EPSILON
+from l2d2c_sim.learning.ppo.batch import CLIP_EPSILON, NORMALISING_EPSILON, RMS_DECAY, RMS_EPSILON
 
 
 def heads(weights, observations):

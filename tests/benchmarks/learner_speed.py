@@ -26,10 +26,10 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from l2d2c_sim.core.jobs import Handle, Job, Mask
-from l2d2c_sim.learners.backbone import layer_shapes, score_count
-from l2d2c_sim.learners.compiled import LANES
-from l2d2c_sim.learners.mask_ppo import MaskPPO
-from l2d2c_sim.learners.ppo.batch import RMS_DECAY, RMS_EPSILON
+from l2d2c_sim.kernels.compiled import LANES
+from l2d2c_sim.learning.backbone import layer_shapes, score_count
+from l2d2c_sim.learning.mask_ppo import MaskPPO
+from l2d2c_sim.learning.ppo.batch import RMS_DECAY, RMS_EPSILON
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks

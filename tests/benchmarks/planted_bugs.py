@@ -18,7 +18,7 @@ HUBS = ["--set", "protocol.discovery=hub", "protocol.report_interval=15s"]
 
 # Name, whether it breaks safety or liveness, file, the right code, the wrong code, and options for explore.
 BUGS = [
-    ("margin ignored", True, "peers/standing.py", "place.settings.margin * abs(theirs - floor)", "0", []),
+    ("margin ignored", True, "agent/standing.py", "place.settings.margin * abs(theirs - floor)", "0", []),
     (
         "worst responder chosen",
         False,
@@ -28,11 +28,11 @@ BUGS = [
         [],
     ),
     ("MR never expires", True, EXCHANGE, ".get(offer.provider) != offer.query:", " or True:", []),
-    ("peer never re-probed", True, "peers/membership.py", "if self._probing or not", "if True or not", []),
+    ("peer never re-probed", True, "agent/membership.py", "if self._probing or not", "if True or not", []),
     (
         "stale directory",
         True,
-        "peers/hubs.py",
+        "agent/hubs.py",
         "CLAIM_LIFE_IN_REPORTS * standing",
         "1000 * standing",
         HUBS,
@@ -56,7 +56,7 @@ BUGS = [
     (
         "restart loses masks",
         True,
-        "peers/agent.py",
+        "agent/agent.py",
         'self._tell("start", now)',
         '(self._memory.masks.clear() or self._tell("start", now))',
         [],
@@ -72,7 +72,7 @@ BUGS = [
     (
         "leaf stays with a dead hub",
         True,
-        "peers/hubs.py",
+        "agent/hubs.py",
         "if hub == self._hub:",
         "if True:",
         HUBS,

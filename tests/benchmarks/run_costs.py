@@ -11,8 +11,8 @@ from unittest.mock import patch
 from measuring import verdicts
 
 import l2d2c_sim as l2
-from l2d2c_sim.learners.engines.cpu import masks, passes, ppo
-from l2d2c_sim.learners.ppo import rollout, targets
+from l2d2c_sim.kernels.cpu import masks, passes, ppo
+from l2d2c_sim.learning.ppo import rollout, targets
 from l2d2c_sim.results.checks.invariants import Invariants
 
 MASK_MB = 0.4384

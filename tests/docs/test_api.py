@@ -9,7 +9,7 @@ from manual import spans_in, tables_of
 
 import l2d2c_sim as l2
 from l2d2c_sim import plugins
-from l2d2c_sim.learners.policy import MaskPolicy
+from l2d2c_sim.learning.policy import MaskPolicy
 from l2d2c_sim.results.checks.diff import Difference
 from l2d2c_sim.studies.analysis import Study
 

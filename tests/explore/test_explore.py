@@ -1,6 +1,6 @@
 import pytest
 
-from l2d2c_sim.peers.membership import MembershipProtocol
+from l2d2c_sim.agent.membership import MembershipProtocol
 from l2d2c_sim.plugins import L2D2C
 from l2d2c_sim.scenario.documents import read_document
 

@@ -3,14 +3,14 @@ import small
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from l2d2c_sim.agent import messages as m
+from l2d2c_sim.agent.wire import frame, measure
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Handle, Mask
-from l2d2c_sim.learners.learner import make_learner
+from l2d2c_sim.learning.learner import make_learner
 from l2d2c_sim.live.addresses import Address, read_peers
 from l2d2c_sim.live.codec import Codec
 from l2d2c_sim.live.limits import Refusal
-from l2d2c_sim.peers import messages as m
-from l2d2c_sim.peers.wire import frame, measure
 
 PLAN = small.plan({"learner.hidden": [1]})
 CODEC = Codec(PLAN, make_learner(PLAN.scenario, "cpu"))

@@ -15,12 +15,12 @@ import small
 from agents import AgentProcess, eventually
 
 import l2d2c_sim as l2
+from l2d2c_sim.agent.standing import Memory, first_membership
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.records import Trained
-from l2d2c_sim.learners.learner import make_learner
+from l2d2c_sim.learning.learner import make_learner
 from l2d2c_sim.live.journal import JOURNAL, Began, Learned, Located, Noted, Took, read_journal
 from l2d2c_sim.live.store import Store
-from l2d2c_sim.peers.standing import Memory, first_membership
 from l2d2c_sim.scenario.documents import to_yaml
 
 

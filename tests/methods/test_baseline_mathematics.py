@@ -4,12 +4,12 @@ import torch
 from msgspec.structs import replace
 
 from l2d2c_sim.core.jobs import Job
-from l2d2c_sim.learners.backbone import Backbone
-from l2d2c_sim.learners.engines.cpu.stepwise import Stepwise
-from l2d2c_sim.learners.learner import make_learner
-from l2d2c_sim.learners.ppo.batch import Batch
-from l2d2c_sim.learners.ppo.distributions import distribution_of
-from l2d2c_sim.learners.ppo.targets import advantages_and_returns, normalised
+from l2d2c_sim.kernels.cpu.stepwise import Stepwise
+from l2d2c_sim.learning.backbone import Backbone
+from l2d2c_sim.learning.learner import make_learner
+from l2d2c_sim.learning.ppo.batch import Batch
+from l2d2c_sim.learning.ppo.distributions import distribution_of
+from l2d2c_sim.learning.ppo.targets import advantages_and_returns, normalised
 from l2d2c_sim.methods.ewc.learner import fisher_diagonal
 from l2d2c_sim.methods.impala.learner import v_trace
 from l2d2c_sim.scenario.loading import read_layers, resolve

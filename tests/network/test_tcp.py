@@ -11,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from wires import LINE, MASK, MASK_SIZE, PACKET, PACKET_SIZE, Wires
 
+from l2d2c_sim.agent.messages import TABLE
+from l2d2c_sim.agent.wire import frame
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.time import MILLISECOND, SECOND
@@ -19,8 +21,6 @@ from l2d2c_sim.live.handshake import Hello, terms_of
 from l2d2c_sim.network import carrier, tcp
 from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.load import link_load
-from l2d2c_sim.peers.messages import TABLE
-from l2d2c_sim.peers.wire import frame
 from l2d2c_sim.plan.warnings import find_warnings
 
 LINUX = Path(__file__).parents[3] / "shared" / "reference" / "tcp_times.csv"

@@ -6,10 +6,10 @@ import pytest
 import small
 
 import l2d2c_sim as l2
+from l2d2c_sim.agent.agent import Agent
+from l2d2c_sim.agent.standing import Standing
 from l2d2c_sim.core.errors import ExpectationWarning
 from l2d2c_sim.core.jobs import Handle, Mask
-from l2d2c_sim.peers.agent import Agent
-from l2d2c_sim.peers.standing import Standing
 from l2d2c_sim.plugins import L2D2C
 from l2d2c_sim.sim.hosts import Hosts
 from l2d2c_sim.sim.transport import Transport

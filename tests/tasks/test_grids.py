@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.learners.ppo.rollout import Actor, Episodes
+from l2d2c_sim.learning.ppo.rollout import Actor, Episodes
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.tasks import MiniGridTasks

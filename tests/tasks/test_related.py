@@ -3,7 +3,7 @@ import pytest
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.learners.learner import make_learner
+from l2d2c_sim.learning.learner import make_learner
 from l2d2c_sim.live.handshake import terms_of
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 from l2d2c_sim.tasks.images import draw_images, mark_goal, to_observation

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.learners.ppo.targets import advantages_and_returns
+from l2d2c_sim.learning.ppo.targets import advantages_and_returns
 from l2d2c_sim.scenario.tasks import GymnasiumTasks, Scaling
 from l2d2c_sim.tasks.actions import ActionSpace
 from l2d2c_sim.tasks.floors import with_floors

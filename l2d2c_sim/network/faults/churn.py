@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from l2d2c_sim.core.errors import BadSetting, suggest
 from l2d2c_sim.core.wording import counted
+from l2d2c_sim.formats.traces import read_churn
 from l2d2c_sim.network.faults.schedule import CHURN, Change
-from l2d2c_sim.network.topology.readers.traces import read_churn
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.schema import Scenario
 

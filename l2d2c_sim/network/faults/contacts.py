@@ -9,10 +9,10 @@ from operator import itemgetter
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.wording import counted
+from l2d2c_sim.formats.traces import FOREVER, Window, read_contacts
 from l2d2c_sim.network.faults.churn import agents_named
 from l2d2c_sim.network.faults.schedule import CONTACT, Change, exponential
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
-from l2d2c_sim.network.topology.readers.traces import FOREVER, Window, read_contacts
 from l2d2c_sim.scenario.schema import Scenario
 
 MAX_RANDOM_LINKS = 500_000

@@ -7,8 +7,8 @@ import networkx as nx
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.wording import counted
+from l2d2c_sim.formats.graphs import read_graph
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
-from l2d2c_sim.network.topology.readers.graphs import read_graph
 from l2d2c_sim.scenario.network import TopologyFile
 
 

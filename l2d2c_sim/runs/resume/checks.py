@@ -8,8 +8,8 @@ from typing import Any
 
 from l2d2c_sim.core.code import Checksums, changed, code_now, code_that_ran
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.learners.devices import asked_for
-from l2d2c_sim.learners.learner import Learner
+from l2d2c_sim.learning.devices import asked_for
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.journal import JOURNAL
 from l2d2c_sim.results.store.folder import CHECKPOINT, begun_runs
 from l2d2c_sim.results.store.saved_scenario import SCENARIO, first_difference

@@ -14,9 +14,9 @@ from weakref import WeakSet
 
 from msgspec import msgpack, structs
 
+from l2d2c_sim.agent.wire import map_masks
 from l2d2c_sim.core.jobs import Job, Jobs, Mask, Outcome
-from l2d2c_sim.learners.learner import Learner
-from l2d2c_sim.peers.wire import map_masks
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.runs.resume.journal import Journal
 from l2d2c_sim.runs.resume.packing import pack, unpack
 from l2d2c_sim.runs.resume.results import (

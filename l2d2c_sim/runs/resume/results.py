@@ -12,10 +12,10 @@ from weakref import WeakSet
 
 from msgspec import structs
 
+from l2d2c_sim.agent.wire import map_masks
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Attachment, Handle, Job, Mask, Outcome
-from l2d2c_sim.learners.learner import Learner, perform
-from l2d2c_sim.peers.wire import map_masks
+from l2d2c_sim.learning.learner import Learner, perform
 from l2d2c_sim.runs.resume.journal import Journal
 from l2d2c_sim.runs.resume.packing import pack, unpack
 

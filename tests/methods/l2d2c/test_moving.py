@@ -3,8 +3,8 @@
 import pytest
 import small
 
+from l2d2c_sim.agent.discovery import Broadcast
 from l2d2c_sim.explore.search import search
-from l2d2c_sim.peers.discovery import Broadcast
 from l2d2c_sim.scenario.loading import read_layers
 
 APART = {"faults": [{"at": 0, "partition": [[1]], "for": "15 s"}]}

@@ -1,0 +1,288 @@
+"""The agent's loop, under every method: walk the curriculum, run one job at a time, and ask the protocol."""
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
+
+from l2d2c_sim.agent.behaviour import Behaviour
+from l2d2c_sim.agent.membership import Handler, MembershipProtocol
+from l2d2c_sim.agent.messages import BYE, CLAIM, DIRECTORY, PROBE, Message
+from l2d2c_sim.agent.protocol import Adopt, Evaluate, Protocol, Train
+from l2d2c_sim.agent.standing import Memory, Standing
+from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.jobs import EVALUATE, Handle, Job, Mask, Outcome
+from l2d2c_sim.core.node import Action, Compute, Send, SetTimer
+from l2d2c_sim.core.records import Adopted, Note, Trained
+from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.plugins import class_of
+
+
+class Agent:
+    """One life of an agent or a server, from a start to the next crash, as a `Node`."""
+
+    def __init__(self, plan: Plan, host: int, memory: Memory, learner: Learner) -> None:
+        scenario, place = plan.scenario, plan.place(host)
+        self._id, self._timetable, self._memory, self._learner = host, plan.timetable, memory, learner
+        self._is_server = host == scenario.agents.count
+        kind: type[Protocol] = scenario.protocol_class(place.settings)
+        self._follows = 0 if kind.one_curriculum else host
+        self._starts_as = 0 if kind.common_start else host
+        self._keeps_rollouts = kind.keeps_rollouts or learner.keeps_rollouts
+        self._standing = standing = Standing(place, memory, learner)
+        self._behaviour: Behaviour | None = None
+        if scenario.adversaries and host in plan.adversaries:
+            self._behaviour = behaviour = class_of(scenario.adversaries, "behaviour")(standing)
+            standing.masks, standing.allies = behaviour.shown(), plan.adversaries
+        self._protocol = protocol = (kind.server if self._is_server and kind.server else kind)(self._standing)
+        self._parts: list[Any] = [protocol.discovery, protocol] if protocol.uses_discovery else [protocol]
+        self._membership = (
+            MembershipProtocol(memory.members, place.settings, self) if protocol.uses_membership else None
+        )
+        self._handlers: dict[type, Handler] = self._membership.handlers() if self._membership else {}
+        if protocol.uses_discovery:
+            own: list[type] = [CLAIM, DIRECTORY, *protocol.discovery.messages]
+            self._handlers |= dict.fromkeys(own, protocol.discovery.receive)
+        self._handlers |= protocol.handlers()
+        self._floors_differ = plan.floors_differ
+        self._job_seeds = Draws(place.seed, "jobs").under(host)
+        self._mask_seeds = Draws(place.seed, "masks")
+
+        self._task: int | None = None  # None between slots
+        self._mask_seed = self._evaluations = self._queries_seen = 0
+        self._slot_is_new = True
+        self._state: Any = None
+        self._running: Train | Evaluate | None = None
+        self._queue: deque[Train | Evaluate] | None = None  # made when needed: most agents never queue
+        self._adoptions: list[Adopt] = []
+        self._iteration_is_due = False
+
+    def start(self, now: int) -> list[Action]:
+        actions = (self._membership.start(now) if self._membership else []) + self._tell("start", now)
+        if not self._is_server and self._memory.iteration < self._timetable.iterations:
+            actions.append(SetTimer(max(0, self._timetable.start(self._id) - now), self._begin_training))
+        return self._carry_out(now, actions)
+
+    def receive(self, now: int, sender: int, message: Message) -> list[Action]:
+        if self._floors_differ:
+            task = getattr(message, "task", None)
+            self._standing.topic = task if isinstance(task, int) else self._task or 0
+        handle = self._handlers.get(type(message)) or self._protocol.receive
+        if self._membership is None or self._memory.members.is_online(sender) or type(message) is BYE:
+            actions = handle(now, sender, message)
+            return self._carry_out(now, actions) if actions else []
+        actions = self._membership.heard_from(now, sender)
+        return self._carry_out(now, [*actions, *(handle(now, sender, message) or ())])
+
+    def timer(self, now: int, tag: Any) -> list[Action]:
+        self._standing.topic = self._task or 0
+        if callable(tag):
+            return self._carry_out(now, tag(now))
+        if not self._protocol.uses_discovery:
+            raise RunFailed(f"a timer was set with {tag!r}. Give SetTimer the method that it is to call.")
+        return self._carry_out(now, self._protocol.discovery.timer(now, tag))
+
+    def job_done(self, now: int, outcome: Outcome) -> list[Action]:
+        if outcome.extra_steps:
+            delay = self._timetable.time_of_steps(self._id, outcome.extra_steps)
+            return [SetTimer(delay, partial(self._end_job, outcome))]
+        return self._carry_out(now, self._end_job(outcome, now))
+
+    def refused(self, now: int, receiver: int, message: Message) -> list[Action]:
+        if type(message) is PROBE:  # the peer is still offline, or has been heard from since
+            return []
+        if self._membership is None:
+            return self._carry_out(now, self._protocol.refused(now, receiver, message))
+        self._memory.members.meet(receiver)  # a hub can name a provider that this agent has not met
+        actions = self._protocol.refused(now, receiver, message) or []
+        return self._carry_out(now, [*actions, *self._membership.lose(now, receiver, "refused")])
+
+    def transferred(self, now: int, receiver: int, message: Message) -> list[Action]:
+        return self._carry_out(now, self._protocol.transferred(now, receiver, message))
+
+    def stop(self, now: int) -> list[Action]:
+        goodbyes = self._membership.stop() if self._membership else []
+        return self._carry_out(now, [*(self._protocol.stop(now) or ()), *goodbyes])
+
+    def peers_changed(self, now: int) -> list[Action]:
+        return self._tell("peers_changed", now)
+
+    def peer_left(self, now: int, peer: int) -> list[Action]:
+        return self._tell("peer_left", now, peer)
+
+    def peer_returned(self, now: int, peer: int) -> list[Action]:
+        return self._protocol.discovery.peer_returned(now, peer) if self._protocol.uses_discovery else []
+
+    def missed(self) -> Collection[int]:
+        return {peer for part in self._parts for peer in part.missed()}
+
+    def _tell(self, hook: str, *arguments: Any) -> list[Any]:
+        """The discovery hears of these for itself, so that a protocol's hook need not pass them on."""
+        return [action for part in self._parts for action in getattr(part, hook)(*arguments) or ()]
+
+    def _carry_out(self, now: int, wanted: Any) -> list[Action]:
+        """Keep the actions that are the agent's own business, go on with its work, and give the driver's."""
+        actions = self._sift(wanted)
+        while self._running is None:
+            if self._adoptions:
+                actions += self._adopt(now)
+            if self._queue:
+                actions.append(self._start_job(self._queue.popleft()))
+                self._queue = self._queue or None
+            elif self._iteration_is_due:
+                actions += self._sift(self._begin_iteration(now))
+            else:
+                break
+        return actions
+
+    def _sift(self, wanted: Any) -> list[Action]:
+        actions: list[Action] = []
+        if self._standing.made:
+            actions += self._standing.made
+            self._standing.made.clear()
+        for action in wanted or ():
+            kind = type(action)
+            if kind is Adopt:
+                self._adoptions.append(action)
+            elif kind is Train or kind is Evaluate:
+                self._queue = self._queue or deque()
+                self._queue.append(action)
+            elif self._behaviour and kind is Send:
+                actions += self._behaviour.tamper(action)
+            else:
+                actions.append(action)
+        return actions
+
+    def _adopt(self, now: int) -> list[Action]:
+        by_task: dict[int, list[Adopt]] = {}
+        for adoption in self._adoptions:
+            by_task.setdefault(adoption.task, []).append(adoption)
+        self._adoptions.clear()
+        actions: list[Action] = []
+        for task, waiting in by_task.items():
+            self._standing.topic = task
+            best_first = sorted(waiting, key=lambda adoption: -adoption.mask.performance)
+            if taken := next(
+                (each for each in best_first if self._protocol.accept(now, task, each.mask)), None
+            ):
+                provider = self._id if taken.provider is None else taken.provider
+                actions.append(Adopted(task, provider, taken.mask, self._standing.claim(task)))
+                self._hold(task, taken.mask)
+                self._memory.untrained.add(task)
+        self._standing.topic = self._task or 0
+        return actions
+
+    def _hold(self, task: int, mask: Mask) -> None:
+        masks = self._memory.masks
+        masks[task] = mask
+        if self._learner.one_network:
+            masks.update(dict.fromkeys(masks, mask))
+
+    def _begin_training(self, now: int) -> list[Action]:
+        self._iteration_is_due = True
+        return []
+
+    def _begin_iteration(self, now: int) -> Any:
+        self._iteration_is_due = False
+        if self._task is None:
+            self._begin_task(
+                self._timetable.task(self._follows, self._memory.iteration // self._timetable.per_slot)
+            )
+        assert self._task is not None
+        self._standing.topic = self._task
+        wanted = self._protocol.train(now, self._task)
+        probes = self._membership.search(self._wanted_peers) if self._membership else []
+        self._queries_seen = self._protocol.queries_made
+        return [*(wanted or ()), *probes] if probes else wanted
+
+    def _wanted_peers(self) -> Sequence[int]:
+        """Probes go with queries, so that they cost about what the queries would if all peers were there."""
+        protocol, members = self._protocol, self._memory.members
+        if not protocol.uses_discovery:
+            return members.next_offline(1, self.missed()) or members.next_offline(1)
+        return protocol.discovery.probes() if protocol.queries_made > self._queries_seen else ()
+
+    def _begin_task(self, task: int) -> None:
+        self._task, self._slot_is_new = task, True
+        first = self._timetable.task(self._starts_as, 0) if self._learner.one_network else task
+        self._mask_seed = self._mask_seeds.bits(self._starts_as, first)
+
+    def _start_job(self, work: Train | Evaluate) -> Compute:
+        memory, number, self._running = self._memory, self._memory.iteration, work
+        if isinstance(work, Evaluate):
+            self._evaluations += 1
+            seed = self._job_seeds.bits(number, memory.incarnation, self._evaluations)
+            trial = Job(
+                agent=self._id,
+                number=number,
+                task=work.task,
+                mask=work.mask,
+                state=None,
+                seed=seed,
+                mask_seed=0,
+                inputs=(work.episodes,),
+                operation=EVALUATE,
+            )
+            return Compute(trial, 0)  # its steps, and so its time, are known only afterwards
+        if self._is_server and work.task is not None:
+            self._begin_task(work.task)
+        task, masks = self._task, memory.masks
+        if task is None:
+            raise RunFailed(f"the protocol of node {self._id} asked to train when no iteration was due.")
+        job = Job(
+            agent=self._id,
+            number=number,
+            task=task,
+            mask=next(iter(masks.values()), None) if self._learner.one_network else masks.get(task),
+            state=self._state,
+            seed=self._job_seeds.bits(number),
+            mask_seed=self._mask_seed,
+            practice=memory.practice.get(task, 0),
+            adopted=task in memory.untrained,
+            held=dict(masks) if self._slot_is_new else {},
+            inputs=tuple(work.inputs),
+            operation=work.operation,
+            keep_rollout=self._keeps_rollouts,
+        )
+        self._state, self._slot_is_new = None, False  # the job owns the state now
+        duration = self._timetable.duration(self._id, number)
+        return Compute(job, duration if work.share == 1 else round(work.share * duration))
+
+    def _end_job(self, outcome: Outcome, now: int) -> Any:
+        work, self._running = self._running, None
+        if isinstance(work, Evaluate):
+            self._standing.topic = work.task
+            return work.then(now, outcome.performance)
+        assert work is not None and self._task is not None
+        self._state, self._standing.topic = outcome.state, self._task
+        return work.then(now, outcome) if work.then else self._end_iteration(now, self._task, outcome)
+
+    def _end_iteration(self, now: int, task: int, outcome: Outcome) -> Any:
+        memory, per_slot = self._memory, self._timetable.per_slot
+        number = memory.iteration
+        mask = outcome.as_mask(Handle(self._id, number))
+        self._hold(task, mask)
+        memory.practice[task] = memory.practice.get(task, 0) + 1
+        memory.untrained.discard(task)
+        memory.iteration += 1
+        if self._is_server:  # it has no curriculum, and no rows in the training table
+            return self._protocol.iteration_ended(now, task, outcome)
+
+        actions: list[Any] = [Trained(number // per_slot, number, task, mask, outcome.statistics)]
+        if outcome.composition:
+            actions.append(Note("compose", task, detail=outcome.composition))
+        for action in self._protocol.iteration_ended(now, task, outcome) or ():
+            if isinstance(action, Adopt):
+                self._adoptions.append(action)
+            else:
+                actions.append(action)
+        if self._adoptions:
+            actions += [*self._sift(()), *self._adopt(now)]
+        if memory.iteration % per_slot == 0:
+            self._task = None
+            self._state = self._state if self._learner.one_network else None
+            actions += self._tell("slot_ended", now, task)
+        self._iteration_is_due = memory.iteration < self._timetable.iterations
+        return actions if self._iteration_is_due else [*actions, Note("finish")]

@@ -1,0 +1,45 @@
+"""What an adversary is: an agent that runs the scenario's protocol, with a false face towards its peers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from l2d2c_sim.agent.standing import Standing
+from l2d2c_sim.agent.wire import carries_masks, map_masks
+from l2d2c_sim.core.jobs import Mask
+from l2d2c_sim.core.node import Send
+from l2d2c_sim.plan.plan import Plan
+
+
+class Behaviour:
+    """How an adversary departs from its protocol, whichever that is. By itself it does nothing wrong."""
+
+    sends_masks = True
+
+    def __init__(self, standing: Standing) -> None:
+        self.standing, self.learner = standing, standing.learner
+        self.settings: Any = standing.place.scenario.adversaries
+        self.held = standing.masks  # what it really has
+
+    @classmethod
+    def check(cls, plan: Plan) -> None:
+        """Raise `BadSetting` if the scenario cannot work with this behaviour."""
+
+    def shown(self) -> Mapping[int, Mask]:
+        """What its protocol and discovery take for its masks, and so what they claim and serve."""
+        return self.held
+
+    def payload_sent(self, task: int, payload: Any) -> Any:
+        """What leaves in place of each payload that its protocol sends."""
+        return payload
+
+    def tamper(self, send: Send) -> list[Send]:
+        kind: type = type(send.message)
+        if not carries_masks(kind):
+            return [send]
+        return [Send(map_masks(send.message, self._forge), send.receivers)] if self.sends_masks else []
+
+    def _forge(self, mask: Mask) -> Mask:
+        """Under a name of the adversary's own, so that nothing takes its performance for an earned one."""
+        tasks = (task for task, held in self.held.items() if held.payload is mask.payload)
+        payload = self.payload_sent(next(tasks, self.standing.topic), mask.payload)
+        return Mask(self.standing.new_handle(), mask.performance, payload)

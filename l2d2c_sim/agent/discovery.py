@@ -1,0 +1,150 @@
+"""Whom a query reaches, and how it is answered."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar
+
+from l2d2c_sim.agent.messages import IDQ, QR, Message
+from l2d2c_sim.agent.standing import Standing
+from l2d2c_sim.core.draws import Draws
+from l2d2c_sim.core.node import Action, Send
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.schema import ProtocolSettings
+
+
+class Discovery:
+    """A strategy, made anew for each incarnation of an agent. Most need only `targets`."""
+
+    messages: tuple[type[Message], ...] = ()  # kinds of its own, which come to `receive`
+    uses_hubs: ClassVar[bool] = False
+
+    def __init__(self, standing: Standing) -> None:
+        self.standing = standing
+        self.settings: Any = standing.place.settings
+        self._latest: tuple[int, IDQ, Sequence[int]] | None = None  # a query's time, itself and its receivers
+
+    @classmethod
+    def reach(cls, plan: Plan, settings: ProtocolSettings) -> float:
+        """About how many peers a query goes to, for the estimate of a run's size."""
+        return plan.scenario.agents.count - 1
+
+    def targets(self, query: IDQ) -> Sequence[int]:
+        """The peers to send the query to."""
+        return self.standing.members.online()
+
+    def ask(self, now: int, query: IDQ) -> list[Action]:
+        return self.send(now, query, self.targets(query))
+
+    def answer(self, now: int, asker: int, query: IDQ) -> list[Action]:
+        """Offer this agent's own mask, if it is better by the margin."""
+        mask = self.standing.masks.get(query.task)
+        if mask is None or not self.standing.beats(mask.performance, query.performance, query.task):
+            return []
+        offer = QR(query.incarnation, query.query, query.task, self.standing.place.agent, mask.performance)
+        return [Send(offer, [asker])]
+
+    def start(self, now: int) -> list[Action]:
+        return []
+
+    def receive(self, now: int, sender: int, message: Message) -> list[Action]:
+        """A message of the strategy's own."""
+        return []
+
+    def timer(self, now: int, tag: tuple[Any, ...]) -> list[Action]:
+        """A timer that the strategy set."""
+        return []
+
+    def slot_ended(self, now: int, task: int) -> list[Action]:
+        return []
+
+    def peers_changed(self, now: int) -> list[Action]:
+        """The online list has changed."""
+        return []
+
+    def peer_left(self, now: int, peer: int) -> list[Action]:
+        """A peer said goodbye."""
+        return []
+
+    def request_failed(self, now: int, task: int, provider: int) -> list[Action]:
+        """An offered mask did not come, or was no better than the agent's own."""
+        return []
+
+    def missed(self) -> Collection[int]:
+        """Offline peers to probe before the others."""
+        return ()
+
+    def probes(self) -> Sequence[int]:
+        """The offline peers to probe beside a query."""
+        members, fanout = self.standing.members, self.settings.fanout
+        missed = members.next_offline(fanout - 1, self.missed())
+        return list(dict.fromkeys([*missed, *members.next_offline(fanout - len(missed))]))
+
+    def peer_returned(self, now: int, peer: int) -> list[Action]:
+        """A peer that a probe finds may be gone again by the next query, so it gets the one just made."""
+        if self._latest is None:
+            return []
+        asked, query, receivers = self._latest
+        is_fresh = now - asked <= self.settings.connect_timeout
+        if not is_fresh or peer in receivers or not self._would_ask(peer, query, receivers):
+            return []
+        self._latest = asked, query, [*receivers, peer]
+        return [Send(query, [peer])]
+
+    def send(self, now: int, query: IDQ, receivers: Sequence[int]) -> list[Action]:
+        """Send a query, and keep it for the peers that its probes may find."""
+        self._latest = (now, query, receivers) if self.standing.members.offline else None
+        return [Send(query, receivers)]
+
+    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
+        """Whether the query would have gone to this peer too. A user's `targets` may not bear repeating."""
+        return False
+
+
+class Broadcast(Discovery):
+    """Every online peer, as in the paper."""
+
+    def probes(self) -> Sequence[int]:
+        return list(self.standing.members.offline)
+
+    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
+        return peer in self.targets(query)
+
+
+class Neighbours(Broadcast):
+    """The peers that are one link away."""
+
+    @classmethod
+    def reach(cls, plan: Plan, settings: ProtocolSettings) -> float:
+        layout, agents = plan.layout, plan.scenario.agents.count
+        if layout.links is None:
+            return agents - 1
+        return sum(len(layout.neighbours(agent) or ()) for agent in range(agents)) / agents
+
+    def targets(self, query: IDQ) -> Sequence[int]:
+        members, neighbours = self.standing.members, self.standing.place.neighbours
+        return members.online() if neighbours is None else list(filter(members.is_online, neighbours))
+
+    def missed(self) -> Collection[int]:
+        return self.standing.place.neighbours or ()
+
+    def probes(self) -> Sequence[int]:
+        offline, neighbours = self.standing.members.offline, self.standing.place.neighbours
+        return list(offline) if neighbours is None else [peer for peer in neighbours if peer in offline]
+
+
+class Gossip(Discovery):
+    """`fanout` random online peers."""
+
+    @classmethod
+    def reach(cls, plan: Plan, settings: ProtocolSettings) -> float:
+        return settings.fanout
+
+    def __init__(self, standing: Standing) -> None:
+        super().__init__(standing)
+        self._draws = Draws(standing.place.seed, "gossip")
+
+    def targets(self, query: IDQ) -> Sequence[int]:
+        fanout = self.settings.fanout
+        return self.standing.members.sample(fanout, self._draws, query.incarnation, query.query)
+
+    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
+        return len(receivers) < self.settings.fanout and peer in self.targets(query)

@@ -1,0 +1,1 @@
+"""The paper's learner in compiled kernels, for a CPU and for a GPU."""

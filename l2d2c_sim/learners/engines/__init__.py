@@ -1,1 +1,0 @@
-"""The engines that carry out mask-PPO's update."""

@@ -1,0 +1,155 @@
+"""The paper's learner: PPO on the scores of a mask over a frozen backbone."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.core.jobs import Encoding, Job, Mixture, Outcome
+from l2d2c_sim.kernels.cuda.scores import DeviceScores, on_host
+from l2d2c_sim.learning import devices, encodings
+from l2d2c_sim.learning.composition import Composition
+from l2d2c_sim.learning.network import NetworkLearner
+from l2d2c_sim.learning.ppo.batch import Policy
+from l2d2c_sim.learning.ppo.divergence import check_finite
+from l2d2c_sim.scenario.learners import MaskPPOSettings
+from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.tasks.table import frozen
+
+if TYPE_CHECKING:
+    from l2d2c_sim.kernels.cpu.trainer import FusedTrainer
+    from l2d2c_sim.kernels.cuda.trainer import TritonTrainer
+    from l2d2c_sim.learning.iteration import Iteration, Update
+    from l2d2c_sim.learning.reference import TorchTrainer
+
+
+class MaskPPO(NetworkLearner):
+    """The paper's learner. A payload is a read-only flat float32 array of scores, in the backbone's order.
+
+    The triton engine's payloads stay on its device, and act as such arrays.
+    """
+
+    Settings = MaskPPOSettings
+    policy_encoding = "bits"
+
+    def __init__(self, scenario: Scenario, device: str) -> None:
+        super().__init__(scenario, device)
+        choice = devices.choose_device(self, device)
+        self.device, self.device_reason = choice.device, choice.reason
+        self.engine = devices.engine_on(self.settings, self.device)
+        if choice.is_fallback:
+            self.device_warning = f"This run trains on the CPU, because {choice.reason}."
+        elif self.settings.batch and self.engine != "triton":
+            self.device_warning = f"learner.batch has no effect: the {self.engine} engine trains jobs singly."
+        self.batch = devices.batch_of(self) if self.engine == "triton" else 1
+        self.inline = self.device == "cuda" or self.engine == "triton"  # one thread feeds the GPU
+        self._extra_steps: dict[int, int] = {}  # by the identity of a job that is under way
+
+    def prepare(self) -> None:
+        if self.engine == "triton":
+            self._trainer  # noqa: B018 (making it takes the GPU's memory)
+
+    def new_mask(self, job: Job) -> np.ndarray:
+        """The scores from which a task without a mask starts. `job.held` has the agent's other masks."""
+        return self.backbone.new_mask(job.mask_seed)
+
+    def untrained(self, task: int) -> np.ndarray:
+        return self._untrained
+
+    @cached_property
+    def _untrained(self) -> np.ndarray:
+        return self.backbone.new_mask(self.scenario.seed)
+
+    def try_out(self, job: Job, payload: np.ndarray, episodes: int) -> float:
+        """A payload's mean return on the job's task. The steps lengthen the job on the simulated clock."""
+        played = self._extra_steps.get(id(job), 0)
+        performance, steps = self.play(payload, job.task, episodes, job.seed + 1 + played)
+        self._extra_steps[id(job)] = played + steps
+        return performance
+
+    def train(self, jobs: Sequence[Job]) -> list[Outcome]:
+        iterations = [self._iteration(job) for job in jobs]
+        with np.errstate(over="ignore", invalid="ignore"):  # `check_finite` says it better
+            updates = self._trainer.train(iterations)
+        return list(map(self._outcome, jobs, iterations, updates))
+
+    def policy(self, payload: np.ndarray, task: int) -> Policy:
+        return super().policy(on_host(payload), task)
+
+    def encode(self, payload: np.ndarray, encoding: Encoding) -> bytes:
+        return encodings.encode(on_host(payload), encoding)
+
+    def decode(self, data: bytes, encoding: Encoding) -> np.ndarray:
+        return encodings.decode(data, encoding, self.backbone)
+
+    def tensors(self, payload: np.ndarray) -> dict[str, np.ndarray]:
+        return self.backbone.layers(on_host(payload))
+
+    @cached_property
+    def _trainer(self) -> "FusedTrainer | TritonTrainer | TorchTrainer":
+        if self.engine == "triton":
+            if self.device == "cpu" and not devices.is_interpreted():
+                raise BadSetting("learner.engine", "the triton engine needs a GPU. On a CPU, write auto.")
+            if problem := devices.beyond_limits(self):
+                raise BadSetting("learner.engine", f"{problem}.")
+            from l2d2c_sim.kernels.cuda.trainer import TritonTrainer
+
+            return TritonTrainer(self.backbone, self.collector, self.networks, self.device, self.batch)
+        if self.engine == "torch":
+            from l2d2c_sim.learning.reference import TorchTrainer
+
+            return TorchTrainer(self.backbone, self.collector, self.device)
+        from l2d2c_sim.kernels.cpu.trainer import FusedTrainer
+
+        return FusedTrainer(self.networks, self.collector)
+
+    def _compose(self, own: Any, others: Sequence[tuple[int, Any]], own_weight: float | None) -> Any:
+        compose = getattr(self._trainer, "compose", None) or partial(Composition, self.backbone)
+        return compose(own, others, own_weight)
+
+    def _iteration(self, job: Job) -> "Iteration":
+        from l2d2c_sim.learning.iteration import Iteration, SlotState
+
+        generator = np.random.default_rng(job.seed)
+        state = job.state or SlotState(None, self.collector.begin(job.task, generator, job.agent))
+        if job.mask is not None:
+            scores, earlier = job.mask.payload, math.nan if job.adopted else job.mask.performance
+        else:
+            scores, earlier = self.new_mask(job), self.floors[job.task]
+            if job.held and self.settings.new_mask != "random":
+                others = [(task, job.held[task].payload) for task in sorted(job.held)]
+                own_weight = 0.5 if self.settings.new_mask == "balanced" else None
+                state.composition = self._compose(scores, others, own_weight)
+                scores = state.composition.scores()
+        if state.composition and job.adopted:
+            state.optimiser, state.composition = self._trainer.optimiser(state.composition.squares[0]), None
+        for mixture in (each for each in job.inputs if isinstance(each, Mixture)):
+            # `scores` are the previous sum, which is so folded into the agent's own.
+            others = [(mask.handle.agent, mask.payload) for mask in mixture.masks]
+            previous, state.optimiser = state.composition, None
+            state.composition = self._compose(scores, others, mixture.own_weight)
+            if previous:
+                state.composition.squares[0] = previous.squares[0]
+            scores = state.composition.scores()
+        if state.optimiser is None and state.composition is None:
+            state.optimiser = self._trainer.optimiser()
+        return Iteration(job.agent, job.task, scores, float(earlier), state, generator, job.keep_rollout)
+
+    def _outcome(self, job: Job, iteration: "Iteration", update: "Update") -> Outcome:
+        is_on_device = isinstance(update.scores, DeviceScores)  # where they have been checked
+        check_finite(
+            self.scenario, job, update.diagnostics, {"scores": None if is_on_device else update.scores}
+        )
+        state = iteration.state
+        return Outcome(
+            update.scores if is_on_device else frozen(update.scores),
+            update.performance,
+            state,
+            statistics=(*update.diagnostics, float(update.episodes)),
+            composition=state.composition.describe() if state.composition else None,
+            rollout=update.rollout,
+            extra_steps=self._extra_steps.pop(id(job), 0),
+        )

@@ -1,0 +1,153 @@
+"""Collecting experience and evaluating, for any policy on any task. Nothing here knows of masks."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from l2d2c_sim.core.jobs import Rollout
+from l2d2c_sim.learning.ppo import stepping
+from l2d2c_sim.learning.ppo.batch import Batch, Policy
+from l2d2c_sim.learning.ppo.rollout import Actor, Episodes, Tabulated, Trace
+from l2d2c_sim.learning.ppo.stepping import Environments, Steps
+from l2d2c_sim.learning.ppo.targets import advantages_and_returns, make_batch, normalised, performance
+from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.tasks.scaling import Scaler
+from l2d2c_sim.tasks.suite import Suite
+
+_STEP_BYTES = 4 + 4 + 1  # the action's log-probability, the reward, and how the episode ended
+_UNSCALED = Scaler()
+
+
+class Trajectory(NamedTuple):
+    """All arrays but the first are by environment and step."""
+
+    observations: np.ndarray
+    shown: np.ndarray  # the step's row of `observations`
+    following: np.ndarray  # the row of where it led, before any reset
+    actions: np.ndarray
+    log_probabilities: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    ended: np.ndarray
+    scaled_rewards: np.ndarray  # to learn from; `rewards` are in the task's own units
+
+    def rollout(self) -> Rollout:
+        return Rollout(self.observations[self.shown], self.actions, self.rewards, self.ended)
+
+    @property
+    def encoded_size(self) -> int:
+        """With a float32 observation for each step, and for each state that a value is bootstrapped from."""
+        is_cut = self.ended.copy()
+        is_cut[:, -1] = True
+        rows = self.shown.size + int((is_cut & ~self.terminated).sum())
+        return int(rows * self.observations[0].nbytes + 4 * self.actions.size + self.shown.size * _STEP_BYTES)
+
+
+Running = Episodes | Environments  # a slot's episodes in progress, which a rollout changes in place
+
+
+class Experience(NamedTuple):
+    """One rollout, ready to learn from, and how well it went."""
+
+    batch: Batch
+    performance: float  # always finite
+    episodes: int  # that ended
+    trajectory: Callable[[], Trajectory]
+
+
+class Collector:
+    """Steps a task's table if it has one, and otherwise its environments. Threads may share it."""
+
+    def __init__(self, suite: Suite, settings: PPOSettings, scalers: Mapping[int, Scaler]) -> None:
+        self.suite, self.settings, self._scalers = suite, settings, scalers
+
+    def begin(self, task: int, generator: np.random.Generator, agent: int | None = None) -> Running:
+        """A slot's first episodes. If an environment fails, the message names the `agent`."""
+        if table := self.suite.table(task):
+            return Episodes.begin(table, self.settings.envs)
+        return Environments(self.suite, task, self._scaler(task), self.settings.envs, generator, agent)
+
+    def collect(
+        self,
+        policy: Policy | Tabulated,
+        task: int,
+        running: Running,
+        earlier: float,
+        generator: np.random.Generator,
+    ) -> Experience:
+        """One rollout. An environment that ends no episode counts as the `earlier` performance.
+
+        That is NaN for a peer's mask, whose claim no figure takes on trust: whole episodes then measure it.
+        """
+        settings = self.settings
+        if isinstance(running, Episodes):
+            table = self.suite.table(task)
+            assert table is not None
+            actor = Actor(policy, table)
+            trace = actor.act(running, settings.rollout, generator)
+            batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
+            earned, ended, trajectory = trace.earned, trace.ended, partial(_of_trace, actor, trace)
+        else:
+            assert not isinstance(policy, Tabulated)
+            steps = running.act(policy, settings.rollout, generator)
+            scaled = self._scaler(task).rewards(steps.rewards, steps.terminated, settings.discount)
+            batch = self._batch(steps, scaled)
+            earned, ended, trajectory = steps.earned, steps.ended, partial(_of_steps, steps, scaled)
+        if np.isnan(earlier) and not ended.any(axis=1).all():
+            earlier, _ = self.play(policy, task, settings.envs, generator)
+        return Experience(batch, *performance(earned, ended, earlier), trajectory)
+
+    def orders(self, generator: np.random.Generator) -> np.ndarray:
+        """For each epoch, a rollout's steps in random order."""
+        steps = self.settings.steps_per_iteration
+        return np.array([generator.permutation(steps) for _ in range(self.settings.epochs)])
+
+    def play(
+        self, policy: Policy | Tabulated, task: int, episodes: int, generator: np.random.Generator
+    ) -> tuple[float, int]:
+        """The mean return of whole episodes, and their steps together."""
+        if table := self.suite.table(task):
+            return Actor(policy, table).play(episodes, generator)
+        assert not isinstance(policy, Tabulated)
+        return stepping.play(policy, self.suite, task, self._scaler(task), episodes, generator)
+
+    def _scaler(self, task: int) -> Scaler:
+        return self._scalers.get(task, _UNSCALED)
+
+    def _batch(self, steps: Steps, scaled_rewards: np.ndarray) -> Batch:
+        outcomes = (
+            scaled_rewards,
+            steps.values,
+            steps.next_values,
+            steps.terminated,
+            steps.ended,
+        )
+        advantages, returns = advantages_and_returns(
+            *outcomes, self.settings.discount, self.settings.gae_lambda
+        )
+        return Batch(
+            observations=steps.observations.reshape(steps.rewards.size, -1),
+            shown=np.arange(steps.rewards.size, dtype=np.int64),
+            actions=np.concatenate(steps.actions),
+            log_probabilities=steps.log_probabilities.ravel(),
+            advantages=normalised(advantages.ravel()),
+            returns=returns.ravel(),
+        )
+
+
+def _of_trace(actor: Actor, trace: Trace) -> Trajectory:
+    rows, places = np.unique(actor.table.shows[[trace.states, trace.entered]], return_inverse=True)
+    taken = actor.log_probabilities[trace.states, trace.actions]
+    outcomes = trace.rewards, trace.terminated, trace.ended, trace.rewards
+    return Trajectory(actor.table.observations[rows], places[0], places[1], trace.actions, taken, *outcomes)
+
+
+def _of_steps(steps: Steps, scaled_rewards: np.ndarray) -> Trajectory:
+    shown = np.arange(steps.rewards.size, dtype=np.int64).reshape(steps.rewards.shape)
+    following = shown + 1
+    following[tuple(np.array(list(steps.last_seen)).T)] = shown.size + np.arange(len(steps.last_seen))
+    observations = np.vstack([steps.observations.reshape(shown.size, -1), *steps.last_seen.values()])
+    outcomes = steps.rewards, steps.terminated, steps.ended, scaled_rewards
+    return Trajectory(observations, shown, following, steps.actions, steps.log_probabilities, *outcomes)

@@ -14,7 +14,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import counted
 
 if TYPE_CHECKING:
-    from l2d2c_sim.report.page import Page, Table
+    from l2d2c_sim.report.page.parts import Page, Table
     from l2d2c_sim.studies.analysis import Study
 
 commands = Typer()
@@ -93,7 +93,7 @@ def report(
         _rebuild(folder, all_runs, wanted)
         return
     from l2d2c_sim.cli.display import progress_bar
-    from l2d2c_sim.report import export as exporting
+    from l2d2c_sim.report.page import export as exporting
 
     with exporting.open_browser() as browser:  # first, so that the lack of one is told at once
         page = _rebuild(folder, all_runs, wanted)
@@ -115,7 +115,7 @@ def _rebuild(folder: Path, all_runs: bool, wanted: dict[str, int]) -> "Page":
         _show(done := rebuild(folder, all_runs))
         return done.page
     from l2d2c_sim.cli.display import warn
-    from l2d2c_sim.report.web import write_page
+    from l2d2c_sim.report.page.web import write_page
     from l2d2c_sim.results.store.run import load
     from l2d2c_sim.studies.run_reports import page_of_run
 
@@ -164,8 +164,8 @@ def _seeds(text: str) -> list[int]:
 
 
 def _show(done: "Study") -> None:
-    from l2d2c_sim.report.study_report import study_parts
-    from l2d2c_sim.report.study_tables import main_tables, message_table
+    from l2d2c_sim.report.study.report import study_parts
+    from l2d2c_sim.report.study.tables import main_tables, message_table
 
     for part in study_parts(done.about, done.tables):
         print(f"== {part.name}, over {part.window}. {part.label}\n")

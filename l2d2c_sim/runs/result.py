@@ -5,11 +5,11 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from l2d2c_sim.report.notebook import Reported
+from l2d2c_sim.report.page.notebook import Reported
 from l2d2c_sim.results.store import run as stored
 
 if TYPE_CHECKING:
-    from l2d2c_sim.report.page import Page
+    from l2d2c_sim.report.page.parts import Page
 
 
 class Run(stored.Run, Reported):
@@ -22,12 +22,12 @@ class Run(stored.Run, Reported):
 
     @cached_property
     def page(self) -> "Page":  # type: ignore[override]
-        from l2d2c_sim.report.run_report import run_page
+        from l2d2c_sim.report.run.report import run_page
 
         return run_page(self)
 
     def _page_with(self, choices: dict[str, int | str]) -> "Page":
-        from l2d2c_sim.report.run_report import run_page
+        from l2d2c_sim.report.run.report import run_page
 
         ids = {key: int(value) for key, value in choices.items() if isinstance(value, Integral)}
         return run_page(self, {key: ids[key] for key in ids.keys() & {"agent", "task", "node"}})

@@ -57,7 +57,7 @@ def count_workers(workers: int | None) -> int:
 
 
 def _draw(run: Run, folder: Path) -> None:
-    from l2d2c_sim.report.run_report import write_run_report
+    from l2d2c_sim.report.run.report import write_run_report
 
     try:
         write_run_report(run, folder / REPORT)

@@ -13,7 +13,7 @@ import pandas as pd
 from l2d2c_sim.core.errors import suggest
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.wording import counted
-from l2d2c_sim.report.notebook import Reported
+from l2d2c_sim.report.page.notebook import Reported
 from l2d2c_sim.studies.comparing import Runs, compare
 from l2d2c_sim.studies.folder import RUNS, run_folder
 from l2d2c_sim.studies.manifest import Group, Manifest, Part, read_manifest

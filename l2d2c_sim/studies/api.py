@@ -76,8 +76,8 @@ def rebuild(folder: str | Path, all_runs: bool = False) -> "Study":
 
 
 def _write_outputs(folder: Path, anew: bool = False, all_runs: bool = False) -> "Study":
-    from l2d2c_sim.report.study_report import study_page
-    from l2d2c_sim.report.web import write_page
+    from l2d2c_sim.report.page.web import write_page
+    from l2d2c_sim.report.study.report import study_page
     from l2d2c_sim.studies.analysis import analyse, write_tables
     from l2d2c_sim.studies.run_reports import write_run_reports
     from l2d2c_sim.studies.single_runs import add_single_runs

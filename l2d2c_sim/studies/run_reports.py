@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
-from l2d2c_sim.report.page import Link, Page
-from l2d2c_sim.report.run_report import run_page
-from l2d2c_sim.report.web import plotly_script, write_page
+from l2d2c_sim.report.page.parts import Link, Page
+from l2d2c_sim.report.page.web import plotly_script, write_page
+from l2d2c_sim.report.run.report import run_page
 from l2d2c_sim.results.store.folder import REPORT
 from l2d2c_sim.results.store.run import Run, load
 from l2d2c_sim.studies.folder import RUNS, run_folder

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from l2d2c_sim.core.errors import suggest
-from l2d2c_sim.report.page import Figure
-from l2d2c_sim.report.run_report import run_page
+from l2d2c_sim.report.page.parts import Figure
+from l2d2c_sim.report.run.report import run_page
 from l2d2c_sim.results.store.run import load
 from l2d2c_sim.studies.analysis import Study
 from l2d2c_sim.studies.folder import run_folder

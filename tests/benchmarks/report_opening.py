@@ -14,10 +14,10 @@ from pathlib import Path
 from measuring import verdicts
 
 import l2d2c_sim as l2
-from l2d2c_sim.report import style
-from l2d2c_sim.report.export import open_browser
-from l2d2c_sim.report.page import Figure, Page, Section
-from l2d2c_sim.report.web import write_page
+from l2d2c_sim.report.page import style
+from l2d2c_sim.report.page.export import open_browser
+from l2d2c_sim.report.page.parts import Figure, Page, Section
+from l2d2c_sim.report.page.web import write_page
 from l2d2c_sim.scenario.bundled import bundled
 from l2d2c_sim.scenario.documents import read_document
 

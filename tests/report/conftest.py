@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from l2d2c_sim.report.export import OFFLINE
-from l2d2c_sim.report.web import write_page
+from l2d2c_sim.report.page.export import OFFLINE
+from l2d2c_sim.report.page.web import write_page
 
 WIDE, PHONE, PAPER = 1200, 400, 960
 

@@ -10,8 +10,8 @@ import pytest
 import small
 
 import l2d2c_sim as l2
-from l2d2c_sim.report import export, latex
-from l2d2c_sim.report.page import Strong, Table
+from l2d2c_sim.report.page import export, latex
+from l2d2c_sim.report.page.parts import Strong, Table
 
 NASTY = r"[../50% & $x_1^2$ \input{a} #~ <b>--é"
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import l2d2c_sim as l2
-from l2d2c_sim.report import curriculum, learning, load, reading, sharing, topology
-from l2d2c_sim.report.run_report import run_page
+from l2d2c_sim.report.run import curriculum, learning, load, reading, sharing, topology
+from l2d2c_sim.report.run.report import run_page
 
 # Agent 1 knows task 0 at once, and agent 0 meets that task in its second slot.
 PAIR = {

@@ -9,7 +9,7 @@ import small
 import l2d2c_sim as l2
 from l2d2c_sim.core.wording import share
 from l2d2c_sim.learning.stand_ins import Scripted
-from l2d2c_sim.report.run_report import run_page
+from l2d2c_sim.report.run.report import run_page
 
 STORED = Path(__file__).parents[1] / "stored" / "0.1.0"
 

@@ -4,7 +4,7 @@ import small
 
 import l2d2c_sim as l2
 from l2d2c_sim.plugins import L2D2C, Adopt, Mask, Message, Protocol, Send
-from l2d2c_sim.report.run_report import run_page
+from l2d2c_sim.report.run.report import run_page
 
 
 def test_a_servers_masks_and_the_adversaries_are_shown():

@@ -10,9 +10,9 @@ import pytest
 import small
 
 import l2d2c_sim as l2
-from l2d2c_sim.report import facts, knowledge, timeline
-from l2d2c_sim.report.page import Table
-from l2d2c_sim.report.run_report import run_page
+from l2d2c_sim.report.page.parts import Table
+from l2d2c_sim.report.run import facts, knowledge, timeline
+from l2d2c_sim.report.run.report import run_page
 
 ALONE = {"network.query_drop": 1}
 
@@ -216,7 +216,7 @@ def test_weights_are_the_mean_over_layers(tmp_path, new_mask, source):
 
 def test_a_crowded_timeline_samples_all_senders_alike_and_says_so(monkeypatch):
     monkeypatch.setattr(timeline, "MAX_MARKS", 60)
-    monkeypatch.setattr("l2d2c_sim.report.reading.BATCH_ROWS", 1000)
+    monkeypatch.setattr("l2d2c_sim.report.run.reading.BATCH_ROWS", 1000)
     figure = figures(agents=40, iterations=6, script={})["message-timeline"]
     senders, sizes, _ = np.array(figure.data[0]["customdata"]).T
     assert np.bincount(senders // 10).min() >= 8 and set(sizes) == {39}

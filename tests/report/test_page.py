@@ -8,10 +8,10 @@ import pytest
 
 import l2d2c_sim
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.report import style
-from l2d2c_sim.report.page import Choice, Figure, Link, Page, Section, Table, Variant
-from l2d2c_sim.report.terms import terms_in
-from l2d2c_sim.report.web import render
+from l2d2c_sim.report.page import style
+from l2d2c_sim.report.page.glossary import terms_in
+from l2d2c_sim.report.page.parts import Choice, Figure, Link, Page, Section, Table, Variant
+from l2d2c_sim.report.page.web import render
 
 CURVES = Figure(
     "curves",

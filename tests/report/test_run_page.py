@@ -11,9 +11,9 @@ import pytest
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import BadInput, ExpectationWarning
-from l2d2c_sim.report.page import Note, Table
-from l2d2c_sim.report.run_report import run_page
-from l2d2c_sim.report.web import render
+from l2d2c_sim.report.page.parts import Note, Table
+from l2d2c_sim.report.page.web import render
+from l2d2c_sim.report.run.report import run_page
 
 SMALL = {
     "agents": {"count": 3},

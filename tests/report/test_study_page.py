@@ -11,11 +11,11 @@ import pytest
 import small
 
 import l2d2c_sim as l2
-from l2d2c_sim.report.metrics import metric_name
-from l2d2c_sim.report.page import Strong, Table
-from l2d2c_sim.report.study_headline import differences
-from l2d2c_sim.report.study_part import StudyPart
-from l2d2c_sim.report.study_tables import difference
+from l2d2c_sim.report.page.parts import Strong, Table
+from l2d2c_sim.report.study.headline import differences
+from l2d2c_sim.report.study.metrics import metric_name
+from l2d2c_sim.report.study.part import StudyPart
+from l2d2c_sim.report.study.tables import difference
 from l2d2c_sim.studies import run_reports
 from l2d2c_sim.studies.api import rebuild
 

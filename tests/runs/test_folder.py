@@ -36,7 +36,7 @@ def contents(folder):
 
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
-    monkeypatch.setattr("l2d2c_sim.report.run_report.write_run_report", lambda run, path: path.write_text(""))
+    monkeypatch.setattr("l2d2c_sim.report.run.report.write_run_report", lambda run, path: path.write_text(""))
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_a_run_is_saved_before_its_report_is_drawn(tmp_path, monkeypatch, error)
         assert l2.load(tmp_path).summary["iterations"] == 12
         raise error
 
-    monkeypatch.setattr("l2d2c_sim.report.run_report.write_run_report", draw)
+    monkeypatch.setattr("l2d2c_sim.report.run.report.write_run_report", draw)
     with pytest.raises((Stop, RuntimeError)):
         small.run(out=tmp_path)
 

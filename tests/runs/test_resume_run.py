@@ -22,8 +22,8 @@ from safetensors.numpy import load_file
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.report.run_report import run_page
-from l2d2c_sim.report.web import render
+from l2d2c_sim.report.page.web import render
+from l2d2c_sim.report.run.report import run_page
 from l2d2c_sim.results.store.tables import COLUMNS
 from l2d2c_sim.runs import runner
 from l2d2c_sim.runs.resume import checks, results

@@ -1,0 +1,227 @@
+"""What a report consists of. The HTML page, the exported files and a notebook's figures all come from this.
+
+All text is escaped for you, but for that inside a figure's `data` and `layout`: pass that through
+`style.text`. Terms are found in the text and explained beside it, so a new one needs only a line in terms.py.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.report.page import style
+from l2d2c_sim.report.page.glossary import Term, terms_in
+
+MISSING = "–"
+
+Value = int | str
+
+
+class Link(str):
+    """Text that leads to `href`, a relative address. It can be a table's cell, a headline's value or one of
+    a page's `links`, and is plain text on the terminal and in LaTeX."""
+
+    href: str
+
+    def __new__(cls, text: str, href: str) -> Self:
+        link = super().__new__(cls, text)
+        link.href = href
+        return link
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Link, (str(self), self.href)
+
+
+class Links(str):
+    """Several links in one cell."""
+
+    links: Sequence[Link]
+
+    def __new__(cls, links: Sequence[Link]) -> Self:
+        text = super().__new__(cls, ", ".join(links))
+        text.links = links
+        return text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Links, (self.links,)
+
+
+class Strong(str):
+    """A cell in bold."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A labelled menu above a figure. `name` is its keyword in Python, as in `run.figure(id, agent=3)`.
+    `options` gives the words for each value. The page opens with `default`, and an export shows it."""
+
+    name: str
+    label: str
+    options: Mapping[Any, str]
+    default: Value
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What a figure gains while its choices have the values in `when`, which may name any of them.
+
+    Each variant that matches adds its `data` after the figure's own, and merges its `layout` into the
+    figure's: dicts key by key, and anything else replaced. A `title` or `caption` replaces the figure's.
+
+        Figure("training", "Training", "…", data=[], layout=layout,
+               choices=[Choice("agent", "Agent", {agent: str(agent) for agent in curves}, default=0)],
+               variants=[Variant({"agent": agent}, [curve]) for agent, curve in curves.items()])
+
+    The page stores equal values of traces once, so an `x` or a style that they all share costs nothing.
+    """
+
+    when: Mapping[str, Value]
+    data: Sequence[Mapping[str, Any]] = ()
+    layout: Mapping[str, Any] = field(default_factory=dict)
+    title: str = ""
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`id` names the figure's div and its exported file. Two `half` figures share a row. A `label`, with
+    its `caution`, stands in this figure instead of the page's. For `choices`, see `Variant`."""
+
+    id: str
+    title: str
+    caption: str
+    data: Sequence[Mapping[str, Any]]
+    layout: Mapping[str, Any]
+    half: bool = False
+    label: str = ""
+    caution: bool = False
+    choices: Sequence[Choice] = ()
+    variants: Sequence[Variant] = ()
+
+    def chosen(self, **values: Value) -> "Figure":
+        """The plain figure that these values draw. A choice that is left out takes its default."""
+        choices = {choice.name: choice for choice in self.choices}
+        for name, value in values.items():
+            if name not in choices:
+                offered = f"Its choices are: {', '.join(choices)}." if choices else "It has none."
+                raise BadInput(f"The figure '{self.id}' has no choice '{name}'. {offered}")
+            if value not in list(choices[name].options):
+                options = [repr(option) for option in choices[name].options]
+                listed = ", ".join(options if len(options) <= 12 else [*options[:10], "…", options[-1]])
+                raise BadInput(f"The figure '{self.id}' has no {name} {value!r}. It has: {listed}.")
+        values = {choice.name: choice.default for choice in self.choices} | values
+        figure = replace(self, choices=(), variants=())
+        for variant in self.variants:
+            if all(values[name] == value for name, value in variant.when.items()):
+                figure = replace(
+                    figure,
+                    title=variant.title or figure.title,
+                    caption=variant.caption or figure.caption,
+                    data=[*figure.data, *variant.data],
+                    layout=style.merged(figure.layout, variant.layout),
+                )
+        return figure
+
+    @property
+    def terms(self) -> list[Term]:
+        """Those of its titles, captions, legends, axes and menus."""
+        texts = [text for choice in self.choices for text in (choice.label, *choice.options.values())]
+        shown: Sequence[Figure | Variant] = [self, *self.variants]
+        for each in shown:
+            texts += [each.title, each.caption, *_words(each.layout)]
+            for trace in each.data:
+                texts += [str(trace.get("name", "")), *_words(trace.get("colorbar", {}))]
+                for axis in "xy":  # of categories
+                    if (values := trace.get(axis)) and isinstance(values[0], str):
+                        texts += map(str, values)
+        return terms_in(texts)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `text_columns` are aligned left, and the rest right. Rows in `marked` stand out. A cell may
+    be a `Link`. A `label`, with its `caution`, goes along with the exported table instead of the page's."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+    text_columns: int = 1
+    marked: Sequence[int] = ()
+    label: str = ""
+    caution: bool = False
+
+    @property
+    def terms(self) -> list[Term]:
+        cells = (cell for row in self.rows for cell in row[: self.text_columns])
+        return terms_in([self.title, self.caption, *self.header, *cells])
+
+
+@dataclass(frozen=True)
+class Note:
+    """A remark between a report's figures, which a list of `points` may follow."""
+
+    text: str
+    warning: bool = False
+    points: Sequence[str] = ()
+
+    @property
+    def terms(self) -> list[Term]:
+        return terms_in([self.text, *self.points])
+
+
+Part = Figure | Table | Note
+
+
+@dataclass(frozen=True)
+class Section:
+    """One without parts is left out."""
+
+    title: str
+    parts: Sequence[Part]
+
+
+@dataclass(frozen=True)
+class Page:
+    """`label` says what made the numbers. It heads the page and stands in every figure, so that it
+    goes along with an exported image. `caution` makes it loud, for what is not real learning.
+
+    `findings` are the sentences that say what happened. They come first, above the `headline`'s names and
+    values. `links` stand above the title.
+    """
+
+    title: str
+    headline: Sequence[tuple[str, str]]
+    sections: Sequence[Section]
+    label: str
+    caution: bool = False
+    findings: Sequence[str] = ()
+    links: Sequence[Link] = ()
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        parts = (part for section in self.sections for part in section.parts)
+        return {part.id: part for part in parts if isinstance(part, Figure)}
+
+    @property
+    def terms(self) -> list[Term]:
+        """Those of the page's head."""
+        return terms_in([self.label, *self.findings, *(text for row in self.headline for text in row)])
+
+    def labelled(self, figure: Figure) -> dict[str, Any]:
+        """The figure's layout, with the label in its corner."""
+        source = figure if figure.label else self
+        return {**figure.layout, "title": style.corner_label(source.label, source.caution)}
+
+
+def _words(layout: Mapping[str, Any]) -> Iterator[str]:
+    """The titles, tick labels and annotations in a part of a layout."""
+    for key, value in layout.items():
+        if isinstance(value, Mapping):
+            yield from _words(value)
+        elif key == "annotations":
+            yield from (note.get("text", "") for note in value)
+        elif key == "ticktext":
+            yield from map(str, value)
+        elif key == "text":
+            yield str(value)

@@ -1,0 +1,168 @@
+"""What several parts of a run's report need to know, read once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter, ValidationError
+
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.records import GOES_DOWN, GOES_UP
+from l2d2c_sim.core.wording import counted
+from l2d2c_sim.report.page.parts import Choice
+from l2d2c_sim.report.run.reading import few_rows, in_batches, spread
+from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.scenario.tasks import TaskSettings
+from l2d2c_sim.tasks.floors import bests_of
+
+MAX_MENU, MIN_MENU = 500, 8
+
+
+@dataclass(frozen=True)
+class Menu:
+    """The agents, tasks or nodes that a figure offers. `remark` is for the caption, if any are left out."""
+
+    choice: Choice
+    ids: list[int]
+    remark: str
+
+
+class RunFacts:
+    """`wanted` may name an `agent`, a `task` and a `node`. Menus then have these, and open with them."""
+
+    def __init__(self, run: Run, wanted: Mapping[str, int] | None = None) -> None:
+        self.run, self.summary, self.wanted = run, run.summary, wanted or {}
+        self.end = run.summary["sim_time_s"] or 1.0
+        self.adversaries = set(run.summary["adversaries"])
+        self.payload = "mask" if run.summary["payload_name"] == "masks" else "network"
+        counts = {"agent": self.summary["agents"], "task": self.summary["tasks"], "node": len(self.nodes)}
+        for name, value in self.wanted.items():
+            if not 0 <= value < counts[name]:
+                has = counted(counts[name], name)
+                raise BadInput(f"There is no {name} {value}: the run has {has}, numbered from 0.")
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Empty if the folder has lost its scenario, for the tables can do without."""
+        try:
+            return self.run.settings
+        except BadInput:
+            return {}
+
+    @cached_property
+    def floors(self) -> np.ndarray:
+        """By task. Release 0.1 measured none for Gymnasium's tasks, and those are NaN."""
+        unknown = self.summary["format"] == 1 and self.settings.get("tasks", {}).get("suite") == "gymnasium"
+        return np.full(self.summary["tasks"], np.nan) if unknown else np.array(self.summary["floors"], float)
+
+    @cached_property
+    def bests(self) -> np.ndarray:
+        """By task, and NaN where none is stated."""
+        try:
+            return np.array(
+                bests_of(TypeAdapter(TaskSettings).validate_python(self.settings["tasks"])), float
+            )
+        except (KeyError, ValidationError, BadInput):
+            return np.full(self.summary["tasks"], np.nan)
+
+    @cached_property
+    def training(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each agent's number of iterations, and each task's lowest and highest return or else NaN."""
+        iterations = np.zeros(self.summary["agents"], int)
+        lowest, highest = np.full((2, self.summary["tasks"]), np.nan)
+        for rows in in_batches(self.run, "training", ["agent", "task", "mean_return"]):
+            iterations += np.bincount(rows["agent"], minlength=len(iterations))
+            np.fmin.at(lowest, rows["task"].to_numpy(), rows["mean_return"].to_numpy())
+            np.fmax.at(highest, rows["task"].to_numpy(), rows["mean_return"].to_numpy())
+        return iterations, lowest, highest
+
+    @cached_property
+    def nodes(self) -> pd.DataFrame:
+        """In order of their numbers. `id` is what events and faults call them."""
+        nodes = self.run.table("nodes")
+        return nodes if "id" in nodes else nodes.assign(id=nodes["name"])
+
+    @cached_property
+    def homes(self) -> dict[int, int]:
+        """Each agent's node."""
+        pairs = zip(self.nodes["node"].tolist(), self.nodes["agents"], strict=True)
+        return {int(agent): node for node, agents in pairs for agent in agents}
+
+    @cached_property
+    def hubs(self) -> set[int]:
+        """The table marks nodes, so a hub that shares its node is not known to be one."""
+        return {int(agents[0]) for agents in self.nodes.query("hub")["agents"] if len(agents) == 1}
+
+    @cached_property
+    def outages(self) -> pd.DataFrame:
+        """When each agent was down, and by which fault. Before it joins, an agent is not down."""
+        kinds = ("kind", "in", [*GOES_DOWN, *GOES_UP])
+        events = few_rows(self.run, "events", ["time_s", "kind", "agent", "fault"], kinds)
+        ended = events.groupby("agent")["time_s"].shift(-1).fillna(np.inf)
+        spans = events.assign(began=events["time_s"], ended=ended)[events["kind"].isin(GOES_DOWN)]
+        return spans[["agent", "began", "ended", "fault"]].astype({"agent": int})
+
+    @cached_property
+    def watched(self) -> list[int]:
+        return [int(watch) for watch in self.summary["icr"] if watch.isdigit()]
+
+    def agent_name(self, agent: int) -> str:
+        if agent == self.summary["agents"]:
+            return "the server"
+        role = "hub" if agent in self.hubs else "agent"
+        return f"{role} {agent}{' (adversary)' if agent in self.adversaries else ''}"
+
+    def node_name(self, node: int) -> str:
+        name, agents = self.nodes["name"].iat[node], self.nodes["agents"].iat[node]
+        if len(agents) == 1 and name == str(agents[0]):
+            return self.agent_name(int(agents[0]))
+        return f"node {name}" if name.isdigit() else str(name)
+
+    def node_named(self, name: str) -> int | None:
+        """By id, or else by label, as a scenario may."""
+        return self._by_name.get(name, self._by_name.get(name.casefold()))
+
+    @cached_property
+    def _by_name(self) -> dict[str, int]:
+        labels = {name.casefold(): node for node, name in enumerate(self.nodes["name"])}
+        return labels | {name: node for node, name in enumerate(self.nodes["id"])}
+
+    def some(self, name: str, ids: Iterable[int], most: int, first: Iterable[int] = ()) -> list[int]:
+        """At most so many of the ids, in order: the wanted one, up to half from `first`, then a spread."""
+        every = sorted(ids)
+        if len(every) <= most:
+            return every
+        known = set(every)
+        if name == "agent":
+            struck = self.outages.loc[self.outages["fault"] >= 0, "agent"].head(most).tolist()
+            first = [*first, *self.watched, *struck, *sorted(self.hubs)]
+        notable = [each for each in dict.fromkeys([self.wanted.get(name, -1), *first]) if each in known]
+        kept = set(notable[: max(1, most // 2)])
+        rest = [each for each in every if each not in kept]
+        return sorted([*kept, *(rest[at] for at in spread(len(rest), most - len(kept)))])
+
+    def menu(self, name: str, ids: Sequence[int], room: float, first: Iterable[int] = ()) -> Menu:
+        """`room` is how many the page can bear. It opens with the wanted one, or else one of `first`."""
+        first = list(first)
+        offered = self.some(name, ids, int(np.clip(room, MIN_MENU, MAX_MENU)), first)
+        words = {"agent": self.agent_name, "node": self.node_name}.get(name, "task {}".format)
+        options = {each: words(each) for each in offered}
+        preferred = [self.wanted.get(name, -1), *first, *(self.watched if name == "agent" else ()), *offered]
+        choice = Choice(name, "Show", options, next(each for each in preferred if each in options))
+        remark = (
+            f" The menu has {len(offered):,} of {len(ids):,} {name}s. "
+            f"For another: l2d2c-sim report DIR --{name} N."
+        )
+        return Menu(choice, offered, remark if len(offered) < len(ids) else "")
+
+
+def ranges(ids: Iterable[int], most: int = 8) -> str:
+    """Such as "0–5, 7", with at most so many parts."""
+    runs = [[each for _, each in run] for _, run in groupby(enumerate(sorted(ids)), lambda at: at[1] - at[0])]
+    parts = [f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:most]]
+    more = sum(map(len, runs[most:]))
+    return ", ".join(parts) + (f" and {more:,} more" if more else "")

@@ -1,0 +1,179 @@
+"""What happened in a run, in sentences that hold for any method."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from l2d2c_sim.core.wording import counted, readable_seconds, share
+from l2d2c_sim.report.run.facts import RunFacts, ranges
+from l2d2c_sim.report.run.fault_names import NamedFault
+from l2d2c_sim.report.run.headline import watch_name
+from l2d2c_sim.report.run.reading import few_rows, in_batches
+from l2d2c_sim.report.run.sharing import Exchanges
+
+MAX_FAULTS = 3
+MAX_WATCHES = 3
+
+# Parts of the way from the floor to the best return.
+LEARNED, NEXT_TO_NOTHING = 0.9, 0.05
+
+_CAUSES = {
+    "refused": "as the receiver was down or out of reach",
+    "loss": "to random loss",
+    "fault": "as something failed on the way",
+    "drop": "to a drop fault",
+}
+
+
+def findings(facts: RunFacts, icr: pd.Series, got: Exchanges, faults: Sequence[NamedFault]) -> list[str]:
+    """`icr` is by watch and time."""
+    parts = (
+        _unfinished(facts),
+        _learning(facts, icr),
+        _queries(facts),
+        _messages(facts),
+        _sharing(facts, got),
+        _adversaries(facts, got),
+        _faults(facts, faults),
+    )
+    return [finding for part in parts if (finding := " ".join(part))]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.2f}".removesuffix(".00")
+
+
+def _unfinished(facts: RunFacts) -> Iterator[str]:
+    summary = facts.summary
+    if summary["status"] != "complete":
+        done = counted(summary["iterations"], "iteration")
+        yield f"The run was stopped at {readable_seconds(facts.end)}, after {done}. All below is as of then."
+    elif left := summary["unfinished_agents"]:
+        yield f"The run ended with {counted(left, 'agent')} short of the end of the curriculum."
+    if broken := facts.run.broken:
+        yield f"{counted(len(broken), 'expectation was', 'expectations were')} not met."
+
+
+def _learning(facts: RunFacts, icr: pd.Series) -> Iterator[str]:
+    summary = facts.summary
+    final, floor, best = summary["final_icr"], facts.floors.sum(), facts.bests.sum()
+    peak = icr["collective"].max() if "collective" in icr else final
+    reached, highest = (np.array([final, peak]) - floor) / (best - floor)
+    fell = highest >= NEXT_TO_NOTHING and highest - reached > 1 - LEARNED
+    if not summary["learns"]:
+        yield f"No learning took place: the {summary['learner']} learner is a stand-in that makes up returns."
+    elif not summary["iterations"]:
+        yield "Nothing was learned: no iteration ended."
+    elif fell:
+        yield "The agents learned, but had lost some of it by the end."
+    elif reached >= LEARNED:
+        yield "Together, the agents learned the task" + ("s." if summary["tasks"] > 1 else ".")
+    elif not np.isnan(reached):
+        yield f"The agents learned {'in part' if reached >= NEXT_TO_NOTHING else 'next to nothing'}."
+    ended = f"The collective’s ICR ended at {_number(final)}"
+    if np.isnan(floor):
+        yield f"{ended}. The release that made this run did not measure what random actions earn."
+    elif np.isnan(best):
+        side = "above" if final > floor else "no better than"
+        yield f"{ended}, {side} the {_number(floor)} of random actions. Not every task states a best return."
+    else:
+        way = f"{share(reached, 1)} of the way from" if reached >= 0 else "below the range from"
+        yield f"{ended}, {way} random actions ({_number(floor)}) to the best return ({_number(best)})."
+        yield from [f"At its highest it was {_number(peak)}."] * bool(fell)
+    others = [(watch, value) for watch, value in summary["icr"].items() if watch != "collective"]
+    for watch, value in others[:MAX_WATCHES]:
+        who = "The average agent" if watch == "each" else watch_name(watch).capitalize()
+        yield f"{who} ended at {_number(value)}."
+    unmet = int(np.isnan(facts.training[2]).sum())
+    if unmet and facts.training[0].any():
+        yield f"Of the {summary['tasks']:,} tasks, {counted(unmet, 'was', 'were')} never trained."
+
+
+def _queries(facts: RunFacts) -> Iterator[str]:
+    """A protocol of one's own may send queries without counting them."""
+    queries = facts.summary["queries"]
+    cut = [total for total in facts.summary["messages"].values() if total["cancelled"]]
+    if cut:
+        dropped = sum(total["cancelled"] for total in cut)
+        meant = dropped + sum(total["sent"] for total in cut)
+        yield (
+            f"{share(dropped, meant).capitalize()} of queries were dropped before they were sent: "
+            f"{dropped:,} of {meant:,}, counting one for each peer asked."
+        )
+        yield from ["A hub’s queries to itself are left out."] * (facts.summary["discovery"] == "hub")
+    elif queries["asked"]:
+        yield "No query was dropped."
+    if asked := queries["asked"]:
+        who, answered = "Honest agents" if facts.adversaries else "Agents", asked - queries["unanswered"]
+        yield f"{who} made {counted(asked, 'query', 'queries')}, of which {answered:,} got a reply."
+
+
+def _messages(facts: RunFacts) -> Iterator[str]:
+    totals = facts.summary["messages"].values()
+    sent = sum(total["sent"] for total in totals)
+    lost, cut_off = sum(total["lost"] for total in totals), sum(total["in_flight"] for total in totals)
+    if not lost:
+        yield f"No message was lost, of {sent:,} sent." if sent else "No message was sent."
+    else:
+        causes: Counter[str] = Counter()
+        if facts.summary["messages_recorded"] == "all":
+            for rows in in_batches(facts.run, "messages", ["cause"], ("outcome", "==", "lost")):
+                causes.update(rows["cause"].value_counts().to_dict())
+        why = [
+            f"{'all' if count == lost > 1 else f'{count:,}'} {_CAUSES[cause]}"
+            for cause, count in causes.most_common()
+        ]
+        many = f"{counted(lost, 'message was', 'messages were')} lost, {share(lost, sent)} of {sent:,} sent"
+        yield f"{many}: {', '.join(why)}." if why else f"{many}."
+        kind, most = max(facts.summary["messages"].items(), key=lambda each: each[1]["lost"])
+        if 2 * most["lost"] > lost > 1:
+            yield f"{'All' if most['lost'] == lost else 'Most'} were of the kind {kind}."
+    if cut_off:
+        yield f"{counted(cut_off, 'was', 'were')} still on the way at the end."
+
+
+def _sharing(facts: RunFacts, got: Exchanges) -> Iterator[str]:
+    summary, thing = facts.summary, facts.payload
+    arrived = f"{counted(got.arrived, 'transfer')} of {summary['payload_name']} arrived"
+    if adoptions := summary["adoptions"]:
+        yield f"{counted(adoptions, f'{thing} was', f'{thing}s were')} adopted; {arrived}."
+        if got.made:
+            yield f"Of those adopted, {got.made:,} had been made by the agent itself, from others."
+    elif got.arrived:
+        yield f"{arrived}. Nothing was adopted whole."
+    else:
+        yield f"No {thing} was adopted, and no {summary['payload_name']} arrived."
+    if refused := int(got.rows["refused"].sum()):
+        yield f"{counted(refused, 'claim was', 'claims were')} refused after a trial."
+    if got.are_transfers and (combined := _combiners(facts)):
+        yield f"{counted(combined, 'agent')} trained a weighted sum of masks."
+
+
+def _combiners(facts: RunFacts) -> int:
+    return int(few_rows(facts.run, "events", ["agent"], ("kind", "==", "compose"))["agent"].nunique())
+
+
+def _adversaries(facts: RunFacts, got: Exchanges) -> Iterator[str]:
+    if not facts.adversaries:
+        return
+    behaviour = (facts.settings.get("adversaries") or {}).get("behaviour")
+    who = counted(len(facts.adversaries), "agent was an adversary", "agents were adversaries")
+    yield f"{who}: {ranges(facts.adversaries)}{f' (behaviour: {behaviour})' if behaviour else ''}."
+    if not got.are_transfers:
+        theirs = got.rows.loc[got.rows["provider"].isin(facts.summary["adversaries"]), "refused"]
+        taken, refused = counted(int((~theirs).sum()), facts.payload), int(theirs.sum())
+        yield f"Straight from them, honest agents adopted {taken} and refused {counted(refused, 'claim')}."
+        yield from [f"The {facts.payload}s that they made themselves may hold more."] * bool(got.made)
+    yield "Returns and ICRs are those of the honest agents."
+
+
+def _faults(facts: RunFacts, faults: Sequence[NamedFault]) -> Iterator[str]:
+    fired = sorted((fault for fault in faults if fault.figures["fired"]), key=lambda fault: fault.began)
+    for fault in fired[:MAX_FAULTS]:
+        yield f"At {readable_seconds(fault.began)}: {fault.name}{fault.duration}."
+    if more := len(fired[MAX_FAULTS:]):
+        yield f"{counted(more, 'more fault is', 'more faults are')} listed under Faults."
+    if (churn := facts.summary["churn"]) and churn["crashes"]:
+        yield f"Churn crashed an agent {counted(churn['crashes'], 'time')}."

@@ -1,0 +1,159 @@
+"""Figures of what was learned: the ICR, and any agent's training curve."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from l2d2c_sim.core.wording import counted
+from l2d2c_sim.report.page import style
+from l2d2c_sim.report.page.parts import Figure, Note, Variant
+from l2d2c_sim.report.run.facts import RunFacts
+from l2d2c_sim.report.run.headline import MAX_WATCHES, absent, watch_name
+from l2d2c_sim.report.run.reading import few_rows, in_batches, spread
+from l2d2c_sim.report.run.sharing import Exchanges
+from l2d2c_sim.report.run.time_axis import TimeAxis
+
+MAX_CHECKPOINTS = 1000
+MAX_ITERATIONS = 2000  # points of one curve
+MAX_ADOPTIONS = 500
+ROOM = 60_000  # iterations, over the whole menu
+
+
+def read_icr(facts: RunFacts) -> pd.Series:
+    """By watch and time, for the first few watches and the collective."""
+    keys, watches = ["watch", "time_s"], [*list(facts.summary["icr"])[:MAX_WATCHES], "collective"]
+    batches = in_batches(facts.run, "evaluation", [*keys, "mean_return"], ("watch", "in", watches))
+    sums = [rows.groupby(keys)["mean_return"].sum() for rows in batches]
+    return pd.concat(sums).groupby(keys).sum() if sums else pd.Series(dtype=float)
+
+
+def icr_figure(facts: RunFacts, icr: pd.Series, time: TimeAxis) -> Figure | Note:
+    if icr.empty:
+        return Note("Nothing was evaluated.")
+    every = list(facts.summary["icr"])
+    curves = {watch: icr[watch] for watch in every[:MAX_WATCHES] if watch in icr}
+    checkpoints = max(map(len, curves.values()))
+    data = []
+    for index, (watch, curve) in enumerate(curves.items()):
+        drawn = curve.iloc[spread(len(curve), MAX_CHECKPOINTS)]
+        data.append(
+            {
+                "name": style.text(watch_name(watch)),
+                "x": time.at(drawn.index),
+                "y": style.numbers(drawn),
+                **{"mode": "lines" if len(drawn) > 1 else "markers", "line": style.line(index)},
+                "cliponaxis": False,
+            }
+        )
+    caption = (
+        f"The sum over {counted(facts.summary['tasks'], 'task')} of the mean evaluation return. For the "
+        f"collective, each task is played with the best {facts.payload} that any online agent holds. A task "
+        "without one scores its floor."
+    )
+    if checkpoints > MAX_CHECKPOINTS:
+        caption += f" An even sample of {MAX_CHECKPOINTS:,} of the {checkpoints:,} checkpoints is drawn."
+    if len(every) > MAX_WATCHES:
+        caption += f" The first {MAX_WATCHES} of {len(every):,} watches are drawn."
+    levels = {"random actions": facts.floors.sum(), "best return": facts.bests.sum()}
+    levels = {name: float(level) for name, level in levels.items() if not math.isnan(level)}
+    dotted = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
+    line = {"color": style.GREY, "width": 1, "dash": "dot"}
+    label = {"xref": "paper", "x": 1, "xanchor": "right", "yanchor": "bottom", "showarrow": False}
+    layout = time.layout(
+        380,
+        yaxis=style.axis("ICR (sum of returns over tasks)", range=_range([*icr, *levels.values()], 0.08)),
+        shapes=[dotted | {"y0": level, "y1": level, "line": line} for level in levels.values()],
+        annotations=[
+            label | {"text": name, "y": level, "font": {"size": 11, "color": style.GREY}}
+            for name, level in levels.items()
+        ],
+        showlegend=True,
+        hovermode="x unified",
+    )
+    return Figure("icr", "Instant cumulative return (ICR)", caption + time.caption, data, layout)
+
+
+def _range(values: list[float], above: float) -> list[float]:
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    span = high - low or 1.0
+    return [low - 0.02 * span, low + (1 + above) * span]
+
+
+def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure | Note:
+    """The paper's Fig. 5. All agents share one scale, so that they can be compared."""
+    iterations, lowest, highest = facts.training
+    if not iterations.any():
+        return absent(facts.summary["iterations"], "iteration", "The run ended before any iteration did.")
+    menu = facts.menu("agent", np.flatnonzero(iterations).tolist(), ROOM / iterations.max())
+    columns = ["agent", "time_s", "slot", "iteration", "task", "mean_return"]
+    training = few_rows(facts.run, "training", columns, ("agent", "in", menu.ids))
+    adoptions = got.adoptions[got.adoptions["receiver"].isin(menu.ids)]
+    adoptions_of = dict(list(adoptions.groupby("receiver")))
+    downs_of = facts.outages[facts.outages["agent"].isin(menu.ids)].groupby("agent")["began"].agg(list)
+    variants, verifies = [], bool(facts.settings.get("protocol", {}).get("verify"))
+    for agent, rows in training.groupby("agent"):
+        name, per_point = facts.agent_name(int(agent)), math.ceil(len(rows) / MAX_ITERATIONS)
+        if per_point == 1:
+            curve = _curve(rows, downs_of.get(agent, []), time)
+            caption = "A point is an iteration. The line breaks where a slot ends or the agent is down."
+        else:
+            curve = _binned_curve(rows, per_point, time)
+            caption = f"A point is the mean of {per_point:,} iterations."
+        data = [curve | {"name": name, "line": style.line(0, 1.2), "cliponaxis": False}]
+        if (adopted := adoptions_of.get(agent)) is not None:
+            data.append(_adoptions(adopted.iloc[spread(len(adopted), MAX_ADOPTIONS)], facts, time, verifies))
+            caption += f" The agent adopted {counted(len(adopted), facts.payload)}"
+            caption += f", marked at the return {'in its trial' if verifies else 'claimed'}."
+            caption += f" An even sample of {MAX_ADOPTIONS} is marked." * (len(adopted) > MAX_ADOPTIONS)
+        caption += menu.remark + time.caption
+        variants.append(Variant({"agent": int(agent)}, data, {}, f"Training of {name}", caption))
+    met = ~np.isnan(highest)
+    claims = [] if adoptions.empty else adoptions["performance"].agg(["min", "max"])
+    limits = _range([*lowest, *highest, *facts.floors[met], *claims], 0.05)
+    yaxis = style.axis("Mean training return", range=limits)
+    # By default the curve's small points would take the tooltip from an adoption that lies on them.
+    layout = time.layout(360, yaxis=yaxis, showlegend=True, hovermode="x unified", hoverdistance=6)
+    return Figure("training", "Training", "", [], layout, choices=[menu.choice], variants=variants)
+
+
+def _curve(rows: pd.DataFrame, downs: list[float], time: TimeAxis) -> dict[str, Any]:
+    outages = np.searchsorted(downs, rows["time_s"].to_numpy())  # before each iteration's end
+    breaks = np.flatnonzero(np.diff(rows["slot"]) | np.diff(outages)) + 1
+
+    def broken(column: str) -> np.ndarray:
+        return np.insert(rows[column].to_numpy(float), breaks, np.nan)
+
+    def whole(column: str) -> list[int]:
+        return list(np.insert(rows[column].to_numpy(), breaks, 0).tolist())
+
+    return {
+        **{"x": time.at(broken("time_s")), "y": style.numbers(broken("mean_return"), 4)},
+        **{"customdata": whole("iteration"), "text": whole("task"), "mode": "lines+markers"},
+        "hovertemplate": "iteration %{customdata}, task %{text}: return %{y}<extra></extra>",
+        "marker": {"size": 4 if len(rows) <= 300 else 2.5},
+    }
+
+
+def _binned_curve(rows: pd.DataFrame, per_point: int, time: TimeAxis) -> dict[str, Any]:
+    means = rows[["time_s", "mean_return"]].groupby(np.arange(len(rows)) // per_point).mean()
+    return {"x": time.at(means["time_s"]), "y": style.numbers(means["mean_return"]), "mode": "lines"}
+
+
+def _adoptions(rows: pd.DataFrame, facts: RunFacts, time: TimeAxis, verified: bool) -> dict[str, Any]:
+    is_made = rows["provider"] == rows["receiver"]
+    sources = ("from " + rows["provider"].map(facts.agent_name)).mask(is_made, "as its own, made from others")
+    columns = rows["task"], sources, rows["performance"], rows["previous"]
+    outline = {"color": "white", "width": 0.8}
+    return {
+        "name": f"adopted a {'' if is_made.any() else 'peer’s '}{facts.payload}",
+        **{"x": time.at(rows["time_s"]), "y": style.numbers(rows["performance"], 4)},
+        "hovertext": [
+            f"adopted for task {task:.0f} {source}<br>"
+            f"{'earned' if verified else 'claimed'} {claim:.4g}, in place of {own:.4g}"
+            for task, source, claim, own in zip(*columns, strict=True)
+        ],
+        **{"hovertemplate": "%{hovertext}<extra></extra>", "mode": "markers", "cliponaxis": False},
+        "marker": {"symbol": "triangle-up", "size": 11, "color": style.VERMILION, "line": outline},
+    }

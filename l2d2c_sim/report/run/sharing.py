@@ -1,0 +1,235 @@
+"""Who got what from whom, and when."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from l2d2c_sim.core.wording import counted, readable_seconds
+from l2d2c_sim.report.page import style
+from l2d2c_sim.report.page.parts import Figure, Note, Part, Variant
+from l2d2c_sim.report.run.facts import RunFacts
+from l2d2c_sim.report.run.fault_names import NamedFault
+from l2d2c_sim.report.run.headline import absent
+from l2d2c_sim.report.run.reading import few_rows, spread
+from l2d2c_sim.report.run.time_axis import TimeAxis
+
+MAX_CELLS = 64  # along each side
+MAX_BINS = 90
+MAX_SHADED = 40
+MAX_MARKS = 600  # in one drawing
+ROOM = 12_000  # marks, over the whole menu
+
+_ENDS = {"receiver": int, "provider": int}
+
+
+class Exchanges:
+    """The honest agents' refusals and their adoptions from peers, or without any the transfers that arrived.
+
+    `adoptions` also has the masks that an agent `made` from others, which have no one provider.
+    """
+
+    def __init__(self, facts: RunFacts) -> None:
+        summary = facts.summary
+        self.arrived = sum(summary["messages"][kind]["delivered"] for kind in summary["payload_kinds"])
+        columns = ["time_s", "kind", "agent", "peer", "task", "performance", "previous"]
+        rows = few_rows(facts.run, "events", columns, ("kind", "in", ["adopt", "reject"]))
+        rows = rows[(rows["agent"] < summary["agents"]) & ~rows["agent"].isin(summary["adversaries"])]
+        rows = rows.assign(refused=rows["kind"] == "reject").drop(columns="kind")
+        rows = rows.rename(columns={"agent": "receiver", "peer": "provider"}).astype(_ENDS)
+        self.adoptions, is_made = rows[~rows["refused"]], rows["provider"] == rows["receiver"]
+        self.made, rows = int(is_made.sum()), rows[~is_made]
+        has_messages = summary["messages_recorded"] == "all"
+        can_show = self.arrived > 0 and (has_messages or rows.empty)
+        self.are_transfers = summary["adoptions"] == self.made and can_show
+        self.noun = "transfer" if self.are_transfers else "adoption"
+        if self.are_transfers and has_messages:
+            wanted = ("kind", "in", summary["payload_kinds"]), ("outcome", "==", "delivered")
+            moved = few_rows(facts.run, "messages", ["arrived_s", "receiver", "sender", "task"], *wanted)
+            moved = moved.rename(columns={"arrived_s": "time_s", "sender": "provider"}).assign(refused=False)
+            rows = pd.concat([moved, rows[moved.columns]]) if len(rows) else moved
+        self.rows = rows.astype(_ENDS).sort_values("time_s", kind="stable")
+
+
+def sharing_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Part]:
+    summary = facts.summary
+    if got.rows.empty and got.are_transfers:
+        return [Note("No peer’s mask was adopted whole. With record.messages: all, transfers are drawn.")]
+    if got.rows.empty:
+        return [
+            absent(summary["adoptions"] - got.made, "adoption", f"No agent adopted a peer’s {facts.payload}.")
+        ]
+    return [_over_time(facts, got, time), _one_by_one(facts, got, time), *_matrix(facts, got)]
+
+
+def _kinds(facts: RunFacts, got: Exchanges, faults: Sequence[NamedFault]) -> Iterator[tuple[str, str, Any]]:
+    """Each kind's name, colour and rows. A row belongs to the first kind that has it."""
+    rows, verb = got.rows, "arrived" if got.are_transfers else "adopted"
+    lying = rows["provider"].isin(facts.summary["adversaries"])
+    yield "refused from an adversary", style.INK, rows["refused"] & lying
+    yield "refused from an honest peer" if facts.adversaries else "refused", "#A8A8A8", rows["refused"]
+    yield f"{verb} from an adversary", style.VERMILION, lying
+    partitions = [fault.sides for fault in faults if fault.sides and fault.figures["fired"]]
+    across = np.zeros(len(rows), bool)
+    for sides in partitions:
+        one, other = (rows[end].map(sides).fillna(-1).to_numpy() for end in ("receiver", "provider"))
+        across |= one != other
+    yield f"{verb} across the cut", style.ORANGE, across
+    yield f"{verb} within a side" if partitions else verb, style.BLUE, np.ones(len(rows), bool)
+
+
+def _over_time(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
+    edges, left = time.edges(MAX_BINS), np.ones(len(got.rows), bool)
+    bins = np.minimum(np.searchsorted(edges, got.rows["time_s"], side="right") - 1, len(edges) - 2)
+    data: list[dict[str, Any]] = []
+    for name, colour, has in _kinds(facts, got, time.faults):
+        if (own := left & np.asarray(has)).any():
+            counts = np.bincount(bins[own], minlength=len(edges) - 1).tolist()
+            hover = f"{time.hover}: %{{y}} {name}<extra></extra>"
+            bars = {"type": "bar", "name": name, **time.columns(edges), "y": counts, "hovertemplate": hover}
+            data.insert(0, bars | {"marker": {"color": colour, "line": {"width": 0}}})
+        left &= ~own
+    what = "Transfers" if got.are_transfers else f"{facts.payload.capitalize()}s"
+    ticks = style.whole_ticks(np.bincount(bins).max(), 5)
+    yaxis = style.axis(f"{what} per {readable_seconds(edges[1] - edges[0])}", **ticks)
+    layout = time.layout(280, yaxis=yaxis, barmode="stack", bargap=0.1, showlegend=True)
+    caption = "Every adoption from a peer."
+    if got.are_transfers:
+        caption = f"Every transfer of {facts.summary['payload_name']} that arrived. None was adopted whole."
+        caption += " One that was refused counts a second time, as that." * bool(got.rows["refused"].any())
+    if got.rows["refused"].any():
+        caption += (
+            f" Refused means that a {facts.payload} earned far less than its claim when it was tried. "
+            "A protocol may still adopt it for what it did earn."
+        )
+    if any(fault.sides for fault in time.faults):
+        caption += " The cut is where a partition divides the agents, also before and after it does."
+    return Figure("sharing-over-time", "Sharing over time", caption + time.caption, data, layout)
+
+
+def _one_by_one(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
+    rows = got.rows
+    ends = rows[["receiver", "provider"]].to_numpy()
+    agents = np.unique(ends).tolist()
+    menu = facts.menu("agent", agents, ROOM / min(MAX_MARKS, 2 * len(rows) / len(agents)))
+    caption = "A line runs from the provider, a small dot, to the receiver."
+    caption += " The colour gives the task." if rows["task"].notna().any() else ""
+    caption += " The adversaries’ rows are shaded." * (0 < len(facts.adversaries) <= MAX_SHADED)
+    caption += _server(facts, ends) + menu.remark + time.caption
+
+    def variant(value: int | str, own: pd.DataFrame, title: str) -> Variant:
+        drawn = own.iloc[spread(len(own), MAX_MARKS)]
+        sample = f"An even sample of {len(drawn):,} of {len(own):,}. " if len(drawn) < len(own) else ""
+        title += " (a sample)" if sample else ""
+        return Variant({"agent": value}, _arrows(drawn, got, time), {}, title, sample + caption)
+
+    title = "Who got what from whom, and when"
+    variants = [variant("all", rows, title)]
+    for agent in menu.ids:
+        own = rows[(ends[:, 0] == agent) | (ends[:, 1] == agent)]
+        variants.append(variant(agent, own, f"What {facts.agent_name(agent)} got and gave"))
+    default = menu.choice.default if "agent" in facts.wanted else "all"
+    choice = replace(menu.choice, options={"all": "all agents", **menu.choice.options}, default=default)
+    highest, tasks = max(facts.summary["agents"] - 1, agents[-1]), facts.summary["tasks"]
+    limits = [highest + max(0.5, highest / 40), -max(0.5, highest / 40)]
+    colours = {
+        **{"cmin": 0, "cmax": max(1, tasks - 1), "colorscale": "Viridis"},
+        "colorbar": {"title": {"text": "Task"}, "thickness": 12, **style.whole_ticks(tasks, 6)},
+    }
+    yaxis = style.axis("Agent", range=limits, **style.whole_ticks(highest, 16))
+    band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below", "line": {"width": 0}}
+    band["fillcolor"] = style.translucent(style.VERMILION, 0.15)
+    shaded = sorted(facts.adversaries) if len(facts.adversaries) <= MAX_SHADED else []
+    bands = [band | {"y0": agent - 0.4, "y1": agent + 0.4} for agent in shaded]
+    layout = time.layout(
+        400, yaxis=yaxis, shapes=bands, coloraxis=colours, showlegend=bool(rows["refused"].any())
+    )
+    return Figure("exchanges", title, caption, [], layout, choices=[choice], variants=variants)
+
+
+def _arrows(rows: pd.DataFrame, got: Exchanges, time: TimeAxis) -> list[dict[str, Any]]:
+    columns = {name: rows[name].to_numpy() for name in rows}
+    times, receivers, providers = time.at(columns["time_s"]), columns["receiver"], columns["provider"]
+    lines = {
+        "x": [each for moment in times for each in (moment, moment, None)],
+        "y": [
+            each
+            for ends in zip(providers.tolist(), receivers.tolist(), strict=True)
+            for each in (*ends, None)
+        ],
+        "mode": "lines+markers",
+        "marker": {"size": 3, "color": style.GREY},
+        "line": {"color": "#B8B8B8", "width": 0.7},
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+    traces = [lines]
+    has_task = ~pd.isna(columns["task"])
+    for name, own in {got.noun: ~columns["refused"], "refused": columns["refused"]}.items():
+        if not own.any():
+            continue
+        details, words = [providers[own].tolist()], f"{time.hover}: agent %{{y}} from %{{customdata[0]}}"
+        marker: dict[str, Any] = {"size": 7, "color": style.BLUE, "line": {"color": style.INK, "width": 0.5}}
+        if has_task[own].any():
+            details.append(style.numbers(columns["task"][own]))
+            words += ", task %{customdata[1]}"
+            marker |= {"color": details[-1], "coloraxis": "coloraxis"}
+        if name == "refused":
+            marker = {"symbol": "x-thin", "size": 8, "line": {"color": style.VERMILION, "width": 2}}
+        elif not got.are_transfers:
+            details += [style.numbers(columns[key][own], 4) for key in ("previous", "performance")]
+            words += "<br>its claim went from %{customdata[2]} to %{customdata[3]}"
+        traces.append(
+            {
+                **{"name": name, "x": time.at(columns["time_s"][own]), "y": receivers[own].tolist()},
+                "customdata": [list(each) for each in zip(*details, strict=True)],
+                **{"mode": "markers", "marker": marker, "hovertemplate": f"{words}<extra>{name}</extra>"},
+            }
+        )
+    return traces
+
+
+def _server(facts: RunFacts, ends: np.ndarray) -> str:
+    agents = facts.summary["agents"]
+    return f" Number {agents} is the server." if (ends == agents).any() else ""
+
+
+def _matrix(facts: RunFacts, got: Exchanges) -> list[Figure]:
+    ends = got.rows.loc[~got.rows["refused"], ["receiver", "provider"]].to_numpy(int)
+    if not len(ends):
+        return []
+    agents = max(facts.summary["agents"], int(ends.max()) + 1)
+    block = math.ceil(facts.summary["agents"] / MAX_CELLS)
+    side = math.ceil(agents / block)
+    grid = np.zeros((side, side), int)
+    np.add.at(grid, tuple((ends // block).T), 1)
+    first = (block - 1) / 2
+    cells = {
+        "type": "heatmap",
+        "z": grid.tolist(),
+        **{"x0": first, "dx": block, "y0": first, "dy": block, "zmin": 0, "zmax": int(grid.max())},
+        "colorscale": style.colour_scale(("#FFFFFF", *style.BLUES[1:])),
+        "colorbar": {
+            "title": {"text": f"{got.noun.capitalize()}s", "side": "right"},
+            "thickness": 12,
+            **style.whole_ticks(grid.max()),
+        },
+        "hovertemplate": f"%{{z}} from {'agent' if block == 1 else 'around'} %{{x}} to %{{y}}<extra></extra>",
+        **({"texttemplate": "%{z}", "textfont": {"size": 11}} if side <= 16 else {}),
+    }
+    caption = f"{counted(len(ends), got.noun)} over the whole run, by provider and receiver."
+    caption += _server(facts, ends)
+    if block > 1:
+        caption += f" Each row and column sums {block:,} consecutive agents."
+    square = {"showgrid": False, "mirror": True, **style.whole_ticks(agents, 16)}
+    layout = style.layout(
+        440,
+        width=520,
+        xaxis=style.axis("Provider", **square),
+        yaxis=style.axis("Receiver", autorange="reversed", **square),
+        margin={"l": 64, "r": 24, "t": 24, "b": 72},
+    )
+    return [Figure("sharing", f"Who got {facts.summary['payload_name']} from whom", caption, [cells], layout)]

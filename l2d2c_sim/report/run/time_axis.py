@@ -1,0 +1,144 @@
+"""The time axis that a run's figures share, with the faults marked and named on it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from l2d2c_sim.report.page import style
+from l2d2c_sim.report.run.facts import RunFacts
+from l2d2c_sim.report.run.fault_names import NamedFault
+from l2d2c_sim.report.run.reading import spread
+
+MAX_FAULTS = 100
+MAX_CRASHES = 300
+
+_LABEL_ROWS, _ROW_HEIGHT = 3, 14
+_LETTERS = 52  # of a fault's label that fit along the axis on a phone
+
+
+class TimeAxis:
+    """The whole run in a unit that suits it, or a window of it in seconds."""
+
+    def __init__(
+        self, facts: RunFacts, faults: Sequence[NamedFault], window: tuple[float, float] | None = None
+    ) -> None:
+        self.start, self.end = window or (0.0, facts.end)
+        self.unit, self._seconds = ("s", 1) if window else style.time_unit(self.end)
+        self.faults, self._facts = faults, facts
+        self._title = (
+            f"{'Scenario' if facts.summary['backend'] == 'live' else 'Simulated'} time ({self.unit})"
+        )
+        self._within = [
+            fault
+            for fault in faults
+            if fault.figures["fired"] and fault.began <= self.end and fault.until(facts.end) >= self.start
+        ]
+        crashes = facts.outages.loc[facts.outages["fault"] < 0, "began"]
+        self._crashes = crashes[crashes.between(self.start, self.end)].to_numpy()
+
+    def window(self, start: float, end: float) -> "TimeAxis":
+        return TimeAxis(self._facts, self.faults, (start, end))
+
+    def at(self, seconds: Iterable[float]) -> list[float | None]:
+        """To a millionth of the axis, which is more than any zoom shows."""
+        places = max(3, 6 - math.floor(math.log10((self.end - self.start) / self._seconds)))
+        values = np.fromiter(seconds, float) / self._seconds
+        return [None if math.isnan(value) else value for value in values.round(places).tolist()]
+
+    def edges(self, bins: int) -> np.ndarray:
+        """Of at most so many bins of a round number of seconds."""
+        least = (self.end - self.start) / bins
+        steps = [step * 10.0 ** math.floor(math.log10(least)) for step in (1, 2, 2.5, 5, 10)]
+        if 10 < least <= 3600:
+            steps = [15, 20, 30, 60, 120, 180, 300, 600, 900, 1800, 3600]
+        width = next(step for step in steps if step >= least)
+        return self.start + width * np.arange(math.ceil((self.end - self.start) / width) + 1)
+
+    def columns(self, edges: np.ndarray) -> dict[str, Any]:
+        """What places a trace's values in the middles of these bins."""
+        width = (edges[1] - edges[0]) / self._seconds
+        return {"x0": float(edges[0] / self._seconds + width / 2), "dx": float(width)}
+
+    @property
+    def hover(self) -> str:
+        return f"%{{x:.4~r}} {self.unit}"
+
+    def layout(self, height: int, anchor: str = "y", **settings: Any) -> dict[str, Any]:
+        """A figure's layout, with this as its x axis."""
+        margin, names = (self.end - self.start) / 200, self._names()
+        limits = self.at([self.start - margin, self.end + margin])
+        above = max((name["yshift"] + _ROW_HEIGHT + 4 for name in names), default=0)
+        return style.layout(
+            height + above,
+            xaxis=style.axis(self._title, range=limits, showgrid=False, anchor=anchor, hoverformat=".4~r"),
+            shapes=self._bands() + self._ticks() + list(settings.pop("shapes", ())),
+            annotations=[*settings.pop("annotations", ()), *names],
+            margin={"l": 64, "r": 24, "t": (40 if settings.get("showlegend") else 16) + above, "b": 72},
+            legend={"orientation": "h", "x": 0, "y": 1, "yref": "container", "yanchor": "top"}
+            | {"traceorder": "normal"},
+            **settings,
+        )
+
+    @property
+    def caption(self) -> str:
+        """What the labels on the axis do not say."""
+        words = ""
+        if len(self._within) > MAX_FAULTS:
+            words += f" Only the first {MAX_FAULTS} of {len(self._within):,} faults are marked."
+        if (crashes := len(self._crashes)) > MAX_CRASHES:
+            return f"{words} Ticks at the top mark {MAX_CRASHES} of the {crashes:,} crashes from churn."
+        return f"{words} Ticks at the top mark crashes from churn." if crashes else words
+
+    def _bands(self) -> list[dict[str, Any]]:
+        shapes: list[dict[str, Any]] = []
+        edge: dict[str, Any] = {"line": {"color": style.GREY, "width": 1, "dash": "4px,3px"}}
+        if len(self._within) > 10:  # so many would hide the data
+            edge = {"line": {"color": "#CFCFCF", "width": 1}, "layer": "below"}
+        for fault in self._within[:MAX_FAULTS]:
+            left, right = self.at([fault.began, fault.until(self._facts.end)])
+            upright = {"xref": "x", "yref": "paper", "y0": 0, "y1": 1}
+            if right != left:
+                fill = {"fillcolor": style.translucent(style.GREY, 0.12), "line": {"width": 0}}
+                shapes.append({"type": "rect", "x0": left, "x1": right, "layer": "below", **fill, **upright})
+            for time in [left] if fault.figures["ended_s"] is None else [left, right]:
+                shapes.append({"type": "line", "x0": time, "x1": time, **edge, **upright})
+        return shapes
+
+    def _ticks(self) -> list[dict[str, Any]]:
+        times = self.at(self._crashes[spread(len(self._crashes), MAX_CRASHES)])
+        path = "".join(f"M{time:f},1L{time:f},0.975" for time in times)
+        line = {"color": style.GREY, "width": 1}
+        return [{"type": "path", "path": path, "xref": "x", "yref": "paper", "line": line}] if path else []
+
+    def _names(self) -> list[dict[str, Any]]:
+        """Each label takes the lowest row with room. Where there is none, it joins the one before it."""
+        labels: list[dict[str, Any]] = []
+        taken = [-math.inf] * _LABEL_ROWS  # how far along the axis, from 0 to 1
+        joined: list[list[str]] = []
+        for fault in sorted(self._within[:MAX_FAULTS], key=lambda fault: fault.began):
+            words = fault.name + fault.duration
+            words = words if len(words) <= 44 else f"fault {fault.index}{fault.duration}"
+            story = style.text(f"fault {fault.index}: {fault.story}{fault.duration}")
+            time, width = max(fault.began, self.start), (len(words) + 4) / _LETTERS
+            place = (time - self.start) / (self.end - self.start)
+            share = 0 if place + width <= 1.1 else 1 if place - width >= -0.1 else 0.5
+            row = next((row for row, until in enumerate(taken) if until <= place - share * width), None)
+            if row is None:
+                joined[-1].append(story)
+                continue
+            taken[row] = place + (1 - share) * width
+            joined.append([story])
+            labels.append(
+                {
+                    **{"text": style.text(words), "x": self.at([time])[0], "showarrow": False},
+                    "xanchor": {0: "left", 0.5: "center", 1: "right"}[share],
+                    **{"y": 1, "yref": "paper", "yanchor": "bottom", "yshift": row * _ROW_HEIGHT},
+                    "font": {"size": 11, "color": style.INK},
+                }
+            )
+        for label, stories in zip(labels, joined, strict=True):
+            label["text"] += f" (+{len(stories) - 1})" if stories[1:] else ""
+            label["hovertext"] = "<br>".join(stories)
+        return labels

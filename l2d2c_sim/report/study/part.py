@@ -1,0 +1,66 @@
+"""One part of a study: its settings, its rows of each table, and its figures in words."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from l2d2c_sim.core.wording import learner_label
+from l2d2c_sim.report.page.parts import MISSING
+from l2d2c_sim.report.study.metrics import plain
+
+STAND_INS = ("surrogate", "scripted")
+
+
+class StudyPart:
+    """`settings` is the part's entry in study.json. The names of its figures begin with `prefix`."""
+
+    def __init__(self, prefix: str, settings: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> None:
+        self.prefix, self.settings = prefix, settings
+        self.name, self.groups = settings["name"], settings["groups"]
+        self._learner_of = {group["label"]: group["learner"] for group in self.groups}
+        self._tables = {name: table[table["part"] == self.name] for name, table in tables.items()}
+        runs = self.rows("results").reindex(columns=["learner", "engine", "device"])
+        self.learners = sorted(set(runs["learner"]))
+        self.is_whole = bool((self.rows("results")["status"] == "complete").all())
+        self.caution = not self.is_whole or any(learner in STAND_INS for learner in self.learners)
+        ran = runs.dropna()
+        made = pd.concat(
+            [ran, runs[~runs["learner"].isin(ran["learner"])].astype(object).fillna("")]
+        ).drop_duplicates()
+        self.learner_labels = [learner_label(row) for row in made.to_dict("records")]
+
+    @property
+    def label(self) -> str:
+        learners = "; ".join(self.learner_labels if len(self.learners) < 3 else self.learners)
+        return f"{'' if self.is_whole else 'UNFINISHED STUDY. '}Learner: {learners}"
+
+    @property
+    def window(self) -> str:
+        spans = {tuple(group["window_s"] or ()) for group in self.groups}
+        if len(spans) > 1:
+            return "each run’s window"
+        start, end = spans.pop() or (0, None)
+        if end is None:
+            return f"the time from {start:,g} s on" if start else "the whole run"
+        return f"the time from {start:,g} to {end:,g} s"
+
+    def rows(self, table: str) -> pd.DataFrame:
+        return self._tables.get(table, pd.DataFrame())
+
+    def named(self, label: str) -> str:
+        """Where learners are mixed, a stand-in says so wherever it appears."""
+        learner = self._learner_of[label]
+        return f"{label} ({learner})" if len(self.learners) > 1 and learner in STAND_INS else label
+
+
+def percent(value: float) -> str:
+    return f"{value:.1%}"
+
+
+def estimate(mean: float, high: float, show: Callable[[float], str] = plain, signed: bool = False) -> str:
+    """A mean, with half its interval if it has one."""
+    if pd.isna(mean):
+        return MISSING
+    sign = "+" if signed and mean > 0 else ""
+    return f"{sign}{show(mean)}" + ("" if pd.isna(high) else f" ± {show(high - mean)}")

@@ -1,0 +1,218 @@
+"""The tables of a study's report, which the command line prints too."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from l2d2c_sim.report.page.parts import MISSING, Link, Links, Strong, Table
+from l2d2c_sim.report.run.headline import watch_name
+from l2d2c_sim.report.study.metrics import metric_format, metric_name, plain
+from l2d2c_sim.report.study.part import StudyPart, estimate, percent
+
+Cell = Callable[[Any], str]  # from a row of a CSV file
+
+_INTERVAL = "± is half the 95% Student-t interval over seeds, and one seed gives none."
+
+
+def main_metrics(part: StudyPart) -> list[str]:
+    watches = part.groups[0]["watches"]
+    metrics = ["window.mean_training_return", f"window.icr.{'each' if 'each' in watches else watches[0]}"]
+    metrics += ["control_per_query", "window.control_bytes_per_agent", "window.bytes_per_agent"]
+    measured = set(part.rows("comparison")["metric"])
+    return [name for name in dict.fromkeys([*metrics, *part.settings["show"]]) if name in measured]
+
+
+def column_name(part: StudyPart, metric: str) -> str:
+    has_window = part.groups[0]["window_s"] and not metric.startswith("window.")
+    return metric_name(metric) + (", whole run" if has_window else "")
+
+
+def is_outside(row: Any) -> bool:
+    """Whether a difference is further from 0 than half its interval, and than rounding could take it."""
+    rounding = 1e-9 * abs(row.difference if pd.isna(row.mean) else row.mean)
+    return bool(row.difference_low > rounding or row.difference_high < -rounding)
+
+
+def difference(row: Any) -> str:
+    """One that is outside its interval is bold, and has enough digits not to read as 0."""
+    show = metric_format(row.metric)
+    if not is_outside(row):
+        return estimate(row.difference, row.difference_high, show, signed=True)
+    show = "{:.2g}".format if show(abs(row.difference)) == show(0) else show
+    return Strong(estimate(row.difference, row.difference_high, show, signed=True))
+
+
+def main_tables(part: StudyPart) -> list[Table]:
+    """The means, and against the baseline the differences and ratios."""
+    rows = part.rows("comparison")
+    if rows.empty:
+        return []
+    metrics = main_metrics(part)
+    about = f"Returns, ICR and bytes an agent cover {part.window}. {_INTERVAL} Data: comparison.csv."
+    tables = [_by_metric(part, "Means", rows, metrics, "seeds", _mean, about)]
+    if not (paired := rows[rows["pairs"] > 0]).empty:
+        names = paired["baseline"].unique()
+        against = f"“{part.named(names[0])}”" if len(names) == 1 else "the baseline"
+        about = "Each run is paired with the baseline’s run of the same seed and other grid values."
+        bold = f"{about} A bold difference is further from 0 than its ±, which is half the 95% interval."
+        tables.append(
+            _by_metric(part, f"Difference from {against}", paired, metrics, "pairs", difference, bold)
+        )
+        about += " Returns and ICRs count from their floor."
+        tables.append(_by_metric(part, f"Ratio to {against}", paired, metrics, "pairs", _ratio, about))
+    return tables
+
+
+def message_table(part: StudyPart) -> list[Table]:
+    rows = part.rows("messages")
+    if rows.empty:
+        return []
+    metrics = list(rows["metric"][rows["mean"] > 0].unique())
+    about = f"Over {part.window}. A cancelled query is not sent. Data: figures/messages.csv."
+    kinds = {name: name.removeprefix("window.per_agent.") for name in metrics}
+    return [_pivot(part, "Messages sent by an agent", rows, "metric", kinds, "seeds", _sent, about)] * bool(
+        kinds
+    )
+
+
+def runs_table(part: StudyPart, reports: Mapping[str, str]) -> Table:
+    results = part.rows("results")
+    complete = (results["status"] == "complete").groupby(results["group"]).sum()
+    rows = []
+    for group in part.groups:
+        links = [Link(f"seed {seed}", reports[run]) for seed, run in group["runs"].items() if run in reports]
+        done = f"{complete[group['label']]:,} of {len(group['runs']):,}"
+        rows.append([part.named(group["label"]), done, Links(links) or MISSING])
+    unlinked = sum(complete) > sum(run in reports for group in part.groups for run in group["runs"].values())
+    about = "“l2d2c-sim report DIR --all-runs” draws the other reports." if unlinked else ""
+    return Table("Runs", ["Group", "Complete", "Reports"], rows, about, text_columns=3)
+
+
+def advantage_tables(part: StudyPart, watch: str) -> Iterator[Table]:
+    def own(name: str) -> pd.DataFrame:
+        rows = part.rows(name)
+        return rows if rows.empty else rows[rows["watch"] == watch]
+
+    levels, who = own("levels"), watch_name(watch)
+    columns = {level: f"{level * 100:g}%" for level in part.settings["levels"]}
+    if not levels.empty:
+        levels = levels[levels["level"].isin(part.settings["levels"])]
+        about = (
+            "Levels run from the ICR’s floor (0%) to the best ICR (100%). A level that a seed never reached "
+            "has no mean. Data: figures/levels.csv."
+        )
+        yield _pivot(part, f"Seconds to each level: {who}", levels, "level", columns, "seeds", _time, about)
+        if not (paired := levels[levels["pairs"] > 0]).empty:
+            about = "The baseline’s time to a level over the group’s. Data: figures/levels.csv."
+            yield _pivot(part, f"Time advantage (TA): {who}", paired, "level", columns, "pairs", _ta, about)
+    if not (peaks := own("peak_pa")).empty:
+        rows = [
+            [
+                part.named(row.group),
+                str(row.seeds),
+                estimate(row.mean, row.high),
+                plain(row.time_s),
+                plain(row.of_means),
+            ]
+            for row in peaks.itertuples()
+        ]
+        about = (
+            "The highest mean of the seeds’ PA. The moment is chosen after the fact, so it flatters noise. "
+            "The last column divides the mean curves instead. Data: figures/peak_pa.csv."
+        )
+        header = ["Group", "Pairs", "Peak PA", "At (s)", "Peak PA of the means"]
+        yield Table(f"Performance advantage (PA): {who}", header, rows, about)
+    if not (times := own("times")).empty:
+        full = (
+            f"100% of the time is the baseline’s time to the level of {part.settings['full_level']:.0%}, "
+            "and unknown if it never got there."
+        )
+        title = f"Time to each level, as a part of the whole: {who}"
+        yield _pivot(
+            part, title, levels, "level", columns, "seeds", _time_part, f"{full} Data: figures/levels.csv."
+        )
+        moments, title = {time: time for time in times["time"]}, f"Level at each time: {who}"
+        about = f"{full} A run that has ended keeps its last ICR. Data: figures/times.csv."
+        yield _pivot(part, title, times, "time", moments, "seeds", _performance, about)
+
+
+def _by_metric(
+    part: StudyPart,
+    title: str,
+    rows: pd.DataFrame,
+    metrics: Sequence[str],
+    count: str,
+    cell: Cell,
+    caption: str,
+) -> Table:
+    columns = {name: column_name(part, name) for name in metrics}
+    return _pivot(part, title, rows, "metric", columns, count, cell, caption)
+
+
+def _pivot(
+    part: StudyPart,
+    title: str,
+    rows: pd.DataFrame,
+    key: str,
+    columns: dict[Any, str],
+    count: str,
+    cell: Cell,
+    caption: str,
+) -> Table:
+    """A row for each group, and a column for each value of `key`."""
+    body = []
+    for label, own in rows[rows[key].isin(columns)].groupby("group", sort=False):
+        cells = {getattr(row, key): cell(row) for row in own.itertuples()}
+        body.append([part.named(label), str(own[count].iloc[0]), *(cells.get(at, MISSING) for at in columns)])
+    return Table(title, ["Group", count.capitalize(), *columns.values()], body, caption)
+
+
+def _mean(row: Any) -> str:
+    if 0 < row.measured < row.seeds:
+        return f"only in {row.measured} of {row.seeds}"
+    return estimate(row.mean, row.high, metric_format(row.metric))
+
+
+def _sent(row: Any) -> str:
+    return "0" if row.mean == 0 else _mean(row)
+
+
+def _ratio(row: Any) -> str:
+    if row.metric.startswith("lifelong."):  # these have a sign, and lie around 0
+        return MISSING
+    return estimate(
+        row.ratio, row.ratio_high, (lambda times: f"{plain(times)}×") if row.ratio >= 10 else percent
+    )
+
+
+def _not_reached(reached: int, of: int) -> str:
+    return f"not reached in {of - reached} of {of}" if reached else "not reached"
+
+
+def _time(row: Any) -> str:
+    return (
+        _not_reached(row.reached, row.seeds)
+        if row.reached < row.seeds
+        else estimate(row.time_s, row.time_s_high)
+    )
+
+
+def _ta(row: Any) -> str:
+    return (
+        _not_reached(row.both_reached, row.pairs)
+        if row.both_reached < row.pairs
+        else estimate(row.ta, row.ta_high)
+    )
+
+
+def _time_part(row: Any) -> str:
+    if row.reached < row.seeds:
+        return _not_reached(row.reached, row.seeds)
+    return "100% unknown" if pd.isna(row.time_part) else estimate(row.time_part, row.time_part_high, percent)
+
+
+def _performance(row: Any) -> str:
+    if row.measured < row.seeds:
+        return "100% unknown"
+    return estimate(row.performance, row.performance_high, percent)

@@ -85,6 +85,37 @@ def test_without_the_similarity_rule_all_are_fetched_unless_top_limits_them():
     assert run(anything | {"protocol.top": 1, "protocol.round": 4}).summary["messages"]["MASK"]["sent"] == 4
 
 
+SLOW_LINKS = [
+    {"network.latency": "70 ms", "network.bandwidth": "2 Mbit/s"},
+    {"network.latency": "60 ms"},
+    {"network.uplink": "1 Mbit/s"},
+]
+
+
+@pytest.mark.parametrize("link", SLOW_LINKS)
+def test_a_match_that_misses_the_window_is_fetched_all_the_same(link):
+    usual_window = {"protocol.reply_window": "200 ms"}
+    fast, slow = run(usual_window), run(usual_window | link)
+    assert fast.summary["queries"]["late_replies"] == 0
+    assert slow.summary["queries"]["late_replies"] >= 12
+    assert fetches(slow) == fetches(fast) == {(1, 0), (3, 2)}
+    assert 2 * slow.summary["messages"]["MASK"]["delivered"] >= fast.summary["messages"]["MASK"]["delivered"]
+    assert set(slow.compositions.query("agent == 1")["source"].dropna()) == {0}
+
+
+def test_late_matches_count_towards_top():
+    anything = {"protocol.similarity": -1, "protocol.only_better": False, "protocol.round": 4}
+    result = run(anything | {"protocol.top": 2, "protocol.reply_window": "1 ms"})
+    assert result.summary["queries"]["late_replies"] == 4 * 3
+    assert result.summary["messages"]["MASK"]["sent"] == 4 * 2
+
+
+def test_a_mask_that_comes_after_its_request_expired_is_still_mixed_in():
+    result = run({"protocol.transfer_timeout": "1 ms"})
+    assert result.summary["queries"]["expired_requests"] > 0
+    assert set(result.compositions.query("agent == 1")["source"].dropna()) == {0}
+
+
 def test_the_cheap_embedding_has_its_own_size_and_threshold():
     result = run({"protocol.embedding": "mean"})
     assert set(result.messages.query("kind == 'SEEK'")["bytes"]) == {592 + 20}

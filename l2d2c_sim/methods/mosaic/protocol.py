@@ -1,6 +1,6 @@
 """The exchange. No message names a task: an agent uses task ids only to keep its own things apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -87,8 +87,12 @@ class MosaicSettings(Settings):
 @dataclass(slots=True)
 class _Search:
     asked: int
-    matches: dict[int, MATCH] = field(default_factory=dict)  # by peer
-    awaited: set[int] | None = None  # the peers whose masks are yet to come; None while the window is open
+    task: int
+    matches: dict[int, MATCH] = field(default_factory=dict)  # by peer, until the window closes
+    is_answered: bool = False
+    is_closed: bool = False
+    fetched: set[int] = field(default_factory=set)  # the peers that were asked for their masks
+    awaited: set[int] = field(default_factory=set)  # those of them whose masks have not come
 
 
 class Mosaic(Protocol):
@@ -171,8 +175,8 @@ class Mosaic(Protocol):
 
     def _ask(self, now: int, task: int) -> Actions:
         query: Any = SEEK(*self.query_id(), self._embeddings[task].tobytes(), self.standing.claim(task))
-        self._searches[query.query] = _Search(now)
-        closing = SetTimer(self.settings.reply_window, partial(self._close_window, task, query.query))
+        self._searches[query.query] = _Search(now, task)
+        closing = SetTimer(self.settings.reply_window, partial(self._close_window, query.query))
         sent = self.discovery.send(now, query, self.discovery.targets(query))
         return [Measured("queries", task), *sent, closing]
 
@@ -186,30 +190,47 @@ class Mosaic(Protocol):
         return [Send(MATCH(seek.incarnation, seek.query, entry, similarities[entry], claim), [asker])]
 
     def _on_match(self, now: int, peer: int, match: MATCH) -> Actions:
+        """The window only ranks the replies, so a later one is judged alone, while the slot lasts."""
         search = self._searches.get(match.query)
-        if search is None or search.awaited is not None or match.incarnation != self.standing.incarnation:
+        if search is None or match.incarnation != self.standing.incarnation:
             return [Measured("late_replies")]
+        answered = [] if search.is_answered else [Measured("answered")]
+        search.is_answered = True
+        if search.is_closed:
+            return [Measured("late_replies"), *answered, *self._fetch(match.query, {peer: match})]
         search.matches[peer] = match
-        return [Measured("answered")] if len(search.matches) == 1 else []
+        return [*answered]
 
-    def _close_window(self, task: int, number: int, now: int) -> Actions:
-        search, settings = self._searches.get(number), self.settings
+    def _close_window(self, number: int, now: int) -> Actions:
+        search = self._searches.get(number)
         if search is None:
             return []
-        least = self.standing.claim(task) if settings.only_better else -np.inf
-        fitting = [
-            (-match.performance, peer, match.entry)
-            for peer, match in search.matches.items()
-            if match.similarity >= settings.similarity and match.performance > least
-        ]
-        chosen = sorted(fitting)[: settings.top]
-        search.matches, search.awaited = {}, {peer for _, peer, _ in chosen}
-        expiry = SetTimer(settings.transfer_timeout, partial(self._expire, task, number))
-        return [*(Send(FETCH(number, entry), [peer]) for _, peer, entry in chosen), expiry]
+        matches, search.matches, search.is_closed = search.matches, {}, True
+        return self._fetch(number, matches)
 
-    def _expire(self, task: int, number: int, now: int) -> Actions:
-        search = self._searches.pop(number, None)
-        return [Note("expired", task, peer) for peer in sorted(search.awaited or ())] if search else []
+    def _fetch(self, number: int, matches: Mapping[int, MATCH]) -> Actions:
+        search, settings = self._searches[number], self.settings
+        least = self.standing.claim(search.task) if settings.only_better else -np.inf
+        fitting = sorted(
+            (-match.performance, peer)
+            for peer, match in matches.items()
+            if match.similarity >= settings.similarity and match.performance > least
+        )
+        room = None if settings.top is None else settings.top - len(search.fetched)
+        peers = [peer for _, peer in fitting if peer not in search.fetched][:room]
+        if not peers:
+            return []
+        search.fetched.update(peers)
+        search.awaited.update(peers)
+        expiry = SetTimer(settings.transfer_timeout, partial(self._expire, number, peers))
+        return [*(Send(FETCH(number, matches[peer].entry), [peer]) for peer in peers), expiry]
+
+    def _expire(self, number: int, peers: Sequence[int], now: int) -> Actions:
+        """A mask that still comes after this is used all the same."""
+        search = self._searches.get(number)
+        if search is None:
+            return []
+        return [Note("expired", search.task, peer) for peer in sorted(search.awaited.intersection(peers))]
 
     def _on_fetch(self, now: int, asker: int, fetch: FETCH) -> Actions:
         tasks = list(self._embeddings)
@@ -218,7 +239,7 @@ class Mosaic(Protocol):
 
     def _on_mask(self, now: int, provider: int, message: MASK) -> Actions:
         search = self._searches.get(message.query)
-        if search is None or not search.awaited or provider not in search.awaited:
+        if search is None or provider not in search.awaited:
             return []
         search.awaited.remove(provider)
         self._arrived[provider] = message.mask

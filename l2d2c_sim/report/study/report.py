@@ -8,7 +8,7 @@ import pandas as pd
 
 from l2d2c_sim.core.wording import counted, slug
 from l2d2c_sim.report.page.parts import Figure, Note, Page, Part, Section, Table
-from l2d2c_sim.report.study import headline
+from l2d2c_sim.report.study import headline as in_words
 from l2d2c_sim.report.study.figures import MAX_PANELS, panel_figures, panels
 from l2d2c_sim.report.study.part import StudyPart
 from l2d2c_sim.report.study.tables import advantage_tables, main_tables, message_table, runs_table
@@ -48,10 +48,10 @@ def study_page(
     rows = [(name, value) for name, value in headline.items() if value]
     findings = [_unfinished(len(runs), missing)] * bool(missing)
     if is_alone:
-        rows += headline.design(parts[0])
-        findings += [headline.verdict(parts[0]), *headline.differences(parts[0])]
+        rows += in_words.design(parts[0])
+        findings += [in_words.verdict(parts[0]), *in_words.differences(parts[0])]
     else:
-        findings += [f"{part.name}: {headline.verdict(part)}" for part in parts]
+        findings += [f"{part.name}: {in_words.verdict(part)}" for part in parts]
     sections = [Section("Problems", _notes(about["problems"]))]
     for part in parts:
         shown = [*([] if is_alone else _introduction(part)), *_results(part, reports)]
@@ -66,7 +66,7 @@ def study_page(
     learners = dict.fromkeys(label for part in parts for label in part.learner_labels)
     label = f"{'UNFINISHED STUDY. ' * bool(missing)}Learner: {'; '.join(learners)}"
     caution = bool(missing) or any(part.caution for part in parts)
-    return Page(about["name"], rows, sections, label, caution, findings + headline.chance(parts))
+    return Page(about["name"], rows, sections, label, caution, findings + in_words.chance(parts))
 
 
 def _unfinished(runs: int, missing: Sequence[str]) -> str:
@@ -79,8 +79,8 @@ def _unfinished(runs: int, missing: Sequence[str]) -> str:
 def _introduction(part: StudyPart) -> list[Part]:
     """What the page's head says of a study that has only one part."""
     about = Note(f"{part.label}. {part.settings['description']}", warning=part.caution)
-    design = Table("What is compared", ["What", "Settings"], headline.design(part), text_columns=2)
-    return [about, design, Note(headline.verdict(part), points=headline.differences(part))]
+    design = Table("What is compared", ["What", "Settings"], in_words.design(part), text_columns=2)
+    return [about, design, Note(in_words.verdict(part), points=in_words.differences(part))]
 
 
 def _results(part: StudyPart, reports: Mapping[str, str]) -> list[Part]:

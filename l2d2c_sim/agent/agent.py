@@ -59,6 +59,10 @@ class Agent:
         self._adoptions: list[Adopt] = []
         self._iteration_is_due = False
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._protocol.is_waiting
+
     def start(self, now: int) -> list[Action]:
         actions = (self._membership.start(now) if self._membership else []) + self._tell("start", now)
         if not self._is_server and self._memory.iteration < self._timetable.iterations:

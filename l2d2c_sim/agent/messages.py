@@ -1,5 +1,7 @@
 """What agents say to each other. The receiver knows the sender from the connection."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
 from l2d2c_sim.core.jobs import Mask
@@ -10,6 +12,8 @@ class Message(Struct, frozen=True, array_like=True, gc=False):
 
     Fields may hold any number of `Mask`s, alone or in tuples, lists and dicts.
     """
+
+    is_request: ClassVar[bool] = False  # Its sender waits for masks, and notes "expired" if none come.
 
 
 class Query(Message, frozen=True):
@@ -39,6 +43,8 @@ class QR(Message, frozen=True, tag=2):
 
 class MR(Message, frozen=True, tag=3):
     """The mask request: send me your mask for this task."""
+
+    is_request = True
 
     request: int
     task: int

@@ -1,7 +1,7 @@
 """What every protocol is: it says what agents send each other, and what they do with it."""
 
 import typing
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -119,6 +119,11 @@ class Protocol:
         self.queries_made += 1
         return self.standing.incarnation, self.queries_made - 1
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the agent, if it has finished, still waits for an answer. Timers go on while any does."""
+        return False
+
     def start(self, now: int) -> Actions:
         """The agent has come up, for the first time or again."""
         return []
@@ -179,6 +184,11 @@ class Protocol:
         """What in the scenario is allowed, and would silently do less than it seems to."""
         if idle := _changed(cls.ignores, plan, settings):
             yield f"{plan.protocol_name} has no use for: {', '.join(idle)}."
+
+    @classmethod
+    def run_warnings(cls, settings: ProtocolSettings, events: Mapping[str, int]) -> Iterator[str]:
+        """Say what only the finished run could show. `events` counts the events table's rows by kind."""
+        return iter(())
 
     @classmethod
     def count_messages(cls, plan: Plan, settings: ProtocolSettings) -> int:

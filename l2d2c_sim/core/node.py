@@ -40,6 +40,10 @@ class Node(Protocol):
     timers, jobs or refusals of the one before.
     """
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether an answer is outstanding, so that the run goes on though training has ended."""
+
     def start(self, now: int) -> list[Action]: ...
 
     def receive(self, now: int, sender: int, message: Any) -> list[Action]: ...

@@ -56,6 +56,7 @@ class Host:
         self._node: Node | None = None
         self._outboxes: dict[tuple[int, bool], Outbox] = {}
         self._numbers = count(sum(isinstance(entry, Sent) for _, entry in store.past))
+        self._has_news = False  # of an iteration, for `after_iteration`
         self._owed = 0  # by how much the next iteration is to be shorter
 
     @property
@@ -158,8 +159,15 @@ class Host:
             self._store.journal.write(now, page)
         for outgoing in ready:
             self._send(outgoing)
-        if any(isinstance(record, Trained) for record in records):
+        self._has_news |= any(isinstance(record, Trained) for record in records)
+        if self._has_news and not self._is_finishing():
+            self._has_news = False
             self.after_iteration()
+
+    def _is_finishing(self) -> bool:
+        """The news of the last iteration ends the run, so it is held back while the node still waits."""
+        is_last = self.iteration == self._plan.timetable.iterations
+        return is_last and self._node is not None and self._node.is_waiting
 
     def _address(self, now: int, send: Send, page: list[Entry]) -> list[Outgoing]:
         message, ready = send.message, []

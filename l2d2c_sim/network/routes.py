@@ -53,6 +53,8 @@ class Paths(Protocol):
 
 
 def paths_over(layout: Layout, damage: Damage, settings: Network, seed: int) -> Paths:
+    if layout.without_server:
+        return ServerPaths(layout, damage, paths_over(layout.without_server, damage, settings, seed))
     if not settings.forwarding:
         return DirectPaths(layout, damage)
     if settings.contacts and settings.topology.kind == "mesh":  # or a trace's pairs: all links are alike
@@ -80,6 +82,31 @@ class DirectPaths:
 
     def set_floor(self, latency: int) -> None:
         """There is no choice of path."""
+
+
+class ServerPaths:
+    """A server is reached only over its own links, and no path between agents crosses it."""
+
+    def __init__(self, layout: Layout, damage: Damage, among_agents: Paths) -> None:
+        self._server, self._own, self._others = layout.nodes - 1, DirectPaths(layout, damage), among_agents
+
+    def is_direct(self, source: int, target: int) -> bool:
+        return (self._own if self._server in (source, target) else self._others).is_direct(source, target)
+
+    def find(self, source: int, target: int) -> list[int] | None:
+        return (self._own if self._server in (source, target) else self._others).find(source, target)
+
+    def forwards(self, node: int) -> bool:
+        return node != self._server and self._others.forwards(node)
+
+    def update(self, nodes: Iterable[int] = (), links: Iterable[tuple[int, int]] = ()) -> None:
+        server = self._server
+        self._others.update(
+            [node for node in nodes if node != server], [ends for ends in links if server not in ends]
+        )
+
+    def set_floor(self, latency: int) -> None:
+        self._others.set_floor(latency)
 
 
 class MovingPaths(DirectPaths):

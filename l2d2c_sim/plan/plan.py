@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -177,7 +177,8 @@ class Plan:
         if agent in self._hub_set:
             return (agent,)
         if self.layout.links is not None and self.hubs is self.layout.hubs:
-            return tuple(self.layout.links[agent])  # a leaf reaches the others only through its own
+            # A leaf reaches the other hubs only through its own.
+            return tuple(hub for hub in self.layout.links[agent] if hub in self._hub_set)
         turn = agent % len(self.hubs)
         if turn not in self._turns:
             self._turns[turn] = (*self.hubs[turn:], *self.hubs[:turn])
@@ -286,7 +287,21 @@ def _trial_learner(kind: type[Learner], scenario: Scenario) -> Learner:
 
 
 def _layout(scenario: Scenario, contacts: ContactTrace) -> Layout:
-    network, agents = scenario.network, scenario.hosts
+    """A server is no member of the topology, unless the user has given it a name in a contact trace."""
+    members = scenario.agents.count + (scenario.agents.count in contacts.agents.values())
+    topology = _topology(scenario, members, contacts)
+    if members == scenario.hosts:
+        return topology
+    note = (
+        "The server has a steady link of its own to every agent, with network.latency and network.bandwidth. "
+        "Its messages cross no other link."
+    )
+    is_plain = topology.links is None and not scenario.network.contacts
+    return replace(topology, notes=[*topology.notes, *[note] * (not is_plain)]).with_server()
+
+
+def _topology(scenario: Scenario, agents: int, contacts: ContactTrace) -> Layout:
+    network = scenario.network
     link = LinkSpec(network.latency, network.bandwidth, network.loss, network.packet_loss)
     # NetworkX is imported only where it is needed, to keep `check` quick.
     if isinstance(network.topology, TopologyFile):

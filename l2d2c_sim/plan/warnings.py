@@ -73,20 +73,21 @@ def late_faults(plan: Plan) -> list[str]:
 
 
 def _unconnected(plan: Plan) -> Iterator[str]:
-    layout = plan.layout
-    if layout.routers and layout.links is not None:
-        reached = [layout.homes[0]]
-        seen = set(reached)
-        for node in reached:  # grows as it is walked
-            fresh = [other for other in layout.links[node] if other not in seen]
-            reached += fresh
-            seen.update(fresh)
-        if apart := [agent for agent, home in enumerate(layout.homes) if home not in seen]:
+    layout = plan.layout.topology
+    if layout.routers:
+        reached = layout.connected_agents(0)
+        if apart := [agent for agent in range(len(layout.homes)) if agent not in reached]:
             yield f"Not all agents can reach each other: {_some(apart)} cannot reach agent 0."
 
 
 def _without_contacts(plan: Plan) -> Iterator[str]:
-    if plan.contact_trace.windows:
+    if plan.scenario.network.contacts and plan.layout.without_server:
+        server = plan.scenario.agents.count
+        yield (
+            "The server's links do not come and go, so network.contacts does not hinder its messages. "
+            f"Only a trace can move them, with one of its names for the server: names: {{NAME: {server}}}."
+        )
+    elif plan.contact_trace.windows:
         agents = range(plan.scenario.agents.count)
         if alone := [agent for agent in agents if not plan.layout.neighbours(agent)]:
             yield f"The trace has no contact for {_some(alone)}, which can reach nobody."

@@ -37,8 +37,10 @@ class Hosts:
         jobs: Jobs,
         log: MessageLog,
         invariants: Invariants,
-        after_iteration: Callable[[int], None],
+        after_iteration: Callable[[], None],
+        after_curriculum: Callable[[int], None],
     ) -> None:
+        """`after_curriculum` is told of each agent that has finished and waits for nothing more."""
         self.transport = Transport(plan, clock, network, log, self)
         self.memories: dict[int, Memory] = {}  # of the agents that have ever been up
         self.timers_run = self.nodes_react = True
@@ -47,7 +49,8 @@ class Hosts:
         self.observe: Sequence[Callable[[int, int | None, Record], None]] = ()
         self.offered = 0  # messages that nodes have handed over for others
         self._invariants, self._network = invariants, network
-        self._after_iteration = after_iteration
+        self._after_iteration, self._after_curriculum = after_iteration, after_curriculum
+        self._finishing: set[int] = set()  # agents that have trained their last, and still wait
         self._encoding = plan.scenario.protocol.mask_encoding
         self._nodes: list[Node | None] = [None] * plan.scenario.hosts
         last_fault = max((change.time for change in plan.schedule.changes), default=0)
@@ -70,6 +73,8 @@ class Hosts:
         self._nodes[agent] = None
         self._lives[agent] += 1
         self._jobs.discard(agent)
+        if agent in self._finishing:
+            self._finish(agent)
 
     @property
     def is_over(self) -> bool:
@@ -104,7 +109,7 @@ class Hosts:
         if node is not None and self.nodes_react:
             if has_masks and self._encoding != "scores":
                 message = map_masks(message, self._through_the_wire)
-            if actions := node.receive(self._clock.now, sender, message):
+            if (actions := node.receive(self._clock.now, sender, message)) or self._finishing:
                 self._act(receiver, actions)
 
     def refuse(self, sender: int, receiver: int, message: Message) -> None:
@@ -130,7 +135,16 @@ class Hosts:
                 trained = trained or type(action) is Trained
         if trained:
             self._last_trained = self._clock.now
-            self._after_iteration(agent)
+            self._after_iteration()
+            if self.memories[agent].iteration == self._plan.timetable.iterations:
+                self._finishing.add(agent)
+        if agent in self._finishing:
+            self._finish(agent)
+
+    def _finish(self, agent: int) -> None:
+        if (node := self._nodes[agent]) is None or not node.is_waiting:
+            self._finishing.remove(agent)
+            self._after_curriculum(agent)
 
     def _send(self, agent: int, message: Message, receivers: Sequence[int]) -> None:
         if receivers and not 0 <= min(receivers) <= max(receivers) < len(self._nodes):

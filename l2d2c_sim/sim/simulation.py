@@ -47,7 +47,15 @@ class Simulation:
         self._clock = Clock()
         self._jobs = jobs
         self.hosts = Hosts(
-            plan, self._clock, self.network, learner, self._jobs, log, invariants, self._trained
+            plan,
+            self._clock,
+            self.network,
+            learner,
+            self._jobs,
+            log,
+            invariants,
+            self._trained,
+            self._release,
         )
         self.faults = Faults(timeline, self._clock, self.hosts, self._release)
         self.liveness: Check | None = None
@@ -111,9 +119,7 @@ class Simulation:
         finally:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def _trained(self, agent: int) -> None:
-        if self.hosts.memories[agent].iteration == self._plan.timetable.iterations:
-            self._release(agent)
+    def _trained(self) -> None:
         self._iterations += 1
         if self._progress and self._iterations % self._stride == 0:
             until = self._plan.scenario.until

@@ -259,3 +259,23 @@ def test_settings_without_an_effect_are_named():
 def test_what_cannot_work_is_refused(changes, message):
     with pytest.raises(l2.BadInput, match=message):
         small.plan({"protocol.kind": "fedavg"} | changes)
+
+
+@pytest.mark.parametrize("driver", [{}, LIVE])
+@pytest.mark.parametrize(
+    "fault", [{"at": "15 s", "crash": [3]}, {"drop": {"kind": "UPDATE", "from": 3, "nth": 2}}]
+)
+def test_the_last_round_closes_at_the_deadline(fault, driver):
+    script = FOUR | {0: {0: [0.1, 0.6]}, 1: {0: [0.2, 0.9]}, 2: {0: [0.3, 0.6]}}
+    changes = {"faults": [fault], "protocol.deadline": "7 s", "protocol.transfer_timeout": "3 s"}
+    protocol = {"protocol": {"kind": "fedavg", "round": 1, "queries_per_slot": None}, "learner.hidden": [8]}
+    result = l2.run(small.settings(4, 2, script), protocol | changes, **driver)
+    last = result.events.query("kind == 'adopt' and time_s > 20")
+    assert sorted(last["agent"]) == [0, 1, 2] and not result.broken
+    assert last["performance"].tolist() == pytest.approx([0.7] * 3)
+    assert last["time_s"].tolist() == pytest.approx([27] * 3, abs=2 if driver else 0.1)
+
+
+def test_a_run_ends_when_its_last_round_is_complete_and_verified():
+    result = run("fedavg", {"protocol.verify.episodes": 1})
+    assert len(adopted(result)) == 2 and result.summary["sim_time_s"] < 25

@@ -32,6 +32,8 @@ _TRIM = 0.25
 class UPDATE(Message, frozen=True, tag=40):
     """To the server: what I have trained in this round, by task."""
 
+    is_request = True
+
     iteration: int  # how many I have done, by which I know the answer
     task: int  # the one that I train next
     masks: dict[int, Mask]
@@ -40,6 +42,8 @@ class UPDATE(Message, frozen=True, tag=40):
 
 class LOOKUP(Message, frozen=True, tag=41):
     """To the server, within a round: I have come to this task, or have just come up."""
+
+    is_request = True
 
     iteration: int
     task: int
@@ -139,6 +143,11 @@ class FedAvg(Averaging):
         super().__init__(standing)
         self._awaited: int | None = None  # the iteration of the open question
         self._task: int | None = None
+        self._trials = 0  # aggregates that are yet to be verified
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._awaited is not None or self._trials > 0
 
     def train(self, now: int, task: int) -> Actions:
         iteration, previous, self._task = self.standing.iteration, self._task, task
@@ -169,6 +178,7 @@ class FedAvg(Averaging):
             if mask.handle[:2] in (own.handle[:2] for own in self.standing.masks.values()):
                 continue
             adopt = partial(self._adopt, task, sender)
+            self._trials += 1
             actions += (
                 [self.verifier.try_out(task, sender, mask, adopt)]
                 if self.verifier
@@ -180,6 +190,7 @@ class FedAvg(Averaging):
         return self._give_up(message.iteration, now) if isinstance(message, UPDATE | LOOKUP) else []
 
     def _adopt(self, task: int, server: int, now: int, mask: Mask, is_sound: bool) -> Actions:
+        self._trials -= 1
         return [Adopt(task, mask, server)] if is_sound else []
 
     def _ask(self, question: UPDATE | LOOKUP, wait: int) -> Actions:

@@ -50,9 +50,6 @@ def contact_trace(scenario: Scenario) -> ContactTrace:
     of_churn = scenario.churn.names if scenario.churn and scenario.churn.names else {}
     mapped = contacts.names or {name: of_churn[name] for name in names if name in of_churn}
     agents = agents_named(f"{key}.names", names, mapped, scenario)
-    if (server := scenario.agents.count) < scenario.hosts and server not in agents.values():
-        problem = f"the server has no contacts. Give it one of the trace's names: {{{names[0]}: {server}}}."
-        raise BadSetting(f"{key}.names", problem)
     ids = [agents.get(name) for name in names]
     among = {
         (min(one, other), max(one, other)): own
@@ -68,7 +65,7 @@ def contact_trace(scenario: Scenario) -> ContactTrace:
 
 
 def check_random_contacts(scenario: Scenario, layout: Layout, duration: int) -> None:
-    contacts, links = scenario.network.contacts, layout.link_count
+    contacts, links = scenario.network.contacts, layout.topology.link_count
     if not (contacts and contacts.up and contacts.down):
         return
     if links > MAX_RANDOM_LINKS:
@@ -80,6 +77,8 @@ def check_random_contacts(scenario: Scenario, layout: Layout, duration: int) -> 
 
 
 def all_links(layout: Layout) -> list[Pair]:
+    """List the links that come and go. Those of a server are steady."""
+    layout = layout.topology
     if layout.links is None:
         return list(combinations(range(layout.nodes), 2))
     pairs = (

@@ -167,9 +167,12 @@ def _change(index: int, fault: Fault, scenario: Scenario, layout: Layout, hubs: 
         check_agents(key, listed, scenario)
         if len(set(listed)) < len(listed):
             raise BadSetting(key, "an agent is listed twice. Put each in one group.")
-        if len(named) == 1 and len(listed) == scenario.hosts:
-            raise BadSetting(key, "all agents are in one group, so nothing is cut. Write [[0, 1], [2, 3]].")
-        return replace(change, groups=named)
+        unlisted = [server for server in range(scenario.agents.count, scenario.hosts) if server not in listed]
+        groups = [[*named[0], *unlisted], *named[1:]]
+        if len(groups) == 1 and len(groups[0]) == scenario.hosts:
+            advice = f"To cut the server off, write [{unlisted}]" if unlisted else "Write [[0, 1], [2, 3]]"
+            raise BadSetting(key, f"all agents are in one group, so nothing is cut. {advice}.")
+        return replace(change, groups=groups)
     if verb == "heal":
         return change
     if isinstance(named, FirstHubs):

@@ -1,7 +1,7 @@
 """The network as planned: its nodes and links, and where the agents sit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,33 @@ class Layout:
     packet_losses: Mapping[int, float] = field(default_factory=dict)  # at a node where a path starts or ends
     end_to_end: bool = False  # a link is the measured path between its nodes, so no detour beats it
     notes: Sequence[str] = ()
+    without_server: "Layout | None" = None  # set where the last node is a server that `with_server` added
+
+    @property
+    def topology(self) -> "Layout":
+        """The part that the scenario's topology describes, of which a server is no member."""
+        return self.without_server or self
+
+    def with_server(self) -> "Layout":
+        """Add a node for the host after the last agent, with a default link to the node of each agent."""
+        server, link, links = self.nodes, self.default_link, None
+        if self.links is not None:
+            links = [
+                {**targets, server: link} if node in self.residents else targets
+                for node, targets in enumerate(self.links)
+            ]
+            links.append(dict.fromkeys(sorted(self.residents), link))
+        name = "server"
+        while name in self._by_name or name in self._by_label:
+            name = f"the {name}"
+        return replace(
+            self,
+            nodes=server + 1,
+            links=links,
+            homes=[*self.homes, server],
+            names=[*self.names, name] if self.names else (),
+            without_server=self,
+        )
 
     @cached_property
     def link_count(self) -> int:
@@ -58,7 +85,7 @@ class Layout:
         return source != target and (self.links is None or target in self.links[source])
 
     def neighbours(self, agent: int) -> list[int] | None:
-        """The agents on the same node or the next. None on a mesh."""
+        """List the agents on the same node or the next one. On a mesh, where all are, give None."""
         if self.links is None:
             return None
         if agent not in self._neighbours:
@@ -71,11 +98,23 @@ class Layout:
     def _neighbours(self) -> dict[int, list[int]]:
         return {}
 
+    def connected_agents(self, agent: int) -> frozenset[int]:
+        """Find the agents that a path leads to while every link is up, the agent itself included."""
+        if self.links is None:
+            return frozenset(range(len(self.homes)))
+        reached = [self.homes[agent]]
+        seen = set(reached)
+        for node in reached:  # The list grows as it is walked.
+            fresh = [other for other in self.links[node] if other not in seen]
+            reached += fresh
+            seen.update(fresh)
+        return frozenset(other for node in reached for other in self.residents.get(node, ()))
+
     def name(self, node: int) -> str:
         return self.names[node] if self.names else str(node)
 
     def node_named(self, name: str) -> int:
-        """By id, or else by label. Raises ValueError with the reason."""
+        """Find a node by its id, or else by its label. A ValueError says why there is none."""
         found = self._by_name.get(name) or self._by_label.get(name.casefold(), [])
         if len(found) > 1:
             ids = ", ".join(self.name(node) for node in found[:10])

@@ -186,8 +186,8 @@ class Protocol:
             yield f"{plan.protocol_name} has no use for: {', '.join(idle)}."
 
     @classmethod
-    def run_warnings(cls, settings: ProtocolSettings, events: Mapping[str, int]) -> Iterator[str]:
-        """Say what only the finished run could show. `events` counts the events table's rows by kind."""
+    def run_warnings(cls, plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
+        """Say what only the finished run could show, from its summary."""
         return iter(())
 
     @classmethod

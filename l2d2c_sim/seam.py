@@ -18,7 +18,7 @@ from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Attachment, Job, Mask, Mixture, Outcome, Rollout
 from l2d2c_sim.core.node import Send, SetTimer
-from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Measured, Note, Record, Trained
+from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Measured, Note, QueryStep, Record, Trained
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.learning.backbone import Backbone, softmax
 from l2d2c_sim.learning.learner import CustomLearner, Learner
@@ -93,6 +93,7 @@ __all__ = [
     "Protocol",
     "ProtocolSettings",
     "Query",
+    "QueryStep",
     "Record",
     "Rollout",
     "Scenario",

@@ -12,6 +12,7 @@ from l2d2c_sim.plugins import (
     CustomLearner,
     Evaluate,
     Mask,
+    Measured,
     Message,
     Outcome,
     Protocol,
@@ -95,7 +96,7 @@ class Composing(L2D2C):
 
     def iteration_ended(self, now, task, outcome):
         self.seen += outcome.rollout.observations.sum()
-        return []
+        return [Measured("seen", self.seen)]
 
     def train(self, now, task):
         return [*(self.ask(now, task) if self.seen > 0 else ()), Train(self.fetched)]

@@ -1,11 +1,20 @@
 """What nodes and drivers tell observers. Tables, metrics and evaluators see nothing else."""
 
+import math
+import reprlib
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from numbers import Integral
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
+from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Handle, Mask
+
+MAX_NAME = 200
+_IDS = 2**31
+_LARGEST_VALUE = 1e150  # so that no sum, and no square for an interval, overflows
 
 
 class Trained(Struct, frozen=True, gc=False):
@@ -37,23 +46,78 @@ class Made(Struct, frozen=True, gc=False):
 
 
 class Note(Struct, frozen=True, gc=False):
-    """Any other row of the events table. docs/outputs.md lists the kinds."""
+    """Any other row of the events table. docs/outputs.md lists the kinds, and a protocol may add its own."""
 
     kind: str
     task: int | None = None
     peer: int | None = None
-    detail: str | None = None
+    detail: str | None = None  # anything else is kept as its text
     fault: int | None = None  # the index among the scenario's faults of the one that caused it; -1 for churn
+
+    def __post_init__(self) -> None:
+        """What the table could not hold is refused here, so that it costs no run."""
+        if self.kind.__class__ is not str or self.kind not in _KNOWN_KINDS:
+            _settle_name(self, "kind")
+        if self.task is not None:
+            _settle_id(self, "task", self.task)
+        if self.peer is not None:
+            _settle_id(self, "peer", self.peer)
+        if self.fault is not None:
+            _settle_id(self, "fault", self.fault)
+        if self.detail is not None:
+            force_setattr(self, "detail", str(self.detail).encode(errors="backslashreplace").decode())
 
 
 class Measured(Struct, frozen=True, gc=False):
-    """Too frequent for the events table, so only the summary shows it."""
+    """A figure of a protocol's own. It is a row of the measures table, and the summary adds those up."""
 
     name: str
+    value: float
+
+    def __post_init__(self) -> None:
+        _settle_name(self, "name")
+        try:
+            value = math.nan if isinstance(self.value, str | bytes) else float(self.value)
+        except (TypeError, ValueError, OverflowError):
+            value = math.nan
+        if not abs(value) < _LARGEST_VALUE:
+            raise RunFailed(
+                f"the value of Measured({self.name!r}, …) must be one finite number, "
+                f"not {reprlib.repr(self.value)}."
+            )
+        force_setattr(self, "value", value)
+
+
+class QueryStep(Struct, frozen=True, gc=False):
+    """What became of a query. This is too frequent for the events table, so only the summary counts it."""
+
+    name: str  # queries, answered, late_replies or query_to_mask
     value: int = 1  # the task of one of the `queries`; the nanoseconds of a `query_to_mask`
 
 
-Record = Trained | Adopted | Made | Note | Measured
+def _settle_name(record: Note | Measured, field: str) -> None:
+    name = getattr(record, field)
+    if not (isinstance(name, str) and name.strip() and len(name) <= MAX_NAME and name.isprintable()):
+        raise RunFailed(
+            f"the {field} of a {type(record).__name__} must be one line of at most {MAX_NAME} characters, "
+            f"such as 'joules', not {reprlib.repr(name)}."
+        )
+    force_setattr(record, field, str.__str__(name))
+
+
+def _settle_id(note: Note, field: str, given: Any) -> None:
+    """NumPy's integers become Python's, which a journal can hold."""
+    if type(given) is int and -_IDS <= given < _IDS:
+        return
+    if not (isinstance(given, Integral) and -_IDS <= int(given) < _IDS):
+        raise RunFailed(
+            f"the {field} of Note({note.kind!r}, …) must be an id or None, not {reprlib.repr(given)}. "
+            "Put text in `detail`, and a number in Measured(name, value)."
+        )
+    force_setattr(note, field, int(given))
+
+
+Record = Trained | Adopted | Made | Note | Measured | QueryStep
 
 # Kinds of note after which an agent is down, or up.
 GOES_DOWN = ("crash", "leave")
@@ -80,6 +144,7 @@ EVENT_KINDS = (
     ),
     *(*GOES_DOWN, *GOES_UP, "amnesia", "partition", "heal", "link_down", "link_up", "degrade", "restore"),
 )
+_KNOWN_KINDS = frozenset(EVENT_KINDS)
 
 
 class FaultSpan(NamedTuple):

@@ -6,4 +6,4 @@ VERSION = "0.2.0"
 MODEL_VERSION = 2
 
 # Raised when the files of a run folder change shape.
-RUN_FORMAT = 3
+RUN_FORMAT = 4

@@ -9,7 +9,7 @@ from msgspec import DecodeError, Struct, msgpack
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Handle
-from l2d2c_sim.core.records import Made, Measured, Note
+from l2d2c_sim.core.records import Made, Measured, Note, QueryStep
 
 JOURNAL = "journal.bin"
 
@@ -74,7 +74,7 @@ class Noted(_Entry, frozen=True, tag=5):
 class Counted(_Entry, frozen=True, tag=6):
     """Something that only the summary counts."""
 
-    measured: Measured
+    step: QueryStep
 
 
 class Progress(_Entry, frozen=True, tag=7):
@@ -162,9 +162,15 @@ class Built(_Entry, frozen=True, tag=17):
     made: Made
 
 
+class Gauged(_Entry, frozen=True, tag=18):
+    """A row of the measures table."""
+
+    measured: Measured
+
+
 Entry = (
     Began | Ended | Learned | Took | Noted | Counted | Progress | Knows | Located
-    | Sent | Lost | Wrote | Read | Slipped | Refused | Lagged | Built
+    | Sent | Lost | Wrote | Read | Slipped | Refused | Lagged | Built | Gauged
 )  # fmt: skip
 Line = tuple[int, Entry]  # with its scenario time
 

@@ -10,13 +10,14 @@ from zlib import crc32
 from l2d2c_sim.agent.standing import Memory
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Mask
-from l2d2c_sim.core.records import Adopted, Made, Measured, Record, Trained
+from l2d2c_sim.core.records import Adopted, Made, Measured, QueryStep, Record, Trained
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.journal import (
     Began,
     Built,
     Counted,
     Entry,
+    Gauged,
     Journal,
     Knows,
     Learned,
@@ -145,7 +146,9 @@ class Store:
             return Took(record.task, saved, record.provider, float(record.previous))
         if isinstance(record, Made):
             return Built(record)
-        return Counted(record) if isinstance(record, Measured) else Noted(record)
+        if isinstance(record, Measured):
+            return Gauged(record)
+        return Counted(record) if isinstance(record, QueryStep) else Noted(record)
 
     def _save(self, task: int, mask: Mask) -> Saved:
         whole = self._learner.encode(mask.payload, "scores")

@@ -1,20 +1,29 @@
 """Refusing, before a run, expectations that it could never test."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import get_type_hints, is_typeddict
 
 from l2d2c_sim.core.errors import BadSetting, suggest
+from l2d2c_sim.core.records import EVENT_KINDS
 from l2d2c_sim.results.metrics.lifelong import LIFELONG_FIGURES
+from l2d2c_sim.results.store.summary import MeasureTotals, Summary
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.expect import EventPattern, ExpectedEvents
+from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
 
-_FIGURES = """
-    seed agents tasks topology.nodes topology.links iterations unfinished_agents sim_time_s wall_time_s
-    final_icr icr.collective mean_training_return return_per_agent_time adoptions
-    queries.asked queries.unanswered queries.late_replies queries.expired_requests
-    query_to_mask_s.count query_to_mask_s.median query_to_mask_s.p95
-    bytes_total bytes_control bytes_masks control_messages busiest_node busiest_node_bytes
-"""
+
+def _numbers_in(fields: type, prefix: str = "") -> Iterator[str]:
+    """The dotted names of the numbers that every summary has."""
+    for name, kind in get_type_hints(fields, include_extras=True).items():
+        if kind in (int, float, float | None):
+            yield prefix + name
+        elif is_typeddict(kind):
+            yield from _numbers_in(kind, f"{prefix}{name}.")
+
+
+_FIGURES = (*_numbers_in(Summary), "icr.collective")
+_OF_MEASURES = tuple(MeasureTotals.__annotations__)
 _OF_MESSAGES = ("sent", "delivered", "lost", "in_flight", "cancelled", "bytes")
 _OF_FAULTS = ("at_s", "fired", "ended_s", "recovery_s", "sharing_resumed_s")
 _OF_CHURN = ("crashes", "recovered", "median_recovery_s")
@@ -29,9 +38,9 @@ _WITHOUT_AGENT = ("partition", "heal", "link_down", "link_up", "degrade", "resto
 
 
 def figure_names(scenario: Scenario, kinds: Sequence[str]) -> set[str]:
-    """The numbers that the summary will hold."""
+    """The numbers that the summary will hold, apart from those that a protocol measures for itself."""
     return {
-        *_FIGURES.split(),
+        *_FIGURES,
         *(f"icr.{watch}" for watch in scenario.evaluation.watch),
         *(
             f"lifelong.{watch}.{name}"
@@ -45,11 +54,36 @@ def figure_names(scenario: Scenario, kinds: Sequence[str]) -> set[str]:
     }
 
 
+def runs_own_code(scenario: Scenario) -> bool:
+    """Whether an agent runs a class of the user's. Only a run can show what that notes and measures."""
+    classes = [class_of(scenario.adversaries, "behaviour")] if scenario.adversaries else []
+    own = (each.protocol for each in scenario.agents.per_agent.values() if each.protocol)
+    for settings in scenario.protocol, *own:
+        classes.append(scenario.protocol_class(settings))
+        if classes[-1].uses_discovery:
+            classes.append(class_of(settings, "discovery"))
+    return not all(each.__module__.startswith("l2d2c_sim.") for each in classes)
+
+
+def why_no_figure(
+    name: str, known: Collection[str], has_own_code: bool, other_keys: Collection[str] = ()
+) -> str | None:
+    """A sentence that says what to write instead, or None if a run can have a figure of this name."""
+    family, _, rest = name.partition(".")
+    if family != "measures":
+        return None if name in known else suggest(name, [*known, *other_keys])
+    if not has_own_code:
+        return "Only a protocol of your own gives `Measured`, and no agent runs one."
+    measure, _, total = rest.rpartition(".")
+    if measure and total in _OF_MEASURES:
+        return None
+    return f"Write measures.{measure or total or 'NAME'}.sum, .mean or .count."
+
+
 def check_expectations(scenario: Scenario, kinds: Sequence[str]) -> None:
     expect, known = scenario.expect, figure_names(scenario, kinds)
     for name in expect.figures:
-        if name not in known:
-            hint = suggest(name, [*known, "fingerprint", "events", "liveness"])
+        if hint := why_no_figure(name, known, runs_own_code(scenario), ("fingerprint", "events", "liveness")):
             raise BadSetting(f"expect.{name}", f"this run's summary has no such figure. {hint}")
     for index, expected in enumerate(expect.events):
         _check_events(f"expect.events.{index}.{expected.kind}", expected, scenario, kinds)
@@ -61,12 +95,16 @@ def check_message_kind(key: str, kind: str | None, kinds: Sequence[str]) -> None
 
 
 def _check_events(key: str, expected: ExpectedEvents, scenario: Scenario, kinds: Sequence[str]) -> None:
-    pattern = expected.pattern
+    pattern, built_in = expected.pattern, ("message", *EVENT_KINDS)
+    is_own = expected.kind not in built_in
+    if is_own and not runs_own_code(scenario):
+        raise BadSetting(key, f"unknown key. {suggest(expected.kind, built_in)}")
     if pattern.task is not None and pattern.task >= scenario.tasks.total:
         raise BadSetting(f"{key}.task", f"the tasks are 0 to {scenario.tasks.total - 1}.")
     if isinstance(pattern, EventPattern):
         agents = pattern.agent, pattern.peer
         missing = [name for name, owners in _WITH_FIELD.items() if expected.kind not in owners]
+        missing = ["performance"] if is_own else missing
         for name in missing + ["agent"] * (expected.kind in _WITHOUT_AGENT):
             if getattr(pattern, name) is not None:
                 raise BadSetting(f"{key}.{name}", f"a `{expected.kind}` event has none. Remove it.")

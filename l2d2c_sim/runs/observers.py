@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from l2d2c_sim.agent.wire import carries_masks
-from l2d2c_sim.core.records import Made, Note, Observer, Record
+from l2d2c_sim.core.records import Made, Measured, Note, Observer, Record
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.faults.schedule import CHURN
@@ -65,12 +65,12 @@ class Observers:
         self._measure = [observer.record for observer in observers]
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
-        """The figures are about the honest agents. Of adversaries and a server, only events are kept."""
+        """Most figures are about honest agents. Of adversaries and a server, events and measures are kept."""
         self.invariants.record(now, agent, record)
         if agent not in self._not_counted:
             for measure in self._measure:
                 measure(now, agent, record)
-        elif isinstance(record, Note | Made):
+        elif isinstance(record, Note | Made | Measured):
             self.recorder.record(now, agent, record)
             if isinstance(record, Note):
                 self._expired_of_others += record.kind == "expired"
@@ -80,7 +80,7 @@ class Observers:
     def figures(self, end: int, offered: int | None = None) -> dict[str, Any]:
         """Finish the tables, and give what was measured. `offered` is the driver's count of messages."""
         icr = self.evaluator.finish(end)
-        recorder, counts = self.recorder, self.recorder.counts
+        recorder, counts, steps = self.recorder, self.recorder.counts, self.recorder.query_steps
         recorder.finish()
         messages = self.log.finish()
         if offered is not None:
@@ -99,11 +99,12 @@ class Observers:
             "mean_training_return": recorder.mean_training_return,
             "return_per_agent_time": self._agent_time.mean(end),
             "lifelong": self._lifelong.figures(),
+            "measures": recorder.measures.totals(),
             "adoptions": counts["adopt"],
             "queries": {
-                "asked": counts["queries"],
-                "unanswered": counts["queries"] - counts["answered"],
-                "late_replies": counts["late_replies"],
+                "asked": steps["queries"],
+                "unanswered": steps["queries"] - steps["answered"],
+                "late_replies": steps["late_replies"],
                 "expired_requests": counts["expired"] - self._expired_of_others,
             },
             "query_to_mask_s": {"count": len(waits), "median": median, "p95": p95},

@@ -31,6 +31,7 @@ from l2d2c_sim.live.journal import (
     Built,
     Counted,
     Entry,
+    Gauged,
     Lagged,
     Learned,
     Lost,
@@ -224,7 +225,9 @@ class Replay:
                 self.trainers.add(mask.handle.agent)
                 self._record(now, agent, Adopted(entry.task, entry.provider, mask, entry.previous))
         elif isinstance(entry, Noted | Counted):
-            self._record(now, agent, entry.note if isinstance(entry, Noted) else entry.measured)
+            self._record(now, agent, entry.note if isinstance(entry, Noted) else entry.step)
+        elif isinstance(entry, Gauged):
+            self._record(now, agent, entry.measured)
         elif isinstance(entry, Built):
             self.trainers.update(source.agent for source in entry.made.sources)
             self._record(now, agent, entry.made)

@@ -98,13 +98,18 @@ class ExpectedEvents(Section):
         return {self.kind: pattern, **self.window.model_dump(mode="json", exclude_none=True)}
 
 
+def _is_pattern(given: Any) -> bool:
+    return given is None or isinstance(given, dict)
+
+
 def _expected_events(given: Any) -> Any:
     kinds = ("message", *EVENT_KINDS)
     if not isinstance(given, dict):
         raise ValueError("write one such as {adopt: {agent: 0, task: 3}, before: 30 s}.")
     named = [key for key in given if key not in Window.model_fields]
-    for key in named:
-        if key not in kinds:
+    for key in sorted(named, key=lambda key: _is_pattern(given[key])):
+        # A lone name may be that of a protocol's own note, which only the plan can tell.
+        if key not in kinds and (len(named) > 1 or not isinstance(key, str) or not _is_pattern(given[key])):
             raise BadSetting(str(key), f"unknown key. {suggest(str(key), [*kinds, *Window.model_fields])}")
     if len(named) != 1:
         raise ValueError(f"name one kind of event: {', '.join(kinds)}.")

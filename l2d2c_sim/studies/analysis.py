@@ -17,7 +17,7 @@ from l2d2c_sim.report.page.notebook import Reported
 from l2d2c_sim.studies.comparing import Runs, compare
 from l2d2c_sim.studies.folder import RUNS, run_folder
 from l2d2c_sim.studies.manifest import Group, Manifest, Part, read_manifest
-from l2d2c_sim.studies.measures import Measured, measure
+from l2d2c_sim.studies.measures import RunFigures, measure
 
 _MAIN_TABLES = ("results", "comparison")
 _FIGURE_TABLES = (
@@ -108,10 +108,12 @@ def _add_part(
     study: Study, part: Part, rows: list[dict[str, Any]], pieces: dict[str, list[pd.DataFrame]]
 ) -> None:
     @lru_cache(maxsize=8)  # a baseline is read once for the groups near it, and the rest are let go
-    def finished(index: int) -> dict[int, Measured]:
+    def finished(index: int) -> dict[int, RunFigures]:
         group = part.groups[index]
         folders = {seed: run_folder(study.folder, run) for seed, run in group.runs.items()}
-        return {seed: measure(run, group, part) for seed, run in folders.items() if run.is_dir()}
+        runs = {seed: measure(run, group, part) for seed, run in folders.items() if run.is_dir()}
+        _fill_measures(runs)
+        return runs
 
     known: set[str] = set()
     for index, group in enumerate(part.groups):
@@ -152,6 +154,16 @@ def _add_part(
             )
 
 
+def _fill_measures(runs: Runs) -> None:
+    """A figure that the protocol measured on some seeds only has a sum and a count of 0 on the others."""
+    names = dict.fromkeys(
+        name for run in runs.values() for name in run.figures if name.startswith("measures.")
+    )
+    for run in runs.values():
+        for name in names:
+            run.figures.setdefault(name, None if name.endswith(".mean") else 0)
+
+
 def _doubt_of_scale(runs: Runs) -> str | None:
     """Why the figures that need a floor or a best return are left out, or may mislead."""
     if any(math.isnan(run.floor) for run in runs.values()):
@@ -189,7 +201,7 @@ def _lengths_differ(group: Group, runs: Runs, baseline: Runs) -> bool:
     )
 
 
-def _result(study: Study, title: str, group: Group, seed: int, run: Measured | None) -> dict[str, Any]:
+def _result(study: Study, title: str, group: Group, seed: int, run: RunFigures | None) -> dict[str, Any]:
     error = None if run else study.manifest.failures.get(group.runs[seed])
     row = {
         "seed": seed,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from l2d2c_sim.studies.manifest import Part
-from l2d2c_sim.studies.measures import Measured
+from l2d2c_sim.studies.measures import RunFigures
 from l2d2c_sim.studies.statistics import (
     PA_OFFSET,
     Curve,
@@ -21,7 +21,7 @@ from l2d2c_sim.studies.statistics import (
     time_advantage,
 )
 
-Runs = Mapping[int, Measured]  # by seed
+Runs = Mapping[int, RunFigures]  # by seed
 Table = tuple[str, pd.DataFrame]
 
 CURVE_POINTS = 500
@@ -30,13 +30,13 @@ _LEVELS = [step / 20 for step in range(1, 20)]
 # With this many slots, a training curve has a point a slot. With fewer it shows the course within them.
 _MANY_SLOTS = 16
 _TRAINING_POINTS = 300
-_NOT_COMPARED = ("format", "seed", "wall_time_s", "busiest_node")
+_NOT_COMPARED = ("format", "seed", "wall_time_s", "busiest_node", "engine", "churn")
 
 
 def compare(part: Part, runs: Runs, baseline: Runs | None) -> Iterator[Table]:
     """`baseline` is `runs` itself for a group that is the baseline, and None if the part has none."""
     paired = {} if baseline is None or baseline is runs else {s: baseline[s] for s in runs if s in baseline}
-    yield "comparison", _figures(runs, paired)
+    yield "comparison", _figures(part, runs, paired)
     yield "training", _training(runs)
     for watch in next(iter(runs.values())).icr:
         times = max((run.icr[watch].times for run in runs.values()), key=lambda times: times[-1])
@@ -65,22 +65,25 @@ def _columns(name: str, estimate: Estimate) -> dict[str, Any]:
     return {name: estimate.mean, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 
-def _figures(runs: Runs, paired: Runs) -> pd.DataFrame:
+def _figures(part: Part, runs: Runs, paired: Runs) -> pd.DataFrame:
     def is_number(value: Any) -> bool:
-        return value is None or (isinstance(value, int | float) and not isinstance(value, bool))
+        return value is None or isinstance(value, int | float)
 
-    def floors(some: list[Measured]) -> np.ndarray:
+    def is_compared(name: str, value: Any) -> bool:
+        return is_number(value) and (name in part.show or not (name in _NOT_COMPARED or type(value) is bool))
+
+    def floors(some: list[RunFigures]) -> np.ndarray:
         rows = [[run.floors.get(name, 0.0) for name in names] for run in some]
         return np.array(rows, float).reshape(len(some), len(names))
 
-    def matrix(some: list[Measured]) -> np.ndarray:
+    def matrix(some: list[RunFigures]) -> np.ndarray:
         rows = [
             [value if is_number(value := run.figures.get(name)) else None for name in names] for run in some
         ]
         return np.array(rows, float).reshape(len(some), len(names))
 
-    found = (name for run in runs.values() for name, value in run.figures.items() if is_number(value))
-    names = [name for name in dict.fromkeys(found) if name not in (*_NOT_COMPARED, "engine", "churn")]
+    found = (name for run in runs.values() for name, value in run.figures.items() if is_compared(name, value))
+    names = list(dict.fromkeys(found))
     every, own, theirs = (
         matrix([*runs.values()]),
         matrix([runs[s] for s in paired]),
@@ -148,7 +151,7 @@ def _advantage(runs: Runs, paired: Runs, watch: str, times: np.ndarray) -> pd.Da
     return table
 
 
-def _unit(baseline: Measured, gains: tuple[Curve, Curve]) -> float:
+def _unit(baseline: RunFigures, gains: tuple[Curve, Curve]) -> float:
     """What one learnt task adds to an ICR, so that PA is the same in any units of reward."""
     if not baseline.has_own_units:
         return 1.0
@@ -160,7 +163,7 @@ def _have_span(runs: Runs) -> bool:
     return all(run.span > 0 for run in runs.values())
 
 
-def _time_to(run: Measured, watch: str, levels: list[float]) -> np.ndarray:
+def _time_to(run: RunFigures, watch: str, levels: list[float]) -> np.ndarray:
     """Levels run from the run's own floor to its own best ICR, so arms may differ in their tasks."""
     if watch not in run.icr or not run.span > 0:
         return np.full(len(levels), np.nan)

@@ -10,6 +10,7 @@ from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import slug
 from l2d2c_sim.learning.devices import asked_for
+from l2d2c_sim.plan.expectations import figure_names, runs_own_code, why_no_figure
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
@@ -47,6 +48,8 @@ class Design:
         self._fixed = dict(item for override in overrides for item in flat(override))
         self._warnings: dict[str, None] = {}
         self._notes: dict[str, None] = {}
+        self._figures: set[str] = set()  # that a run of the part in hand can have
+        self._has_own_code = False
         if self._fixed.keys() & {"seed", "seeds"}:
             raise BadInput("--set: choose a study's seeds with --seeds, as in --seeds 1,2.")
         if seeds is not None and not 0 < len(set(seeds)) == len(seeds):
@@ -76,7 +79,11 @@ class Design:
 
     def _part(self, part: Written, grid: list[Point]) -> Part:
         base, metrics = _base(part), part.settings.metrics
+        self._figures, self._has_own_code = set(), False
         groups = [self._group(part, base, point) for point in grid]
+        for name in metrics.show:
+            if hint := why_no_figure(name, self._figures, self._has_own_code):
+                raise part.error("metrics.show", f"no run can have a number called '{name}'. {hint}")
         description, levels = part.settings.description, sorted(metrics.levels)
         figures = metrics.full_level, metrics.best_return, metrics.show, metrics.agent, metrics.run_figures
         return Part(part.name, description, levels, metrics.times, *figures, groups, *_as_written(part))
@@ -107,6 +114,8 @@ class Design:
             raise part.error(error.key, error.problem) from None
         except BadInput as error:
             raise BadInput(f"{error} This is in the runs of '{point.label}'.") from None
+        self._figures |= _figure_names(plan, watches)
+        self._has_own_code |= runs_own_code(plan.scenario)
         self._notes |= dict.fromkeys(f"In '{part.name}': {note}" for note in plan.notes)
         if window and window[0] >= seconds(plan.duration):
             self._warnings[
@@ -167,6 +176,20 @@ class Design:
         cell.makers |= self._engines[learning]
         self.cells.setdefault(key := cell.key, cell)
         return key
+
+
+def _figure_names(plan: Plan, watches: Sequence[str]) -> set[str]:
+    """The numbers in a run's row of results.csv: those of its summary, and those that `measure` adds."""
+    kinds = [kind.__name__ for kind in plan.message_kinds]
+    in_window = ["start_s", "end_s", "mean_training_return", "return_per_agent_time", "bytes_per_agent"]
+    in_window += ["control_bytes_per_agent", *(f"icr.{watch}" for watch in watches)]
+    in_window += [f"per_agent.{kind}" for kind in kinds]
+    return {
+        *figure_names(plan.scenario, kinds),
+        *(f"window.{name}" for name in in_window),
+        *(f"adversaries.{index}" for index in range(len(plan.adversaries))),
+        "control_per_query",
+    }
 
 
 def _base(part: Written) -> Layers:

@@ -36,7 +36,7 @@ _NO_FIGURES = (
 _TASKS: TypeAdapter[TaskSettings] = TypeAdapter(TaskSettings)
 
 
-class Measured(NamedTuple):
+class RunFigures(NamedTuple):
     """One run as a study sees it. A floor or a best that is not known is NaN."""
 
     figures: dict[str, Any]
@@ -63,7 +63,7 @@ class Measured(NamedTuple):
         return Curve(times, above_floor(values, self.floor))
 
 
-def measure(folder: Path, group: Group, part: Part) -> Measured:
+def measure(folder: Path, group: Group, part: Part) -> RunFigures:
     if name := damaged_file(folder, (".json", ".parquet")):
         raise BadInput(
             f"{folder / name}: this is missing or damaged. The study's command with --resume runs it again."
@@ -97,7 +97,9 @@ def measure(folder: Path, group: Group, part: Part) -> Measured:
         if (training["mean_return"] < 0).any():
             floors = dict.fromkeys(floors, math.nan)
     bests = np.array(bests_of(tasks) if stated is None else [stated] * tasks.total, float)
-    return Measured(figures, icr, course, unmet, summary["warnings"], floors, math.fsum(bests), has_own_units)
+    return RunFigures(
+        figures, icr, course, unmet, summary["warnings"], floors, math.fsum(bests), has_own_units
+    )
 
 
 def _floors_of_figures(

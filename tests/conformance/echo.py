@@ -1,4 +1,6 @@
-from l2d2c_sim.plugins import Discovery, Message, Send
+import numpy as np
+
+from l2d2c_sim.plugins import L2D2C, Discovery, Measured, Message, Note, Send
 
 
 class ECHO(Message, frozen=True, tag=64):
@@ -10,3 +12,8 @@ class Echo(Discovery):
 
     def answer(self, now, asker, query):
         return [Send(ECHO(query.task), [asker])]
+
+
+class Meter(L2D2C):
+    def slot_ended(self, now, task):
+        return [Measured("heat", np.float32(self.standing.claim(task) > 0.87)), Note("cooled", detail=0.5)]

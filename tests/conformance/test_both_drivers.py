@@ -129,3 +129,11 @@ def test_a_plug_in_sends_its_own_messages_and_the_same_queries_are_cancelled(run
         == 18 - messages["IDQ"]["cancelled"]
         == 8
     )
+
+
+def test_a_plug_in_measures_and_notes(run):
+    expect = {"measures.heat.sum": 2, "events": [{"cooled": {}, "count": 3}]}
+    changes = {"protocol.kind": f"{Path(__file__).with_name('echo.py')}:Meter", "expect": expect}
+    result = run(changes | {"agents.per_agent.2.start": "1 s", "protocol.margin": 0.1})
+    assert result.measures.set_index("agent")["value"].to_dict() == {0: 1, 1: 1, 2: 0}
+    assert story(result, "cooled")[-1] == "cooled agent 0 (0.5)"

@@ -11,9 +11,9 @@ from l2d2c_sim.seam import (
     GOES_UP,
     Adopted,
     AdoptionRule,
-    Measured,
     Note,
     Plan,
+    QueryStep,
     Record,
     Trained,
     Verdict,
@@ -105,7 +105,7 @@ class Liveness:
             if isinstance(record, Adopted):
                 self._fruitless.pop((agent, record.task), None)
             self._compare(now, agent, record.task)
-        elif isinstance(record, Measured) and record.name == "queries" and agent is not None:
+        elif isinstance(record, QueryStep) and record.name == "queries" and agent is not None:
             self._on_query(now, agent, record.value)
 
     def verdict(self) -> Verdict:

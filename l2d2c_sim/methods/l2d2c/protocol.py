@@ -19,11 +19,11 @@ from l2d2c_sim.seam import (
     Check,
     Handler,
     Mask,
-    Measured,
     Note,
     Plan,
     Protocol,
     ProtocolSettings,
+    QueryStep,
     Send,
     SetTimer,
     Standing,
@@ -34,7 +34,7 @@ from l2d2c_sim.seam import (
     query_warnings,
 )
 
-_ANSWERED, _LATE = Measured("answered"), Measured("late_replies")
+_ANSWERED, _LATE = QueryStep("answered"), QueryStep("late_replies")
 
 # A mask that comes after its request has expired is still timed, unless this many others are missing since.
 _MOST_MISSING = 256
@@ -107,7 +107,7 @@ class L2D2C(Protocol):
         query = IDQ(*self.query_id(), task, self.standing.claim(task), failed)
         queries[query.query] = _Query(task, now)
         closing = SetTimer(window, partial(self._close_window, query.query))
-        return [Measured("queries", task), *self.discovery.ask(now, query), closing]
+        return [QueryStep("queries", task), *self.discovery.ask(now, query), closing]
 
     def request(self, now: int, task: int, offer: Offer) -> Actions:
         """Ask for an offered mask, whatever other requests are open."""
@@ -238,7 +238,7 @@ class L2D2C(Protocol):
         task, mask = transfer.task, transfer.mask
         self._close_request(task, provider)
         asked = self._missing.pop((transfer.request, provider), None)
-        actions: Actions = [] if asked is None else [Measured("query_to_mask", now - asked)]
+        actions: Actions = [] if asked is None else [QueryStep("query_to_mask", now - asked)]
         if not self.standing.beats(mask.performance, self.standing.claim(task), task):
             actions += self._give_up(now, task, provider)
         return [*actions, *(self.received(now, task, provider, mask) or ())]

@@ -18,7 +18,6 @@ from l2d2c_sim.seam import (
     Handler,
     Mask,
     MaskPPO,
-    Measured,
     Message,
     Mixture,
     Note,
@@ -27,6 +26,7 @@ from l2d2c_sim.seam import (
     Protocol,
     ProtocolSettings,
     Query,
+    QueryStep,
     Send,
     SetTimer,
     Settings,
@@ -178,7 +178,7 @@ class Mosaic(Protocol):
         self._searches[query.query] = _Search(now, task)
         closing = SetTimer(self.settings.reply_window, partial(self._close_window, query.query))
         sent = self.discovery.send(now, query, self.discovery.targets(query))
-        return [Measured("queries", task), *sent, closing]
+        return [QueryStep("queries", task), *sent, closing]
 
     def _on_seek(self, now: int, asker: int, seek: SEEK) -> Actions:
         if not self._embeddings:
@@ -193,11 +193,11 @@ class Mosaic(Protocol):
         """The window only ranks the replies, so a later one is judged alone, while the slot lasts."""
         search = self._searches.get(match.query)
         if search is None or match.incarnation != self.standing.incarnation:
-            return [Measured("late_replies")]
-        answered = [] if search.is_answered else [Measured("answered")]
+            return [QueryStep("late_replies")]
+        answered = [] if search.is_answered else [QueryStep("answered")]
         search.is_answered = True
         if search.is_closed:
-            return [Measured("late_replies"), *answered, *self._fetch(match.query, {peer: match})]
+            return [QueryStep("late_replies"), *answered, *self._fetch(match.query, {peer: match})]
         search.matches[peer] = match
         return [*answered]
 
@@ -243,4 +243,4 @@ class Mosaic(Protocol):
             return []
         search.awaited.remove(provider)
         self._arrived[provider] = message.mask
-        return [Measured("query_to_mask", now - search.asked)]
+        return [QueryStep("query_to_mask", now - search.asked)]

@@ -35,6 +35,11 @@ def numbers(values: Iterable[Any], digits: int = 7) -> list[float | None]:
     return [float(f"{x:.{digits}g}") if ok else None for x, ok in zip(array.tolist(), finite, strict=True)]
 
 
+def significant(value: float) -> str:
+    """Four digits of a figure whose size is not known beforehand."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
 def colour(index: int) -> str:
     return PALETTE[index % len(PALETTE)]
 

@@ -15,6 +15,7 @@ from l2d2c_sim.report.run.findings import findings
 from l2d2c_sim.report.run.knowledge import knowledge_figures
 from l2d2c_sim.report.run.learning import icr_figure, read_icr, training_figure
 from l2d2c_sim.report.run.load import load_figures
+from l2d2c_sim.report.run.measures import measure_parts
 from l2d2c_sim.report.run.sharing import Exchanges, sharing_figures
 from l2d2c_sim.report.run.time_axis import TimeAxis
 from l2d2c_sim.report.run.timeline import timeline_figures
@@ -43,6 +44,7 @@ def run_page(run: Run, wanted: Mapping[str, int] | None = None) -> Page:
         Section("Input files", [Note(note) for note in summary["notes"]]),
         Section("Expectations", headline.expectations(summary)),
         Section("Learning" if summary["learns"] else "Returns", returns),
+        Section("Measures", measure_parts(facts, time)),
         Section("Combined masks", weight_figures(facts, got, time)),
         Section(
             "Faults", [*fault_tables(facts, faults), *drawing.with_faults(), *outage_figures(facts, time)]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from l2d2c_sim.core.wording import readable_bytes
+from l2d2c_sim.report.page.style import significant
 from l2d2c_sim.report.run.headline import watch_name
 
 _NAMES = {
@@ -41,6 +42,7 @@ _FAMILIES = {
     r"window\.icr\.(?P<watch>.+)": "Mean ICR, {watch}",
     r"icr\.(?P<watch>.+)": "Final ICR, {watch}",
     r"lifelong\.(?P<watch>\d+)\.(?P<words>.+)": "{words}, {watch}",
+    r"measures\.(?P<kind>.+)\.(?P<words>\w+)": "{kind}, {words}",
     r"window\.per_agent\.(?P<kind>.+)": "{kind} sent an agent",
     r"messages\.(?P<kind>.+)\.(?P<words>\w+)": "{kind} {words}",
     r"faults\.(?P<number>\d+)\.at_s": "Start of fault {number} (s)",
@@ -66,6 +68,8 @@ def metric_name(metric: str) -> str:
 
 
 def metric_format(metric: str) -> Callable[[float], str]:
+    if metric.startswith("measures."):  # its unit is not known
+        return significant
     if "bytes" in metric:
         return readable_bytes
     return "{:.3f}".format if "return" in metric else plain

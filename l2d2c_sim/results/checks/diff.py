@@ -17,7 +17,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import learner_label
 from l2d2c_sim.results.checks.expectations import flat_figures
 from l2d2c_sim.results.store.folder import MASKS
-from l2d2c_sim.results.store.lines import Row, event_line, message_line, training_line
+from l2d2c_sim.results.store.lines import Row, event_line, measure_line, message_line, training_line
 from l2d2c_sim.results.store.run import Run, load
 from l2d2c_sim.results.store.saved_scenario import saved_inputs
 from l2d2c_sim.results.store.tables import COLUMNS
@@ -27,7 +27,7 @@ _SEARCHED_ROWS = 5000
 
 
 class Happening(NamedTuple):
-    """A message, an event or an iteration."""
+    """A message, an event, an iteration or a measure."""
 
     time_s: float
     text: str
@@ -86,6 +86,7 @@ def _streams(run: Run, with_messages: bool) -> list[_Stream]:
     events = run.arrow("events", ["time_s", "kind", "agent", "task", "peer", "performance", "detail"])
     training = run.arrow("training", ["time_s", "agent", "task", "mean_return"])
     streams = [_Stream(training, "time_s", training_line), _Stream(events, "time_s", event_line)]
+    streams.append(_Stream(run.arrow("measures"), "time_s", measure_line))
     if not with_messages:
         return streams
     # Sending and arriving are apart, or a transfer that a later loss sped up would seem to differ first.

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from l2d2c_sim.core.errors import suggest
+from l2d2c_sim.core.records import EVENT_KINDS
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.results.store.run import Run
 from l2d2c_sim.results.store.summary import Verdict
@@ -27,6 +29,8 @@ def judge(run: Run, expect: Expect) -> Iterator[Verdict]:
     for name, bounds in expect.figures.items():
         value = figures.get(name)
         actual = "not measured" if value is None else f"{value:.12g}"
+        if name not in figures and (own := [each for each in figures if each.startswith("measures.")]):
+            actual += f". {suggest(name, own)}" * name.startswith("measures.")
         met = value is not None and bounds.admit(value)
         yield Verdict(name=name, expected=str(bounds), actual=actual, met=met)
     for index, expected in enumerate(expect.events):
@@ -57,6 +61,9 @@ def _judge_events(name: str, run: Run, expected: ExpectedEvents) -> Verdict:
     actual = f"{len(inside)}{_at(inside)}"
     if len(outside):
         actual += f"; {len(outside)} outside that time{_at(outside)}"
+    if expected.kind not in ("message", *EVENT_KINDS):  # a misspelt name would meet `count: 0` unnoticed
+        noted = run.arrow("events", ["kind"])["kind"].unique().to_pylist()
+        actual += "" if expected.kind in noted else f" (nothing in the run is called '{expected.kind}')"
     fields = expected.pattern.model_dump(exclude_none=True) | {
         key: value for key, value in expected.pattern if isinstance(value, Bounds)
     }

@@ -41,6 +41,10 @@ def training_line(row: Row) -> str:
     return f"train agent {row['agent']} task {row['task']} at {row['mean_return']:.6g}"
 
 
+def measure_line(row: Row) -> str:
+    return f"measure agent {row['agent']} {row['name']} {row['value']:.6g}"
+
+
 def log_lines(summary: Summary, table: Callable[[str], pa.Table], kinds: Sequence[str]) -> list[str]:
     """A message stands at the time of its sending. `train` lines come only when they are asked for."""
     events = table("events").to_pylist()

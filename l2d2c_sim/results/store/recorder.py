@@ -1,4 +1,4 @@
-"""Records into the training, events and evaluation tables, and into the fingerprint."""
+"""Records into the tables, and into the fingerprint."""
 
 import math
 from array import array
@@ -10,19 +10,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from l2d2c_sim.core.records import Adopted, Made, Measured, Record, Trained
+from l2d2c_sim.core.records import Adopted, Made, Measured, QueryStep, Record, Trained
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.core.version import MODEL_VERSION
+from l2d2c_sim.results.store.measure_log import MeasureLog
 from l2d2c_sim.results.store.tables import BATCH_ROWS, COLUMNS, TableStore
 
 _PLAIN_COLUMNS = len(COLUMNS["training"])
 
 
 class Recorder:
-    """The observer that writes the training, events and evaluation tables."""
+    """The observer that writes the training, events, evaluation, slots and measures tables."""
 
     def __init__(self, store: TableStore, statistics: Sequence[str]) -> None:
-        self.counts: Counter[str] = Counter()  # of each kind of event and measurement
+        self.counts: Counter[str] = Counter()  # of each kind of event
+        self.query_steps: Counter[str] = Counter()
+        self.measures = MeasureLog(store)
         self.query_to_mask = array("q")
         self.iterations = 0
         self._store = store
@@ -34,6 +37,7 @@ class Recorder:
         store.open("training", COLUMNS["training"] | dict.fromkeys(statistics, pa.float64()))
         store.open("events")
         store.open("evaluation")
+        store.open("slots")
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         if isinstance(record, Trained):
@@ -42,10 +46,12 @@ class Recorder:
             self._training.append(row + record.statistics)
             if len(self._training) >= BATCH_ROWS:
                 self._flush_training()
-        elif isinstance(record, Measured):
-            self.counts[record.name] += 1
+        elif isinstance(record, QueryStep):
+            self.query_steps[record.name] += 1
             if record.name == "query_to_mask":
                 self.query_to_mask.append(record.value)
+        elif isinstance(record, Measured):
+            self.measures.add(now, agent, record)
         elif isinstance(record, Adopted):
             performances = float(record.mask.performance), float(record.previous)
             self._add_event((now, "adopt", agent, record.task, record.provider, *performances, None, None))
@@ -64,6 +70,7 @@ class Recorder:
             self._flush_checkpoints()
 
     def finish(self) -> None:
+        self.measures.flush()
         self._flush_training()
         self._flush_events()
         self._flush_checkpoints()

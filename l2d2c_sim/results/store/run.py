@@ -16,7 +16,7 @@ from l2d2c_sim.results.store.folder import awaits_replacing, finish_replacing, l
 from l2d2c_sim.results.store.lines import log_lines
 from l2d2c_sim.results.store.saved_scenario import SCENARIO
 from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED, Summary, Verdict, read_summary
-from l2d2c_sim.results.store.tables import empty_table
+from l2d2c_sim.results.store.tables import SINCE_FORMAT, empty_table
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.schema import Scenario
@@ -72,6 +72,16 @@ class Run:
     @cached_property
     def events(self) -> "pd.DataFrame":
         return self.table("events")
+
+    @cached_property
+    def measures(self) -> "pd.DataFrame":
+        """A row for each `Measured` that a protocol gave."""
+        return self.table("measures")
+
+    @cached_property
+    def slots(self) -> "pd.DataFrame":
+        """Each watched agent's return on every task, at the end of each of its slots."""
+        return self.table("slots")
 
     @cached_property
     def links(self) -> "pd.DataFrame":
@@ -132,7 +142,7 @@ class Run:
     @contextmanager
     def _source(self, name: str) -> Iterator[Any]:
         source = self.folder / f"{name}.parquet" if self.folder else pa.BufferReader(self._buffers[name])
-        if name == "loads" and self.summary["format"] < 3:
+        if self.summary["format"] < SINCE_FORMAT.get(name, 0):
             source = pa.BufferReader(empty_table(name))
         try:
             yield source

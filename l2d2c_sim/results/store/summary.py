@@ -79,6 +79,14 @@ class ChurnFigures(TypedDict):
     median_recovery_s: float | None
 
 
+class MeasureTotals(TypedDict):
+    """All rows of the measures table that have one name."""
+
+    sum: float
+    mean: float
+    count: int
+
+
 class LiveFigures(TypedDict):
     """How well real processes kept the pace. Only a merged run has clocks to compare."""
 
@@ -122,6 +130,7 @@ class Summary(TypedDict):
     mean_training_return: float | None
     return_per_agent_time: float | None
     lifelong: dict[str, dict[str, float | None]]  # by agent, then figure
+    measures: dict[str, MeasureTotals]  # by name
     adoptions: int
     queries: QueryCounts
     query_to_mask_s: Waits
@@ -158,6 +167,8 @@ def read_summary(path: Path) -> Summary:
             _upgrade_format_1(fields)
         if fields["format"] < 3:
             fields.setdefault("learns", fields["learner"] not in ("surrogate", "scripted"))
+        if fields["format"] < 4:
+            fields.setdefault("measures", {})
         if fields["format"] <= RUN_FORMAT:
             return as_summary(fields)
     except (ValueError, RecursionError, KeyError, TypeError, AttributeError, OverflowError) as error:

@@ -31,6 +31,11 @@ COLUMNS: dict[str, dict[str, Any]] = {
         **{"time_s": _REAL, "kind": _TEXT, "agent": _ID, "task": _ID, "peer": _ID},
         **{"performance": _REAL, "previous": _REAL, "fault": _ID, "detail": _TEXT},
     },
+    "measures": {"time_s": _REAL, "agent": _ID, "name": _TEXT, "value": _REAL},
+    "slots": {
+        **{"time_s": _REAL, "agent": _ID, "slot": _ID, "trained_task": _ID},
+        **{"task": _ID, "mean_return": _REAL, "has_policy": pa.bool_()},
+    },
     "links": {
         **{"source": _ID, "target": _ID, "latency_s": _REAL, "bandwidth_bit_s": _COUNT, "messages": _COUNT},
         **_LOAD,
@@ -41,6 +46,8 @@ COLUMNS: dict[str, dict[str, Any]] = {
     },
     "loads": {"start_s": _REAL, "end_s": _REAL, "node": _ID, "control_bytes": _COUNT, "mask_bytes": _COUNT},
 }
+# The first format of a run's folder that has the table. In an older folder it reads as empty.
+SINCE_FORMAT = {"loads": 3, "measures": 4, "slots": 4}
 
 
 class TableStore:

@@ -43,6 +43,13 @@ class Mask(Struct, frozen=True, array_like=True, gc=False):
         return Mask(handle, self.performance, change(self.payload))
 
 
+class Score(NamedTuple):
+    """What a mask did in an evaluation. `success` is the share of episodes, if the task reports it."""
+
+    mean_return: float
+    success: float | None = None
+
+
 class Attachment(Struct, frozen=True, gc=False):
     """Bulk data that is no mask, such as a gradient. It has a size but no encoding, so it cannot go live."""
 

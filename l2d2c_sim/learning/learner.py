@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
-from l2d2c_sim.core.jobs import EVALUATE, Encoding, Job, Outcome
+from l2d2c_sim.core.jobs import EVALUATE, Encoding, Job, Outcome, Score
 from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import GymnasiumTasks
@@ -60,6 +60,10 @@ class Learner(ABC):
     @abstractmethod
     def evaluate(self, payload: Any, task: int, episodes: int, seed: int) -> float:
         """The mean return with sampled actions."""
+
+    def score(self, payload: Any, task: int, episodes: int, seed: int) -> Score:
+        """This is what the evaluator calls. A learner that can tell an episode's success adds it here."""
+        return Score(self.evaluate(payload, task, episodes, seed))
 
     def play(self, payload: Any, task: int, episodes: int, seed: int) -> tuple[float, int]:
         """The same, and the steps that it took. Where those are not known, an episode counts as a rollout."""

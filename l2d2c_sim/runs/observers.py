@@ -12,9 +12,10 @@ from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.metrics.agent_time import AgentTime
-from l2d2c_sim.results.metrics.evaluator import Evaluate, Evaluator
+from l2d2c_sim.results.metrics.evaluator import Evaluator, Scorer
 from l2d2c_sim.results.metrics.lifelong import Lifelong
 from l2d2c_sim.results.metrics.recovery import Recovery
+from l2d2c_sim.results.store.evaluation_log import EvaluationLog
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.results.store.recorder import Recorder
 from l2d2c_sim.results.store.tables import TableStore
@@ -27,7 +28,7 @@ class Observers:
     """All observers of a run, as one."""
 
     def __init__(
-        self, plan: Plan, learner: Learner, store: TableStore, evaluate: Evaluate | None = None
+        self, plan: Plan, learner: Learner, store: TableStore, evaluate: Scorer | None = None
     ) -> None:
         scenario = self._scenario = plan.scenario
         wanted = scenario.record.messages
@@ -37,11 +38,18 @@ class Observers:
         )
         self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
         self.recorder = Recorder(store, learner.statistics)
-        evaluate = evaluate or (lambda mask, *how: learner.evaluate(mask.payload, *how))
-        self.evaluator = Evaluator(scenario, evaluate, learner.one_network, self.recorder.checkpoint)
+        evaluate = evaluate or (lambda mask, *how: learner.score(mask.payload, *how))
+        evaluations = self._evaluations = EvaluationLog(
+            store, scenario.tasks.total, lambda: self.evaluator.tasks_with_success()
+        )
+        self.evaluator: Evaluator = Evaluator(scenario, evaluate, learner.one_network, evaluations.checkpoint)
         floors = plan.floors
         self._lifelong = Lifelong(
-            scenario.evaluation.watch, scenario.iterations_per_slot, self.evaluator.returns_of, floors
+            scenario.evaluation.watch,
+            scenario.iterations_per_slot,
+            self.evaluator.returns_of,
+            floors,
+            evaluations.slot_ended,
         )
         self.recovery = Recovery(plan.schedule.spans(), floors, self.evaluator.earned)
         self._agent_time = AgentTime(
@@ -79,7 +87,8 @@ class Observers:
 
     def figures(self, end: int, offered: int | None = None) -> dict[str, Any]:
         """Finish the tables, and give what was measured. `offered` is the driver's count of messages."""
-        icr = self.evaluator.finish(end)
+        icr, success = self.evaluator.finish(end)
+        self._evaluations.flush()
         recorder, counts, steps = self.recorder, self.recorder.counts, self.recorder.query_steps
         recorder.finish()
         messages = self.log.finish()
@@ -96,6 +105,7 @@ class Observers:
             "sim_time_s": seconds(end),
             "final_icr": icr["collective"],
             "icr": icr,
+            "success": success,
             "mean_training_return": recorder.mean_training_return,
             "return_per_agent_time": self._agent_time.mean(end),
             "lifelong": self._lifelong.figures(),

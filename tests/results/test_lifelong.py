@@ -9,7 +9,9 @@ from l2d2c_sim.results.metrics.lifelong import Lifelong
 def test_known_answers():
     ends = [(0, [0.9, 0.3, 0.0]), (1, [1.0, 0.8, 0.1]), (0, [0.7, 0.5, 0.4]), (2, [0.2, 0.6, 1.0])]
     evaluations = (returns for _, returns in ends)
-    lifelong = Lifelong(["collective", "0"], 2, lambda agent: next(evaluations), [0.0, 0.1, -0.5])
+    lifelong = Lifelong(
+        ["collective", "0"], 2, lambda agent: next(evaluations), [0.0, 0.1, -0.5], lambda *slot: None
+    )
     for slot, (task, _) in enumerate(ends):
         lifelong.record(0, 0, Trained(slot, 2 * slot, task, None, ()))
         lifelong.record(0, 0, Trained(slot, 2 * slot + 1, task, None, ()))
@@ -41,4 +43,24 @@ def test_a_slots_last_iterations_are_no_transfer_wherever_the_checkpoints_fall(e
         "curriculum": {"slots": 3, "order": "sequential"},
         "evaluation": {"every": every},
     }
-    assert set(l2.run(settings).summary["lifelong"]["0"].values()) == {0}
+    figures = l2.run(settings).summary["lifelong"]["0"]
+    assert figures == {"forgetting": 0, "backward_transfer": 0, "forward_transfer": None}
+
+
+def test_the_returns_at_the_end_of_every_slot_are_kept(tmp_path):
+    changes = {"tasks": small.tasks([-1, -2]), "curriculum.order": [0, 1], "evaluation.watch": [1]}
+    small.run(changes, tmp_path / "run", agents=2, iterations=2, script={1: {0: [5], 1: [7]}})
+    assert l2.load(tmp_path / "run").slots.to_numpy().tolist() == [
+        [10, 1, 0, 0, 0, 5, True],
+        [10, 1, 0, 0, 1, -2, False],
+        [20, 1, 1, 1, 0, 5, True],
+        [20, 1, 1, 1, 1, 7, True],
+    ]
+
+
+def test_zero_shot_transfer_covers_only_the_tasks_that_the_agent_had_a_policy_for():
+    evaluations = iter([[1.0, None, None], [1.0, 1.0, 0.75], [1.0, 1.0, 1.0]])
+    lifelong = Lifelong(["0"], 1, lambda agent: next(evaluations), [0, 0, 0.25], lambda *slot: None)
+    for slot in range(3):
+        lifelong.record(0, 0, Trained(slot, slot, slot, None, ()))
+    assert lifelong.figures()["0"]["forward_transfer"] == 0.5

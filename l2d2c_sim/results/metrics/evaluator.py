@@ -1,28 +1,37 @@
 """The paper's evaluation agents. They follow records only, so they cannot disturb a run."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from l2d2c_sim.core.draws import Draws
-from l2d2c_sim.core.jobs import Handle, Mask
+from l2d2c_sim.core.jobs import Handle, Mask, Score
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Trained
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.floors import floors_of
 
-# Takes a mask, its task, the number of episodes and a seed, and gives the mean return.
-Evaluate = Callable[[Mask, int, int, int], float]
-# Takes the time, the watch, and the mean return on each task.
-Sink = Callable[[int, str, list[float]], None]
-# Mean returns, by a mask's handle and whether the episodes were a trial.
-Played = dict[tuple[Handle, bool], float]
+# This takes a mask, its task, the number of episodes and a seed.
+Scorer = Callable[[Mask, int, int, int], Score]
+# This takes the time, the watch, and the mean return and the success (or NaN) on each task.
+Sink = Callable[[int, str, Sequence[float], Sequence[float]], None]
+# The key is a mask's handle, and whether the episodes were a trial.
+Played = dict[tuple[Handle, bool], Score]
+
+
+class FinalScores(NamedTuple):
+    """The last checkpoint gives each watch's ICR, and the collective's mean success over tasks."""
+
+    icr: dict[str, float]
+    success: float | None
 
 
 class Evaluator:
     """A checkpoint at time t sees every record up to and including t."""
 
-    def __init__(self, scenario: Scenario, evaluate: Evaluate, one_network: bool, sink: Sink) -> None:
+    def __init__(self, scenario: Scenario, evaluate: Scorer, one_network: bool, sink: Sink) -> None:
         tasks = scenario.tasks.total
         self._evaluate, self._sink = evaluate, sink
         self._honest = scenario.agents.count - len(scenario.adversary_ids())
@@ -37,6 +46,8 @@ class Evaluator:
         self._watches = scenario.evaluation.watch
         self._floors = floors_of(scenario.tasks)
         self._returns = {watch: list(self._floors) for watch in self._watches}
+        self._successes = {watch: [math.nan] * tasks for watch in self._watches}
+        self._has_success: dict[int, bool] = {}  # of each task that was played
         self._held: list[dict[int, Mask]] = [{} for _ in range(tasks)]  # by task, then agent
         self._tasks_of: dict[int, set[int]] = {}
         self._down: set[int] = set()
@@ -66,18 +77,31 @@ class Evaluator:
                 for task in self._tasks_of.pop(agent, ()):
                     del self._held[task][agent]
 
-    def finish(self, end: int) -> dict[str, float]:
-        """Take the last checkpoint, and give each watch's ICR there, the collective's always."""
+    def finish(self, end: int) -> FinalScores:
+        """Take the last checkpoint. The collective is scored there even if it is not watched."""
         self.record(end, None, Note("end"))
         self._checkpoint(end)
         icr = {watch: math.fsum(returns) for watch, returns in self._returns.items()}
-        collective = (self._score("collective", task, {}) for task in range(len(self._held)))
-        return icr if "collective" in icr else {"collective": math.fsum(collective)} | icr
+        collective = [self._score("collective", task, {}) for task in range(len(self._held))]
+        if "collective" not in icr:
+            icr = {"collective": math.fsum(score.mean_return for score in collective)} | icr
+        scores = zip(collective, self.tasks_with_success(), strict=True)
+        successes = [score.success or 0.0 for score, has_success in scores if has_success]
+        return FinalScores(icr, fmean(successes) if successes else None)
 
-    def returns_of(self, agent: int) -> list[float]:
-        """On each task, with what it holds now."""
-        tasks = range(len(self._held))
-        return [self._score(str(agent), task, self._played.setdefault(task, {})) for task in tasks]
+    def tasks_with_success(self) -> list[bool]:
+        """Say which tasks report success. One that was never played is taken to, if any other does."""
+        any_does = any(self._has_success.values())
+        return [self._has_success.get(task, any_does) for task in range(len(self._held))]
+
+    def returns_of(self, agent: int) -> list[float | None]:
+        """Evaluate the agent on every task now. A task for which it has no policy gives None."""
+        return [
+            self._score(str(agent), task, self._played.setdefault(task, {})).mean_return
+            if agent in held
+            else None
+            for task, held in enumerate(self._held)
+        ]
 
     def earned(self, task: int, mask: Mask, played: Played | None = None) -> float:
         """What a mask earned in training. One that was made or forged has only a claim, so it gets a trial.
@@ -87,7 +111,7 @@ class Evaluator:
         if mask.handle.is_trained and not self._tries_all:
             return mask.performance
         played = self._played.setdefault(task, {}) if played is None else played
-        return self._play(task, mask, played, is_trial=True)
+        return self._play(task, mask, played, is_trial=True).mean_return
 
     def best_masks(self) -> dict[int, tuple[int, Mask]]:
         """For each task, the holder and the mask that the collective's evaluator would take."""
@@ -101,21 +125,25 @@ class Evaluator:
         for task in self._changed:
             played: Played = {}
             for watch in self._watches:
-                self._returns[watch][task] = self._score(watch, task, played)
+                self._returns[watch][task], success = self._score(watch, task, played)
+                self._successes[watch][task] = math.nan if success is None else success
             self._played[task] = played
         self._changed.clear()
         for watch in self._watches:
-            self._sink(time, watch, self._returns[watch])
+            self._sink(time, watch, self._returns[watch], self._successes[watch])
 
-    def _score(self, watch: str, task: int, played: Played) -> float:
+    def _score(self, watch: str, task: int, played: Played) -> Score:
         held, floor = self._held[task], self._floors[task]
         if watch == "each":
             online = (mask for agent, mask in held.items() if agent not in self._down)
-            gained = math.fsum(self._play(task, mask, played) - floor for mask in online)
-            return floor + gained / self._honest
+            scores = [self._play(task, mask, played) for mask in online]
+            gained = math.fsum(score.mean_return - floor for score in scores)
+            successes = [score.success for score in scores if score.success is not None]
+            success = math.fsum(successes) / self._honest if successes else None
+            return Score(floor + gained / self._honest, success)
         agent = self._best_holder(task, played) if watch == "collective" else int(watch)
         if agent is None or agent not in held or agent in self._down:
-            return floor
+            return Score(floor)
         return self._play(task, held[agent], played)
 
     def _best_holder(self, task: int, played: Played) -> int | None:
@@ -123,11 +151,12 @@ class Evaluator:
         ranked = ((-self.earned(task, mask, played), agent) for agent, mask in online)
         return min(ranked, default=(0, None))[1]
 
-    def _play(self, task: int, mask: Mask, played: Played, is_trial: bool = False) -> float:
+    def _play(self, task: int, mask: Mask, played: Played, is_trial: bool = False) -> Score:
         key = mask.handle, is_trial
         result = played.get(key, self._played.get(task, played).get(key))
         if result is None:
             seeds = self._trial_seeds if is_trial else self._seeds
             result = self._evaluate(mask, task, self._episodes, seeds.bits(*mask.handle[:2]))
+            self._has_success[task] = self._has_success.get(task, False) or result.success is not None
         played[key] = result
         return result

@@ -20,7 +20,7 @@ _PLAIN_COLUMNS = len(COLUMNS["training"])
 
 
 class Recorder:
-    """The observer that writes the training, events, evaluation, slots and measures tables."""
+    """This observer writes the training, events and measures tables."""
 
     def __init__(self, store: TableStore, statistics: Sequence[str]) -> None:
         self.counts: Counter[str] = Counter()  # of each kind of event
@@ -32,12 +32,9 @@ class Recorder:
         self._return_sums: list[float] = []
         self._training: list[tuple[float, ...]] = []
         self._events: list[tuple[Any, ...]] = []
-        self._checkpoints: list[tuple[int, str, np.ndarray]] = []
         self._training_hash, self._events_hash = blake2b(), blake2b()
         store.open("training", COLUMNS["training"] | dict.fromkeys(statistics, pa.float64()))
         store.open("events")
-        store.open("evaluation")
-        store.open("slots")
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         if isinstance(record, Trained):
@@ -64,16 +61,10 @@ class Recorder:
                 (now, record.kind, agent, record.task, record.peer, None, None, record.fault, record.detail)
             )
 
-    def checkpoint(self, time: int, watch: str, returns: list[float]) -> None:
-        self._checkpoints.append((time, watch, np.array(returns)))
-        if len(self._checkpoints) * len(returns) >= BATCH_ROWS:
-            self._flush_checkpoints()
-
     def finish(self) -> None:
         self.measures.flush()
         self._flush_training()
         self._flush_events()
-        self._flush_checkpoints()
 
     @property
     def mean_training_return(self) -> float | None:
@@ -105,13 +96,3 @@ class Recorder:
             time, *rest = zip(*self._events, strict=True)
             self._events.clear()
             self._store.write("events", [np.array(time) / SECOND, *rest])
-
-    def _flush_checkpoints(self) -> None:
-        if self._checkpoints:
-            times, watches, returns = zip(*self._checkpoints, strict=True)
-            self._checkpoints.clear()
-            checkpoint, task = np.divmod(np.arange(len(times) * len(returns[0])), len(returns[0]))
-            time = np.array(times)[checkpoint] / SECOND
-            self._store.write(
-                "evaluation", [time, pa.array(watches).take(checkpoint), task, np.concatenate(returns)]
-            )

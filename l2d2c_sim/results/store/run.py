@@ -16,7 +16,7 @@ from l2d2c_sim.results.store.folder import awaits_replacing, finish_replacing, l
 from l2d2c_sim.results.store.lines import log_lines
 from l2d2c_sim.results.store.saved_scenario import SCENARIO
 from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED, Summary, Verdict, read_summary
-from l2d2c_sim.results.store.tables import SINCE_FORMAT, empty_table
+from l2d2c_sim.results.store.tables import SINCE_FORMAT, empty_table, schema_of
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.loading import portable
 from l2d2c_sim.scenario.schema import Scenario
@@ -129,6 +129,8 @@ class Run:
     def arrow(self, name: str, columns: Sequence[str] | None = None, filters: Any = None) -> pa.Table:
         """The same as a PyArrow table."""
         with self._source(name) as source:
+            if name == "evaluation" and self.summary["format"] < 4:  # which has no column of success
+                return pq.read_table(source, columns=columns, filters=filters, schema=schema_of(name))
             if filters:
                 return pq.read_table(source, columns=columns, filters=filters)
             return pq.ParquetFile(source).read(columns)

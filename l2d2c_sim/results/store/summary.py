@@ -127,6 +127,7 @@ class Summary(TypedDict):
     wall_time_s: float
     final_icr: float
     icr: dict[str, float]  # by watch
+    success: float | None  # the collective's at the end, if the tasks report it
     mean_training_return: float | None
     return_per_agent_time: float | None
     lifelong: dict[str, dict[str, float | None]]  # by agent, then figure
@@ -169,6 +170,7 @@ def read_summary(path: Path) -> Summary:
             fields.setdefault("learns", fields["learner"] not in ("surrogate", "scripted"))
         if fields["format"] < 4:
             fields.setdefault("measures", {})
+            fields.setdefault("success", None)
         if fields["format"] <= RUN_FORMAT:
             return as_summary(fields)
     except (ValueError, RecursionError, KeyError, TypeError, AttributeError, OverflowError) as error:

@@ -21,7 +21,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
         "task": _ID,
         "mean_return": _REAL,
     },
-    "evaluation": {"time_s": _REAL, "watch": _TEXT, "task": _ID, "mean_return": _REAL},
+    "evaluation": {"time_s": _REAL, "watch": _TEXT, "task": _ID, "mean_return": _REAL, "success": _REAL},
     "messages": {
         **{"sent_s": _REAL, "arrived_s": _REAL, "kind": _TEXT, "sender": _ID, "receiver": _ID, "task": _ID},
         **{"bytes": _COUNT, "outcome": _TEXT, "cause": _TEXT},
@@ -85,7 +85,11 @@ class TableStore:
         return {name: buffer.getvalue() for name, buffer in buffers.items()}
 
 
+def schema_of(name: str) -> pa.Schema:
+    return pa.schema(COLUMNS[name].items())
+
+
 def empty_table(name: str) -> pa.Buffer:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.schema(COLUMNS[name].items()).empty_table(), sink)
+    pq.write_table(schema_of(name).empty_table(), sink)
     return sink.getvalue()

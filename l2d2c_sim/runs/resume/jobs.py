@@ -15,7 +15,7 @@ from weakref import WeakSet
 from msgspec import msgpack, structs
 
 from l2d2c_sim.agent.wire import map_masks
-from l2d2c_sim.core.jobs import Job, Jobs, Mask, Outcome
+from l2d2c_sim.core.jobs import Job, Jobs, Mask, Outcome, Score
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.runs.resume.journal import Journal
 from l2d2c_sim.runs.resume.packing import pack, unpack
@@ -122,13 +122,12 @@ class JournalJobs:
     def close(self, wait: bool) -> None:
         self._pool.close(wait)
 
-    def evaluate(self, mask: Mask, task: int, episodes: int, seed: int) -> float:
+    def evaluate(self, mask: Mask, task: int, episodes: int, seed: int) -> Score:
         if self._recorded:
-            recalled: float = unpack(self._recall(mask.handle.agent, seed))
-            return recalled
-        mean_return = self._learner.evaluate(plain_payload(mask), task, episodes, seed)
-        self._note(mask.handle.agent, seed, pack(mean_return))
-        return mean_return
+            return Score(*unpack(self._recall(mask.handle.agent, seed)))
+        score = self._learner.score(plain_payload(mask), task, episodes, seed)
+        self._note(mask.handle.agent, seed, pack(tuple(score)))
+        return score
 
     def save(self) -> None:
         """Take a checkpoint. A replay has nothing to add, and does not yet use all that was stored."""

@@ -124,7 +124,7 @@ class CustomLearner(Learner):
             return make_suite(tasks).environment(task)
         from l2d2c_sim.tasks.environments import own_environment
 
-        return own_environment(tasks.envs[task])
+        return own_environment(tasks, task)
 
     def tensors(self, payload: Any) -> dict[str, np.ndarray]:
         return {"encoded": np.frombuffer(self.encode(payload, "scores"), np.uint8)}

@@ -18,6 +18,7 @@ _DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
         "evaluation": {"episodes": 5},
     },
 }
+_DEFAULTS |= dict.fromkeys(("metaworld", "minatar", "envpool"), _DEFAULTS["gymnasium"])
 
 
 def with_suite_defaults(settings: dict[Any, Any]) -> dict[Any, Any]:

@@ -1,10 +1,11 @@
 """Settings of the task suites."""
 
 import json
+from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from pydantic import BeforeValidator, Field, JsonValue, model_serializer, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_serializer, model_validator
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.scenario.fields import (
@@ -25,8 +26,14 @@ from l2d2c_sim.scenario.kinds import Kinds
 IMAGE_SIDE = 12
 MAX_ENVIRONMENTS = 4096
 MAX_INPUTS = 10**8
+# The sequence of Continual World (Wołczyk et al., 2021).
+CW10 = (
+    "hammer-v3", "push-wall-v3", "faucet-close-v3", "push-back-v3", "stick-pull-v3",
+    "handle-press-side-v3", "push-v3", "shelf-place-v3", "window-close-v3", "peg-unplug-side-v3",
+)  # fmt: skip
 
 Depth = Annotated[Count, Field(le=12)]
+SeedOrRandom = Annotated[Seed32 | Literal["random"], AnyCase]
 Images = Literal["by_state", "by_node"]
 
 
@@ -138,11 +145,33 @@ class Scaling(Section):
     termination: Probability | None = None
 
 
+def _spelt_out(given: Any) -> Any:
+    listed = [given] if isinstance(given, str | dict) else given
+    if not isinstance(listed, list):
+        return given
+    return [{"id": each.strip()} if isinstance(each, str) else each for each in listed]
+
+
+class Wrapper(Section):
+    """A class or function that is called with the environment and the `kwargs`, and gives another."""
+
+    id: str
+    kwargs: dict[str, JsonValue] = {}
+
+    @model_validator(mode="after")
+    def _names_code(self) -> "Wrapper":
+        if ":" not in self.id:
+            name = self.id.rpartition(".")[2] or "ClipAction"
+            raise BadSetting("id", f"write module:Class, such as gymnasium.wrappers:{name}.")
+        return self
+
+
 class Environment(Section):
     """One task. `floor` and `best` are its returns under random actions and under the best policy."""
 
     id: Annotated[str, Field(min_length=1)]  # a Gymnasium id, `module:factory` or `file.py:factory`
     kwargs: dict[str, JsonValue] = {}
+    wrappers: Annotated[list[Wrapper], BeforeValidator(_spelt_out)] = []  # the first is the innermost
     floor: Return | None = None
     best: Return | None = None
     scaling: Scaling | None = None
@@ -155,14 +184,15 @@ class Environment(Section):
             raise BadSetting("best", f"{self.best:g} must be above the floor, {self.floor:g}.")
         return self
 
-    @property
-    def recipe(self) -> str:
-        """The same for tasks that are the same environment."""
-        return self.model_dump_json(include={"id", "kwargs"})
-
     @model_serializer(mode="wrap")
     def _only_what_is_stated(self, dump: Any) -> dict[str, Any]:
-        return {key: value for key, value in dump(self).items() if value is not None}
+        return {key: value for key, value in dump(self).items() if value is not None and value != []}
+
+
+class GridEnvironment(Environment):
+    """One task of MiniGrid, which may have a layout of its own."""
+
+    layout_seed: SeedOrRandom | None = None
 
 
 def checksum_of(value: Any) -> str:
@@ -184,29 +214,45 @@ def without_measured(env: Any) -> Any:
     return stated(env) | ({"scaling": stated(scaling) or None} if isinstance(scaling, dict) else {})
 
 
-def _spelt_out(given: Any) -> Any:
-    listed = [given] if isinstance(given, str | dict) else given
-    if not isinstance(listed, list):
-        return given
-    return [{"id": each.strip()} if isinstance(each, str) else each for each in listed]
-
-
-Environments = Annotated[
-    list[Environment], Field(min_length=1, max_length=MAX_ENVIRONMENTS), BeforeValidator(_spelt_out)
+_Entry = TypeVar("_Entry")
+Listed = Annotated[
+    list[_Entry], Field(min_length=1, max_length=MAX_ENVIRONMENTS), BeforeValidator(_spelt_out)
 ]
 
 
-def _refuse_scaling(envs: list[Environment], problem: str) -> None:
+def _refuse_scaling(envs: Sequence[Environment], problem: str) -> None:
     for task, env in enumerate(envs):
         if env.scaling:
             raise BadSetting(f"envs.{task}.scaling", problem)
 
 
-class GymnasiumTasks(Section):
-    """Any Gymnasium environments, one for each task."""
+class ListedTasks(Section):
+    """A suite that lists one environment for each task."""
 
-    suite: Literal["gymnasium"] = "gymnasium"
-    envs: Environments
+    suite: str
+    envs: Listed[Environment]
+
+    @property
+    def total(self) -> int:
+        return len(self.envs)
+
+    def recipe(self, task: int) -> str:
+        """The same for tasks that are the same environment."""
+        own = self.envs[task].model_dump_json(exclude={"floor", "best", "scaling", "measured"})
+        return self.model_dump_json(exclude={"envs", "scale"}) + own
+
+    def distinct(self) -> dict[str, int]:
+        """The first task of each recipe."""
+        firsts: dict[str, int] = {}
+        for task in range(self.total):
+            firsts.setdefault(self.recipe(task), task)
+        return firsts
+
+
+class GymnasiumTasks(ListedTasks):
+    """Any Gymnasium environments. These, and those of its subclasses, have units of their own."""
+
+    suite: str = "gymnasium"
     scale: bool = True
 
     @model_validator(mode="after")
@@ -215,24 +261,43 @@ class GymnasiumTasks(Section):
             _refuse_scaling(self.envs, "it has no effect with `scale: false`. Remove one of the two.")
         return self
 
-    @property
-    def total(self) -> int:
-        return len(self.envs)
+
+class MetaWorldTasks(GymnasiumTasks):
+    """Tasks of the `metaworld` package, such as window-close-v3. CW10 stands for ten of them."""
+
+    suite: str = "metaworld"
+    goal_seed: SeedOrRandom = "random"
+
+    @field_validator("envs", mode="before")
+    @classmethod
+    def _with_sequences(cls, given: Any) -> Any:
+        listed = [given] if isinstance(given, str) else given
+        if not isinstance(listed, list):
+            return given
+        return [task for each in listed for task in (CW10 if lower_case(each) == "cw10" else [each])]
 
 
-class MiniGridTasks(Section):
+class MinAtarTasks(GymnasiumTasks):
+    """Games of the `minatar` package, such as breakout."""
+
+    suite: str = "minatar"
+
+
+class MiniGridTasks(ListedTasks):
     """Environments of the `minigrid` package, as the paper sets them up."""
 
-    suite: Literal["minigrid"] = "minigrid"
-    envs: Environments = Field(
+    suite: str = "minigrid"
+    envs: Listed[GridEnvironment] = Field(  # type: ignore[assignment]
         [f"MiniGrid-SimpleCrossingS9N{n}-v0" for n in (1, 2, 3)], validate_default=True
     )
-    layout_seed: Annotated[Seed32 | Literal["random"], AnyCase] = 860
+    layout_seed: SeedOrRandom = 860
     actions: Annotated[Count, Field(ge=3, le=7)] | None = None  # by default, as many as the tasks need
 
-    @property
-    def total(self) -> int:
-        return len(self.envs)
+    def layout_of(self, task: int) -> int | None:
+        """The seed of every episode's layout. None if each episode has a new one."""
+        own = self.envs[task].layout_seed
+        seed = self.layout_seed if own is None else own
+        return None if seed == "random" else seed
 
     @model_validator(mode="after")
     def _is_not_scaled(self) -> "MiniGridTasks":
@@ -241,4 +306,4 @@ class MiniGridTasks(Section):
 
 
 TaskSettings = CTGraphTasks | MiniGridTasks | GymnasiumTasks
-SUITES = Kinds("suite", CTGraphTasks, MiniGridTasks, GymnasiumTasks)
+SUITES = Kinds("suite", CTGraphTasks, MiniGridTasks, GymnasiumTasks, MetaWorldTasks, MinAtarTasks)

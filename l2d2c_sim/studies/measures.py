@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from heapq import merge
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.results.metrics.agent_time import AgentTime
 from l2d2c_sim.results.store.run import Run, load
 from l2d2c_sim.results.store.summary import Verdict
-from l2d2c_sim.scenario.tasks import GymnasiumTasks, TaskSettings
+from l2d2c_sim.scenario.tasks import SUITES, GymnasiumTasks, TaskSettings
 from l2d2c_sim.studies.cell import Receipt, damaged_file, read_receipt
 from l2d2c_sim.studies.manifest import Group, Part
 from l2d2c_sim.studies.statistics import Curve, above_floor
@@ -33,7 +33,7 @@ _NO_FIGURES = (
     "floors",
     "payload_kinds",
 )
-_TASKS: TypeAdapter[TaskSettings] = TypeAdapter(TaskSettings)
+_TASKS: TypeAdapter[TaskSettings] = TypeAdapter(Annotated[TaskSettings, SUITES.validator])
 
 
 class RunFigures(NamedTuple):

@@ -1,5 +1,7 @@
 """A task's action space, and how the network's choice becomes one of its actions."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -32,13 +34,25 @@ class ActionSpace:
 
     def action(self, chosen: Any) -> Any:
         """From each part's option, counted from 0, or from numbers for which −1 and 1 are the bounds."""
-        if not self.continuous and not self._low.ndim:
-            return int(chosen)
-        numbers = np.reshape(chosen, self._low.shape)
+        action = self.actions(np.reshape(chosen, (1, -1)))[0, ...]
+        return action if self.continuous or self._low.ndim else int(action)
+
+    def actions(self, chosen: np.ndarray) -> np.ndarray:
+        """The same for each row. The parts that only a wider head has are left out."""
+        numbers = chosen.reshape(len(chosen), -1)[:, : self.size].reshape(len(chosen), *self._low.shape)
         if not self.continuous:
-            return (self._low + numbers).astype(self._type)
+            return np.asarray(self._low + numbers, self._type)
         numbers = np.minimum(np.maximum(self._middle + self._reach * numbers, self._low), self._high)
         return np.asarray(numbers if self._type.kind == "f" else np.rint(numbers), self._type)
+
+    def within(self, head: "ActionSpace") -> np.ndarray | None:
+        """Which of the head's options it has, or which of its numbers. None if it has them all."""
+        if self.continuous:
+            offered = np.arange(head.size) < self.size
+        else:  # a part that it lacks is left one option, so that nothing is drawn there
+            parts = zip_longest(head.choices, self.choices, fillvalue=1)
+            offered = np.concatenate([np.arange(options) < own for options, own in parts])
+        return None if offered.all() else offered
 
     def saved(self) -> dict[str, Any]:
         """The arguments that make it again, for JSON."""
@@ -53,3 +67,13 @@ class ActionSpace:
 
 def one_of(count: int) -> ActionSpace:
     return ActionSpace(False, 0, count - 1)
+
+
+def widest(offered: Sequence[ActionSpace]) -> ActionSpace:
+    """The space of a policy head that serves them all. They are all continuous, or all discrete."""
+    if offered[0].continuous:
+        return max(offered, key=lambda space: space.size)
+    choices = [max(part) for part in zip_longest(*(space.choices for space in offered), fillvalue=1)]
+    if len(choices) == 1:
+        return one_of(choices[0])
+    return ActionSpace(False, np.zeros(len(choices)), np.array(choices) - 1)

@@ -59,7 +59,7 @@ def with_floors(tasks: TaskSettings, played: Played | None = None, scaled: bool 
     """
     if not isinstance(tasks, GymnasiumTasks):
         return tasks
-    envs = _completed(tasks, {} if played is None else played, scaled and tasks.scale)
+    envs = _completed(tasks, {} if played is None else played, scaled and bool(tasks.scale))
     return tasks.model_copy(update={"envs": envs})
 
 
@@ -69,9 +69,9 @@ def _completed(tasks: GymnasiumTasks | MiniGridTasks, played: Played, scaled: bo
         stated = {key: value for key, value in env.scaling or () if value is not None}
         lacks_scaling = scaled and len(stated) < len(Scaling.model_fields)
         if isinstance(tasks, GymnasiumTasks) and (env.floor is None or lacks_scaling):
-            name = env.recipe, lacks_scaling
+            name = tasks.recipe(task), lacks_scaling
             if name not in played:
-                played[name] = _measure(task, env, lacks_scaling)
+                played[name] = _measure(tasks, task, lacks_scaling)
             env = _with_measured(env, played[name], stated)
         if best is not None and best <= (env.floor or 0.0):
             problem = f"{env.id}: its best return, {best:g}, must be above its floor, {env.floor or 0:g}."
@@ -101,13 +101,14 @@ def _with_measured(env: Environment, measured: Measured, stated: dict[str, Any])
     return env.model_copy(update=found)
 
 
-def _measure(task: int, named: Environment, scaled: bool) -> Measured:
+def _measure(tasks: GymnasiumTasks, task: int, scaled: bool) -> Measured:
     # Gymnasium is slow to import, and the CT-graph does not need it.
-    from l2d2c_sim.tasks.environments import Flat, blaming, own_environment, parts_of
+    from l2d2c_sim.tasks.environments import blaming, own_environment
     from l2d2c_sim.tasks.random_play import mean_random_return
+    from l2d2c_sim.tasks.rows import Flat, parts_of
     from l2d2c_sim.tasks.scaling import Tally
 
-    with blaming(task, named), closing(own_environment(named)) as env:
+    with blaming(task, tasks.envs[task]), closing(own_environment(tasks, task)) as env:
         if not scaled:  # a user's learner may have spaces that cannot be flattened
             return Measured(mean_random_return(env), None)
         flat = Flat(env)

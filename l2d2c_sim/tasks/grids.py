@@ -11,9 +11,9 @@ from gymnasium.wrappers import OrderEnforcing
 from minigrid.minigrid_env import MiniGridEnv
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
-from l2d2c_sim.core.wording import counted
-from l2d2c_sim.scenario.tasks import Environment, MiniGridTasks
+from l2d2c_sim.scenario.tasks import MiniGridTasks
 from l2d2c_sim.tasks.environments import LONGEST_EPISODE, GymnasiumSuite, blaming, limited, make_environment
+from l2d2c_sim.tasks.rows import Flat
 from l2d2c_sim.tasks.table import Table, Transition, frozen, tabulate
 
 _IMAGE_SCALE = np.float32(0.1)
@@ -27,34 +27,30 @@ Pose = tuple[int, int, int]  # x, y, direction
 
 
 class Grid(gymnasium.Wrapper):
-    """The scaled image as one row, the first few actions, and the same layout at every reset."""
+    """The scaled image, the first few actions, and the same layout at every reset."""
 
-    def __init__(self, env: gymnasium.Env, settings: MiniGridTasks) -> None:
+    def __init__(self, env: gymnasium.Env, actions: int, layout_seed: int | None) -> None:
         super().__init__(env)
-        seen, offered = env.observation_space, spaces.flatdim(env.action_space)
         _bare(env)
-        assert settings.actions is not None
-        if offered < settings.actions:
-            own = counted(offered, "action")
-            raise BadInput(f"it has {own}, and all tasks must have the same {settings.actions}.")
-        self._layout_seed = None if settings.layout_seed == "random" else settings.layout_seed
-        inputs = spaces.flatdim(seen["image"] if isinstance(seen, spaces.Dict) else seen)
-        self.observation_space = spaces.Box(0.0, np.inf, (inputs,), np.float32)
-        self.action_space = spaces.Discrete(settings.actions)
+        seen = env.observation_space
+        shape = (seen["image"] if isinstance(seen, spaces.Dict) else seen).shape
+        self.observation_space = spaces.Box(0.0, np.inf, shape, np.float32)
+        self.action_space = spaces.Discrete(min(actions, spaces.flatdim(env.action_space)))
+        self._layout_seed = layout_seed
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         seed = seed if self._layout_seed is None else self._layout_seed
         observation, info = self.env.reset(seed=seed, options=options)
-        return _row(observation), info
+        return _image(observation), info
 
     def step(self, action: int) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(int(action))
-        return _row(observation), reward, terminated, truncated, info
+        return _image(observation), reward, terminated, truncated, info
 
 
-def _row(observation: Any) -> np.ndarray:
+def _image(observation: Any) -> np.ndarray:
     image = observation["image"] if isinstance(observation, dict) else observation
-    return np.asarray(image.ravel().astype(np.float32) * _IMAGE_SCALE)
+    return np.asarray(image.astype(np.float32) * _IMAGE_SCALE)
 
 
 def _bare(env: gymnasium.Env) -> MiniGridEnv:
@@ -67,24 +63,22 @@ def with_actions(settings: MiniGridTasks) -> MiniGridTasks:
     """The same tasks, which unless it is stated have as many actions as any of them can use."""
     if settings.actions is not None:
         return settings
-    needs: dict[str, int] = {}
-    for task, named in enumerate(settings.envs):
-        if named.recipe not in needs:
-            with blaming(task, named):
-                needs[named.recipe] = _actions_needed(named, settings)
-    return settings.model_copy(update={"actions": max(needs.values())})
+    needs = []
+    for task in settings.distinct().values():
+        with blaming(task, settings.envs[task]), closing(make_environment(settings, task)) as env:
+            needs.append(_actions_needed(env, settings.layout_of(task)))
+    return settings.model_copy(update={"actions": max(needs)})
 
 
-def _actions_needed(named: Environment, settings: MiniGridTasks) -> int:
-    with closing(make_environment(named)) as env:
-        bare, offered = _bare(env), spaces.flatdim(env.action_space)
-        if type(bare).step is not MiniGridEnv.step:  # rules of its own may pay for any action
-            return max(_MOVES, min(offered, len(bare.actions)))
-        for seed in range(_LAYOUTS_SEEN) if settings.layout_seed == "random" else [settings.layout_seed]:
-            env.reset(seed=seed)
-            if any(cell is not None and cell.type not in _SCENERY for cell in bare.grid.grid):
-                return max(_MOVES, min(offered, _ALL_BUT_DONE))
-        return _MOVES
+def _actions_needed(env: gymnasium.Env, layout_seed: int | None) -> int:
+    bare, offered = _bare(env), spaces.flatdim(env.action_space)
+    if type(bare).step is not MiniGridEnv.step:  # rules of its own may pay for any action
+        return max(_MOVES, min(offered, len(bare.actions)))
+    for seed in range(_LAYOUTS_SEEN) if layout_seed is None else [layout_seed]:
+        env.reset(seed=seed)
+        if any(cell is not None and cell.type not in _SCENERY for cell in bare.grid.grid):
+            return max(_MOVES, min(offered, _ALL_BUT_DONE))
+    return _MOVES
 
 
 def check_solvable(settings: MiniGridTasks) -> None:
@@ -102,30 +96,35 @@ def check_solvable(settings: MiniGridTasks) -> None:
 
 
 class MiniGridSuite(GymnasiumSuite):
-    """Tasks with a fixed layout and three actions have tables."""
+    """A task has a table if its layout is fixed, and no action can change its grid."""
 
     def __init__(self, settings: MiniGridTasks) -> None:
         self._settings = with_actions(settings)
         self._tables = cache(self._build_table)
-        super().__init__(settings.envs)
-
-    def environment(self, task: int) -> Grid:
-        return Grid(limited(make_environment(self._named[task]), "max_steps"), self._settings)
+        super().__init__(self._settings)
 
     def table(self, task: int) -> Table | None:
         return self._tables(task)
 
     def most_states(self) -> int | None:
-        tables = [table for table in map(self.table, range(len(self._named))) if table]
-        return max(len(table.shows) for table in tables) if len(tables) == len(self._named) else None
+        tables = [table for table in map(self.table, range(self._settings.total)) if table]
+        return max(len(table.shows) for table in tables) if len(tables) == self._settings.total else None
+
+    def _unflattened(self, task: int, **kwargs: Any) -> Grid:
+        return self._grid(task, limited(make_environment(self._settings, task, **kwargs), "max_steps"))
+
+    def _grid(self, task: int, env: gymnasium.Env) -> Grid:
+        return Grid(env, self._settings.actions or _MOVES, self._settings.layout_of(task))
 
     def _build_table(self, task: int) -> Table | None:
-        if self._settings.layout_seed == "random" or self._settings.actions != _MOVES:
+        if (layout_seed := self._settings.layout_of(task)) is None or self.offered(task) is not None:
             return None
-        with Grid(make_environment(self._named[task]), self._settings) as env:
-            if not _has_plain_rules(env.env) or not 1 <= env.get_wrapper_attr("max_steps") <= LONGEST_EPISODE:
+        with closing(make_environment(self._settings, task)) as env:
+            if not _has_plain_rules(env) or not 1 <= env.get_wrapper_attr("max_steps") <= LONGEST_EPISODE:
                 return None
-            survey = _Survey(env)
+            if self.actions > _MOVES and _actions_needed(env, layout_seed) > _MOVES:
+                return None
+            survey = _Survey(Flat(self._grid(task, env), self.row), self.actions)
         observations, shows = np.unique(survey.observations, axis=0, return_inverse=True)
         moves = tabulate(survey)._replace(lateness_cost=_LATENESS_COST)
         return Table(moves, frozen(observations), frozen(shows.ravel().astype(np.int64)))
@@ -142,10 +141,10 @@ def _has_plain_rules(env: gymnasium.Env) -> bool:
 class _Survey:
     """`Dynamics` found by trying each move from each pose that can be reached, in the real environment."""
 
-    actions = _MOVES
     start = 0
 
-    def __init__(self, env: Grid) -> None:
+    def __init__(self, env: Flat, actions: int) -> None:
+        self.actions = actions
         grid: Any = env.unwrapped
         self.observations = [env.reset()[0]]
         self.step_limit: int | None = grid.max_steps
@@ -165,6 +164,8 @@ class _Survey:
         self.states = len(numbers)
 
     def outcomes(self, state: int, action: int) -> tuple[Transition]:
+        if action >= _MOVES:  # there is nothing to pick up, drop or open
+            return (Transition(1.0, state, 0.0, (state, 0) not in self._found),)
         # No move is ever made from the goal or from lava.
         return (self._found.get((state, action), Transition(1.0, state, 0.0, True)),)
 

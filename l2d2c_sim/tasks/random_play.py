@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.tasks.environments import read_actions
+from l2d2c_sim.tasks.rows import read_actions
 from l2d2c_sim.tasks.scaling import Tally
 
 # No episode begins after this many episodes or steps: about a third of the steps in one of the paper's slots.

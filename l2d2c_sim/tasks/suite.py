@@ -1,11 +1,11 @@
 """A scenario's tasks by number, as environments and as tables."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from l2d2c_sim.scenario.tasks import CTGraphTasks, MiniGridTasks, TaskSettings
+from l2d2c_sim.scenario.tasks import IMAGE_SIDE, CTGraphTasks, MiniGridTasks, TaskSettings
 from l2d2c_sim.tasks.actions import ActionSpace, one_of
 from l2d2c_sim.tasks.images import draw_images, mark_goal, to_observation
 from l2d2c_sim.tasks.table import Table, frozen, tabulate
@@ -24,13 +24,20 @@ class Suite(Protocol):
     """Tasks that fit one backbone. Threads may share it."""
 
     observation_size: int  # the network's inputs, with the constant one of a scaled task
-    actions: int  # the outputs of its policy head
+    has_constant: bool  # a row's last input is the constant 1
+    picture: tuple[int, int, int] | None  # the channels, height and width that a row holds
+    channels_last: bool  # a picture's row lies as height, width, channels
+    head: ActionSpace  # the widest of the tasks' spaces, which the policy head serves
+    actions: int  # the outputs of the policy head
 
     def action_space(self, task: int) -> ActionSpace:
-        """Tasks may differ only in its bounds."""
+        """The task's own, which turns the head's choice into an action."""
 
-    def environment(self, task: int) -> "Env":
-        """A new one. Its observations are flat and not yet scaled, and `Discrete` actions count from 0."""
+    def offered(self, task: int) -> np.ndarray | None:
+        """Which of the head's options the task has, or which of its numbers. None if it has them all."""
+
+    def environment(self, task: int, **kwargs: Any) -> "Env":
+        """A new one, with flat, padded and unscaled observations. `Discrete` actions count from 0."""
 
     def table(self, task: int) -> Table | None:
         """None if the task can only be stepped as an environment."""
@@ -50,7 +57,7 @@ def make_suite(settings: TaskSettings) -> Suite:
         return MiniGridSuite(settings)
     from l2d2c_sim.tasks.environments import GymnasiumSuite
 
-    return GymnasiumSuite(settings.envs, settings.scale)
+    return GymnasiumSuite(settings)
 
 
 class CTGraphSuite:
@@ -60,8 +67,11 @@ class CTGraphSuite:
     where the reward is and which leaf is marked.
     """
 
+    picture: tuple[int, int, int] | None = 1, IMAGE_SIDE, IMAGE_SIDE
+    channels_last = has_constant = False
+
     def __init__(self, settings: CTGraphTasks) -> None:
-        self.settings = settings
+        self.settings, self.head = settings, one_of(settings.actions)
         self.observation_size, self.actions = settings.observation_size, settings.actions
         self._trees = {
             depth: Tree(depth, settings.branching, settings.wait_probability) for depth in settings.depths
@@ -79,15 +89,18 @@ class CTGraphSuite:
         self._tables = lru_cache(max(4, _CACHE_BYTES // table_bytes))(self._build_table)
 
     def action_space(self, task: int) -> ActionSpace:
-        return one_of(self.actions)
+        return self.head
 
-    def environment(self, task: int) -> "CTGraph":
+    def offered(self, task: int) -> None:
+        return None
+
+    def environment(self, task: int, **kwargs: Any) -> "CTGraph":
         from l2d2c_sim.tasks.ctgraph import CTGraph
 
         settings = self.settings
         image_seed, depth, leaf = settings.goal_of(task)
         shape = depth, settings.branching, settings.wait_probability
-        return CTGraph(*shape, image_seed, leaf, images=settings.image_rule)
+        return CTGraph(*shape, image_seed, leaf, images=settings.image_rule, **kwargs)
 
     def table(self, task: int) -> Table:
         return self._tables(task)

@@ -28,11 +28,11 @@ class Trials:
 
         if isinstance(tasks, GymnasiumTasks):
             if self._refuse:
-                check_environments(tasks.envs)
+                check_environments(tasks)
             return tasks
         from l2d2c_sim.tasks.grids import check_solvable, with_actions  # this registers MiniGrid's ids
 
         if self._refuse:
-            check_environments(tasks.envs)
+            check_environments(tasks)
             check_solvable(tasks)
         return with_actions(tasks)

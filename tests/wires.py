@@ -7,6 +7,7 @@ from l2d2c_sim.agent.messages import MR, MTR
 from l2d2c_sim.agent.wire import frame
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.time import SECOND
+from l2d2c_sim.core.version import RUN_FORMAT
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.results.store.run import Run
@@ -28,7 +29,7 @@ class Wires:
         plan = small.plan({f"network.{key}": value for key, value in network.items()}, agents=agents)
         self.clock, self._store = Clock(), TableStore(None, "scripted")
         self.network = NetworkState(plan.layout, plan.scenario.network, 1)
-        self._log = MessageLog(self._store, plan.message_kinds, SECOND, keep_rows=True)
+        self._log = MessageLog(self._store, plan.message_kinds, SECOND, keep_rows=True, slow_after=SECOND)
         self.transport = Transport(plan, self.clock, self.network, self._log, self)
 
     def deliver(self, sender, receiver, message, has_masks=False):
@@ -49,7 +50,7 @@ class Wires:
     def messages(self):
         self.clock.run()
         self._log.finish()
-        table = Run({"learner": "scripted"}, None, self._store.close()).messages
+        table = Run({"learner": "scripted", "format": RUN_FORMAT}, None, self._store.close()).messages
         return table.sort_values(["sent_s", "sender", "receiver"], ignore_index=True)
 
     def arrivals(self):

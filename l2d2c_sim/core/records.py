@@ -141,6 +141,7 @@ EVENT_KINDS = (
         "hub",
         "compose",
         "skipped",
+        "unprotected",
     ),
     *(*GOES_DOWN, *GOES_UP, "amnesia", "partition", "heal", "link_down", "link_up", "degrade", "restore"),
 )

@@ -3,7 +3,7 @@
 VERSION = "0.2.0"
 
 # Raised when the same scenario gives other events, so that an old fingerprint reads as outdated.
-MODEL_VERSION = 2
+MODEL_VERSION = 3
 
 # Raised when the files of a run folder change shape.
 RUN_FORMAT = 4

@@ -89,6 +89,7 @@ class Carrier:
         self._packet_sends = [0] * scenario.hosts
         self._connections: dict[int, Connection] = {}  # the open ones, by `_key`
         self._swept = 0
+        self._held_back: set[int] = set()  # the ids of packets' trips that `until` finds at their senders
 
     def cancelled(self, sender: int, incarnation: int, query: int, receivers: Sequence[int]) -> list[int]:
         """The receivers to whom `query_drop` keeps this query from being sent at all."""
@@ -148,8 +149,10 @@ class Carrier:
                     resending = tcp.resending_time(route, self._luck(sender))
                     left, fate = (left, LOSS) if resending is None else (left + resending, fate)
                 connection.used = left if left > answered else answered
-            if left <= self._until:
+            if left <= self._until or fate != DELIVERED:
                 network.count_packet(left if fate == DELIVERED else now, route, size, fate != DELIVERED)
+            else:
+                self._held_back.add(id(trip))
             if fate == DELIVERED:
                 self.in_flight += 1
                 driver.land_at(left + route.latency, trip)
@@ -166,7 +169,8 @@ class Carrier:
             fate = IN_FLIGHT
         else:
             return True
-        self._driver.lost(trip[0], trip[1], fate, None, 0)
+        self._driver.lost(trip[0], trip[1], fate, 0 if id(trip) in self._held_back else None, 0)
+        self._held_back.discard(id(trip))
         return False
 
     def revisit(self, now: int, due: Due) -> None:
@@ -288,7 +292,8 @@ class Carrier:
         elif unsent and fate == DELIVERED:
             fate, hops = LOSS, len(route.links)
         began, sent = now if transfer.began is None else transfer.began, envelope.size - unsent
-        self._network.count(began, now, route, sent, envelope.has_masks, fate in (LOSS, DROPPED))
+        if sent:
+            self._network.count(began, now, route, sent, envelope.has_masks, fate in (LOSS, DROPPED))
         if fate == DELIVERED:
             self._driver.land_at(now + route.latency, trip)
         else:

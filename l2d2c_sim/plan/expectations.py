@@ -24,13 +24,13 @@ def _numbers_in(fields: type, prefix: str = "") -> Iterator[str]:
 
 _FIGURES = (*_numbers_in(Summary), "icr.collective")
 _OF_MEASURES = tuple(MeasureTotals.__annotations__)
-_OF_MESSAGES = ("sent", "delivered", "lost", "in_flight", "cancelled", "bytes")
+_OF_MESSAGES = ("sent", "delivered", "lost", "in_flight", "cancelled", "carried", "bytes")
 _OF_FAULTS = ("at_s", "fired", "ended_s", "recovery_s", "sharing_resumed_s")
 _OF_CHURN = ("crashes", "recovered", "median_recovery_s")
 
 # Which events have which fields. To ask for another would make `count: 0` a check that cannot fail.
 _WITH_FIELD = {
-    "task": ("adopt", "make", "reject", "expired", "compose", "skipped"),
+    "task": ("adopt", "make", "reject", "expired", "compose", "skipped", "unprotected"),
     "performance": ("adopt", "make"),
     "peer": ("adopt", "reject", "expired", "online", "offline", "met", "table", "hub", "skipped"),
 }

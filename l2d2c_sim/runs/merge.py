@@ -22,6 +22,7 @@ from l2d2c_sim.results.store.saved_scenario import first_difference, read_saved,
 from l2d2c_sim.runs.live import JournalRunner
 from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.replay import Replay
+from l2d2c_sim.runs.summary import exchange_warnings
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.network import Network
@@ -125,6 +126,7 @@ class MergeRunner(JournalRunner):
         ahead = {str(agent): seconds(error) for (agent, _), error in sorted(self._errors.items())}
         summary["live"]["clock_ahead_s"] = ahead
         summary |= self._trained_by
+        summary["warnings"] += exchange_warnings(self._plan, summary)
         summary |= {"faults": [], "churn": None, "notes": [], "wall_time_s": summary["sim_time_s"]}
         if replay.trainers - self._agents.keys():  # what a missing agent trained cannot be checked
             verdicts = summary["expectations"]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from l2d2c_sim.agent.messages import ALIVE, ANNOUNCE, BYE, PROBE
 from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.records import Made, Measured, Note, Observer, Record
 from l2d2c_sim.core.time import SECOND, seconds
@@ -13,6 +14,7 @@ from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.metrics.agent_time import AgentTime
 from l2d2c_sim.results.metrics.evaluator import Evaluator, Scorer
+from l2d2c_sim.results.metrics.failures import Totals, failed_messages, failed_requests
 from l2d2c_sim.results.metrics.lifelong import Lifelong
 from l2d2c_sim.results.metrics.recovery import Recovery
 from l2d2c_sim.results.store.evaluation_log import EvaluationLog
@@ -23,6 +25,9 @@ from l2d2c_sim.results.store.tables import TableStore
 # Past this many messages of one kind, `record.messages: auto` keeps only counts.
 MAX_AUTO_ROWS = 500_000
 
+# These look for peers that may well be gone, so it is no failure if they do not arrive.
+_UPKEEP = (ALIVE, ANNOUNCE, BYE, PROBE)
+
 
 class Observers:
     """All observers of a run, as one."""
@@ -31,12 +36,15 @@ class Observers:
         self, plan: Plan, learner: Learner, store: TableStore, evaluate: Scorer | None = None
     ) -> None:
         scenario = self._scenario = plan.scenario
+        self._plan = plan
         wanted = scenario.record.messages
         needed = any(expected.kind == "message" for expected in scenario.expect.events)
         self.keeps_messages = (
             needed or wanted == "all" or (wanted == "auto" and plan.messages <= MAX_AUTO_ROWS)
         )
-        self.log = MessageLog(store, plan.message_kinds, scenario.agents.iteration_time, self.keeps_messages)
+        step = scenario.agents.iteration_time
+        slot = step * scenario.iterations_per_slot
+        self.log = MessageLog(store, plan.message_kinds, step, self.keeps_messages, slot)
         self.recorder = Recorder(store, learner.statistics)
         evaluate = evaluate or (lambda mask, *how: learner.score(mask.payload, *how))
         evaluations = self._evaluations = EvaluationLog(
@@ -121,11 +129,29 @@ class Observers:
             "bytes_total": total,
             "bytes_control": control_bytes,
             "bytes_masks": total - control_bytes,
-            "control_messages": sum(kind["sent"] for kind in control),
+            "control_messages": sum(kind["carried"] for kind in control),
             "messages": messages,
+            "events": dict(sorted(recorder.events.items())),
+            "failures": self._failures(messages),
             "payload_kinds": [kind for kind in messages if kind in self.log.payload_kinds],
             "messages_recorded": "all" if self.keeps_messages else "counts",
             "churn": self.recovery.of_churn() if self._scenario.churn else None,
             "fingerprint": recorder.fingerprint(self.log.digest()),
             "expectations": self.invariants.broken(),
         }
+
+    def _failures(self, totals: Totals) -> list[str]:
+        plan, log = self._plan, self.log
+        kinds = [kind.__name__ for kind in plan.message_kinds if kind not in _UPKEEP]
+        requests = [kind.__name__ for kind in plan.message_kinds if kind.is_request]
+        unasked = {  # A protocol that makes no requests sends its masks unasked.
+            kind.__name__
+            for protocol, _ in plan.protocols.values()
+            if not any(kind.is_request for kind in protocol.messages)
+            for kind in protocol.messages
+        }
+        answers = [kind for kind in kinds if kind in log.payload_kinds and kind not in (*requests, *unasked)]
+        return [
+            *failed_messages(log, totals, kinds),
+            *failed_requests(log, totals, requests, answers, self.recorder.events["expired"]),
+        ]

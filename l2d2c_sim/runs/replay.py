@@ -109,12 +109,11 @@ class MessageReplay:
         self.last_activity = max(self.last_activity, now)
         has_masks = carries_masks(self._kinds[sent.kind])
         kind = self._log.posted(self._kinds[sent.kind], b"", has_masks)
-        self._log.add(
-            (time, now if fate == DELIVERED else -1, kind, sender, sent.receiver, sent.task, size, fate)
-        )
-        if route and hops != 0:
+        arrived, size = now if fate == DELIVERED else -1, 0 if hops == 0 else size - unsent
+        self._log.add((time, arrived, kind, sender, sent.receiver, sent.task, size, fate))
+        if route and size:
             used = self._network.cut_short(sender, route, hops) if hops else route
-            self._network.count(time, now, used, size - unsent, has_masks, fate in (LOSS, DROPPED))
+            self._network.count(time, now, used, size, has_masks, fate in (LOSS, DROPPED))
 
 
 class PaceKept:

@@ -72,7 +72,8 @@ def unfinished(summary: Mapping[str, Any]) -> dict[str, Any]:
         "time. Every figure is as of then, messages still on their way are left out, and `expect` was not "
         "checked. Go on with --resume."
     )
-    return {"status": "unfinished", "fingerprint": "unfinished", "warnings": [warning, *summary["warnings"]]}
+    warnings = [warning, *summary["warnings"], *summary["failures"]]
+    return {"status": "unfinished", "fingerprint": "unfinished", "warnings": warnings}
 
 
 def run_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
@@ -91,10 +92,21 @@ def run_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
         starts = [start for own in plan.contact_trace.windows.values() for start, _ in own]
         if late := sum(seconds(start) > summary["sim_time_s"] for start in starts):
             yield f"The run ended before {late:,} of the trace's {counted(len(starts), 'contact')} began."
+    yield from exchange_warnings(plan, summary)
+
+
+def exchange_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
+    """Say what went wrong between the agents. This holds on a real network too."""
+    yield from summary["failures"]
     messages = summary["messages"]
-    unexplained = summary["queries"]["expired_requests"] - messages["MR"]["lost"] - messages["MTR"]["lost"]
-    if unexplained > 0 and messages["MR"]["sent"] and not plan.adversaries:
+    requests = [kind.__name__ for kind in plan.message_kinds if kind.is_request]
+    sent = sum(messages[kind]["sent"] for kind in requests)
+    lost = sum(messages[kind]["lost"] for kind in {*requests, *summary["payload_kinds"]})
+    unexplained = summary["queries"]["expired_requests"] - lost
+    if unexplained > 0 and sent and not (plan.adversaries or summary["failures"]):
         yield (
-            f"At least {unexplained:,} of {counted(messages['MR']['sent'], 'request')} expired although "
-            "nothing was lost: under this load, masks take longer than transfer_timeout."
+            f"At least {unexplained:,} of {counted(sent, 'request')} expired without being lost: the answer "
+            "took longer than the agent would wait, or was never sent."
         )
+    for protocol in dict.fromkeys(protocol for protocol, _ in plan.protocols.values()):
+        yield from protocol.run_warnings(plan, summary)

@@ -61,7 +61,7 @@ class Transport:
     def lost(self, envelope: Envelope, receiver: int, fate: int, hops: int | None, unsent: int) -> None:
         message, sent, kind, task = envelope.cargo
         self.last_activity = now = self._clock.now
-        size = 0 if fate == CANCELLED else envelope.size
+        size = 0 if hops == 0 else envelope.size - unsent
         self._log.add((sent, -1, kind, envelope.sender, receiver, task, size, fate))
         if fate == REFUSED and type(message) is PROBE:
             return  # an agent ignores these, and on moving links they are most messages

@@ -166,9 +166,9 @@ def _mean_return(training: pd.DataFrame, start: float, end: float) -> float | No
 
 
 def _messages(run: Run, bin_s: float, start: float, end: float) -> tuple[pd.Series, pd.Series]:
-    """The number of each kind that was sent in the window, and their bytes."""
+    """The number of each kind that crossed a link in the window, and their bytes."""
     on_bins = all(math.isinf(edge) or round(edge / bin_s, 9).is_integer() for edge in (start, end))
-    sent = [("outcome", "!=", "cancelled")]
+    sent = [("bytes", ">", 0)]
     if not on_bins and run.summary["messages_recorded"] == "all":
         rows = run.table(
             "messages", ["kind", "bytes"], [*sent, ("sent_s", ">=", start), ("sent_s", "<", end)]

@@ -68,7 +68,8 @@ def test_only_honest_agents_requests_count_as_expired_and_the_load_is_not_blamed
     result = run("sabotage", {"faults": lost, "protocol.transfer_timeout": "4 s"})
     assert result.log("expired") and result.summary["queries"]["expired_requests"] == 0
     withheld = run("withhold", {"protocol.transfer_timeout": "4 s"}).summary
-    assert withheld["queries"]["expired_requests"] and not withheld["warnings"]
+    assert withheld["queries"]["expired_requests"] and "no mask was sent back" in withheld["warnings"][0]
+    assert "stopped waiting" not in " ".join(withheld["warnings"])
 
 
 def test_recovery_from_churn_is_that_of_honest_agents():

@@ -169,7 +169,8 @@ def test_the_episodes_that_pick_an_average_do_not_also_score_it():
 def test_agents_go_on_alone_without_a_server(fault):
     result = run("fedavg", {"faults": [fault]})
     assert returns(result) == [0.1, 0.1]
-    assert not result.summary["warnings"]
+    (warning,) = result.summary["warnings"]
+    assert "Most UPDATE messages failed, 8 of 8" in warning
 
 
 @pytest.mark.parametrize("length", [1, 2])
@@ -279,3 +280,37 @@ def test_the_last_round_closes_at_the_deadline(fault, driver):
 def test_a_run_ends_when_its_last_round_is_complete_and_verified():
     result = run("fedavg", {"protocol.verify.episodes": 1})
     assert len(adopted(result)) == 2 and result.summary["sim_time_s"] < 25
+
+
+TWELVE = {agent: {0: [0.5]} for agent in range(12)}
+
+
+@pytest.mark.parametrize("topology", ["ring", "star", "grid"])
+def test_without_forwarding_gossip_sends_every_model_to_a_neighbour(topology):
+    result = run("gossip_averaging", {"network.topology": topology, "network.forwarding": False}, TWELVE, 12)
+    assert result.summary["messages"]["MODEL"]["delivered"] == len(result.messages) == 144
+
+
+def test_gossip_stays_within_its_own_part_of_a_network_in_pieces(tmp_path):
+    (tmp_path / "two.csv").write_text("source,target\na,b\nc,d\n")
+    network = {"network.topology": str(tmp_path / "two.csv"), "network.placement": list("abcd")}
+    messages = run("gossip_averaging", network, iterations=4).messages
+    assert set(messages["outcome"]) == {"delivered"} and len(messages) == 16
+
+
+def test_a_model_that_is_refused_goes_to_another_peer():
+    result = run("gossip_averaging", {"faults": [{"at": 0, "partition": [[0, 1], [2, 3]]}]}, iterations=4)
+    models = result.messages.query("kind == 'MODEL' and sent_s < 20")
+    assert (models["outcome"] == "lost").any()
+    assert sorted(models.query("outcome == 'delivered'")["sender"]) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("aggregate", "agents", "unprotected"),
+    [("median", 2, 2), ("median", 3, 0), ("trimmed_mean", 3, 2), ("trimmed_mean", 4, 0), ("mean", 2, 0)],
+)
+def test_a_robust_rule_says_where_it_had_too_few_updates(aggregate, agents, unprotected):
+    result = run("fedavg", {"protocol.aggregate": aggregate}, {agent: FOUR[agent] for agent in range(agents)})
+    assert len(result.events.query("kind == 'unprotected'")) == unprotected
+    warned = [text for text in result.summary["warnings"] if "protected nobody in 2 " in text]
+    assert len(warned) == bool(unprotected)

@@ -31,7 +31,7 @@ def test_a_small_run_in_full():
         "ICR ended at 0.90, 45% of the way from random actions (0) to the best return (2). Agent 0 ended "
         "at 0.90. Of the 2 tasks, 1 was never trained.",
         "No query was dropped. Agents made 12 queries, of which 2 got a reply.",
-        "No message was lost, of 30 sent.",
+        "All 30 messages arrived.",
         "2 masks were adopted; 2 transfers of masks arrived.",
     ]
 

@@ -78,6 +78,7 @@ def test_a_cancelled_query_is_not_sent():
         "lost": 0,
         "in_flight": 0,
         "cancelled": 24,
+        "carried": 0,
         "bytes": 0,
     }
     assert not any(kind["sent"] for kind in messages.values())

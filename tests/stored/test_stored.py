@@ -25,7 +25,7 @@ def stored(cli, tmp_path):
 def test_a_run_gives_its_figures_tables_log_and_report(cli, name):
     run, written = l2.load(name), json.loads(Path(name, "summary.json").read_text())
     for totals in written["messages"].values():
-        totals["in_flight"] = 0
+        totals |= {"in_flight": 0, "carried": totals["sent"]}
     assert written.items() <= run.summary.items()
     assert len(run.training) == written["iterations"]
     assert run.icr["collective"].iloc[-1] == pytest.approx(written["final_icr"])

@@ -1,5 +1,6 @@
 """FedAvg (McMahan et al., 2017): agents send a server what they trained, and go on from its aggregate."""
 
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
@@ -19,6 +20,7 @@ from l2d2c_sim.seam import (
     Note,
     Outcome,
     Period,
+    Plan,
     Probability,
     Send,
     SetTimer,
@@ -68,6 +70,12 @@ class FedAvgSettings(RoundSettings):
         if self.trim != _TRIM and self.aggregate != "trimmed_mean":
             raise BadSetting("trim", "this is for aggregate: trimmed_mean.")
         return self
+
+    def leaves_none_out(self, updates: int) -> bool:
+        """Whether a robust rule is only the mean of so few updates."""
+        if self.aggregate == "median":
+            return updates <= 2
+        return self.aggregate == "trimmed_mean" and int(self.trim * updates) == 0
 
 
 def trimmed_mean(stack: np.ndarray, axis: int, trim: float) -> Any:
@@ -124,6 +132,11 @@ class Server(Averaging):
                 reported.setdefault(0 if one_network else task, []).append(mask)
         fresh = {task: self.combine(task, masks, self._reduce) for task, masks in reported.items()}
         actions += [Adopt(task, mask) for task, mask in fresh.items()]
+        actions += [
+            Note("unprotected", task, detail=f"updates: {len(masks)}")
+            for task, masks in reported.items()
+            if self.settings.leaves_none_out(len(masks))
+        ]
         known = {**self.standing.masks, **fresh}
         for agent, update in updates:
             wanted = [task for task in (*update.masks, update.task) if task in known]
@@ -188,6 +201,16 @@ class FedAvg(Averaging):
 
     def refused(self, now: int, receiver: int, message: Any) -> Actions:
         return self._give_up(message.iteration, now) if isinstance(message, UPDATE | LOOKUP) else []
+
+    @classmethod
+    def run_warnings(cls, plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
+        if count := summary["events"].get("unprotected"):
+            settings: Any = plan.scenario.protocol
+            yield (
+                f"aggregate: {settings.aggregate} protected nobody in {count:,} of the server's aggregates. "
+                "They had too few updates to leave one out, so each was their mean. An aggregate takes only "
+                "the agents that trained its task in that round: give them one curriculum, or use `verify`."
+            )
 
     def _adopt(self, task: int, server: int, now: int, mask: Mask, is_sound: bool) -> Actions:
         self._trials -= 1

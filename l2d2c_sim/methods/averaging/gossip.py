@@ -1,9 +1,22 @@
 """Gossip averaging (Hegedűs et al., 2021): there is no server, and nobody waits."""
 
+from collections.abc import Collection, Iterator
 from functools import partial
+from typing import Any
 
 from l2d2c_sim.methods.averaging.rounds import Averaging
-from l2d2c_sim.seam import Actions, Adopt, Draws, Mask, Message, Outcome, Send, Standing
+from l2d2c_sim.seam import (
+    Actions,
+    Adopt,
+    Draws,
+    Mask,
+    Message,
+    Outcome,
+    Plan,
+    ProtocolSettings,
+    Send,
+    Standing,
+)
 
 
 class MODEL(Message, frozen=True, tag=44):
@@ -14,7 +27,7 @@ class MODEL(Message, frozen=True, tag=44):
 
 
 class GossipAveraging(Averaging):
-    """Each round an agent sends its payload to a random peer, which averages it with its own, or takes it."""
+    """Each round an agent sends its payload to a random peer in reach, which averages it with its own."""
 
     messages = (MODEL,)
     ignores = (*Averaging.ignores, "protocol.transfer_timeout")
@@ -22,6 +35,9 @@ class GossipAveraging(Averaging):
     def __init__(self, standing: Standing) -> None:
         super().__init__(standing)
         self._draws = Draws(standing.place.seed, "averaging")
+        place = standing.place
+        self._in_reach = place.layout.in_reach(place.agent, place.scenario.network.forwarding)
+        self._sent: dict[int, Mask] = {}  # by task, in the latest round
         self._waiting: list[tuple[int, MODEL]] = []  # with its sender, until the job in hand has ended
         self._merged: dict[int, Mask] = {}  # by task, the newest average that is yet to be adopted
 
@@ -29,9 +45,35 @@ class GossipAveraging(Averaging):
         super().iteration_ended(now, task, outcome)
         actions: Actions = []
         if trained := self.end_round():
-            peer = self.standing.members.sample(1, self._draws, self.standing.iteration)
+            self._sent, peer = trained, self._draw()
             actions += [Send(MODEL(*each), peer) for each in trained.items()]
         return actions + self._take_waiting(now)
+
+    def refused(self, now: int, receiver: int, message: Any) -> Actions:
+        """A model that found nobody there goes to another peer, unless a later round has overtaken it."""
+        is_latest = isinstance(message, MODEL) and self._sent.get(message.task) is message.mask
+        return [Send(message, self._draw(receiver))] if is_latest else []
+
+    def missed(self) -> Collection[int]:
+        return self._in_reach or ()
+
+    @classmethod
+    def warnings(cls, plan: Plan, settings: ProtocolSettings) -> Iterator[str]:
+        yield from super().warnings(plan, settings)
+        agents, forwarding = plan.scenario.agents.count, plan.scenario.network.forwarding
+        if not forwarding and (alone := sum(plan.layout.in_reach(a, False) == [] for a in range(agents))):
+            yield f"Without forwarding, {alone:,} of the {agents:,} agents have no peer to send a model to."
+
+    def _draw(self, *refusing: int) -> list[int]:
+        """Draw one online peer in reach, or none if there is none."""
+        standing, members = self.standing, self.standing.members
+        peers = self._in_reach
+        if peers is None:
+            drawn = members.sample(1 + len(refusing), self._draws, standing.iteration, *refusing)
+        else:
+            order = self._draws.shuffled(len(peers), members.agent, standing.iteration, *refusing)
+            drawn = [peers[at] for at in order if members.is_online(peers[at])]
+        return [peer for peer in drawn if peer not in refusing][:1]
 
     def receive(self, now: int, sender: int, message: Message) -> Actions:
         if isinstance(message, MODEL):

@@ -1,6 +1,7 @@
 """A DD-PPO worker: after each minibatch it sends its gradient to the others, and waits for theirs."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from l2d2c_sim.seam import (
@@ -60,6 +61,16 @@ class Worker(OneNetwork):
     def count_messages(cls, plan: Plan, settings: ProtocolSettings) -> int:
         learner: Any = plan.scenario.learner
         return int(plan.iterations * learner.epochs * learner.minibatches * (plan.scenario.agents.count - 1))
+
+    @classmethod
+    def run_warnings(cls, plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
+        agents, given_up = summary["agents"], summary["events"].get("offline", 0)
+        if 2 * given_up > agents * (agents - 1):
+            yield (
+                f"The workers mostly trained apart: in {given_up:,} of {agents * (agents - 1):,} cases one "
+                "gave up on another, which was down, out of reach or silent for too long. It is never taken "
+                "back. The `offline` events say when and why."
+            )
 
     def train(self, now: int, task: int) -> Actions:
         return [Train((), "roll_out", 1 - self._update_share, lambda now, outcome: self._differentiate(()))]

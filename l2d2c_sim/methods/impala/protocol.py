@@ -1,8 +1,21 @@
 """The nodes: actors that never wait, and a central learner with the id after theirs."""
 
 from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from l2d2c_sim.seam import Actions, Attachment, Message, Note, OneNetwork, Outcome, Send, Standing, Train
+from l2d2c_sim.seam import (
+    Actions,
+    Attachment,
+    Message,
+    Note,
+    OneNetwork,
+    Outcome,
+    Plan,
+    Send,
+    Standing,
+    Train,
+)
 
 QUEUED_PER_ACTOR = 2
 
@@ -59,6 +72,15 @@ class Actor(OneNetwork):
     payload_name = "trajectories and weights"
 
     _newest: WEIGHTS | None = None
+
+    @classmethod
+    def run_warnings(cls, plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
+        arrived, skipped = summary["messages"]["TRAJECTORY"]["delivered"], summary["events"].get("skipped", 0)
+        if 2 * skipped > arrived:
+            yield (
+                f"The learner skipped most trajectories, {skipped:,} of {arrived:,}, because they came "
+                "faster than it learns. Use fewer actors, or a smaller learner.update_share."
+            )
 
     def train(self, now: int, task: int) -> Actions:
         weights = (self._newest.weights.content,) if self._newest else ()

@@ -102,13 +102,28 @@ class Layout:
         """Find the agents that a path leads to while every link is up, the agent itself included."""
         if self.links is None:
             return frozenset(range(len(self.homes)))
+        if known := next((agents for agents in self._components if agent in agents), None):
+            return known
         reached = [self.homes[agent]]
         seen = set(reached)
         for node in reached:  # The list grows as it is walked.
             fresh = [other for other in self.links[node] if other not in seen]
             reached += fresh
             seen.update(fresh)
-        return frozenset(other for node in reached for other in self.residents.get(node, ()))
+        self._components.append(frozenset(each for node in reached for each in self.residents.get(node, ())))
+        return self._components[-1]
+
+    @cached_property
+    def _components(self) -> list[frozenset[int]]:
+        return []
+
+    def in_reach(self, agent: int, forwarding: bool) -> Sequence[int] | None:
+        """List the other agents that a message can get to while all is up. If it is all, give None."""
+        topology = self.topology
+        if topology.links is None or not forwarding:
+            return topology.neighbours(agent)
+        connected = topology.connected_agents(agent)
+        return None if len(connected) == len(topology.homes) else sorted(connected - {agent})
 
     def name(self, node: int) -> str:
         return self.names[node] if self.names else str(node)

@@ -108,14 +108,20 @@ def _queries(facts: RunFacts) -> Iterator[str]:
     if asked := queries["asked"]:
         who, answered = "Honest agents" if facts.adversaries else "Agents", asked - queries["unanswered"]
         yield f"{who} made {counted(asked, 'query', 'queries')}, of which {answered:,} got a reply."
+    if late := queries["late_replies"]:
+        yield f"{counted(late, 'reply', 'replies')} came after the reply window."
 
 
 def _messages(facts: RunFacts) -> Iterator[str]:
     totals = facts.summary["messages"].values()
     sent = sum(total["sent"] for total in totals)
     lost, cut_off = sum(total["lost"] for total in totals), sum(total["in_flight"] for total in totals)
+    if facts.summary["failures"]:
+        yield "Some kinds of exchange mostly failed, and the warnings say why."
     if not lost:
-        yield f"No message was lost, of {sent:,} sent." if sent else "No message was sent."
+        arrived = f"All {sent:,} messages arrived" if sent > 1 else "The one message arrived"
+        arrived = f"Of {counted(sent, 'message')} sent, {sent - cut_off:,} arrived" if cut_off else arrived
+        yield f"{arrived}." if sent else "No message was sent."
     else:
         causes: Counter[str] = Counter()
         if facts.summary["messages_recorded"] == "all":

@@ -21,7 +21,8 @@ def totals(summary: Summary) -> list[Part]:
     caption = (
         f"{summary['payload_name'].capitalize()} took {readable_bytes(summary['bytes_masks'])}, "
         f"and control messages {readable_bytes(summary['bytes_control'])}. A message counts once, "
-        "however many links it crosses. A cancelled query was dropped before it was sent."
+        "however many links it crosses, and only with the bytes that left its sender. A cancelled query "
+        "was dropped before it was sent."
     )
     table = Table(
         "Totals",
@@ -36,7 +37,7 @@ def _bars(summary: Summary) -> list[Figure]:
     colours = kind_colours(summary)
     if not colours:
         return []
-    sent, sizes = ([summary["messages"][kind][key] for kind in colours] for key in ("sent", "bytes"))
+    sent, sizes = ([summary["messages"][kind][key] for kind in colours] for key in ("carried", "bytes"))
 
     def figure(
         name: str, title: str, caption: str, values: list[int], texts: list[str], xaxis: Any
@@ -54,7 +55,7 @@ def _bars(summary: Summary) -> list[Figure]:
         )
         return Figure(name, title, caption, [bars], layout, half=True)
 
-    counts = style.axis("Messages sent", **style.whole_ticks(max(sent), 5))
+    counts = style.axis("Messages that crossed a link", **style.whole_ticks(max(1, *sent), 5))
     some = [size for size in sizes if size] or [1]
     volume = style.log_bytes_axis("Bytes sent (log scale)", min(some) / 3, max(some))
     carriers = [kind for kind in summary["payload_kinds"] if kind in colours]

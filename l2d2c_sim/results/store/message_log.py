@@ -1,5 +1,6 @@
 """Every message's fate: totals, counts over time, the fingerprint's part, and if wanted a row for each."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from hashlib import blake2b
 
@@ -7,15 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.core.records import CAUSES, IN_FLIGHT
+from l2d2c_sim.core.records import CANCELLED, CAUSES, DELIVERED, IN_FLIGHT
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.results.store.tables import BATCH_ROWS, TableStore
 
 OUTCOMES = ("delivered", "cancelled", "lost", "in_flight")
+TOTALS = ("sent", "delivered", "lost", "in_flight", "cancelled", "carried", "bytes")
 _OUTCOME_OF_FATE = np.array([0, 1, 2, 2, 2, 2, 3])
 _CAUSE_OF_FATE = [None if fate == IN_FLIGHT else cause for fate, cause in enumerate(CAUSES)]
 
-# Sent, arrived or -1, kind, sender, receiver, task or -1, bytes, fate.
+# Sent, arrived or -1, kind, sender, receiver, task or -1, the bytes that left the sender, fate.
 Row = tuple[int, int, int, int, int, int, int, int]
 _WIDTH = 8
 
@@ -23,12 +25,19 @@ _WIDTH = 8
 class MessageLog:
     """Takes one row for each message, in batches."""
 
-    def __init__(self, store: TableStore, kinds: Iterable[type], bin_width: int, keep_rows: bool) -> None:
+    def __init__(
+        self, store: TableStore, kinds: Iterable[type], bin_width: int, keep_rows: bool, slow_after: int
+    ) -> None:
+        self.slow_after = slow_after
+        # These are by kind: why messages did not arrive, how many arrived slowly, and all arrivals' time.
+        self.causes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.slow, self.delays = Counter[str](), Counter[str]()
         self._store, self._bin_width, self._keep_rows = store, bin_width, keep_rows
         self._kinds = {kind: code for code, kind in enumerate(kinds)}
         self.payload_kinds: set[str] = set()  # those that have carried masks; all others are control
         self._values: list[int] = []
-        self._binned: dict[tuple[int, int, int], list[int]] = {}  # (bin, kind, outcome): count, bytes
+        # The count and the bytes, by bin, kind, outcome, and whether the messages crossed a link.
+        self._binned: dict[tuple[int, int, int, int], list[int]] = {}
         self._fates, self._contents = blake2b(), blake2b()
         if keep_rows:
             store.open("messages")
@@ -54,15 +63,13 @@ class MessageLog:
         """Write what is left, and give the totals of each kind."""
         self._flush()
         names = [kind.__name__ for kind in self._kinds]
-        totals = {
-            name: dict.fromkeys(("sent", "delivered", "lost", "in_flight", "cancelled", "bytes"), 0)
-            for name in names
-        }
+        totals = {name: dict.fromkeys(TOTALS, 0) for name in names}
         keys = sorted(self._binned)
         for key in keys:
             (count, size), total, outcome = self._binned[key], totals[names[key[1]]], OUTCOMES[key[2]]
             total[outcome] += count
             total["sent"] += count * (outcome != "cancelled")
+            total["carried"] += count * key[3]
             total["bytes"] += size
         counts = {
             "sent_s": [key[0] * self._bin_width / SECOND for key in keys],
@@ -86,8 +93,9 @@ class MessageLog:
         self._fates.update(rows.data)
         sent, arrived, kind, sender, receiver, task, size, fate = rows.T
         outcome = _OUTCOME_OF_FATE[fate]
-        shape = int(sent.max()) // self._bin_width + 1, len(self._kinds), len(OUTCOMES)
-        cells = np.ravel_multi_index((sent // self._bin_width, kind, outcome), shape)
+        self._count_failures(kind, fate, arrived - sent)
+        shape = int(sent.max()) // self._bin_width + 1, len(self._kinds), len(OUTCOMES), 2
+        cells = np.ravel_multi_index((sent // self._bin_width, kind, outcome, size > 0), shape)
         found, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
         sizes = np.zeros(len(found), np.int64)
         np.add.at(sizes, which, size)
@@ -109,3 +117,13 @@ class MessageLog:
                 pa.array(_CAUSE_OF_FATE).take(fate),
             ]
             self._store.write("messages", columns)
+
+    def _count_failures(self, kinds: np.ndarray, fates: np.ndarray, delays: np.ndarray) -> None:
+        for kind, code in self._kinds.items():
+            name, own = kind.__name__, kinds == code
+            for fate, count in enumerate(np.bincount(fates[own]).tolist()):
+                if count and fate not in (DELIVERED, CANCELLED):
+                    self.causes[name][str(CAUSES[fate])] += count
+            taken = delays[own & (fates == DELIVERED)]
+            self.slow[name] += int((taken > self.slow_after).sum())
+            self.delays[name] += int(taken.sum(dtype=float))

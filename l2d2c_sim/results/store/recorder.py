@@ -26,6 +26,7 @@ class Recorder:
         self.counts: Counter[str] = Counter()  # of each kind of event
         self.query_steps: Counter[str] = Counter()
         self.measures = MeasureLog(store)
+        self.events: Counter[str] = Counter()  # the events table's rows, by kind
         self.query_to_mask = array("q")
         self.iterations = 0
         self._store = store
@@ -76,6 +77,7 @@ class Recorder:
 
     def _add_event(self, row: tuple[Any, ...]) -> None:
         self.counts[row[1]] += 1
+        self.events[row[1]] += 1
         self._events_hash.update(repr(row[:7]).encode())  # not what only describes the event
         self._events.append(row)
         if len(self._events) >= BATCH_ROWS:

@@ -57,6 +57,7 @@ class MessageTotals(TypedDict):
     lost: int
     in_flight: int
     cancelled: int
+    carried: int  # Those that crossed a link, in whole or in part, are traffic.
     bytes: int
 
 
@@ -140,6 +141,8 @@ class Summary(TypedDict):
     bytes_masks: int
     control_messages: int
     messages: dict[str, MessageTotals]
+    events: dict[str, int]  # by kind
+    failures: list[str]  # which exchanges mostly failed, and why
     payload_kinds: list[str]  # the kinds of message that `bytes_masks` counts
     payload_name: str  # what those carry, in words
     messages_recorded: str
@@ -169,8 +172,7 @@ def read_summary(path: Path) -> Summary:
         if fields["format"] < 3:
             fields.setdefault("learns", fields["learner"] not in ("surrogate", "scripted"))
         if fields["format"] < 4:
-            fields.setdefault("measures", {})
-            fields.setdefault("success", None)
+            _upgrade_format_3(fields)
         if fields["format"] <= RUN_FORMAT:
             return as_summary(fields)
     except (ValueError, RecursionError, KeyError, TypeError, AttributeError, OverflowError) as error:
@@ -178,6 +180,16 @@ def read_summary(path: Path) -> Summary:
         raise BadInput(f"{path}: this is damaged, or is not a run's summary ({cause}).") from None
     version = fields.get("version")
     raise BadInput(f"{path.parent}: this run is from the later version {version}. Upgrade l2d2c-sim.")
+
+
+def _upgrade_format_3(fields: dict[str, Any]) -> None:
+    """Release 0.2 had fewer figures, and counted every message as traffic."""
+    fields.setdefault("measures", {})
+    fields.setdefault("success", None)
+    fields.setdefault("events", {})
+    fields.setdefault("failures", [])
+    for totals in fields["messages"].values():
+        totals.setdefault("carried", totals["sent"])
 
 
 def _upgrade_format_1(fields: dict[str, Any]) -> None:

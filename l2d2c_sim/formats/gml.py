@@ -33,7 +33,7 @@ class _Quoted(str):
 
 
 class _Block(dict[str, list[object]]):
-    """What stands between brackets: the values of each key, in order."""
+    """A block stands between brackets, and has the values of each key, in order."""
 
     line = 1
 

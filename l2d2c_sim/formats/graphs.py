@@ -12,20 +12,13 @@ from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.imports import import_named
 from l2d2c_sim.core.time import MILLISECOND
 from l2d2c_sim.core.wording import counted
-from l2d2c_sim.formats.edges import own_header, read_adjacency, read_edges
+from l2d2c_sim.formats.edges import SCHEMA, read_adjacency, read_edges
 from l2d2c_sim.formats.gml import read_gml
-from l2d2c_sim.formats.listing import (
-    MAX_NODES,
-    Listing,
-    Unreadable,
-    check_count,
-    quote,
-    reading,
-    text_of,
-)
+from l2d2c_sim.formats.listing import MAX_NODES, Listing, Unreadable, check_count, quote, reading, text_of
 from l2d2c_sim.formats.matrix import read_matrix
 from l2d2c_sim.formats.node_link import read_node_link, to_node_link
-from l2d2c_sim.formats.table import split_table
+from l2d2c_sim.formats.rows import split_rows
+from l2d2c_sim.formats.table import own_header
 from l2d2c_sim.formats.values import (
     KILOMETRES_PER_MILLISECOND,
     Converter,
@@ -72,7 +65,8 @@ class GraphFile(NamedTuple):
 def read_graph(settings: TopologyFile) -> GraphFile:
     with reading(settings.file or str(settings.graph)):
         listing = _list_file(settings.file, settings) if settings.file else _list_built(str(settings.graph))
-        return _assemble(listing, Converter(settings, listing))
+        units = settings.latency_unit, settings.bandwidth_unit
+        return _assemble(listing, Converter(*units, settings.round_trip, listing))
 
 
 def _list_file(path: Path, settings: TopologyFile) -> Listing:
@@ -89,18 +83,18 @@ def _list_file(path: Path, settings: TopologyFile) -> Listing:
     if format in _READERS:
         listing = _READERS[format](text)
     else:
-        table = split_table(text)
-        may_be_matrix = format == "matrix" or not (format or settings.header or own_header(table))
-        if may_be_matrix and (matrix := read_matrix(table, settings.missing, stated=format == "matrix")):
+        sheet = split_rows(text)
+        may_be_matrix = format == "matrix" or not (format or settings.header or own_header(sheet, SCHEMA))
+        if may_be_matrix and (matrix := read_matrix(sheet, settings.missing, stated=format == "matrix")):
             return matrix
-        listing = read_edges(table, settings.header, stated=bool(format or settings.latency_unit))
+        listing = read_edges(sheet, settings.header, stated=bool(format or settings.latency_unit))
     if settings.missing is not None:
         raise Unreadable(None, f"`missing` is for a matrix, and this is {listing.format}. Remove it.")
     return listing
 
 
 def _list_built(reference: str) -> Listing:
-    """The graph that a user's function returns, under the same rules and limits as a file's."""
+    """List the graph that a user's function returns, under the same rules and limits as a file's."""
     try:
         build = import_named(reference)
         try:
@@ -180,7 +174,7 @@ def _add_nodes(graph: nx.DiGraph, listing: Listing, converter: Converter) -> tup
 def _best_each_way(
     listing: Listing, indices: dict[str, int], converter: Converter
 ) -> tuple[dict[Ends, Values], int]:
-    """The best link for each ordered pair of nodes, and the number of parallel links left out."""
+    """Give the best link for each ordered pair of nodes, and the number of parallel links left out."""
     best: dict[Ends, Values] = {}
     repeats: Counter[Ends] = Counter()
     for source, target, attributes, place, undirected in listing.links:

@@ -2,7 +2,7 @@
 
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,7 +36,7 @@ def reading(path: Path | str) -> Iterator[None]:
 
 
 def text_of(path: Path) -> str:
-    """A file's text, unpacked if its name ends in .gz."""
+    """Read a file's text, unpacked if its name ends in .gz."""
     if path.suffix.lower() != ".gz" or not path.is_file():
         return read_text(path, MAX_BYTES)
     try:
@@ -83,6 +83,28 @@ class Listing:
     shadow_units: dict[str, int] = field(default_factory=dict)  # of bare numbers, by quantity
 
 
+class Contact(NamedTuple):
+    """One node can send to another from `start` to just before `end`, in nanoseconds of the trace."""
+
+    start: int
+    end: int
+    source: str
+    target: str
+    latency: int | None = None
+    bandwidth: int | None = None
+
+
+@dataclass
+class Meetings:
+    """A contact trace as its file states it: nothing is merged yet."""
+
+    format: str
+    contacts: list[Contact]
+    notes: list[str]
+    ranges: list[Contact] = field(default_factory=list)  # These give a latency, but bring no link up.
+    numbers: dict[str, int] = field(default_factory=dict)  # A format may say that the name 'p12' is node 12.
+
+
 def check_count(count: int, limit: int, things: str) -> None:
     if count > limit:
         raise Unreadable(
@@ -95,7 +117,11 @@ def check_depth(depth: int, place: Place) -> None:
         raise Unreadable(place, f"the nesting is deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
 
 
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(quote, names[:12])) + (" and more" if len(names) > 12 else "")
+
+
 def quote(value: object) -> str:
-    """A piece of a file, short enough for a message."""
+    """Give a piece of a file, short enough for a message."""
     text = " ".join(str(value)[:200].split())
     return f"'{text[:57]}...'" if len(text) > 60 else f"'{text}'"

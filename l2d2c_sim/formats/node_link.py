@@ -48,7 +48,7 @@ def read_node_link(text: str) -> Listing:
 
 
 def to_node_link(graph: nx.Graph) -> str:
-    """A user's NetworkX graph as JSON text that `read_graph` reads. Node ids become text."""
+    """Write a user's NetworkX graph as JSON text that `read_graph` reads. Node ids become text."""
     names = {node: _name(node, index) for index, node in enumerate(graph)}
     if len(set(names.values())) < len(names):
         raise BadInput("two nodes of the graph read the same as text, as 1 and '1' do. Rename one.")
@@ -105,7 +105,7 @@ def _take_name(item: dict[str, Any], key: str, place: str) -> str:
 
 
 def _name(node: object, index: int) -> str:
-    """Text that is the same in every process: no memory address, and no order of a set."""
+    """A name must be the same in every process, so it has no memory address and no order of a set."""
     if type(node).__repr__ is object.__repr__ and type(node).__str__ is object.__str__:
         return f"{type(node).__name__} {index}"
     if isinstance(node, tuple | list | Set):

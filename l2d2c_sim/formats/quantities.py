@@ -1,13 +1,9 @@
-"""Numbers as files spell them, and which column or attribute names mean what, in which unit."""
+"""Numbers as files spell them."""
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
-from typing import NamedTuple
 
-from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.formats.listing import Unreadable, quote
 from l2d2c_sim.scenario.units import MAX_DURATION, format_duration, parse_duration, parse_rate
 
@@ -19,39 +15,14 @@ _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+(?![\d.,])")
 _BLANKS = frozenset(["", "-", "--", "–", "—", "na", "n/a", "null", "none"])
 _PREFIX_WORD = re.compile(r"(?:([kmgt])(?:ilo|ega|iga|era)|([kmgt])[ie]b(i))(?=bit|byte)", re.IGNORECASE)
 
-KILOMETRES = dict.fromkeys(["km", "kilometres", "kilometers"], Decimal(1))
-KILOMETRES |= dict.fromkeys(["m", "metres", "meters"], Decimal("0.001"))
-KILOMETRES |= dict.fromkeys(["mi", "miles"], Decimal("1.609344"))
-LINK_QUANTITIES = ("latency", "rtt", "bandwidth", "loss", "packet_loss", "distance", "weight")
-
-# An underscore stands for any separator or none. The first match wins, so longer names come first.
-_STEMS = {
-    "rtt": "rtt|ping|round_trip_(?:time|latency|delay)?|latency_rtt|(?:latency|delay)_round_trip",
-    "latency": "latency|delay",
-    "uplink": "(?:host_)?bandwidth_up|uplink",
-    "downlink": "(?:host_)?bandwidth_down|downlink",
-    "bandwidth": "bandwidth|bw|capacity|data_rate|bit_rate",
-    "loss": "loss(?:_rate|_probability)?",
-    "packet_loss": "packet_loss(?:_rate|_probability)?",
-    "distance": "distance|dist|length",
-    "weight": "weight",
-}
-_FILLER = "(?:(?:link|edge|one_way|propagation|mean|average|avg|median|in)_)*"
-_PATTERNS = {
-    quantity: re.compile(
-        f"_{_FILLER}(?:{stem})_{_FILLER}(.*)".replace("_", r"[\s_.,(\[-]{0,3}"), re.IGNORECASE
-    )
-    for quantity, stem in _STEMS.items()
-}
-
 
 def is_blank(value: object) -> bool:
-    """Whether a value is one of the usual ways to say "not known"."""
+    """Tell whether a value is one of the usual ways to say "not known"."""
     return value is None or (isinstance(value, str) and value.strip().lower() in _BLANKS)
 
 
 def looks_numeric(text: str) -> bool:
-    """Whether the text is meant as a number, even a bad one: such a cell is never part of a title."""
+    """Tell whether the text is meant as a number, even a bad one. Such a cell is never part of a title."""
     return _STARTS_AS_NUMBER.match(text) is not None
 
 
@@ -60,13 +31,13 @@ def is_integer(text: str) -> bool:
 
 
 def bare_number(text: str) -> Decimal | None:
-    """The number, of either sign, if the text is nothing else."""
+    """Give the number, of either sign, if the text is nothing else."""
     match = _QUANTITY.fullmatch(text)
     return Decimal(match[1].replace(",", ".")) if match and not match[2] else None
 
 
 def split_quantity(text: str) -> tuple[Decimal, str]:
-    """The number and the unit, which may be empty."""
+    """Give the number and the unit, which may be empty."""
     match = _QUANTITY.fullmatch(text)
     if match is None:
         raise ValueError(f"{quote(text)} is not a finite number. Write one such as 1250.5, without grouping.")
@@ -90,21 +61,12 @@ def nanoseconds(text: str, bare_unit: int) -> int:
 
 
 def bits_a_second(text: str) -> int:
-    """A rate with a unit, whose prefix may be spelt out as Shadow allows: '800 kilobits'."""
+    """Read a rate with a unit, whose prefix may be spelt out as Shadow allows: '800 kilobits'."""
     return parse_rate(_PREFIX_WORD.sub(r"\1\2\3", text))
 
 
-def time_unit_named(word: str, longest: int = SECOND) -> int | None:
-    """The nanoseconds in a unit such as 'ms', or None if the word is no such unit."""
-    try:
-        unit = parse_duration(f"1 {word}")
-    except ValueError:
-        return None
-    return unit if unit <= longest else None
-
-
 class DecimalMark:
-    """Decides from a table's other numbers what '1,250' and '1.250' mean in it."""
+    """This decides from a table's other numbers what '1,250' and '1.250' mean in it."""
 
     def __init__(self, values: Iterable[str], delimiter: str) -> None:
         telling = (_DECIMAL.match(value) for value in set(values) if not _THOUSANDS_OR_DECIMAL.match(value))
@@ -125,37 +87,3 @@ class DecimalMark:
 def _ambiguity(digits: str, mark: str) -> str:
     problem = f"'{digits}' is ambiguous: '{mark}' may group thousands or start decimals"
     return f"{problem}. Write {digits.replace(mark, '')} for the first, or add a 0 for the second."
-
-
-class Meaning(NamedTuple):
-    """What the name of a column or attribute says of its values."""
-
-    quantity: str
-    unit: Decimal | int | None  # in ns, bit/s, km or as a fraction; None if the name gives none
-
-
-@lru_cache(maxsize=1024)
-def meaning_of(name: str) -> Meaning | None:
-    """What a name such as 'latency_ms' or 'Bandwidth (Mbit/s)' means; None for 'latency_std' or 'colour'."""
-    if name.lower() == "linkspeedraw":  # Topology Zoo
-        return Meaning("bandwidth", 1)
-    for quantity, pattern in _PATTERNS.items():
-        if len(name) <= 80 and (match := pattern.fullmatch(name)):
-            suffix = match[1].strip(" )]")
-            unit = _unit(quantity, suffix)
-            # 'bandwidth_mb' is a bandwidth, but in bits or bytes: the user has to say.
-            if unit or not suffix or re.fullmatch("[kmgt]b(?:ps|[/_]s)?", suffix, re.IGNORECASE):
-                return Meaning(quantity, unit)
-    return None
-
-
-def _unit(quantity: str, suffix: str) -> Decimal | int | None:
-    if quantity in ("latency", "rtt"):
-        return time_unit_named(suffix)  # up to seconds: 'latency_min' is a minimum
-    if quantity == "distance":
-        return KILOMETRES.get(suffix.lower())
-    if quantity in ("loss", "packet_loss"):
-        return Decimal("0.01") if suffix.lower() in ("%", "pct", "percent") else None
-    with suppress(ValueError):
-        return parse_rate("1 " + re.sub("_(?:per_)?s$", "/s", suffix))
-    return None

@@ -7,18 +7,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from l2d2c_sim.core.time import DAY, MILLISECOND
-from l2d2c_sim.formats.listing import Listing, Node, Place, Unreadable, quote
-from l2d2c_sim.formats.quantities import (
-    KILOMETRES,
-    LINK_QUANTITIES,
-    Meaning,
-    bits_a_second,
-    is_blank,
-    meaning_of,
-    nanoseconds,
-    split_quantity,
-)
-from l2d2c_sim.scenario.network import TopologyFile
+from l2d2c_sim.formats.listing import Listing, Node, Place, Unreadable, listed, quote
+from l2d2c_sim.formats.names import KILOMETRES, LINK_QUANTITIES, Meaning, meaning_of, role_of
+from l2d2c_sim.formats.quantities import bits_a_second, is_blank, nanoseconds, split_quantity
 from l2d2c_sim.scenario.units import format_duration, format_rate, parse_probability, parse_rate
 
 MAX_KILOMETRES = 10**12
@@ -36,10 +27,12 @@ _BOOKKEEPING = frozenset(["id", "key", "", "LinkSpeed", "LinkSpeedUnits"])  # th
 
 @dataclass
 class Converter:
-    """Converts one file's values, and remembers what it assumed on the way."""
+    """This converts one file's values, and remembers what it assumed on the way."""
 
-    settings: TopologyFile
-    listing: Listing
+    latency_unit: int | None
+    bandwidth_unit: int | None
+    round_trip: bool | None = None  # It is None where the scenario has no such key.
+    listing: Listing = field(default_factory=lambda: Listing(""))
     _assumptions: dict[str, None] = field(default_factory=dict)
     _unused: dict[str, None] = field(default_factory=dict)
     _needed_settings: set[str] = field(default_factory=set)
@@ -48,46 +41,48 @@ class Converter:
     def node_values(self, attributes: dict[str, object], place: Place) -> dict[str, float]:
         unused: dict[str, None] = {}
         values = self._values(attributes, ("uplink", "downlink", "packet_loss"), place, unused)
-        for name in filter(meaning_of, unused):
+        for name in (name for name in unused if role_of(name) in LINK_QUANTITIES):
             self._assume(f"The node attribute {quote(name)} was not used.")
         return values
 
-    def link_values(self, attributes: dict[str, object], place: Place) -> dict[str, float]:
-        """Whichever of latency, bandwidth, loss, packet loss and distance the link states."""
+    def link_values(
+        self, attributes: dict[str, object], place: Place, rate: bool = False
+    ) -> dict[str, float]:
+        """Give whichever of latency, bandwidth, loss, packet loss and distance the link states.
+
+        With `rate`, an attribute that is called just that is the bandwidth.
+        """
         # A weight may be any cost. It is a latency only if the user gives a unit that nothing else needs.
-        stated = (meaning.quantity for name in attributes if (meaning := meaning_of(name)))
-        by_weight = self.settings.latency_unit is not None and not {"latency", "rtt"}.intersection(stated)
+        stated = map(role_of, attributes)
+        by_weight = self.latency_unit is not None and not {"latency", "rtt"}.intersection(stated)
         wanted = [quantity for quantity in LINK_QUANTITIES if by_weight or quantity != "weight"]
-        values = self._values(attributes, wanted, place, self._unused)
+        values = self._values(attributes, wanted + ["rate"] * rate, place, self._unused)
+        if "rate" in values:
+            values["bandwidth"] = values.pop("rate")
         rtt, weight = values.pop("rtt", None), values.pop("weight", None)
         if weight is not None:
             values["latency"] = weight
             self._assume("'weight' was taken as latency, because `latency_unit` is set.")
-        if "latency" in values and self.settings.round_trip:
+        if "latency" in values and self.round_trip:
             values["latency"] = round(values["latency"]) // 2
             self._assume("The stated latencies were taken as round trips, and halved.")
         elif "latency" not in values and rtt is not None:
             values["latency"] = round(rtt) // 2
             self._assume("The file names its times as round trips, so they were halved.")
-        elif "latency" in values:
+        elif "latency" in values and self.round_trip is not None:
             self._assume("The stated latencies were taken as one-way; `round_trip: true` halves them.")
         return values
 
     def notes(self) -> list[str]:
         notes = list(self._assumptions)
-        if not self.settings.round_trip and (mention := _ROUND_TRIP.search(self.listing.caption)):
+        if not self.round_trip and (mention := _ROUND_TRIP.search(self.listing.caption)):
             notes.append(f"The title mentions {quote(mention[0])}: check whether `round_trip` should be set.")
         for setting in ("latency_unit", "bandwidth_unit"):
-            if getattr(self.settings, setting) is not None and setting not in self._needed_settings:
+            if getattr(self, setting) is not None and setting not in self._needed_settings:
                 notes.append(f"`{setting}` had no effect: no value needs it.")
         if unused := [name for name in self._unused if name not in _BOOKKEEPING]:
-            listed = ", ".join(map(quote, unused[:8])) + (" and more" if len(unused) > 8 else "")
-            hint = (
-                " Set `latency_unit` to take 'weight' as latency."
-                if "weight" in map(str.lower, unused)
-                else ""
-            )
-            notes.append(f"These link attributes were not used: {listed}.{hint}")
+            hint = " Set `latency_unit` to take 'weight' as latency." * ("weight" in map(str.lower, unused))
+            notes.append(f"These link attributes were not used: {listed(unused)}.{hint}")
         return notes
 
     def _assume(self, sentence: str) -> None:
@@ -101,7 +96,7 @@ class Converter:
             meaning = meaning_of(name)
             if is_blank(raw):
                 continue
-            if meaning is None or meaning.quantity not in wanted:
+            if meaning is None or meaning.role not in wanted:
                 unused[name] = None
                 continue
             key = (name, str(raw).strip())
@@ -110,35 +105,33 @@ class Converter:
                     self._converted[key] = self._convert(meaning, *key)
                 except ValueError as error:
                     raise Unreadable(place, f"in {quote(name)}, {error}") from None
-            if values.setdefault(meaning.quantity, self._converted[key]) != self._converted[key]:
-                raise Unreadable(
-                    place, f"{quote(name)} gives a second, different {meaning.quantity}. Keep one."
-                )
+            if values.setdefault(meaning.role, self._converted[key]) != self._converted[key]:
+                raise Unreadable(place, f"{quote(name)} gives a second, different {meaning.role}. Keep one.")
         return values
 
     def _convert(self, meaning: Meaning, name: str, text: str) -> float:
         number, unit = split_quantity(text)
-        if meaning.quantity in ("latency", "rtt", "weight"):
+        if meaning.role in ("latency", "rtt", "weight"):
             scale = 1 if unit else self._time_unit(meaning, name)
             if not unit and number * scale > DAY:
                 problem = f"{quote(text)} would be a latency of over a day"
                 raise ValueError(f"{problem}. Check its unit. Times of contact go under `network.contacts`.")
             return nanoseconds(text, scale)
-        if meaning.quantity in ("loss", "packet_loss"):
+        if meaning.role in ("loss", "packet_loss"):
             if not unit and not meaning.unit and number:
                 self._assume(f"Bare numbers in {quote(name)} were taken as fractions: 0.01 is 1%.")
             return parse_probability(f"{text}%" if meaning.unit and not unit else text)
-        if meaning.quantity == "distance":
+        if meaning.role == "distance":
             return self._kilometres(meaning, name, number, unit)
         if unit:
             return bits_a_second(text)
-        bits = self._agreed(meaning, "bandwidth_unit", self.settings.bandwidth_unit)
+        bits = self._agreed(meaning, "bandwidth_unit", self.bandwidth_unit)
         if bits is None:
             raise ValueError(f"{quote(text)} has no unit. Set `bandwidth_unit`, for example to Mbit/s.")
         return parse_rate(f"{number * bits} bit/s")
 
     def _time_unit(self, meaning: Meaning, name: str) -> int:
-        if scale := self._agreed(meaning, "latency_unit", self.settings.latency_unit):
+        if scale := self._agreed(meaning, "latency_unit", self.latency_unit):
             return scale
         if mention := _OTHER_TIME_UNIT.search(self.listing.caption):
             raise ValueError(
@@ -153,9 +146,9 @@ class Converter:
             raise ValueError(f"the name gives one unit and `{setting}` another. Remove `{setting}`.")
         if meaning.unit or chosen:
             return int(meaning.unit) if meaning.unit else chosen
-        if unit := self.listing.shadow_units.get(meaning.quantity):
+        if unit := self.listing.shadow_units.get(meaning.role):
             shown = format_duration(unit) if setting == "latency_unit" else format_rate(unit)
-            self._assume(f"The file has Shadow's attributes, so a bare {meaning.quantity} of 1 is {shown}.")
+            self._assume(f"The file has Shadow's attributes, so a bare {meaning.role} of 1 is {shown}.")
         return unit
 
     def _kilometres(self, meaning: Meaning, name: str, number: Decimal, unit: str) -> float:
@@ -174,7 +167,7 @@ def fibre_latency(kilometres: float) -> int:
 
 
 def great_circle(start: Position, end: Position) -> float:
-    """Kilometres, by the haversine formula."""
+    """Give the kilometres, by the haversine formula."""
     (lon1, lat1), (lon2, lat2) = map(math.radians, start), map(math.radians, end)
     chord = (
         math.sin((lat2 - lat1) / 2) ** 2 + math.cos(lat1) * math.cos(lat2) * math.sin((lon2 - lon1) / 2) ** 2
@@ -183,7 +176,7 @@ def great_circle(start: Position, end: Position) -> float:
 
 
 def find_positions(nodes: list[Node]) -> tuple[dict[int, Position], list[str]]:
-    """The position of each node that has one, by index, and notes on what was assumed."""
+    """Give the position of each node that has one, by index, and notes on what was assumed."""
     named: dict[int, Position] = {}
     pairs: dict[int, Position] = {}
     for index, node in enumerate(nodes):

@@ -108,7 +108,7 @@ def read_gexf(text: str) -> Listing:
 
 
 def _parse(text: str) -> tuple[Element, dict[Element, int]]:
-    """The document and the line of each element. ElementTree's parser tells no lines and has no limits."""
+    """Give the document and each element's line. ElementTree's parser tells no lines and has no limits."""
     check_count(text.count("<node "), MAX_NODES, "nodes")
     check_count(text.count("<edge "), MAX_RECORDS, "links")
     parser, builder = expat.ParserCreate(namespace_separator="}"), TreeBuilder()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import read_text
 from l2d2c_sim.formats.listing import Unreadable
-from l2d2c_sim.formats.table import split_table
+from l2d2c_sim.formats.rows import split_rows
 
 MAX_PEERS_BYTES = 8_000_000
 BACKLOG = 1024
@@ -69,7 +69,7 @@ def read_peers(path: Path, agents: int) -> dict[int, Address]:
     if all(not line.strip() or line.lstrip().startswith("#") for line in text.split("\n")):
         return {}
     try:
-        rows = split_table(text).rows
+        rows = split_rows(text).rows
     except Unreadable as error:
         raise BadInput(f"{path}: {error}") from None
     peers: dict[int, Address] = {}

@@ -16,11 +16,12 @@ def link_load(network: NetworkState) -> dict[str, list[Any]]:
             if source * layout.nodes + target not in links:
                 links[source * layout.nodes + target] = Link(source, target, spec, spec)
     ordered = [links[key] for key in sorted(links)]
+    specs = [layout.spec(link.source, link.target) for link in ordered]
     return {
         "source": [link.source for link in ordered],
         "target": [link.target for link in ordered],
-        "latency_s": [seconds(link.latency) for link in ordered],
-        "bandwidth_bit_s": [link.bandwidth for link in ordered],
+        "latency_s": [seconds(spec.latency) for spec in specs],
+        "bandwidth_bit_s": [spec.bandwidth for spec in specs],
         "messages": [link.messages for link in ordered],
         "bytes": [link.control_bytes + link.mask_bytes for link in ordered],
         "control_bytes": [link.control_bytes for link in ordered],

@@ -26,6 +26,7 @@ class Damage:
     nodes: set[int] = field(default_factory=set)
     links: set[tuple[int, int]] = field(default_factory=set)
     sides: Sequence[int] | None = None  # of each node, while a partition lasts
+    latencies: dict[tuple[int, int], int] = field(default_factory=dict)  # Contacts have brought these.
 
     def allows(self, source: int, target: int) -> bool:
         if source in self.nodes or target in self.nodes or (source, target) in self.links:
@@ -57,7 +58,7 @@ def paths_over(layout: Layout, damage: Damage, settings: Network, seed: int) -> 
         return ServerPaths(layout, damage, paths_over(layout.without_server, damage, settings, seed))
     if not settings.forwarding:
         return DirectPaths(layout, damage)
-    if settings.contacts and settings.topology.kind == "mesh":  # or a trace's pairs: all links are alike
+    if settings.contacts and settings.topology.kind == "mesh" and not layout.varies:  # All links are alike.
         return MovingPaths(layout, damage)
     return MeshPaths(layout.nodes, damage) if layout.links is None else GraphPaths(layout, damage, seed)
 
@@ -234,7 +235,8 @@ class GraphPaths:
         link = self._links[source].get(target)
         if link is None or not self._damage.allows(source, target):
             return False
-        return self._layout.end_to_end or link.latency <= 2 * max(self._shortest_link, self._floor)
+        latency = self._damage.latencies.get((source, target), link.latency)
+        return self._layout.end_to_end or latency <= 2 * max(self._shortest_link, self._floor)
 
     def find(self, source: int, target: int) -> list[int] | None:
         if self.is_direct(source, target):
@@ -256,6 +258,10 @@ class GraphPaths:
         for ends in links:
             if ends in self._numbers:
                 self._usable[self._numbers[ends]] = ends not in damage.links
+            if (latency := damage.latencies.get(ends)) is not None:
+                number, self._shortest_link = self._numbers[ends], min(self._shortest_link, latency)
+                self._latencies[number] = latency
+                self._weights[number] = max(latency, self._floor) + self._tie_breaks[number]
 
     def set_floor(self, latency: int) -> None:
         self._floor = latency

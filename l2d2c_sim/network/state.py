@@ -11,7 +11,7 @@ from l2d2c_sim.network.meter import Meter
 from l2d2c_sim.network.routes import Damage, DirectPaths, paths_over
 from l2d2c_sim.network.tcp import HEADER_BYTES, SEGMENT_BYTES
 from l2d2c_sim.network.topology.layout import Layout
-from l2d2c_sim.network.topology.rates import ShiftedCycle
+from l2d2c_sim.network.topology.rates import ShiftedCycle, Tuning
 from l2d2c_sim.scenario.network import Network
 
 MAX_CACHED_HOPS = 2_000_000
@@ -147,6 +147,22 @@ class NetworkState:
                     pairs = product(*(self.layout.residents.get(node, ()) for node in ends))
                     self._forget(sender * len(self.up) + receiver for sender, receiver in pairs)
         self._reroute()
+
+    def retune(self, tunings: Mapping[tuple[int, int], Tuning]) -> None:
+        """Give links the values of their contacts. A message keeps the latency with which it set out."""
+        for ends, (spec, rates) in tunings.items():
+            link = self.links.get(ends[0] * self.layout.nodes + ends[1]) or self._new_link(*ends)
+            link.latency, link.bandwidth, link.trace = spec.latency, spec.bandwidth, rates
+            link.back = tunings[ends[1], ends[0]].spec
+            if ends in self._damage.links:  # What was queued when the last contact ended is gone.
+                link.free_at, link.bursts = 0, None
+            if not (rates and link.flows):  # Otherwise its flows already follow `rates`.
+                link.shared = spec.bandwidth
+            if not link.flows:
+                link.spare = spec.bandwidth
+            self._damage.latencies[ends] = spec.latency
+        self._paths.update(links=list(tunings))
+        self._reroute(everything=True)
 
     def set_partitions(self, partitions: Sequence[Mapping[int, int]], new: Mapping[int, int] | None) -> None:
         """Each partition gives the group of the agents that it lists. The others form one more group."""

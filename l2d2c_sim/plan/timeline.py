@@ -101,6 +101,8 @@ class Timeline:
                     note(kind, agent)
             case "link_down" | "link_up":
                 self._switch_links(change, witness)
+            case "retune":
+                self.network.retune(change.tunings or {})
             case "partition" | "heal":
                 if self._repartition(change):
                     note(change.verb)

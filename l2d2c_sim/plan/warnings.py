@@ -7,7 +7,7 @@ from statistics import median
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import SECOND, seconds
-from l2d2c_sim.formats.traces import DEFAULT_HOLD
+from l2d2c_sim.formats.contacts import DEFAULT_HOLD
 from l2d2c_sim.network import tcp
 from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.faults.schedule import CHURN

@@ -19,7 +19,7 @@ from l2d2c_sim.scenario.fields import (
     Whole,
 )
 
-# Each verb, and the keys that may stand beside it.
+# Each verb has some keys that may stand beside it.
 _COMPANIONS = {
     "crash": {"at", "for", "amnesia"},
     "leave": {"at", "for", "amnesia"},
@@ -44,13 +44,13 @@ Links = Annotated[list[tuple[str, str]], Field(min_length=1), BeforeValidator(_o
 
 
 class FirstHubs(Section):
-    """So many of the hubs, in place of a list of ids."""
+    """This names so many of the hubs, in place of a list of ids."""
 
     hubs: Count
 
 
 class Drop(Section):
-    """The `nth` message that matches."""
+    """The `nth` message that matches is dropped."""
 
     kind: str | None = None
     sender: Whole | None = Field(None, alias="from")
@@ -59,7 +59,7 @@ class Drop(Section):
 
 
 class Fault(Section):
-    """One entry of `faults`: a verb, with the keys that go with it."""
+    """One entry of `faults` is a verb, with the keys that go with it."""
 
     at: Duration | None = None
     crash: Ids | FirstHubs | None = None
@@ -100,7 +100,7 @@ class Fault(Section):
 
 
 class Churn(Section):
-    """Random, with the mean times `up` and `down`, or replayed from a `trace`."""
+    """Churn is random, with the mean times `up` and `down`, or replayed from a `trace`."""
 
     up: Period | None = None
     down: Period | None = None

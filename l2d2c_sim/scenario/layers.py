@@ -11,7 +11,7 @@ from l2d2c_sim.scenario.bundled import bundled, find
 from l2d2c_sim.scenario.documents import Origins, plain_key
 from l2d2c_sim.scenario.kinds import Kinds
 from l2d2c_sim.scenario.learners import LEARNERS
-from l2d2c_sim.scenario.network import TOPOLOGIES
+from l2d2c_sim.scenario.network import TOPOLOGIES, TRACE_KEYS
 from l2d2c_sim.scenario.plugins import Plugins, located
 from l2d2c_sim.scenario.schema import ADVERSARIES, PROTOCOLS
 from l2d2c_sim.scenario.tasks import SUITES
@@ -43,7 +43,7 @@ _REPLACES = {
     "churn.trace": ["up", "down"],
     "churn.up": ["trace", "header", "time_unit", "speed", "names"],
     "network.contacts.trace": ["up", "down"],
-    "network.contacts.up": ["trace", "header", "hold", "time_unit", "speed", "names"],
+    "network.contacts.up": ["trace", *TRACE_KEYS],
     "network.topology.file": ["graph"],
     "network.topology.graph": ["file", "format", "header", "missing"],
 }

@@ -127,15 +127,21 @@ Topology = Mesh | Star | Ring | Hubs | Grid | Sparse | SmallWorld | ScaleFree | 
 TOPOLOGIES = Kinds("kind", Mesh, Star, Ring, Hubs, Grid, Sparse, SmallWorld, ScaleFree, Sites, TopologyFile)
 
 
+TRACE_KEYS = ("format", "header", "hold", "time_unit", "latency_unit", "bandwidth_unit", "speed", "names")
+
+
 class Contacts(Section):
     """When links are up: at random, with the mean times `up` and `down`, or as a `trace` says."""
 
     up: Period | None = None
     down: Period | None = None
     trace: Path | None = None
+    format: Annotated[Literal["one", "ion", "table"], AnyCase] | None = None
     header: Header | None = None
     hold: Period | None = None
     time_unit: TimeUnit | None = None
+    latency_unit: TimeUnit | None = None
+    bandwidth_unit: RateUnit | None = None
     speed: Positive | None = None
     names: dict[str, Whole] | None = None
 
@@ -143,7 +149,7 @@ class Contacts(Section):
     def _random_or_trace(self) -> Self:
         if self.trace is None and (self.up is None or self.down is None):
             raise ValueError("give both means, as in {up: 20 s, down: 200 s}, or a file: {trace: x.csv}.")
-        for key in ("up", "down") if self.trace else ("header", "hold", "time_unit", "speed", "names"):
+        for key in ("up", "down") if self.trace else TRACE_KEYS:
             if getattr(self, key) is not None:
                 raise BadSetting(key, f"this is not for {'a trace' if self.trace else 'random contacts'}.")
         return self

@@ -146,6 +146,7 @@ def test_a_node_count_declares_unlinked_nodes_and_the_notes_say_disconnected(rea
     [
         "# from to delay (us)\na b 20000\n",
         "rtt_ms,dst,src\n40,b,a\n",
+        "SOURCE,TARGET,DELAY_US\na,b,20000\n",
         "u\tv\tdistance\na\tb\t4000\n",
     ],
 )
@@ -153,6 +154,24 @@ def test_ways_to_state_a_latency(read, text):
     file = read(text)
     assert names(file) == ["a", "b"]
     assert milliseconds(file) == {(0, 1): 20, (1, 0): 20}
+
+
+@pytest.mark.parametrize(
+    ("name", "rate"),
+    [("BANDWIDTH_MBPS", 5e6), ("Data Rate (KBPS)", 5e3), ("BW_GBIT_S", 5e9), ("bandwidth (MB/s)", 4e7)],
+)
+def test_a_rates_unit_in_capitals(read, name, rate):
+    assert read(f"source,target,{name}\na,b,5\n").graph[0][1] == {"bandwidth": rate}
+
+
+@pytest.mark.parametrize("name", ["BANDWIDTH (MB/S)", "BANDWIDTH_KB_S", "bandwidth_mb"])
+def test_bits_and_bytes_that_differ_only_by_case_are_not_guessed(read, name):
+    with pytest.raises(BadInput, match="Set `bandwidth_unit`"):
+        read(f"source,target,{name}\na,b,5\n")
+
+
+def test_a_column_that_is_not_used_is_named(read):
+    assert says(read("from,to,owner,delay,jitter\na,b,us,5,1\n"), "not used: 'owner', 'jitter'")
 
 
 def test_units_and_round_trips(read):
@@ -256,7 +275,7 @@ def test_errors_name_the_file_the_place_and_the_cause(read, text, message):
         ("a;b;1,250\nb;c;3\n", ", line 1: '1,250' is ambiguous"),
         ("a b 1\nb c -2\n", ", line 2: .* is negative"),
         ("a b 1\nb c NaN\n", ", line 2: .* not a finite number"),
-        ("a b 1\nb\nb c 2\n", ", line 2: 'b' does not name two nodes"),
+        ("a b 1\nb\nb c 2\n", ", line 2: 'b' has 1 cell where 3"),
         ("Delays in microseconds\na,b,5\nb,c,6\n", ", line 2: .*Set `latency_unit`"),
         ("1 2 1700000000\n2 3 1700000020\n", ", line 1: .*over a day.*network.contacts"),
         ("3 2\n0 10 40\n1 20 70\n2 90 15\n0 1 50\n1 2 40\n", ", line 1: .*numbers of nodes.*topology.graph"),
@@ -281,7 +300,7 @@ def test_errors_in_a_stated_edge_list(read, text, message, options):
 @pytest.mark.parametrize("text", ["a b 20\n", "a b 20 ms\n", "Ash,+UK1 Elm,+UK2 20\n"])
 def test_a_third_column_is_a_latency_only_when_something_says_so(read, text, options):
     assert milliseconds(read(text, **options)) == {(0, 1): 20, (1, 0): 20}
-    with pytest.raises(BadInput, match=r"`header: \[source, target, latency\]`"):
+    with pytest.raises(BadInput, match="nothing says what the columns"):
         read(text)
 
 
@@ -295,9 +314,9 @@ def test_a_third_column_is_a_latency_only_when_something_says_so(read, text, opt
         ("5 CONN 7 8 up\n9 CONN 7 8 down\n", "network.contacts"),
         ("0 1.5\n1 2\n2 4\n", "network.uplink"),
         ("time,rate\n0,15\n1,20\n2,40\n", "network.uplink"),
-        ("1 40 75\n40 1 90\n75 90 1\n", "symmetric like a matrix"),
+        ("1 40 75\n40 1 90\n75 90 1\n", "format: matrix"),
         ("a b c\nb c\nc d\n", "format: adjlist"),
-        ("7|8|0\n8|9|-1\n", r"header: \[source, target, skip\]"),
+        ("7|8|0\n8|9|-1\n", "give one as `header`"),
         ("graph g {\n a -- b;\n b -- c;\n}\n", "topology.graph"),
         ('<gexf><graph><edges><edge source="a" target="b" start="1"/></edges></graph></gexf>', "contacts"),
     ],
@@ -320,8 +339,8 @@ def test_a_files_own_header_keeps_its_unit_beside_the_scenarios(read):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("a b 1\n", {"header": ["source", "target", "latncy"]}, "'latncy' in `header` is no column"),
-        ("a b 1\n", {"header": ["source", "skip", "latency"]}, "must name a source and a target"),
+        ("a b 1\n", {"header": ["source", "target", "latncy"]}, "'latncy', but must name"),
+        ("a b 1\n", {"header": ["source", "skip", "latency"]}, r"must name \[source, target\]"),
         ("a b 1\n", {"header": ["source", "target", "time"]}, "network.contacts"),
         ("source,target,loss\na,b,0\n", {"header": LATENCIES}, "the file calls a column 'loss'"),
         (GML, {"header": LATENCIES}, "`header` is for an edge list"),
@@ -400,7 +419,7 @@ def test_a_file_past_a_limit_is_refused(read, start, piece, count):
 
 
 def test_an_edge_list_with_too_many_nodes_is_refused(read):
-    with pytest.raises(BadInput, match="limit of 100,000"):
+    with pytest.raises(BadInput, match="limit is 100,000"):
         read("".join(f"{node} {node + 1}\n" for node in range(0, MAX_NODES + 100, 2)))
 
 

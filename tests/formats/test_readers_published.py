@@ -10,9 +10,9 @@ import small
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.time import MILLISECOND, SECOND
 from l2d2c_sim.formats.graphs import read_graph
-from l2d2c_sim.formats.traces import read_churn, read_contacts, read_rates
+from l2d2c_sim.formats.traces import read_churn, read_rates
 from l2d2c_sim.scenario.faults import Churn
-from l2d2c_sim.scenario.network import Contacts, RateTrace, TopologyFile
+from l2d2c_sim.scenario.network import RateTrace, TopologyFile
 
 NETWORKS = Path(__file__).parents[3] / "shared" / "networks"
 if not NETWORKS.is_dir():
@@ -51,7 +51,7 @@ def test_formats_agree_on_latency(files):
 
 
 def test_spot_instance_trace():
-    rows = read_churn(Churn(trace=NETWORKS / "bamboo_p3-trace.csv")).events
+    rows = read_churn(Churn(trace=NETWORKS / "bamboo_p3-trace.csv"))[0]
     assert len(rows) == 344
     assert len({row.name for row in rows}) == 177
     assert len({row.time for row in rows}) == 163
@@ -87,7 +87,7 @@ def test_hard_topologies(name, options, nodes, milliseconds):
     assert len(graph) == nodes
     assert [ns / MILLISECOND for u, v, ns in graph.edges(data="latency", default=0) if u < v] == milliseconds
     if "header" in options:
-        with pytest.raises(BadInput, match=rf"`header: \[{', '.join(options['header'])}\]`"):
+        with pytest.raises(BadInput, match="nothing says what the columns"):
             read(CASES / name)
 
 
@@ -122,12 +122,13 @@ FOUR = [[10, 70, 200, 260], [40, 90], [100, 160]]
         ("contact-windows.csv", None, FOUR),
         ("contact-windows-4.dat", WINDOWS, FOUR),
         ("contact-windows.dat", WINDOWS, [FOUR[0], [40, 90, 280, 300], [100, 160, 340, 400], [310, 330]]),
-        ("one-events.txt", ["time", "skip", "source", "target", "event"], [[0, 60], [30, 120], [90, 150]]),
+        ("one-events.txt", None, [[0, 60], [30, 120], [90, 150]]),
     ],
 )
 def test_contacts_are_read_as_such_and_refused_as_a_topology(name, header, times):
-    contacts = read_contacts(Contacts(trace=CASES / name, header=header))
-    assert len(contacts.names) == 4
+    trace = {"trace": str(CASES / name), "header": header}
+    contacts = small.plan({"network.contacts": trace}, agents=4).contact_trace
+    assert len(contacts.agents) == 4
     assert [
         [time / SECOND for window in own for time in window] for own in contacts.windows.values()
     ] == times
@@ -142,7 +143,7 @@ def test_a_bandwidth_trace():
 
 @pytest.mark.parametrize(("name", "unit"), [("churn-unix.csv", "s"), ("churn-up-down.csv", None)])
 def test_hard_churn_traces(name, unit):
-    events = read_churn(Churn(trace=CASES / name, time_unit=unit)).events
+    events = read_churn(Churn(trace=CASES / name, time_unit=unit))[0]
     assert [f"{time // SECOND}{'+' if up else '-'}{who}" for time, up, who in events] == [
         "0+a",
         "0+b",

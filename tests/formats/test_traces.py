@@ -7,16 +7,16 @@ import pytest
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.time import MILLISECOND, SECOND
-from l2d2c_sim.formats.traces import FOREVER, read_churn, read_contacts, read_rates
+from l2d2c_sim.formats.traces import read_churn, read_rates
 from l2d2c_sim.scenario.faults import Churn
-from l2d2c_sim.scenario.network import Contacts, RateTrace
+from l2d2c_sim.scenario.network import RateTrace
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(text, time_unit="s", **options):
         (tmp_path / "churn.csv").write_bytes(text.encode())
-        return read_churn(Churn(trace=tmp_path / "churn.csv", time_unit=time_unit, **options)).events
+        return read_churn(Churn(trace=tmp_path / "churn.csv", time_unit=time_unit, **options))[0]
 
     return read
 
@@ -40,6 +40,7 @@ def test_events_are_sorted_by_time_with_ties_in_file_order(read):
         "time_ms,action,name\n1500,add,a\n60000,remove,a\n",
         "# time_ms,action,name\n1500,add,a\n60000,remove,a\n",
         "milliseconds,what,who\n1500,up,a\n60000,down,a\n",
+        "TIME_MS,ACTION,NAME\n1500,ADD,a\n60000,REMOVE,a\n",
         "time,type,state,node\n1.5,large,up,a\n60,large,down,a\n",
         "node,zone,event,Time (min)\na,eu,add,0.025\na,eu,remove,1\n",
     ],
@@ -52,11 +53,12 @@ def test_ways_to_save_one_trace(read, text):
     ("text", "message"),
     [
         ("", ": the file holds no data"),
-        ("time,action,name\n", ": no row with a time"),
+        ("time,action,name\n", ": the file has no rows of data"),
         ("0,ad,a\n1,add,b\n", ", line 1: .*'ad' is none of"),
         ("0,add,a\n1,add\n", ", line 2: .* has 2 cells where 3"),
         ("a,add,0\nb,add,1\n", ", line 1: in the time"),
-        ("0,a,add\n", ", line 1: .*`header: "),
+        ("when_s,what,who\n0,add,a\n", ", line 1: the file calls a column 'when_s'"),
+        ("0,a,add\n", ", line 1: nothing says what the columns"),
         ("01/02/2024,add,a\n", ", line 1: .*unclear as a time"),
         ("2024-01-02,add,a\n5,add,b\n", ": the times mix"),
         ("0,add,a\n1700000000,add,b\n", ", line 2: .*over the limit"),
@@ -108,68 +110,6 @@ def file(tmp_path):
     return file
 
 
-def seconds(contacts):
-    return {
-        "".join(contacts.names[end] for end in pair): [
-            (start / SECOND, end / SECOND) for start, end in windows
-        ]
-        for pair, windows in contacts.windows.items()
-    }
-
-
-@pytest.mark.parametrize(
-    ("text", "options"),
-    [
-        ("0 a b\n10 b a\n5 b c\n50 a b\n", {"header": ["time", "source", "target"], "hold": "10 s"}),
-        ("t,i,j\n0,a,b\n10,b,a\n5,b,c\n50,a,b\n", {"hold": "10 s"}),
-        ("t,i,j\n0,a,b\n20,b,a\n10,b,c\n100,a,b\n", {"speed": 2}),
-        ("source,target,start,end\na,b,50,60\na,b,0,20\nb,a,3,4\nb,c,5,15\nc,d,7,7\n", {}),
-        (
-            "a b 0 20000\nb c 5000 15000\na b 50000 60000\n",
-            {"header": ["source", "target", "start", "end"], "time_unit": "ms"},
-        ),
-        (
-            "from,to,start_s,end_s\na,b,1600000000,1600000020\nb,c,1600000005,1600000015\na,b,1600000050,1600000060",
-            {},
-        ),
-        (
-            "0 CONN a b up\n5 CONN b c up\n9 CONN b c up\n15 CONN c b down\n20 CONN a b down\n"
-            "50 CONN a b up\n60 CONN a b down\n",
-            {"header": ["time", "skip", "source", "target", "event"]},
-        ),
-    ],
-)
-def test_ways_to_state_the_same_contacts(file, text, options):
-    contacts = read_contacts(Contacts(trace=file(text), **options))
-    assert seconds(contacts) == {"ab": [(0, 20), (50, 60)], "bc": [(5, 15)]}
-    assert contacts.names == ["a", "b", "c"]
-
-
-def test_a_contact_that_never_goes_down_lasts(file):
-    contacts = read_contacts(Contacts(trace=file("time,from,to,state\n4,a,b,up\n"), speed=2))
-    assert contacts.windows == {(0, 1): [(2 * SECOND, FOREVER)]}
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "message"),
-    [
-        ("5 1 2\n", {}, r"`header: \[time, source, target\]`"),
-        ("5 CONN 1 2 up\n", {}, r"`header: \[time, skip, source, target, event\]`"),
-        ("5 1 2\n", {"header": ["start", "source", "target"]}, "`header` must name"),
-        ("time,from,to\n5,1,2.0\n6,2,3.0\n", {}, "'2.0' and '2' may be one node"),
-        ("time,from,to\n5,1,#N/A\n", {}, "stands where a node's name should"),
-        ("time,from,to\n45352.25,a,b\n45353.5,a,b\n", {}, "a spreadsheet's dates"),
-        ("from,to,start,end\na,b,9,5\n", {}, "line 2: this contact ends before it starts"),
-        ("from,to,start,end\na,b,5,9\n", {"hold": "1 s"}, "`hold` is for rows with one time"),
-        ("time,from,to,link\n5,a,b,up\n", {}, "'link' may say when contacts end"),
-        ("time,from,to,duration\n5,a,b,60\n", {}, "'duration' may say when contacts end"),
-    ],
-)
-def test_a_contact_trace_that_could_be_misread_is_refused(file, text, options, message):
-    with pytest.raises(BadInput, match=message):
-        read_contacts(Contacts(trace=file(text), **options))
-
-
 @pytest.mark.parametrize(
     ("text", "options"),
     [
@@ -178,6 +118,8 @@ def test_a_contact_trace_that_could_be_misread_is_refused(file, text, options, m
             "0 2500\n1000 0\n3000 8000\n",
             {"header": ["time", "rate"], "time_unit": "ms", "rate_unit": "kbit/s"},
         ),
+        ("TIME_S,RATE_KBPS\n0,2500\n1,0\n3,8000\n", {}),
+        ("time,speed,rate\n0,30,2.5\n1,40,0\n3,50,8\n", {}),
         ("Throughput (kbit/s);time_s\n2500;10\n0;11\n8000;13\n", {}),
         ("time,rate\n2024-03-01 10:00:03,1 MB/s\n2024-03-01 10:00:00,2.5\n2024-03-01 10:00:01,0\n", {}),
     ],
@@ -190,7 +132,7 @@ def test_ways_to_state_the_same_rates(file, text, options):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("0 2\n1 3\n", {}, r"`header: \[time, rate\]`"),
+        ("0 2\n1 3\n", {}, r"it names \[time, rate\]"),
         ("time,rate\n0,2\n0,3\n", {}, "line 3: .*another rate"),
         ("0,\n1,3\n", {"header": ["time", "rate"]}, "line 1: '0' has no rate"),
         ("time,rate\n0,0\n", {}, "every rate is 0"),

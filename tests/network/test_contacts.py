@@ -252,7 +252,7 @@ class TestPublishedShapes:
         assert (len(second), sum(map(len, second.values())), second[0, 1]) == (3, 5, [(0, 5), (60, 65)])
 
     def test_events(self):
-        found = self.windows("one-events.txt", header=["time", "skip", "source", "target", "event"])
+        found = self.windows("one-events.txt")
         assert found == {(0, 1): [(0, 60)], (1, 2): [(30, 120)], (2, 3): [(90, 150)]}
 
     def test_rates(self):

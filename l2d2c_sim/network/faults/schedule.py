@@ -10,6 +10,7 @@ from l2d2c_sim.core.records import FaultSpan
 from l2d2c_sim.core.time import MILLISECOND
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.network.topology.layout import Layout
+from l2d2c_sim.network.topology.rates import Tuning
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.faults import Churn, Fault, FirstHubs
 from l2d2c_sim.scenario.schema import Scenario
@@ -43,27 +44,28 @@ class Change:
     groups: Sequence[Sequence[int]] = ()
     loss: float = 0.0
     latency: int = 0
+    tunings: Mapping[tuple[int, int], Tuning] | None = None
 
     @property
     def sides(self) -> dict[int, int]:
-        """A partition's group of each agent that it lists."""
+        """Give a partition's group of each agent that it lists."""
         return {agent: side for side, group in enumerate(self.groups) for agent in group}
 
 
 class Holds:
-    """Why each agent or link is down. It is up when no cause is left, so overlapping faults add up."""
+    """An agent or a link is down until no cause is left, so overlapping faults add up."""
 
     def __init__(self, joiners: Sequence[int] = ()) -> None:
         self.causes: dict[Hashable, set[int]] = {agent: {NOT_JOINED} for agent in joiners}
 
     def hold(self, thing: Hashable, change: Change) -> bool:
-        """Whether this takes it down."""
+        """Add a cause, and tell whether that takes the thing down."""
         was_up = thing not in self.causes
         self.causes.setdefault(thing, set()).add(change.cause)
         return was_up
 
     def release(self, thing: Hashable, change: Change) -> bool:
-        """Whether this brings it up."""
+        """Remove causes, and tell whether that brings the thing up."""
         causes = self.causes.get(thing)
         if causes is None:
             return False
@@ -86,7 +88,7 @@ class Schedule:
     joins: Mapping[int, int] = field(default_factory=dict)  # agent: time
 
     def last_returns(self) -> dict[int, int]:
-        """For each agent that ever comes up, the position of the last change that brings it up."""
+        """For each agent that ever comes up, give the position of the last change that brings it up."""
         holds, last = Holds(list(self.joins)), {}
         for position, change in enumerate(self.changes):
             for agent in change.agents:
@@ -97,7 +99,7 @@ class Schedule:
         return last
 
     def spans(self) -> dict[int, FaultSpan]:
-        """Of each fault that does not just end another. Churn and contacts neither end nor lengthen one."""
+        """Give the span of each fault that ends no other. Churn and contacts do not change one."""
         holds = Holds()
         spans: dict[int, FaultSpan] = {}
         struck: dict[Hashable, list[int]] = {}  # for each thing that is held, the faults that have held it
@@ -144,7 +146,7 @@ def exponential(mean: int, uniform: float) -> int:
 
 
 def random_churn(churn: Churn, seed: int, agent: int) -> Iterator[Change]:
-    """An agent's crashes and restarts, without end. Times up and down are exponential."""
+    """Give an agent's crashes and restarts, without end. Times up and down are exponential."""
     assert churn.up and churn.down
     draws, time, turn = Draws(seed, "churn").under(agent), 0, 0
     while True:

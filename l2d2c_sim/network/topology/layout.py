@@ -35,6 +35,7 @@ class Layout:
     downlinks: Mapping[int, int] = field(default_factory=dict)
     packet_losses: Mapping[int, float] = field(default_factory=dict)  # at a node where a path starts or ends
     end_to_end: bool = False  # a link is the measured path between its nodes, so no detour beats it
+    varies: bool = False  # Contacts bring their own values, and `links` has the worst of those.
     notes: Sequence[str] = ()
     without_server: "Layout | None" = None  # set where the last node is a server that `with_server` added
 

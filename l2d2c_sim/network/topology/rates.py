@@ -1,9 +1,11 @@
-"""Uplinks and downlinks whose rate follows a trace."""
+"""Uplinks, downlinks and links whose rate follows a trace."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
+
+from l2d2c_sim.network.topology.layout import LinkSpec
 
 
 class RateCycle:
@@ -39,3 +41,10 @@ class ShiftedCycle(NamedTuple):
         step = bisect_right(cycle.work, left) - 1
         within = -((cycle.work[step] - left - 1) // cycle.rates[step])
         return (turns + more) * cycle.period + cycle.times[step] + within - self.offset
+
+
+class Tuning(NamedTuple):
+    """A contact gives one way of a link its values. `rates` is set if the rate changes while it is up."""
+
+    spec: LinkSpec
+    rates: ShiftedCycle | None

@@ -167,11 +167,14 @@ def _show(done: "Study") -> None:
     from l2d2c_sim.report.study.report import study_parts
     from l2d2c_sim.report.study.tables import main_tables, message_table
 
-    for part in study_parts(done.about, done.tables):
+    parts = study_parts(done.about, done.tables)
+    for part in parts:
         print(f"== {part.name}, over {part.window}. {part.label}\n")
         for table in *main_tables(part), *message_table(part):
             print(_as_text(table), end="\n\n")
     print("± is half the 95% interval over seeds.")
+    if any(part.uses_iqm for part in parts):
+        print("Brackets hold the 95% bootstrap interval, which is too narrow with few seeds.")
     print(f"Tables  {done.folder / 'results.csv'}, comparison.csv, figures/")
     print(f"Report  {done.folder / 'report.html'}")
     for problem in done.problems[:_MAX_LINES]:

@@ -18,9 +18,11 @@ from l2d2c_sim.studies.comparing import Runs, compare
 from l2d2c_sim.studies.folder import RUNS, run_folder
 from l2d2c_sim.studies.manifest import Group, Manifest, Part, read_manifest
 from l2d2c_sim.studies.measures import RunFigures, measure
+from l2d2c_sim.studies.statistics import transfer
 
 _MAIN_TABLES = ("results", "comparison")
 _FIGURE_TABLES = (
+    "scores",
     "icr",
     "training",
     "pa",
@@ -113,6 +115,10 @@ def _add_part(
         folders = {seed: run_folder(study.folder, run) for seed, run in group.runs.items()}
         runs = {seed: measure(run, group, part) for seed, run in folders.items() if run.is_dir()}
         _fill_measures(runs)
+        _add_transfer(
+            runs,
+            {} if group.baseline is None else runs if group.baseline == index else finished(group.baseline),
+        )
         return runs
 
     known: set[str] = set()
@@ -164,31 +170,38 @@ def _fill_measures(runs: Runs) -> None:
             run.figures.setdefault(name, None if name.endswith(".mean") else 0)
 
 
+def _add_transfer(runs: Runs, baseline: Runs) -> None:
+    for seed, run in runs.items():
+        own = run.figures["first_slot_score"]
+        theirs = baseline[seed].figures["first_slot_score"] if seed in baseline else None
+        run.figures["transfer"] = None if own is None or theirs is None else transfer(own, theirs)
+
+
 def _doubt_of_scale(runs: Runs) -> str | None:
     """Why the figures that need a floor or a best return are left out, or may mislead."""
     if any(math.isnan(run.floor) for run in runs.values()):
         return (
-            "levels, PA, TA and ratios of returns are left out. Release 0.1 took 0 for the worst return, "
-            "and these returns go below it. Run the study again."
+            "levels, PA, TA, transfer and ratios of returns are left out. Release 0.1 took 0 for the "
+            "worst return, and these returns go below it. Run the study again."
         )
     one = next(iter(runs.values()))
     floor, best = (icr / one.figures["tasks"] for icr in (one.floor, one.best))
     if math.isnan(best):
         return (
-            "levels and TA are left out, because no best return is known. State metrics.best_return, or "
-            "`best` for each of tasks.envs."
+            "levels, TA and transfer are left out, and scores are plain returns, because no best return is "
+            "known. State metrics.best_return, or `best` for each of tasks.envs."
         )
     if best <= floor:
         return (
-            f"levels and TA are left out, because metrics.best_return, {best:g}, is not above the floor, "
-            f"{floor:.4g} a task."
+            f"levels, TA and transfer are left out, because metrics.best_return, {best:g}, is not above "
+            f"the floor, {floor:.4g} a task."
         )
     peaks = (icr.values.max() for run in runs.values() for icr in run.icr.values())
     highest = max(peaks, default=-math.inf) / one.figures["tasks"]
     if highest - floor > (best - floor) * _BEST_RETURN_SLACK:
         return (
-            f"its ICR reaches {highest:.4g} a task, but levels and TA take {best:g} as the best. "
-            "Set metrics.best_return."
+            f"its ICR reaches {highest:.4g} a task, but levels, scores and transfer take {best:g} as "
+            "the best. Set metrics.best_return."
         )
     return None
 

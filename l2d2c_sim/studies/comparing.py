@@ -14,10 +14,12 @@ from l2d2c_sim.studies.statistics import (
     Curve,
     Estimate,
     above_floor,
+    bootstrap_interval,
     interval,
     paired_difference,
     performance_advantage,
     ratio,
+    resampled_iqms,
     time_advantage,
 )
 
@@ -37,6 +39,8 @@ def compare(part: Part, runs: Runs, baseline: Runs | None) -> Iterator[Table]:
     """`baseline` is `runs` itself for a group that is the baseline, and None if the part has none."""
     paired = {} if baseline is None or baseline is runs else {s: baseline[s] for s in runs if s in baseline}
     yield "comparison", _figures(part, runs, paired)
+    if part.aggregate == "iqm":
+        yield "scores", _scores(runs)
     yield "training", _training(runs)
     for watch in next(iter(runs.values())).icr:
         times = max((run.icr[watch].times for run in runs.values()), key=lambda times: times[-1])
@@ -66,43 +70,62 @@ def _columns(name: str, estimate: Estimate) -> dict[str, Any]:
 
 
 def _figures(part: Part, runs: Runs, paired: Runs) -> pd.DataFrame:
-    def is_number(value: Any) -> bool:
-        return value is None or isinstance(value, int | float)
-
     def is_compared(name: str, value: Any) -> bool:
-        return is_number(value) and (name in part.show or not (name in _NOT_COMPARED or type(value) is bool))
-
-    def floors(some: list[RunFigures]) -> np.ndarray:
-        rows = [[run.floors.get(name, 0.0) for name in names] for run in some]
-        return np.array(rows, float).reshape(len(some), len(names))
-
-    def matrix(some: list[RunFigures]) -> np.ndarray:
-        rows = [
-            [value if is_number(value := run.figures.get(name)) else None for name in names] for run in some
-        ]
-        return np.array(rows, float).reshape(len(some), len(names))
+        return _is_number(value) and (name in part.show or not (name in _NOT_COMPARED or type(value) is bool))
 
     found = (name for run in runs.values() for name, value in run.figures.items() if is_compared(name, value))
     names = list(dict.fromkeys(found))
-    every, own, theirs = (
-        matrix([*runs.values()]),
-        matrix([runs[s] for s in paired]),
-        matrix([*paired.values()]),
-    )
-    ratios = ratio(
-        above_floor(own, floors([runs[s] for s in paired])), above_floor(theirs, floors([*paired.values()]))
-    )
-    return pd.DataFrame(
-        {
-            "metric": names,
-            "seeds": len(runs),
-            "measured": (~np.isnan(every)).sum(axis=0),
-            **interval(every)._asdict(),
-            "pairs": len(paired),
-            **_columns("difference", paired_difference(own, theirs)),
-            **_columns("ratio", interval(ratios)),
-        }
-    )
+    every, pairs = [*runs.values()], ([runs[seed] for seed in paired], [*paired.values()])
+    values = _values(every, names)
+    columns = {"metric": names, "seeds": len(runs), "measured": (~np.isnan(values)).sum(axis=0)}
+    columns |= interval(values)._asdict()
+    if part.aggregate == "iqm":
+        columns |= _columns("iqm", bootstrap_interval(_iqms(every, names), len(runs)))
+        difference = bootstrap_interval(np.subtract(*(_iqms(side, names) for side in pairs)), len(paired))
+        gains = (_iqms(side, names, from_floor=True) for side in pairs)
+        ratios = bootstrap_interval(ratio(*gains), len(paired))
+    else:
+        difference = paired_difference(*(_values(side, names) for side in pairs))
+        gains = (above_floor(_values(side, names), _floors(side, names)) for side in pairs)
+        ratios = interval(ratio(*gains))
+    columns |= {"pairs": len(paired), "aggregate": part.aggregate}
+    return pd.DataFrame(columns | _columns("difference", difference) | _columns("ratio", ratios))
+
+
+def _is_number(value: Any) -> bool:
+    return value is None or isinstance(value, int | float)
+
+
+def _values(runs: list[RunFigures], names: list[str]) -> np.ndarray:
+    rows = [[value if _is_number(value := run.figures.get(name)) else None for name in names] for run in runs]
+    return np.array(rows, float).reshape(len(runs), len(names))
+
+
+def _floors(runs: list[RunFigures], names: list[str]) -> np.ndarray:
+    rows = [[run.floors.get(name, 0.0) for name in names] for run in runs]
+    return np.array(rows, float).reshape(len(runs), len(names))
+
+
+def _iqms(runs: list[RunFigures], names: list[str], from_floor: bool = False) -> np.ndarray:
+    """Each figure gets a row. It is over seeds and tasks where it has tasks, and otherwise over seeds."""
+    rows = []
+    for name, values, floors in zip(names, _values(runs, names).T, _floors(runs, names).T, strict=True):
+        has_tasks = runs and all(name in run.by_task for run in runs)
+        scores = np.array([run.by_task[name] for run in runs]) if has_tasks else values[:, None]
+        rows.append(resampled_iqms(above_floor(scores, floors[:, None]) if from_floor else scores))
+    return np.array(rows)
+
+
+def _scores(runs: Runs) -> pd.DataFrame:
+    """These are the numbers that an IQM over seeds and tasks is taken of."""
+    rows = [
+        (name, seed, task, score)
+        for seed, run in runs.items()
+        for name, scores in run.by_task.items()
+        for task, score in enumerate(scores.tolist())
+        if not math.isnan(score)
+    ]
+    return pd.DataFrame(rows, columns=["metric", "seed", "task", "score"])
 
 
 def _curve(axis: str, positions: np.ndarray, lines: Mapping[int, np.ndarray]) -> pd.DataFrame:

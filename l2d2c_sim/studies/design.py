@@ -81,12 +81,25 @@ class Design:
         base, metrics = _base(part), part.settings.metrics
         self._figures, self._has_own_code = set(), False
         groups = [self._group(part, base, point) for point in grid]
+        if any(group.baseline is not None for group in groups):
+            self._figures.add("transfer")
+        elif "transfer" in metrics.show:
+            raise part.error("metrics.show", "transfer is measured against a baseline. Name one.")
         for name in metrics.show:
             if hint := why_no_figure(name, self._figures, self._has_own_code):
                 raise part.error("metrics.show", f"no run can have a number called '{name}'. {hint}")
         description, levels = part.settings.description, sorted(metrics.levels)
         figures = metrics.full_level, metrics.best_return, metrics.show, metrics.agent, metrics.run_figures
-        return Part(part.name, description, levels, metrics.times, *figures, groups, *_as_written(part))
+        return Part(
+            part.name,
+            description,
+            levels,
+            metrics.times,
+            *figures,
+            groups,
+            *_as_written(part),
+            metrics.aggregate,
+        )
 
     def _group(self, part: Written, layers: Layers, point: Point) -> Group:
         self._check_fixed(part, point)
@@ -99,7 +112,9 @@ class Design:
                 layers = layers.overridden(override, "--set", Path())
             scenario = resolve(as_stated(layers))
             watches = part.settings.metrics.watch or list(dict.fromkeys([*scenario.evaluation.watch, "each"]))
-            if missing := [watch for watch in watches if watch not in scenario.evaluation.watch]:
+            # The IQM of success needs the collective's on each task.
+            needed = dict.fromkeys([*watches, *["collective"] * (part.settings.metrics.aggregate == "iqm")])
+            if missing := [watch for watch in needed if watch not in scenario.evaluation.watch]:
                 watched = {"evaluation.watch": scenario.evaluation.watch + missing}
                 layers = layers.overridden(watched, part.place("metrics.watch"), part.folder)
             for seed in self._seeds or part.settings.seeds or [scenario.seed]:
@@ -188,7 +203,8 @@ def _figure_names(plan: Plan, watches: Sequence[str]) -> set[str]:
         *figure_names(plan.scenario, kinds),
         *(f"window.{name}" for name in in_window),
         *(f"adversaries.{index}" for index in range(len(plan.adversaries))),
-        "control_per_query",
+        *(f"score.{watch}" for watch in watches),
+        *("control_per_query", "first_slot_score", "window.training_score"),
     }
 
 

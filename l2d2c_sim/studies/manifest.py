@@ -47,6 +47,7 @@ class Part(Struct):
     # As the study's file gave them, for the report. Release 0.1 kept neither.
     scenario: str = ""
     choices: dict[str, dict[str, str]] = {}  # of each named arm and grid value, by axis and then name
+    aggregate: str = "mean"
 
 
 class Heading(Struct, kw_only=True):

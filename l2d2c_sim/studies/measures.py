@@ -47,6 +47,7 @@ class RunFigures(NamedTuple):
     floors: dict[str, float]  # for each figure that is a return, what random actions would make it
     best: float  # ICR
     has_own_units: bool  # its tasks are not the paper's, which pay from 0 to 1
+    by_task: dict[str, np.ndarray]  # for each figure that is a mean over tasks, what it is the mean of
 
     @property
     def floor(self) -> float:
@@ -71,7 +72,8 @@ def measure(folder: Path, group: Group, part: Part) -> RunFigures:
     run, receipt = load(folder), read_receipt(folder)
     assert receipt is not None
     summary = run.summary
-    totals = run.table("evaluation").groupby(["watch", "time_s"])["mean_return"].sum()
+    evaluation = run.table("evaluation")
+    totals = evaluation.groupby(["watch", "time_s"])["mean_return"].sum()
     icr = {watch: Curve(totals[watch].index.to_numpy(), totals[watch].to_numpy()) for watch in group.watches}
     training = run.table("training", ["time_s", "agent", "slot", "iteration", "task", "mean_return"])
     unmet = run.broken
@@ -97,9 +99,46 @@ def measure(folder: Path, group: Group, part: Part) -> RunFigures:
         if (training["mean_return"] < 0).any():
             floors = dict.fromkeys(floors, math.nan)
     bests = np.array(bests_of(tasks) if stated is None else [stated] * tasks.total, float)
+    lows = np.array(summary["floors"], float) + (math.nan if math.isnan(floors["final_icr"]) else 0)
+    spans = np.where(bests > lows, bests - lows, math.nan)
+    figures["first_slot_score"] = _first_slot_score(training, lows, spans)
+    by_task, is_scaled = {}, not np.isnan(spans).any()
+    last = evaluation[evaluation["time_s"] == evaluation["time_s"].max()]
+    for name, returns in _returns_by_task(last, training, group, window).items():
+        by_task[name] = (returns - lows) / spans if is_scaled else returns
+        floors[name] = 0.0 if is_scaled else float(lows.mean())
+        figures[name] = _mean_of_known(by_task[name])
+    if len(success := last.loc[last["watch"] == "collective", "success"]):
+        by_task["success"] = success.to_numpy(float)
     return RunFigures(
-        figures, icr, course, unmet, summary["warnings"], floors, math.fsum(bests), has_own_units
+        figures, icr, course, unmet, summary["warnings"], floors, math.fsum(bests), has_own_units, by_task
     )
+
+
+def _first_slot_score(training: pd.DataFrame, floors: np.ndarray, spans: np.ndarray) -> float | None:
+    """This is transfer's A: the mean, over agents and tasks, of the score in the first slot on the task."""
+    is_first = training["slot"] == training.groupby(["agent", "task"])["slot"].transform("min")
+    means = training[is_first].groupby(["agent", "task"])["mean_return"].mean()
+    tasks = means.index.get_level_values("task")
+    scores = (means.to_numpy() - floors[tasks]) / spans[tasks]
+    return None if np.isnan(scores).any() else _mean_of_known(scores)
+
+
+def _returns_by_task(
+    last: pd.DataFrame, training: pd.DataFrame, group: Group, window: tuple[float, float | None]
+) -> dict[str, np.ndarray]:
+    """`last` is the last checkpoint. A task that nobody trained in the window has NaN."""
+    inside = training["time_s"].between(window[0], window[1] or math.inf, inclusive="right")
+    trained = training[inside].groupby("task")["mean_return"].mean().reindex(range(last["task"].nunique()))
+    return {"window.training_score": trained.to_numpy(float)} | {
+        f"score.{watch}": last.loc[last["watch"] == watch, "mean_return"].to_numpy()
+        for watch in group.watches
+    }
+
+
+def _mean_of_known(values: np.ndarray) -> float | None:
+    known = values[~np.isnan(values)]
+    return math.fsum(known) / len(known) if len(known) else None
 
 
 def _floors_of_figures(

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -63,6 +63,7 @@ Seeds = Annotated[list[Whole], Field(min_length=1), Distinct]
 class Metrics(Section):
     """The keys of a study's `metrics`."""
 
+    aggregate: Literal["mean", "iqm"] = "mean"
     window: Annotated[tuple[Edge, Edge | None], BeforeValidator(_window)] | None = None
     watch: Annotated[list[Watch], Field(min_length=1), OneOrMany, Distinct] | None = None
     levels: Annotated[list[Level], OneOrMany, Distinct] = [0.2, 0.5, 0.7]

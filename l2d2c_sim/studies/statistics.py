@@ -1,5 +1,6 @@
 """The arithmetic of comparisons. Seeds run along the first axis, and NaN stands for "not reached"."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ from scipy.special import stdtrit
 CONFIDENCE = 0.95
 # The authors add this to both ICRs, so that PA has a value while nothing is learnt. Their tasks pay 0 to 1.
 PA_OFFSET = 1 / 32
+RESAMPLES = 2000
+_MOST_CELLS = 2**21  # in memory at once
 _ROUNDING = 1e-9
 _RELATIVE_ROUNDING = 1e-12
 
 
 class Estimate(NamedTuple):
-    """A mean over seeds, with its 95% interval."""
+    """This is a mean or an IQM over seeds, with its 95% interval."""
 
     mean: np.ndarray
     low: np.ndarray
@@ -56,6 +59,48 @@ def interval(samples: ArrayLike) -> Estimate:
 
 def paired_difference(samples: ArrayLike, baseline: ArrayLike) -> Estimate:
     return interval(np.subtract(samples, baseline))
+
+
+def resampled_iqms(scores: ArrayLike) -> np.ndarray:
+    """Give the IQM of a matrix of runs by tasks, and after it that of each bootstrap sample of its runs.
+
+    The IQM drops the lowest and the highest quarter of all scores, rounded down, and averages the rest
+    (Agarwal et al., 2021). A sample draws whole runs, because the tasks of one run are not independent. The
+    draws depend only on the number of runs, so two groups with the same seeds stay paired. A NaN is a task
+    that the run did not meet, but a run without any score leaves the group without an IQM.
+    """
+    scores = np.asarray(scores, float)
+    is_known = ~np.isnan(scores)
+    if not (scores.size and is_known.any(axis=1).all()):
+        return np.full(1 + RESAMPLES, np.nan)
+    order = np.argsort(scores[is_known])
+    values, runs = scores[is_known][order], np.nonzero(is_known)[0][order]
+    middle, iqms = values[len(values) // 2], []  # measured from it, equal scores give their value exactly
+    for copies in np.array_split(_copies(len(scores)), 1 + RESAMPLES * len(values) // _MOST_CELLS):
+        ranks = copies[:, runs].cumsum(axis=1)
+        cut = ranks[:, -1:] // 4
+        kept = np.diff(ranks.clip(cut, ranks[:, -1:] - cut), prepend=cut)
+        iqms.append(middle + (kept * (values - middle)).sum(axis=1) / kept.sum(axis=1))
+    return np.concatenate(iqms)
+
+
+@lru_cache(maxsize=4)
+def _copies(runs: int) -> np.ndarray:
+    """Each row says how often a sample has each run. The first row is the runs as they are."""
+    drawn = np.random.default_rng(0).multinomial(runs, np.full(runs, 1 / runs), RESAMPLES)
+    return np.vstack([np.ones(runs, int), drawn])
+
+
+def bootstrap_interval(resampled: np.ndarray, runs: int) -> Estimate:
+    """Take the percentiles of what `resampled_iqms` gave, along the last axis. One run gives no interval."""
+    limits = np.quantile(resampled[..., 1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=-1)
+    return Estimate(resampled[..., 0], *(limits if runs > 1 else np.full_like(limits, np.nan)))
+
+
+def transfer(own: float, baseline: float) -> float | None:
+    """Give the part of the baseline's distance from the best that a run makes up (Wołczyk et al., 2021)."""
+    value = float(ratio(own - baseline, above_floor(1.0, baseline)))
+    return None if np.isnan(value) else value
 
 
 def above_floor(returns: ArrayLike, floors: ArrayLike) -> np.ndarray:

@@ -88,13 +88,14 @@ def test_the_headline_names_the_differences_that_are_bold_in_the_table(study):
 )
 def test_a_difference_is_bold_only_outside_its_interval(mean, half, text, is_bold):
     limits = {"difference": mean, "difference_low": mean - half, "difference_high": mean + half}
-    cell = difference(SimpleNamespace(metric="mean_training_return", mean=0.5, **limits))
+    cell = difference(SimpleNamespace(metric="mean_training_return", aggregate="mean", mean=0.5, **limits))
     assert (cell, isinstance(cell, Strong)) == (text, is_bold)
 
 
 def test_many_groups_that_differ_are_counted_and_a_few_are_named(study):
     gains = {"a": 0.2, "b": 0.4, "c": 0.1, "d": 0.3, "e": -0.5, "f": 0.01}
     rows = pd.DataFrame({"group": list(gains), "difference": gains.values(), "mean": 1, "part": "study"})
+    rows = rows.assign(aggregate="mean", measured=2)
     rows = rows.assign(metric="window.mean_training_return", difference_low=rows["difference"] - 0.05)
     settings = study.about["parts"][0]
     settings["groups"] = [settings["groups"][0] | {"label": label} for label in gains]
@@ -109,7 +110,7 @@ def test_every_metric_has_a_plain_name(study):
     assert not [name for name in map(metric_name, study.comparison["metric"]) if re.search("[._]", name)]
     assert metric_name("faults.0.sharing_resumed_s") == "Sharing resumed after fault 0 (s)"
     assert metric_name("messages.my_kind.in_flight") == "my_kind in flight"
-    assert metric_name("lifelong.3.forward_transfer") == "Forward transfer, agent 3"
+    assert metric_name("lifelong.3.forward_transfer") == "Zero-shot forward transfer, agent 3"
 
 
 def test_each_groups_first_run_gets_a_small_report_and_the_others_on_request(study, copy, cli):

@@ -46,3 +46,20 @@ def test_tasks_that_report_no_success_have_none():
     run = small.run()
     assert run.summary["success"] is None
     assert run.evaluation["success"].isna().all()
+
+
+def test_a_report_draws_success_and_lists_the_slots(settings):
+    run = l2.run(settings)
+    assert dict(run.page.headline)["Final success"] == "20.0%"
+    assert [line.y[-1] for line in run.figure("success").data] == pytest.approx([0.2, 0.35 / 3, 0.1 / 3])
+    *_, forgetting, slots = next(each.parts for each in run.page.sections if each.title == "Returns")
+    assert forgetting.rows == [["agent 1", "0.000", "0.000", "–"]]
+    assert slots.rows[1] == ["1", "1", "0.2", "0", "–", "–"]
+
+
+def test_a_study_takes_the_iqm_of_success_over_seeds_and_tasks(settings, tmp_path):
+    settings["tasks"]["count"], settings["evaluation"]["watch"] = 5, ["each"]
+    settings = {"scenario": settings, "seeds": [1, 2], "metrics": {"aggregate": "iqm"}}
+    study = l2.study(settings, out=tmp_path / "study", workers=1)
+    assert study.results["success"].tolist() == pytest.approx([0.15, 0.15])
+    assert study.figure("iqm-success").data[0].x == (0.1,)  # the middle half of 0, 0, 0.2 and 0.4, twice

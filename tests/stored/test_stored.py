@@ -1,9 +1,13 @@
-"""What release 0.1.0 wrote opens whole. The files under 0.1.0/ are its own, and are never made again."""
+"""What the releases 0.1.0 and 0.2.0 wrote opens whole. Their files are their own, and are never made again.
+
+actions.json holds what each release's own `load_policy` gave for a few observations of each task.
+"""
 
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import small
@@ -13,19 +17,31 @@ from l2d2c_sim.live.journal import JOURNAL, Began, Learned, read_journal
 from l2d2c_sim.results.store.saved_scenario import first_difference, scenario_in
 from l2d2c_sim.scenario.documents import to_yaml
 
-RUNS = ["mask_ppo", "dd_ppo", "plug_in", "merged"]
+HERE = Path(__file__).parent
+RELEASES = ["0.1.0", "0.2.0"]
+RUNS = [(path.parents[1].name, path.parent.name) for path in sorted(HERE.glob("*/*/summary.json"))]
+POLICIES = [
+    (each, name) for each in RELEASES for name in json.loads((HERE / each / "actions.json").read_text())
+]
+
+first_release = pytest.mark.parametrize("release", ["0.1.0"])
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
 
 
 @pytest.fixture(autouse=True)
-def stored(cli, tmp_path):
-    shutil.copytree(Path(__file__).with_name("0.1.0"), tmp_path, dirs_exist_ok=True)
+def stored(cli, tmp_path, release):
+    shutil.copytree(HERE / release, tmp_path, dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize(("release", "name"), RUNS)
 def test_a_run_gives_its_figures_tables_log_and_report(cli, name):
     run, written = l2.load(name), json.loads(Path(name, "summary.json").read_text())
     for totals in written["messages"].values():
-        totals |= {"in_flight": 0, "carried": totals["sent"]}
+        totals |= {"in_flight": 0, "carried": totals["sent"]} | totals
     assert written.items() <= run.summary.items()
     assert len(run.training) == written["iterations"]
     assert run.icr["collective"].iloc[-1] == pytest.approx(written["final_icr"])
@@ -34,10 +50,12 @@ def test_a_run_gives_its_figures_tables_log_and_report(cli, name):
     assert run.nodes["bytes"].max() == written["busiest_node_bytes"]
     assert len(run.log()) == len(run.events) + len(run.messages)
     assert run.settings["agents"]["count"] == written["agents"]
+    assert run.measures.empty and run.slots.empty and run.evaluation["success"].isna().all()
     assert cli(f"report {name}")[0] == 0
     assert written["fingerprint"] in Path(name, "report.html").read_text()
 
 
+@first_release
 @pytest.mark.parametrize(
     ("name", "protocol", "payloads"),
     [("plug_in", "l2d2c", ["MTR"]), ("dd_ppo", "dd_ppo", ["MTR", "GRADIENT"])],
@@ -50,17 +68,39 @@ def test_a_summary_gains_what_its_release_took_for_granted(name, protocol, paylo
 
 def test_runs_are_compared(cli):
     assert cli("diff plug_in plug_in")[0] == 0
-    assert l2.diff("mask_ppo", "dd_ppo").settings["learner.kind"] == ("mask_ppo", "dd_ppo")
+    assert l2.diff("mask_ppo", "plug_in").settings["learner.kind"] == ("mask_ppo", "scripted")
 
 
-def test_a_mask_is_a_policy():
-    policy = l2.load_policy("mask_ppo", int(l2.load("mask_ppo").training["task"][0]))
-    observation, _ = policy.make_env().reset(seed=0)
-    assert policy.probabilities(observation).sum() == pytest.approx(1)
+@pytest.mark.parametrize("release", ["0.2.0"])
+def test_a_run_is_compared_with_the_same_run_of_today():
+    old = l2.load(next(Path("study/runs").glob("sharing*")))
+    new = l2.run(old.folder / "scenario.yaml", out="again")
+    assert l2.diff(old, new).settings == {}
+    print(l2.diff(old, new))
+    assert 0
+
+
+@pytest.mark.parametrize(("release", "name"), POLICIES)
+def test_a_mask_acts_as_it_did(name):
+    for task, then in enumerate(json.loads(Path("actions.json").read_text())[name]):
+        policy = l2.load_policy(name, task, seed=3)
+        assert policy.make_env().reset(seed=0)[0] == pytest.approx(np.array(then["observations"][0]))
+        seen = [np.array(each, np.float32) for each in then["observations"]]
+        outputs = [
+            policy(each, greedy=True) if name == "pendulum" else policy.probabilities(each) for each in seen
+        ]
+        np.testing.assert_allclose(outputs, then["outputs"], atol=1e-5)
+        if "sampled" in then:  # which shows the deviation of continuous actions too
+            np.testing.assert_allclose([policy(each) for each in seen], then["sampled"], atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    "name", ["plug_in", *(pytest.param(name, marks=pytest.mark.slow) for name in ("mask_ppo", "dd_ppo"))]
+    ("release", "name"),
+    [
+        pytest.param(*run, marks=[pytest.mark.slow] * (run[1] != "plug_in"))
+        for run in RUNS
+        if run[1] != "merged"
+    ],
 )
 def test_a_scenario_runs_again_and_replaces_its_run(name):
     old = l2.load(name).summary
@@ -80,7 +120,17 @@ def test_a_study_gives_its_report(cli):
     assert cli("report study")[0] == 0
     results = pd.read_csv("study/results.csv").set_index("arm")
     assert results["adoptions"].to_dict() == {"sharing": 1, "alone": 0}
+    assert results["transfer"]["sharing"] > results["transfer"]["alone"] == 0
     assert Path("study/report.html").is_file()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="an export needs a browser")
+@pytest.mark.parametrize(("name", "figure"), [("cartpole", "icr"), ("study", "icr-each")])
+def test_a_report_is_exported(cli, name, figure):
+    assert cli(f"report {name} --export paper")[0] == 0
+    assert f"{figure}.pdf" in Path("paper/all.tex").read_text()
+    assert Path("paper", f"{figure}.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.slow
@@ -98,6 +148,7 @@ def test_agents_are_merged_as_they_were(cli):
     assert (new.summary["final_icr"], new.summary["bytes_total"]) == (0.9, old.summary["bytes_total"])
 
 
+@first_release
 @pytest.mark.parametrize("table", ["a b 5\n", "1 5 7\n5 1 9\n7 9 1\n"])
 def test_a_table_without_a_header_keeps_no_folder_from_opening(cli, table):
     for folder in map(Path, ("agent0", "agent1")):
@@ -123,6 +174,7 @@ def test_an_agent_goes_on_with_its_masks_and_is_merged_with_one_that_did_not(cli
     assert cli("merge agent0 agent1 --out again")[0] == 0
 
 
+@first_release
 def test_an_agent_on_gymnasium_tasks_is_known_by_its_scenario_without_scaling(tmp_path):
     tasks = {"suite": "gymnasium", "envs": [{"id": "CartPole-v1", "kwargs": {}}]}
     (tmp_path / "scenario.yaml").write_text(

@@ -66,7 +66,12 @@ TERMS = (
     ),
     Term("forgetting", "how far an agent’s return on earlier tasks ends below its best"),
     Term("backward transfer", "the change in the return on a task after the agent last trained on it"),
-    Term("forward transfer", "the return above the floor on a task before the agent first trains on it"),
+    Term(
+        "zero-shot forward transfer",
+        "the return above the floor on a task before the agent first trains on it, if it has a policy for it",
+    ),
+    Term("score", "a return on a scale from the task’s floor (0) to its best (1), if every best is known"),
+    Term("success", "the share of episodes in which the task said that its goal was reached"),
     Term("adversary", "an agent that lies about its masks or spoils them", r"adversar(y|ies)|liars?"),
     # The network.
     Term("hub", "an agent that keeps a directory of who knows which task, or a node that joins many others"),
@@ -75,6 +80,7 @@ TERMS = (
     Term("partition", "a fault that splits the network into sides that cannot reach each other"),
     Term("fingerprint", "a hash of every message, event and performance, which equal runs share"),
     # Statistics.
+    Term("IQM", "interquartile mean, the mean of the middle half of the values"),
     Term("p95", "the 95th percentile, which one value in 20 exceeds"),
     Term(
         "interval",

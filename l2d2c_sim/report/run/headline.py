@@ -43,6 +43,7 @@ def headline(summary: Summary) -> list[tuple[str, str]]:
     }
     for watch, icr in list((summary.get("icr") or {}).items())[:MAX_WATCHES]:
         rows[f"Final ICR, {watch_name(watch)}"] = _shown(icr, "{:,.2f}".format)
+    rows["Final success"] = _shown(summary["success"], "{:.1%}".format)
     rows["Mean training return"] = _shown(summary.get("mean_training_return"), "{:.3f}".format)
     if summary.get("faults") or summary.get("churn"):
         rows["Return per agent-time"] = _shown(summary.get("return_per_agent_time"), "{:.3f}".format)

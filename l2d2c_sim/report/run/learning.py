@@ -1,4 +1,4 @@
-"""Figures of what was learned: the ICR, and any agent's training curve."""
+"""Figures of what was learned: the ICR, success, and any agent's training curve."""
 
 import math
 from typing import Any
@@ -22,40 +22,56 @@ ROOM = 60_000  # iterations, over the whole menu
 
 
 def read_icr(facts: RunFacts) -> pd.Series:
-    """By watch and time, for the first few watches and the collective."""
+    return _over_tasks(facts, "mean_return")["sum"]
+
+
+def _over_tasks(facts: RunFacts, column: str) -> pd.DataFrame:
+    """Give a column's sum and count by watch and time, for the first few watches and the collective."""
     keys, watches = ["watch", "time_s"], [*list(facts.summary["icr"])[:MAX_WATCHES], "collective"]
-    batches = in_batches(facts.run, "evaluation", [*keys, "mean_return"], ("watch", "in", watches))
-    sums = [rows.groupby(keys)["mean_return"].sum() for rows in batches]
-    return pd.concat(sums).groupby(keys).sum() if sums else pd.Series(dtype=float)
+    batches = in_batches(facts.run, "evaluation", [*keys, column], ("watch", "in", watches))
+    sums = [rows.groupby(keys)[column].agg(["sum", "count"]) for rows in batches]
+    return (
+        pd.concat(sums).groupby(keys).sum() if sums else pd.DataFrame(columns=["sum", "count"], dtype=float)
+    )
+
+
+def _watch_lines(facts: RunFacts, values: pd.Series, time: TimeAxis) -> tuple[list[dict[str, Any]], str]:
+    """Give a line for each watch, and what the caption must say of them."""
+    every = list(facts.summary["icr"])
+    curves = {watch: values[watch] for watch in every[:MAX_WATCHES] if watch in values}
+    checkpoints, data, remark = max(map(len, curves.values())), [], ""
+    for index, (watch, curve) in enumerate(curves.items()):
+        drawn = curve.iloc[spread(len(curve), MAX_CHECKPOINTS)]
+        line = {"mode": "lines" if len(drawn) > 1 else "markers", "line": style.line(index)}
+        points = {"x": time.at(drawn.index), "y": style.numbers(drawn), "cliponaxis": False}
+        data.append({"name": style.text(watch_name(watch)), **points, **line})
+    if checkpoints > MAX_CHECKPOINTS:
+        remark += f" An even sample of {MAX_CHECKPOINTS:,} of the {checkpoints:,} checkpoints is drawn."
+    if len(every) > MAX_WATCHES:
+        remark += f" The first {MAX_WATCHES} of {len(every):,} watches are drawn."
+    return data, remark + time.caption
+
+
+def success_figures(facts: RunFacts, time: TimeAxis) -> list[Figure]:
+    if facts.summary["success"] is None:
+        return []
+    totals = _over_tasks(facts, "success")
+    data, remark = _watch_lines(facts, totals["sum"] / totals["count"], time)
+    caption = f"The mean over the tasks that report success. A task without a {facts.payload} counts as 0."
+    yaxis = style.axis("Success", range=[-0.02, 1.05], tickformat=".0%")
+    layout = time.layout(320, yaxis=yaxis, showlegend=True, hovermode="x unified")
+    return [Figure("success", "Success", caption + remark, data, layout)]
 
 
 def icr_figure(facts: RunFacts, icr: pd.Series, time: TimeAxis) -> Figure | Note:
     if icr.empty:
         return Note("Nothing was evaluated.")
-    every = list(facts.summary["icr"])
-    curves = {watch: icr[watch] for watch in every[:MAX_WATCHES] if watch in icr}
-    checkpoints = max(map(len, curves.values()))
-    data = []
-    for index, (watch, curve) in enumerate(curves.items()):
-        drawn = curve.iloc[spread(len(curve), MAX_CHECKPOINTS)]
-        data.append(
-            {
-                "name": style.text(watch_name(watch)),
-                "x": time.at(drawn.index),
-                "y": style.numbers(drawn),
-                **{"mode": "lines" if len(drawn) > 1 else "markers", "line": style.line(index)},
-                "cliponaxis": False,
-            }
-        )
+    data, remark = _watch_lines(facts, icr, time)
     caption = (
         f"The sum over {counted(facts.summary['tasks'], 'task')} of the mean evaluation return. For the "
         f"collective, each task is played with the best {facts.payload} that any online agent holds. A task "
         "without one scores its floor."
     )
-    if checkpoints > MAX_CHECKPOINTS:
-        caption += f" An even sample of {MAX_CHECKPOINTS:,} of the {checkpoints:,} checkpoints is drawn."
-    if len(every) > MAX_WATCHES:
-        caption += f" The first {MAX_WATCHES} of {len(every):,} watches are drawn."
     levels = {"random actions": facts.floors.sum(), "best return": facts.bests.sum()}
     levels = {name: float(level) for name, level in levels.items() if not math.isnan(level)}
     dotted = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
@@ -72,7 +88,7 @@ def icr_figure(facts: RunFacts, icr: pd.Series, time: TimeAxis) -> Figure | Note
         showlegend=True,
         hovermode="x unified",
     )
-    return Figure("icr", "Instant cumulative return (ICR)", caption + time.caption, data, layout)
+    return Figure("icr", "Instant cumulative return (ICR)", caption + remark, data, layout)
 
 
 def _range(values: list[float], above: float) -> list[float]:

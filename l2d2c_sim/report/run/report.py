@@ -13,7 +13,8 @@ from l2d2c_sim.report.run.fault_names import named_faults
 from l2d2c_sim.report.run.faults import fault_tables, outage_figures
 from l2d2c_sim.report.run.findings import findings
 from l2d2c_sim.report.run.knowledge import knowledge_figures
-from l2d2c_sim.report.run.learning import icr_figure, read_icr, training_figure
+from l2d2c_sim.report.run.learning import icr_figure, read_icr, success_figures, training_figure
+from l2d2c_sim.report.run.lifelong import lifelong_tables
 from l2d2c_sim.report.run.load import load_figures
 from l2d2c_sim.report.run.measures import measure_parts
 from l2d2c_sim.report.run.sharing import Exchanges, sharing_figures
@@ -36,8 +37,10 @@ def run_page(run: Run, wanted: Mapping[str, int] | None = None) -> Page:
     time, drawing = TimeAxis(facts, faults), Drawing(facts, faults)
     returns = [
         icr_figure(facts, icr, time),
+        *success_figures(facts, time),
         training_figure(facts, got, time),
         *knowledge_figures(facts, time),
+        *lifelong_tables(facts),
     ]
     sections = [
         Section("Warnings", headline.warnings(summary)),

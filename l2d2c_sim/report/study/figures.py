@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from l2d2c_sim.core.wording import slug
 from l2d2c_sim.report.page import style
 from l2d2c_sim.report.page.parts import Figure
 from l2d2c_sim.report.run.headline import watch_name
@@ -124,6 +125,36 @@ def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure
             y = style.axis("Mean training return")
             title = f"Return against {'control ' * (name == 'control')}bytes"
             yield figure(name, title, caption, _against_bytes(points, metric, panel), x, y)
+
+
+def iqm_figures(part: StudyPart) -> list[Figure]:
+    """Each group has a row with its IQM and interval, as in Agarwal et al. (2021)."""
+    rows = part.rows("comparison")
+    if not part.uses_iqm or rows.empty:
+        return []
+    metrics = ["window.training_score", *(f"score.{watch}" for watch in part.groups[0]["watches"]), "success"]
+    figures = []
+    for metric in metrics:
+        own = rows[(rows["metric"] == metric) & rows["iqm"].notna()].head(MAX_LINES * MAX_PANELS)
+        if own.empty:
+            continue
+        above, below = style.numbers(own["iqm_high"] - own["iqm"]), style.numbers(own["iqm"] - own["iqm_low"])
+        trace = {
+            **{
+                "x": style.numbers(own["iqm"]),
+                "y": [style.text(part.named(label)) for label in own["group"]],
+            },
+            **{"mode": "markers", "marker": {"color": style.BLUE, "size": 10}},
+            "error_x": {"array": above, "arrayminus": below, "color": style.BLUE},
+        }
+        yaxis = style.axis(type="category", range=[len(own) - 0.5, -0.5])
+        layout = style.layout(140 + 30 * len(own), xaxis=style.axis("IQM"), yaxis=yaxis)
+        caption = "The IQM over seeds and tasks, with its 95% bootstrap interval. Data: comparison.csv."
+        name = f"{part.prefix}iqm-{slug(metric.removeprefix('window.'))}"
+        figures.append(
+            Figure(name, metric_name(metric), caption, [trace], layout, True, part.label, part.caution)
+        )
+    return figures
 
 
 def _curves(rows: pd.DataFrame, panel: Panel, with_seeds: bool, mode: str = "lines") -> list[Trace]:

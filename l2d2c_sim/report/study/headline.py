@@ -10,6 +10,7 @@ from l2d2c_sim.report.study.tables import column_name, difference, is_outside, m
 
 MAX_NAMED = 3
 MAX_CHOICES = 24
+FEW_SEEDS = 10
 
 
 def design(part: StudyPart) -> list[tuple[str, str]]:
@@ -64,7 +65,8 @@ def verdict(part: StudyPart) -> str:
         return f"{named} No difference from it has an interval, which takes two finished seeds on both sides."
     count = int(rows["outside"].sum())
     size = f"{counted(len(rows), 'difference')} from it, in {counted(rows['group'].nunique(), 'group')}"
-    return f"{named} Of {size}, {count:,} {'is' if count == 1 else 'are'} outside the 95% interval around 0."
+    interval = "95% bootstrap interval" if part.uses_iqm else "95% interval"
+    return f"{named} Of {size}, {count:,} {'is' if count == 1 else 'are'} outside the {interval} around 0."
 
 
 def differences(part: StudyPart) -> list[str]:
@@ -93,10 +95,16 @@ def chance(parts: Sequence[StudyPart]) -> list[str]:
     """What so many comparisons would show if nothing differed."""
     if not (count := sum(len(compared(part)) for part in parts)):
         return []
+    seeds = min(
+        (compared(part)["pairs"].min() for part in parts if part.uses_iqm and len(compared(part))),
+        default=FEW_SEEDS,
+    )
+    often = "about 1 in 20 is outside by chance"
+    if seeds < FEW_SEEDS:
+        often = f"far more than 1 in 20 are outside by chance, for a bootstrap of {seeds} seeds is too narrow"
     return [
         f"That makes {counted(count, 'comparison')}, and the intervals are not widened for their number. "
-        "Where nothing differs, about 1 in 20 is outside by chance. One that is inside does not show that "
-        "two groups are equal."
+        f"Where nothing differs, {often}. One that is inside does not show that two groups are equal."
     ]
 
 

@@ -16,6 +16,9 @@ _NAMES = {
     "window.end_s": "End of the window (s)",
     "mean_training_return": "Training return",
     "return_per_agent_time": "Return per agent-time",
+    "window.training_score": "Training score",
+    "first_slot_score": "Score in the first slot",
+    "success": "Final success",
     "final_icr": "Final ICR",
     "adoptions": "Masks adopted",
     "batch": "Agents trained at once",
@@ -41,6 +44,8 @@ _NAMES = {
 _FAMILIES = {
     r"window\.icr\.(?P<watch>.+)": "Mean ICR, {watch}",
     r"icr\.(?P<watch>.+)": "Final ICR, {watch}",
+    r"score\.(?P<watch>.+)": "Final score, {watch}",
+    r"lifelong\.(?P<watch>\d+)\.forward_transfer": "Zero-shot forward transfer, {watch}",
     r"lifelong\.(?P<watch>\d+)\.(?P<words>.+)": "{words}, {watch}",
     r"measures\.(?P<kind>.+)\.(?P<words>\w+)": "{kind}, {words}",
     r"window\.per_agent\.(?P<kind>.+)": "{kind} sent an agent",
@@ -72,7 +77,7 @@ def metric_format(metric: str) -> Callable[[float], str]:
         return significant
     if "bytes" in metric:
         return readable_bytes
-    return "{:.3f}".format if "return" in metric else plain
+    return "{:.3f}".format if re.search("return|score|success|^transfer", metric) else plain
 
 
 def plain(value: float) -> str:

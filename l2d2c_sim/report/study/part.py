@@ -18,6 +18,7 @@ class StudyPart:
     def __init__(self, prefix: str, settings: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> None:
         self.prefix, self.settings = prefix, settings
         self.name, self.groups = settings["name"], settings["groups"]
+        self.uses_iqm = settings["aggregate"] == "iqm"
         self._learner_of = {group["label"]: group["learner"] for group in self.groups}
         self._tables = {name: table[table["part"] == self.name] for name, table in tables.items()}
         runs = self.rows("results").reindex(columns=["learner", "engine", "device"])
@@ -58,9 +59,17 @@ def percent(value: float) -> str:
     return f"{value:.1%}"
 
 
-def estimate(mean: float, high: float, show: Callable[[float], str] = plain, signed: bool = False) -> str:
-    """A mean, with half its interval if it has one."""
-    if pd.isna(mean):
+def estimate(
+    value: float,
+    high: float,
+    show: Callable[[float], str] = plain,
+    signed: bool = False,
+    low: float | None = None,
+) -> str:
+    """A mean comes with half its interval. A bootstrap's is lopsided, so with `low` both ends are given."""
+    if pd.isna(value):
         return MISSING
-    sign = "+" if signed and mean > 0 else ""
-    return f"{sign}{show(mean)}" + ("" if pd.isna(high) else f" ± {show(high - mean)}")
+    text = f"{'+' if signed and value > 0 else ''}{show(value)}"
+    if pd.isna(high):
+        return text
+    return f"{text} ± {show(high - value)}" if low is None else f"{text} [{show(low)}, {show(high)}]"

@@ -9,7 +9,7 @@ import pandas as pd
 from l2d2c_sim.core.wording import counted, slug
 from l2d2c_sim.report.page.parts import Figure, Note, Page, Part, Section, Table
 from l2d2c_sim.report.study import headline as in_words
-from l2d2c_sim.report.study.figures import MAX_PANELS, panel_figures, panels
+from l2d2c_sim.report.study.figures import MAX_PANELS, iqm_figures, panel_figures, panels
 from l2d2c_sim.report.study.part import StudyPart
 from l2d2c_sim.report.study.tables import advantage_tables, main_tables, message_table, runs_table
 
@@ -84,7 +84,12 @@ def _introduction(part: StudyPart) -> list[Part]:
 
 
 def _results(part: StudyPart, reports: Mapping[str, str]) -> list[Part]:
-    shown: list[Part] = [*main_tables(part), *message_table(part), runs_table(part, reports)]
+    shown: list[Part] = [
+        *main_tables(part),
+        *message_table(part),
+        runs_table(part, reports),
+        *iqm_figures(part),
+    ]
     every = panels(part)
     for number, panel in enumerate(every[:MAX_PANELS], 1):
         shown += panel_figures(part, panel, f"-set{number}" if len(every) > 1 else "")

@@ -1,6 +1,6 @@
 """The tables of a study's report, which the command line prints too."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -13,14 +13,26 @@ from l2d2c_sim.report.study.part import StudyPart, estimate, percent
 Cell = Callable[[Any], str]  # from a row of a CSV file
 
 _INTERVAL = "± is half the 95% Student-t interval over seeds, and one seed gives none."
+_BOOTSTRAP = (
+    "Scores and success are taken over seeds and tasks, and the rest over seeds. Brackets hold the 95% "
+    "bootstrap interval, which resamples whole runs. With few seeds it is too narrow, and one gives none."
+)
 
 
 def main_metrics(part: StudyPart) -> list[str]:
-    watches = part.groups[0]["watches"]
-    metrics = ["window.mean_training_return", f"window.icr.{'each' if 'each' in watches else watches[0]}"]
+    watches, rows = part.groups[0]["watches"], part.rows("comparison")
+    watch = "each" if "each" in watches else watches[0]
+    metrics = ["window.mean_training_return", f"window.icr.{watch}"]
+    if part.uses_iqm:
+        metrics = ["window.training_score", f"score.{watch}"]
+    metrics += ["success"] * _is_measured(rows, "success")
     metrics += ["control_per_query", "window.control_bytes_per_agent", "window.bytes_per_agent"]
-    measured = set(part.rows("comparison")["metric"])
-    return [name for name in dict.fromkeys([*metrics, *part.settings["show"]]) if name in measured]
+    known = set(rows["metric"])
+    return [name for name in dict.fromkeys([*metrics, *part.settings["show"]]) if name in known]
+
+
+def _is_measured(rows: pd.DataFrame, metric: str) -> bool:
+    return bool(rows.loc[rows["metric"] == metric, "measured"].any())
 
 
 def column_name(part: StudyPart, metric: str) -> str:
@@ -37,30 +49,56 @@ def is_outside(row: Any) -> bool:
 def difference(row: Any) -> str:
     """One that is outside its interval is bold, and has enough digits not to read as 0."""
     show = metric_format(row.metric)
-    if not is_outside(row):
-        return estimate(row.difference, row.difference_high, show, signed=True)
-    show = "{:.2g}".format if show(abs(row.difference)) == show(0) else show
-    return Strong(estimate(row.difference, row.difference_high, show, signed=True))
+    if is_outside(row) and show(abs(row.difference)) == show(0):
+        show = "{:.2g}".format
+    text = estimate(row.difference, row.difference_high, show, True, _low(row, "difference"))
+    return Strong(text) if is_outside(row) else text
+
+
+def _low(row: Any, column: str) -> float | None:
+    return getattr(row, f"{column}_low") if row.aggregate == "iqm" else None
 
 
 def main_tables(part: StudyPart) -> list[Table]:
-    """The means, and against the baseline the differences and ratios."""
+    """These are the means or IQMs, and against the baseline the differences, ratios and transfer."""
     rows = part.rows("comparison")
     if rows.empty:
         return []
+
+    def table(
+        title: str, rows: pd.DataFrame, metrics: list[str], count: str, cell: Cell, about: str
+    ) -> Table:
+        columns = {name: column_name(part, name) for name in metrics}
+        return _pivot(part, title, rows, "metric", columns, count, cell, about)
+
     metrics = main_metrics(part)
-    about = f"Returns, ICR and bytes an agent cover {part.window}. {_INTERVAL} Data: comparison.csv."
-    tables = [_by_metric(part, "Means", rows, metrics, "seeds", _mean, about)]
+    if part.uses_iqm:
+        title, cell, interval = "Interquartile means (IQM)", _iqm, _BOOTSTRAP
+        about = f"Training scores and bytes an agent cover {part.window}. {interval}"
+        about += " Data: comparison.csv, figures/scores.csv."
+        bold = "A difference is that of the two IQMs, and is bold if its 95% bootstrap interval leaves out 0."
+    else:
+        title, cell, interval = "Means", _mean, _INTERVAL
+        about = f"Returns, ICR and bytes an agent cover {part.window}. {interval} Data: comparison.csv."
+        bold = "A bold difference is further from 0 than its ±, which is half the 95% interval."
+    tables = [table(title, rows, metrics, "seeds", cell, about)]
     if not (paired := rows[rows["pairs"] > 0]).empty:
         names = paired["baseline"].unique()
         against = f"“{part.named(names[0])}”" if len(names) == 1 else "the baseline"
         about = "Each run is paired with the baseline’s run of the same seed and other grid values."
-        bold = f"{about} A bold difference is further from 0 than its ±, which is half the 95% interval."
+        floor = "Returns and ICRs count from their floor."
         tables.append(
-            _by_metric(part, f"Difference from {against}", paired, metrics, "pairs", difference, bold)
+            table(f"Difference from {against}", paired, metrics, "pairs", difference, f"{about} {bold}")
         )
-        about += " Returns and ICRs count from their floor."
-        tables.append(_by_metric(part, f"Ratio to {against}", paired, metrics, "pairs", _ratio, about))
+        tables.append(table(f"Ratio to {against}", paired, metrics, "pairs", _ratio, f"{about} {floor}"))
+        if _is_measured(paired, "transfer"):
+            about = (
+                "Transfer is (A − B) / (1 − B). A is the mean score of training in an agent’s first slot on "
+                "a task, and B is the same for the baseline’s run of that seed. "
+                f"{interval} Data: comparison.csv."
+            )
+            columns = ["first_slot_score", "transfer"]
+            tables.append(table(f"Transfer against {against}", rows, columns, "seeds", cell, about))
     return tables
 
 
@@ -137,19 +175,6 @@ def advantage_tables(part: StudyPart, watch: str) -> Iterator[Table]:
         yield _pivot(part, title, times, "time", moments, "seeds", _performance, about)
 
 
-def _by_metric(
-    part: StudyPart,
-    title: str,
-    rows: pd.DataFrame,
-    metrics: Sequence[str],
-    count: str,
-    cell: Cell,
-    caption: str,
-) -> Table:
-    columns = {name: column_name(part, name) for name in metrics}
-    return _pivot(part, title, rows, "metric", columns, count, cell, caption)
-
-
 def _pivot(
     part: StudyPart,
     title: str,
@@ -178,12 +203,17 @@ def _sent(row: Any) -> str:
     return "0" if row.mean == 0 else _mean(row)
 
 
+def _iqm(row: Any) -> str:
+    if row.measured < row.seeds:
+        return _mean(row)
+    return estimate(row.iqm, row.iqm_high, metric_format(row.metric), low=row.iqm_low)
+
+
 def _ratio(row: Any) -> str:
     if row.metric.startswith("lifelong."):  # these have a sign, and lie around 0
         return MISSING
-    return estimate(
-        row.ratio, row.ratio_high, (lambda times: f"{plain(times)}×") if row.ratio >= 10 else percent
-    )
+    show = (lambda times: f"{plain(times)}×") if row.ratio >= 10 else percent
+    return estimate(row.ratio, row.ratio_high, show, low=_low(row, "ratio"))
 
 
 def _not_reached(reached: int, of: int) -> str:

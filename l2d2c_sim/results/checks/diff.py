@@ -20,7 +20,7 @@ from l2d2c_sim.results.store.folder import MASKS
 from l2d2c_sim.results.store.lines import Row, event_line, measure_line, message_line, training_line
 from l2d2c_sim.results.store.run import Run, load
 from l2d2c_sim.results.store.saved_scenario import saved_inputs
-from l2d2c_sim.results.store.tables import COLUMNS
+from l2d2c_sim.results.store.tables import COLUMNS, SINCE_FORMAT
 
 LEAD_UP = 8
 _SEARCHED_ROWS = 5000
@@ -200,7 +200,8 @@ def diff(first: Run | str | Path, second: Run | str | Path) -> Difference:
 
 def _differing_files(one: Run, other: Run) -> Iterator[str]:
     """Every file is read, so that a run that lacks one is refused and never passes for the same."""
-    for name in COLUMNS:
+    oldest = min(one.summary["format"], other.summary["format"])
+    for name in (name for name in COLUMNS if oldest >= SINCE_FORMAT.get(name, 0)):
         ours, theirs = one.arrow(name), other.arrow(name)
         if ours.schema != theirs.schema or not all(map(_same_column, ours.columns, theirs.columns)):
             yield f"{name}.parquet"

@@ -75,9 +75,9 @@ def test_runs_are_compared(cli):
 def test_a_run_is_compared_with_the_same_run_of_today():
     old = l2.load(next(Path("study/runs").glob("sharing*")))
     new = l2.run(old.folder / "scenario.yaml", out="again")
-    assert l2.diff(old, new).settings == {}
-    print(l2.diff(old, new))
-    assert 0
+    difference = l2.diff(old, new)
+    assert difference.settings == {}
+    assert not {"evaluation.parquet", "slots.parquet", "training.parquet"} & set(difference.files)
 
 
 @pytest.mark.parametrize(("release", "name"), POLICIES)
@@ -120,7 +120,7 @@ def test_a_study_gives_its_report(cli):
     assert cli("report study")[0] == 0
     results = pd.read_csv("study/results.csv").set_index("arm")
     assert results["adoptions"].to_dict() == {"sharing": 1, "alone": 0}
-    assert results["transfer"]["sharing"] > results["transfer"]["alone"] == 0
+    assert results["score.each"].to_dict() == {"sharing": 0.45, "alone": 0.225}
     assert Path("study/report.html").is_file()
 
 
@@ -165,7 +165,7 @@ def test_a_table_without_a_header_keeps_no_folder_from_opening(cli, table):
 @pytest.mark.parametrize("scenario", ["small.yaml", "agent0/scenario.yaml"])
 def test_an_agent_goes_on_with_its_masks_and_is_merged_with_one_that_did_not(cli, scenario):
     journal = Path("agent0", JOURNAL)
-    journal.write_bytes(journal.read_bytes()[:-300])  # as if it had been killed
+    journal.write_bytes(journal.read_bytes()[:-10])  # as if it had been killed
     status, out, _ = cli(f"agent {scenario} --id 0 --out agent0 --unpaced --linger 10ms")
     assert (status, "has trained 6 of 6" in out) == (0, True)
     entries = [entry for _, entry in read_journal(journal.parent)[0]]

@@ -165,7 +165,9 @@ class Difference:
 
     def _events(self) -> list[str]:
         if self.first is None:
-            unseen = "fingerprint" in self.figures and self.messages_compared
+            # A fingerprint begins with the model's version, which says nothing of the messages.
+            hashes = {str(each).partition("-")[2] for each in self.figures.get("fingerprint", ())}
+            unseen = len(hashes) > 1 and self.messages_compared
             return ["Events: the same" + (", but for what some message holds." if unseen else ".")]
         lines = ["First difference (- the first run, + the second), after what led to it"]
         lines += [f"  {happening}" for happening in self.first.lead_up]

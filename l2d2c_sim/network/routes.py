@@ -38,13 +38,13 @@ class Paths(Protocol):
     """Finds paths, and is told of each change to the `Damage` that it was given."""
 
     def is_direct(self, source: int, target: int) -> bool:
-        """Whether a link is up between them that no path can beat, whatever else comes or goes."""
+        """Say whether a link is up between them that no path can beat, whatever else comes or goes."""
 
     def find(self, source: int, target: int) -> list[int] | None:
-        """The nodes from one to the other, which are up and differ."""
+        """List the nodes from one to the other. The two must be up, and must differ."""
 
     def forwards(self, node: int) -> bool:
-        """Whether a path between two others may cross this node."""
+        """Say whether a path between two others may cross this node."""
 
     def update(self, nodes: Iterable[int] = (), links: Iterable[tuple[int, int]] = ()) -> None:
         """These have come, gone or changed sides."""
@@ -241,6 +241,12 @@ class GraphPaths:
     def find(self, source: int, target: int) -> list[int] | None:
         if self.is_direct(source, target):
             return [source, target]
+        if self._layout.leaves:
+            # A leaf with one link has no choice, and the hubs beyond it are most often linked directly.
+            first, last = self._way_in(source), self._way_in(target)
+            if first == last or self.is_direct(first, last):
+                path = list(dict.fromkeys((source, first, last, target)))
+                return path if all(map(self._damage.allows, path, path[1:])) else None
         if self._followed < COMPILE_AFTER:
             length, followed = _search(source, target, not self._damage.links, *self._views)
             self._followed += followed
@@ -267,6 +273,10 @@ class GraphPaths:
         self._floor = latency
         self._weights[:] = np.maximum(self._latencies, latency) + self._tie_breaks
 
+    def _way_in(self, node: int) -> int:
+        links = self._links[node]
+        return next(iter(links)) if len(links) == 1 and node in self._layout.leaves else node
+
 
 def _search(
     source: int,
@@ -283,7 +293,7 @@ def _search(
     parents: Any,
     path: Any,
 ) -> tuple[int, int]:
-    """Dijkstra's search from both ends. It fills `path`, and gives its length and the links that it followed.
+    """Search from both ends by Dijkstra's rule. Fill `path`, and give its length and the links followed.
 
     With n nodes, row i of `starts` holds the links that leave node i, and row n + i those that enter it.
     `distances` and `parents` have the same two halves. A node that is down has the side -1.

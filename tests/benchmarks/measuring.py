@@ -15,11 +15,13 @@ class Cost(NamedTuple):
     output: str
 
 
-def cost_of(line: str) -> Cost:
+def cost_of(line: str, checkout: str | None = None) -> Cost:
+    """With `checkout`, run the code in that folder in place of the installed package."""
+    env = os.environ | {"PYTHONPATH": os.path.abspath(checkout)} if checkout else None
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         command = [sys.executable, "-m", "l2d2c_sim", *line.split()]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as process:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
         if status:

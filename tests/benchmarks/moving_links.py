@@ -29,7 +29,7 @@ ARMS = {
 def measure(changes):
     common = {"learner.kind": "surrogate", "record.messages": "counts", "evaluation.watch": ["collective"]}
     runs = [l2.run("moving", common | changes | {"seed": seed}).summary for seed in SEEDS]
-    control = (sum(kind["sent"] for name, kind in run["messages"].items() if name != "MTR") for run in runs)
+    control = (run["control_messages"] for run in runs)
     return mean(run["mean_training_return"] for run in runs), mean(control)
 
 

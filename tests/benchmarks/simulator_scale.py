@@ -1,6 +1,7 @@
 """The simulator's own cost, with surrogate learners: of a message, of more agents, and of a longer run.
 
-Name some of `messages`, `growth` and `size` as arguments to run only those.
+Name some of `messages`, `growth` and `size` as arguments to run only those. `against CHECKOUT` compares
+1,000 agents on hubs with another checkout of the project, such as the last release.
 """
 
 import sys
@@ -52,10 +53,11 @@ def message_s() -> float:
     return (costs[1] - costs[0]) / summary["control_messages"]
 
 
-def on_hubs(agents: int, slots: int):
+def on_hubs(agents: int, slots: int, checkout: str | None = None):
     cost = cost_of(
         f"drop0 --quiet --set learner.kind=surrogate network.topology=hubs protocol.discovery=hub "
-        f"agents.count={agents} curriculum.slots={slots}"
+        f"agents.count={agents} curriculum.slots={slots}",
+        checkout,
     )
     print(
         f"{agents:6,} agents, {slots:3} slots: {cost.cpu_s:6.1f} s of CPU, {cost.peak_mb:5.0f} MB", flush=True
@@ -86,16 +88,26 @@ def growth():
         if changes["network.topology"] == "ring":  # its paths grow tenfold too
             yield f"{name}, time for each link crossed", ratio * crossed[1] / crossed[2], "<=", 1
         else:
-            yield f"{name}, time", ratio, "<=", 15
+            yield f"{name}, time", ratio, "<=", 12
 
 
 def size():
     base, wide, long = on_hubs(1000, 16), on_hubs(10_000, 16), on_hubs(1000, 160)
-    yield "10,000 agents over 1,000, time", wide.cpu_s / base.cpu_s, "<=", 15
+    yield "10,000 agents over 1,000, time", wide.cpu_s / base.cpu_s, "<=", 12
     yield "10,000 agents, peak MB", wide.peak_mb, "<=", 1500
     yield "ten times the slots, time", long.cpu_s / base.cpu_s, "<=", 11
     yield "ten times the slots, memory", long.peak_mb / base.peak_mb, "<=", 1.5
 
+
+def against(checkout: str):
+    theirs, ours = on_hubs(1000, 16, checkout), on_hubs(1000, 16)
+    counts = [cost.output.split("\n\n")[0] for cost in (theirs, ours)]
+    yield "1,000 agents on hubs, time over the other checkout's", ours.cpu_s / theirs.cpu_s, "<=", 0.5
+    yield "the same counts of messages", counts[0] == counts[1], ">=", 1
+
+
+if sys.argv[1:2] == ["against"]:
+    sys.exit(verdicts(*against(sys.argv[2])))
 
 PARTS = {part.__name__: part for part in (messages, growth, size)}
 l2.run("quick", {"learner.kind": "surrogate"})  # lazy imports

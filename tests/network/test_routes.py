@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from l2d2c_sim.network import routes
 from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.network.topology.generators import generate
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
-from l2d2c_sim.scenario.network import Network
+from l2d2c_sim.scenario.network import Hubs, Network
 
 NODES = st.integers(0, 6)
 LATENCIES = st.integers(0, 9)
@@ -48,6 +49,23 @@ def test_a_route_has_the_least_latency_over_what_is_up(compile_after, monkeypatc
                     assert (route and route.latency) == best.get(target)
 
     check()
+
+
+@pytest.mark.parametrize("hubs_per_leaf", [1, 2])
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.sets(NODES, max_size=2), st.sets(st.tuples(st.integers(0, 2), NODES), max_size=4))
+def test_on_hubs_a_route_has_the_fewest_links_over_what_is_up(hubs_per_leaf, down, cut):
+    layout = generate(Hubs(hubs=3, hubs_per_leaf=hubs_per_leaf), 7, LinkSpec(1, 1, 0), 1)
+    network, graph = NetworkState(layout, Network(), 1), nx.Graph(dict(enumerate(map(list, layout.links))))
+    network.set_links([pair for pair in cut if graph.has_edge(*pair)], False)
+    for node in down:
+        network.set_agent(node, False)
+    graph.remove_edges_from(cut)
+    graph.remove_nodes_from(down)
+    for source, best in nx.all_pairs_shortest_path_length(graph):
+        for target in set(range(7)) - {source}:
+            route = network.route(source, target)
+            assert (route and len(route.links)) == best.get(target)
 
 
 def test_a_change_elsewhere_leaves_a_direct_route_alone():

@@ -101,7 +101,7 @@ class Flow:
         self.started = self.since = self.end = now
         self.bits: float = 8 * size  # still to send at the time `since`
         self.rate = 0.0
-        self.group: Group | None = None  # None once it has ended
+        self.group: FlowGroup | None = None  # None once it has ended
 
     @property
     def bytes_left(self) -> int:
@@ -112,7 +112,7 @@ class Flow:
         return self.bits <= self.rate / (2 * SECOND)  # less than half a nanosecond's worth is rounding
 
 
-class Group:
+class FlowGroup:
     """Flows that are joined by shared channels. Their rates hold from `since`, and one may end at `due`."""
 
     __slots__ = ("channels", "current", "due", "ends", "flows", "planned", "since", "size")
@@ -127,11 +127,11 @@ class Group:
 
 
 # The flows that have ended, and the groups to `revisit` when they are due.
-Change = tuple[list[Flow], list[Group]]
+Change = tuple[list[Flow], list[FlowGroup]]
 
 
 def queue_packet(now: int, channels: Iterable[Channel], size: int) -> int:
-    """When the packet's last bit has been sent."""
+    """Queue a packet, and give the time at which its last bit has been sent."""
     sent, work = now, 8 * SECOND * size
     for channel in channels:
         start = channel.free_at
@@ -176,7 +176,7 @@ def start_flow(now: int, flow: Flow) -> Change:
     return _slip_in(now, flow, level, groups[0]) if slips_in else _regroup(now, [*flows, flow])
 
 
-def revisit(now: int, group: Group) -> Change:
+def revisit(now: int, group: FlowGroup) -> Change:
     if not group.current or now != group.due:
         return [], []
     if group.size > CROWD and _is_on_time(now, group.ends[0][2], group):
@@ -190,7 +190,7 @@ def abort_flows(now: int, aborted: Sequence[Flow]) -> Change:
     return _regroup(now, flows, set(aborted))
 
 
-def _slip_in(now: int, flow: Flow, rate: float, group: Group) -> Change:
+def _slip_in(now: int, flow: Flow, rate: float, group: FlowGroup) -> Change:
     """Join a crowd, at the rate of the others at the flow's bottleneck."""
     flow.group, flow.rate = group, rate
     for channel in flow.channels:
@@ -207,13 +207,13 @@ def _slip_in(now: int, flow: Flow, rate: float, group: Group) -> Change:
     return _adjust(now, group, floor, flow.tolerance)
 
 
-def _is_on_time(now: int, flow: Flow, group: Group) -> bool:
-    """Whether packets have taken too little of its channels to hold it up."""
+def _is_on_time(now: int, flow: Flow, group: FlowGroup) -> bool:
+    """Say whether packets have taken too little of its channels to hold it up."""
     allowed = flow.tolerance * (now - group.since) / (8 * SECOND)
     return all(channel.taken <= allowed * channel.bandwidth for channel in flow.channels)
 
 
-def _slip_out(now: int, group: Group) -> Change:
+def _slip_out(now: int, group: FlowGroup) -> Change:
     flow, floor = heapq.heappop(group.ends)[2], math.inf
     flow.group, flow.bits = None, 0.0
     group.size -= 1
@@ -229,7 +229,7 @@ def _slip_out(now: int, group: Group) -> Change:
     return [flow, *ended], groups
 
 
-def _adjust(now: int, group: Group, floor: float, tolerance: float) -> Change:
+def _adjust(now: int, group: FlowGroup, floor: float, tolerance: float) -> Change:
     """Set anew the rates of a crowd's flows that are at least as quick as `floor`."""
     while floor < math.inf:
         quick = [flow for flow in group.flows if flow.rate >= floor and flow.group is group]
@@ -263,7 +263,7 @@ def _share_again(now: int, flows: list[Flow]) -> bool:
     return True
 
 
-def _plan_ends(group: Group, flows: list[Flow]) -> None:
+def _plan_ends(group: FlowGroup, flows: list[Flow]) -> None:
     for flow in flows:
         flow.end = flow.since + max(1, round(flow.bits / flow.rate * SECOND))
         group.planned += 1
@@ -284,7 +284,7 @@ def _bursts(channel: Channel) -> deque[Burst]:
     return channel.bursts
 
 
-def _advance(now: int, groups: Iterable[Group]) -> list[Flow]:
+def _advance(now: int, groups: Iterable[FlowGroup]) -> list[Flow]:
     """Take off what each flow has sent since its rate was set."""
     flows = []
     for group in groups:
@@ -329,8 +329,8 @@ def _regroup(now: int, flows: list[Flow], aborted: Container[Flow] = ()) -> Chan
     return ended, [_gather(now, flow) for flow in going if flow.group is None]
 
 
-def _gather(now: int, first: Flow) -> Group:
-    group = first.group = Group(now, first)
+def _gather(now: int, first: Flow) -> FlowGroup:
+    group = first.group = FlowGroup(now, first)
     unfixed, changes = group.channels, []
     for flow in group.flows:  # grows as it is walked
         for channel in flow.channels:
@@ -358,7 +358,7 @@ def _gather(now: int, first: Flow) -> Group:
 
 
 def _share(flows: list[Flow], unfixed: dict[Channel, int]) -> None:
-    """Progressive filling: the channel that offers its flows the least fixes their rate, and so on."""
+    """In progressive filling, the channel that offers its flows the least fixes their rate, and so on."""
     for flow in flows:
         flow.rate = 0.0
     offers = [

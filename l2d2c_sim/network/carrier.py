@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.records import DELIVERED, DROPPED, FAULT, IN_FLIGHT, LOSS, REFUSED
 from l2d2c_sim.network import bandwidth, tcp
-from l2d2c_sim.network.bandwidth import PACKET_BYTES, Flow, Group, Route, queue_packet
+from l2d2c_sim.network.bandwidth import PACKET_BYTES, Flow, FlowGroup, Route, queue_packet
 from l2d2c_sim.network.faults.drops import Drops
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.network.tcp import IDLE_CLOSE, Connection
@@ -52,7 +52,7 @@ class Transfer:
 
 
 # What the carrier asks to be reminded of: flows of which one may end, or a transfer that may go on.
-Due = Group | Transfer
+Due = FlowGroup | Transfer
 
 
 class Driver(Protocol):
@@ -92,7 +92,7 @@ class Carrier:
         self._held_back: set[int] = set()  # the ids of packets' trips that `until` finds at their senders
 
     def cancelled(self, sender: int, incarnation: int, query: int, receivers: Sequence[int]) -> list[int]:
-        """The receivers to whom `query_drop` keeps this query from being sent at all."""
+        """List the receivers to whom `query_drop` keeps this query from being sent at all."""
         if not self._query_drop:
             return []
         draws = self._query_draws.under(sender, incarnation, query)
@@ -160,7 +160,7 @@ class Carrier:
                 driver.lost(envelope, receiver, fate, len(route.links), 0)
 
     def land(self, now: int, trip: Trip) -> bool:
-        """Whether it arrives. If not, the driver has been told."""
+        """Say whether it arrives. If not, the driver has been told."""
         self.in_flight -= 1
         if trip[3] != self._network.epoch and self._broke(trip):
             fate = FAULT
@@ -174,13 +174,13 @@ class Carrier:
         return False
 
     def revisit(self, now: int, due: Due) -> None:
-        if isinstance(due, Group):
+        if isinstance(due, FlowGroup):
             self._follow(now, bandwidth.revisit(now, due))
         elif due in self._transfers:
             self._start_flow(now, due)
 
     def abort_broken(self, now: int) -> None:
-        """After a failure: transfers that it hit stop using bandwidth now. Packets find out on arrival."""
+        """Transfers that a failure has hit stop using bandwidth at once. Packets find out on arrival."""
         if broken := [transfer for transfer in self._transfers if self._broke(transfer.trip)]:
             self._abort(now, broken)
 

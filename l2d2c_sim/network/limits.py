@@ -11,7 +11,7 @@ from l2d2c_sim.network.topology.rates import RateCycle, ShiftedCycle
 from l2d2c_sim.scenario.network import Network, RateTrace
 
 
-class Limits(NamedTuple):
+class RateLimits(NamedTuple):
     """By agent, a rate in bit/s or one that changes. An agent that is left out has no limit."""
 
     uplinks: Mapping[int, int | ShiftedCycle]
@@ -25,7 +25,7 @@ class Limits(NamedTuple):
         )
 
 
-def limits_of(layout: Layout, settings: Network, seed: int) -> Limits:
+def limits_of(layout: Layout, settings: Network, seed: int) -> RateLimits:
     """Agents that share a trace start at seeded offsets, and one that has a trace to itself at its start."""
     notes: list[str] = []
     cycles: dict[str, RateCycle] = {}  # by their settings
@@ -55,4 +55,4 @@ def limits_of(layout: Layout, settings: Network, seed: int) -> Limits:
             for agent, rate in chosen.items()
         }
 
-    return Limits(limits("uplink", layout.uplinks), limits("downlink", layout.downlinks), tuple(notes))
+    return RateLimits(limits("uplink", layout.uplinks), limits("downlink", layout.downlinks), tuple(notes))

@@ -9,7 +9,7 @@ from l2d2c_sim.network.state import NetworkState
 
 
 def link_load(network: NetworkState) -> dict[str, list[Any]]:
-    """A row for each direction of each link. A mesh's unused links are left out."""
+    """Give a row for each direction of each link. A mesh's unused links are left out."""
     layout, links = network.layout, dict(network.links)
     for source, targets in enumerate(layout.links or ()):
         for target, spec in targets.items():

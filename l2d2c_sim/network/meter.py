@@ -23,7 +23,7 @@ class Meter:
         self._end = 0  # of the last bin
 
     def control_at(self, time: int) -> "array[int]":
-        """The bin of that time, for the caller to add to."""
+        """Give the bin of that time, for the caller to add to."""
         if time >= self._end:
             self._reach(time)
         return self._control[time // self._width]
@@ -41,12 +41,12 @@ class Meter:
                 bins[index][node] += part
 
     def totals(self) -> tuple[list[int], list[int]]:
-        """Each node's control bytes, and its mask bytes."""
+        """Give each node's control bytes, and its mask bytes."""
         control, masks = (self._grid(bins).sum(axis=0).tolist() for bins in (self._control, self._masks))
         return control, masks
 
     def columns(self) -> dict[str, np.ndarray]:
-        """A row for each bin and node with any load."""
+        """Give a row for each bin and node with any load."""
         control, masks = self._grid(self._control), self._grid(self._masks)
         index, node = np.nonzero(control | masks)
         return {

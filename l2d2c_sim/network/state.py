@@ -6,7 +6,7 @@ from itertools import pairwise, product
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
-from l2d2c_sim.network.limits import Limits, limits_of
+from l2d2c_sim.network.limits import RateLimits, limits_of
 from l2d2c_sim.network.meter import Meter
 from l2d2c_sim.network.routes import Damage, DirectPaths, paths_over
 from l2d2c_sim.network.tcp import HEADER_BYTES, SEGMENT_BYTES
@@ -28,7 +28,7 @@ class NetworkState:
         layout: Layout,
         settings: Network,
         seed: int,
-        limits: Limits | None = None,
+        limits: RateLimits | None = None,
         interval: int = SECOND,
     ) -> None:
         """A plan has the `limits`, which spares reading its rate traces again. `interval` is the meter's."""
@@ -54,7 +54,7 @@ class NetworkState:
         self._splits: list[tuple[int, Mapping[int, int]]] = []
 
     def route(self, sender: int, receiver: int) -> Route | None:
-        """None if the receiver is down or out of reach."""
+        """Give the route, or None if the receiver is down or out of reach."""
         if not self.up[receiver]:
             return None
         key = sender * len(self.up) + receiver
@@ -73,18 +73,18 @@ class NetworkState:
         return route
 
     def lost_on(self, route: Route, draws: Draws) -> int:
-        """The hop, from 1, on which a message with these draws vanishes, or 0."""
+        """Give the hop, from 1, on which a message with these draws vanishes, or 0."""
         for hop, link in enumerate(route.links, 1):
             if draws.uniform(hop) < max(link.loss, self._loss_floor):
                 return hop
         return 0
 
     def cut_short(self, sender: int, route: Route, hops: int) -> Route:
-        """The part of a route that a message uses if it is lost on its last hop."""
+        """Give the part of a route that a message uses if it is lost on its last hop."""
         return self._over(sender, None, route.links[:hops])
 
     def count_packet(self, time: int, route: Route, size: int, lost: bool) -> None:
-        """Control bytes that take no time to speak of. Most messages are such, so this is kept short."""
+        """Count a control message of one packet. Most messages are such, so this is kept short."""
         size += self._header
         nodes = self.meter.control_at(time)
         nodes[route.links[0].source] += size
@@ -95,7 +95,7 @@ class NetworkState:
                 nodes[link.target] += size
 
     def count(self, began: int, ended: int, route: Route, size: int, has_masks: bool, lost: bool) -> None:
-        """Any other message. One that is `lost` never reaches the end of its last link."""
+        """Count a message of any size. One that is `lost` never reaches the end of its last link."""
         size += -(-size // SEGMENT_BYTES) * self._header
         for link in route.links:
             link.messages += 1
@@ -108,11 +108,11 @@ class NetworkState:
         self.meter.add(began, ended, nodes, size, has_masks)
 
     def last_failure(self, one: int, other: int) -> int:
-        """The epoch in which either of two agents last went down."""
+        """Give the epoch in which either of two agents last went down."""
         return max(self._agent_failed[one], self._agent_failed[other])
 
     def broke(self, since: int, sender: int, receiver: int, route: Route, farewell: bool = False) -> bool:
-        """Whether anything on the way has failed after that epoch. A farewell outlives its sender."""
+        """Say whether anything on the way has failed after that epoch. A farewell outlives its sender."""
         between = [] if self.layout.routers else [link.target for link in route.links]
         if any(
             self._agent_failed[agent] > since for agent in [receiver, *between, *[sender] * (not farewell)]

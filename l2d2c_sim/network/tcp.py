@@ -31,7 +31,7 @@ IDLE_CLOSE = 60 * SECOND
 
 
 def uniforms(draws: Draws, *counters: int) -> Iterator[float]:
-    """The numbers that decide which of one message's packets are lost."""
+    """Draw the numbers that decide which of one message's packets are lost."""
     draws, counter = draws.under(*counters), 0
     while True:
         yield draws.uniform(counter)
@@ -39,14 +39,14 @@ def uniforms(draws: Draws, *counters: int) -> Iterator[float]:
 
 
 def handshake_time(route: Route, luck: Iterator[float]) -> int | None:
-    """How long a new connection takes before it can send, or None if it never can."""
+    """Give the time that a new connection takes before it can send, or None if it never can."""
     loss = 1 - (1 - route.packet_loss) * (1 - route.packet_loss_back)
     waited = _timeouts(HANDSHAKE_TIMEOUT, loss, luck)
     return None if waited is None else waited + route.round_trip + _sending(HANDSHAKE_BYTES, route.bandwidth)
 
 
 def resending_time(route: Route, luck: Iterator[float]) -> int | None:
-    """What losses add to a message of one segment, which only a timeout can tell are lost."""
+    """Give the delay that losses add to a message of one segment. Only a timeout can reveal them."""
     return _timeouts(route.round_trip + TIMEOUT_MARGIN, route.packet_loss, luck)
 
 
@@ -108,14 +108,14 @@ class Sending:
         return not self.missing or self._timeouts >= MAX_TIMEOUTS
 
     def begin(self, now: int) -> int:
-        """When the first burst may start."""
+        """Give the time at which the first burst may start."""
         connection = self._connection
         now = max(now, connection.used)
         is_full = connection.flying >= connection.window and not self._outruns_links()
         return max(now, connection.acknowledged) if is_full else now
 
     def burst(self, now: int) -> int:
-        """The bytes that the window now lets out, with their headers."""
+        """Give the bytes that the window now lets out, with their headers."""
         connection, route = self._connection, self._route
         timeout = route.round_trip + TIMEOUT_MARGIN
         if now >= connection.acknowledged:
@@ -141,24 +141,24 @@ class Sending:
         return count * (SEGMENT_BYTES + HEADER_BYTES) - short_by
 
     def resume(self, now: int) -> int:
-        """The burst has left. Gives when the next may start."""
+        """The burst has left. Give the time at which the next may start."""
         connection = self._connection
         connection.used = max(connection.used, now)
         return max(now + self._stall, connection.acknowledged)
 
     def unsent(self, of_burst: int) -> int:
-        """The message's bytes that have yet to leave, if so much is left of the burst."""
+        """Count the message's bytes that have yet to leave, if so much is left of the burst."""
         return self.missing * SEGMENT_BYTES + of_burst * SEGMENT_BYTES // (SEGMENT_BYTES + HEADER_BYTES)
 
     def _outruns_links(self) -> bool:
-        """Whether the window is too large to hold anything back, and will stay so."""
+        """Say whether the window is too large to hold anything back, and will stay so."""
         route = self._route
         window = _sending((self._connection.window - 1) * (SEGMENT_BYTES + HEADER_BYTES), route.bandwidth)
         return not route.packet_loss and window >= route.round_trip
 
 
 def time_alone(connection: Connection, now: int, route: Route, size: int, luck: Iterator[float]) -> float:
-    """From now until a message arrives, with no other traffic on its route."""
+    """Give the time until a message arrives, with no other traffic on its route."""
     sending = Sending(connection, route, size, luck)
     start = left = sending.begin(now)
     while not sending.is_over:
@@ -168,7 +168,7 @@ def time_alone(connection: Connection, now: int, route: Route, size: int, luck: 
 
 
 def time_when_new(route: Route, size: int, luck: Iterator[float]) -> float:
-    """The same on a connection that has yet to be opened."""
+    """Give the time that a message takes alone, on a connection that has yet to be opened."""
     opened = handshake_time(route, luck)
     return math.inf if opened is None else time_alone(Connection(opened), 0, route, size, luck)
 
@@ -178,7 +178,7 @@ def _sending(size: int, bandwidth: int) -> int:
 
 
 def _timeouts(first: int, loss: float, luck: Iterator[float]) -> int | None:
-    """The wait until a packet gets through, if each timeout is twice the last."""
+    """Give the wait until a packet gets through, if each timeout is twice the last."""
     waited = 0
     for tries in range(MAX_TIMEOUTS):
         if not loss or next(luck) >= loss:
@@ -188,7 +188,7 @@ def _timeouts(first: int, loss: float, luck: Iterator[float]) -> int | None:
 
 
 def _lost_among(count: int, loss: float, luck: Iterator[float]) -> Iterator[int]:
-    """Which of so many segments are lost. The gaps are geometric, so the others cost no draw."""
+    """Draw which segments are lost. The gaps are geometric, so the others cost no draw."""
     at = -1
     while loss:
         at += 1 + (int(math.log1p(-next(luck)) / math.log1p(-loss)) if loss < 1 else 0)

@@ -43,7 +43,7 @@ def find_warnings(plan: Plan) -> list[str]:
 
 
 def query_warnings(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
-    """For a protocol that asks through its discovery, waits for replies, and then fetches masks."""
+    """Warn for a protocol that asks through its discovery, waits for replies, and then fetches masks."""
     agents = range(plan.scenario.agents.count)
     asks_neighbours = plan.layout.routers and protocol.discovery == "neighbours" and len(agents) > 1
     if asks_neighbours and (alone := [agent for agent in agents if not plan.layout.neighbours(agent)]):
@@ -63,7 +63,7 @@ def query_warnings(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
 
 
 def late_faults(plan: Plan) -> list[str]:
-    """For `check`. A run's summary knows which faults never fired."""
+    """Only `check` needs this forecast, since a run's summary knows which faults never fired."""
     end = f"the run's end at about {seconds(plan.duration):,.0f} s"
     late = [index for index, fault in enumerate(plan.scenario.faults) if (fault.at or 0) > plan.duration]
     sentences = [f"Fault {index} comes after {end}." for index in late]
@@ -122,8 +122,8 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
     if time >= protocol.reply_window:
         yield (
             f"A round trip from agent {agent} to agent {peer} takes {seconds(time):.3g} s, and "
-            f"reply_window is {seconds(protocol.reply_window):g} s. Such replies are late, and count only if "
-            "no other came."
+            f"reply_window is {seconds(protocol.reply_window):g} s. Such replies are late, so the agent "
+            "cannot weigh them against each other."
         )
     elif is_tcp and 3 * time >= protocol.reply_window and not _keeps_connections(plan, protocol):
         yield (
@@ -148,7 +148,7 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
 
 
 def _keeps_connections(plan: Plan, protocol: ProtocolSettings) -> bool:
-    """Whether agents ask the same peers so often that only their first queries need new connections."""
+    """Say whether agents ask the same peers so often that only their first queries need connections."""
     scenario = plan.scenario
     slot = scenario.iterations_per_slot * scenario.agents.iteration_time
     queries = protocol.queries_per_slot * (1 - scenario.network.query_drop)
@@ -156,7 +156,7 @@ def _keeps_connections(plan: Plan, protocol: ProtocolSettings) -> bool:
 
 
 def _transfer_time(route: Route, size: int, is_tcp: bool) -> float:
-    """Of a message that has the route to itself. Under TCP it is the median on a new connection."""
+    """Time a message that has the route to itself. Under TCP, take the median on a new connection."""
     if not is_tcp:
         return route.latency + 8 * size * SECOND / route.bandwidth
     luck = tcp.uniforms(Draws(0, "warnings"))

@@ -29,9 +29,9 @@ class Clock(simpy.Environment):
         self.schedule(Event(callback, value), NORMAL, delay)
 
     def at(self, time: int, callback: Callable[[Any], None], value: Any) -> None:
-        """The same for a time that is not past."""
+        """Call back at a time that is not past."""
         self.schedule(Event(callback, value), NORMAL, time - self._now)
 
     def first_after(self, delay: int, callback: Callable[[Any], None], value: Any = None) -> None:
-        """The same, but ahead of all that `after` has for that time."""
+        """Call back ahead of all that `after` has scheduled for the same time."""
         self.schedule(Event(callback, value), URGENT, delay)

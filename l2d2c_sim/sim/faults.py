@@ -21,7 +21,7 @@ class Faults:
         self._timeline, self._clock, self._hosts, self._gone = timeline, clock, hosts, gone
 
     def schedule(self, plan: Plan) -> None:
-        """Before anything else is on the clock, so that a fault comes first among events at its time."""
+        """Call this while the clock is empty, so that a fault comes first among events at its time."""
         for change in plan.schedule.changes:
             self._clock.after(change.time, self._on_scheduled, change)
         for changes in self._timeline.random_churn():
@@ -29,7 +29,7 @@ class Faults:
         self._follow_contacts(self._timeline.contacts())
 
     def _follow_contacts(self, changes: Iterator[Change]) -> None:
-        """Those at time 0 begin at once, before any agent is up."""
+        """Contacts at time 0 begin at once, before any agent is up."""
         for change in changes:
             if change.time > self._clock.now:
                 self._clock.first_after(change.time - self._clock.now, self._on_contact, (change, changes))

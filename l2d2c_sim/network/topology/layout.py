@@ -41,7 +41,7 @@ class Layout:
 
     @property
     def topology(self) -> "Layout":
-        """The part that the scenario's topology describes, of which a server is no member."""
+        """This is the part that the scenario's topology describes, of which a server is no member."""
         return self.without_server or self
 
     def with_server(self) -> "Layout":

@@ -25,14 +25,14 @@ class ShiftedCycle(NamedTuple):
     offset: int
 
     def at(self, now: int) -> tuple[int, int]:
-        """The rate, and when the next begins."""
+        """Give the rate, and the time at which the next begins."""
         cycle = self.cycle
         into = (now + self.offset) % cycle.period
         step = bisect_right(cycle.times, into) - 1
         return cycle.rates[step], now + cycle.times[step + 1] - into
 
     def end_of(self, start: int, work: int) -> int:
-        """When some work is done that has the whole rate from `start` on."""
+        """Give the time at which some work ends, if it has the whole rate from `start` on."""
         cycle = self.cycle
         turns, into = divmod(start + self.offset, cycle.period)
         step = bisect_right(cycle.times, into) - 1

@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,23 +30,17 @@ from l2d2c_sim.tasks.trials import Trials
 
 
 def _plan_as_run(layers: Layers) -> Plan:
-    """Release 0.1.0 guessed a table's columns and a trace's unit, so its folders may not state them.
+    """Earlier releases guessed at tables that are now refused, so a saved network may be unreadable.
 
-    Agents on a real network took no notice of a file's latencies or times, so no figure rests on the guess.
+    Agents on a real network took no notice of such files, so no figure rests on them.
     """
     try:
         return make_plan(layers, Trials(refuse=False), as_saved=True)
     except BadInput:
-        churn = layers.settings.get("churn", {})
-        unit = {"churn.time_unit": churn.get("time_unit", "ms")} if "trace" in churn else {}
-        for format in ({}, {"network.topology.format": "edges"}, {"network.topology.format": "matrix"}):
-            with suppress(BadInput):
-                return make_plan(
-                    layers.overridden(unit | format, "the saved scenario", Path()),
-                    Trials(refuse=False),
-                    as_saved=True,
-                )
-        raise
+        keys = ["topology", "placement", "contacts", "uplink", "downlink", "per_node"]
+        without = dict.fromkeys([*(f"network.{key}" for key in keys), "churn", "faults"])
+        layers = layers.overridden(without, "the saved scenario", Path())
+        return make_plan(layers, Trials(refuse=False), as_saved=True)
 
 
 def _trained_by(scenarios: Sequence[Scenario]) -> dict[str, str]:

@@ -2,15 +2,16 @@
 
 import io
 import re
-from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.scalarbool import ScalarBoolean
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import read_text
@@ -18,15 +19,18 @@ from l2d2c_sim.core.files import read_text
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 30
 MAX_VALUES = 500_000
-_NULL_TAG = "tag:yaml.org,2002:null"
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep, which is the limit."
+_NULL_TAG, _MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+_CONVERTED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
+_TAGS = _CONVERTED | {f"tag:yaml.org,2002:{name}" for name in ("str", "timestamp", "value", "seq", "map")}
 
-# Where each dotted key was set: "drop95.yaml, line 7" or "--set".
+# This says where each dotted key was set: "drop95.yaml, line 7" or "--set".
 Origins = dict[str, str]
 
 
 def read_document(path: Path) -> tuple[dict[Any, Any], Origins]:
     origins: Origins = {}
-    data = _plain(_parse(read_text(path, MAX_BYTES), str(path)), "", str(path), origins)
+    data = _read(read_text(path, MAX_BYTES), str(path), origins)
     if data is None:
         raise BadInput(f"{path}: the file is empty. For a scenario of defaults alone, write {{}}.")
     if not isinstance(data, dict):
@@ -37,7 +41,7 @@ def read_document(path: Path) -> tuple[dict[Any, Any], Origins]:
 
 
 def parse_value(text: str, place: str) -> Any:
-    return _plain(_parse(text, place), "", place, {})
+    return _read(text, place, {})
 
 
 def to_yaml(data: Any) -> str:
@@ -56,7 +60,7 @@ def plain_key(key: Any) -> Any:
 
 
 def _styled(value: Any, inline: bool = False) -> Any:
-    """Mappings a key a line, lists of mappings an item a line, and other lists on one line."""
+    """A mapping has a key a line, and a list of mappings an item a line. Other lists take one line."""
     styled: CommentedMap | CommentedSeq
     if isinstance(value, dict):
         styled = CommentedMap((key, _styled(item, inline)) for key, item in value.items())
@@ -70,77 +74,81 @@ def _styled(value: Any, inline: bool = False) -> Any:
     return styled
 
 
-def _parse(text: str, place: str) -> Any:
+def _read(text: str, place: str, origins: Origins) -> Any:
+    """The library only composes nodes. Building plain data from them spares a second pass for the lines."""
     try:
-        _check_size(text, place)
-        return YAML().load(text)
-    except DuplicateKeyError as error:
-        key = re.match(r'found duplicate key "(.*?)"', error.problem)
-        line = error.problem_mark.line + 1
-        raise BadInput(
-            f"{place}, line {line}: the key '{key[1] if key else ''}' is repeated. Keep one."
-        ) from None
+        yaml, node = _composed(text)
+        return node and _Builder(yaml, place, origins).plain(node, "", 0)
     except MarkedYAMLError as error:
         hint = " Indent with spaces, not tabs." if "'\\t'" in error.problem else ""
         hint += " The text has no-break spaces: replace them with plain ones." * ("\xa0" in text)
         problem = ", ".join(part for part in (error.context, error.problem) if part)
         raise BadInput(f"{place}, line {error.problem_mark.line + 1}: not YAML: {problem}.{hint}") from None
+    except RecursionError:
+        raise BadInput(f"{place}: {_TOO_DEEP}") from None
     except BadInput:
         raise
-    except (YAMLError, ValueError, TypeError, AssertionError) as error:
+    except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
         raise BadInput(f"{place}: not YAML: {str(error).splitlines()[0]}.") from None
 
 
-def _check_size(text: str, place: str) -> None:
-    """Measure the document as if its aliases were written out, before anything is built."""
-    anchored: dict[str, tuple[int, int]] = {}  # values and depth
-    opened: list[tuple[str | None, int]] = []
-    deepest = [0]
-    total = 0
-    for event in YAML().parse(text):
-        at = f"{place}, line {event.start_mark.line + 1}"
-        if getattr(event, "tag", None):
-            raise BadInput(f"{at}: tags such as {event.tag} are not read. Write a plain value.")
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in anchored:
-                raise BadInput(f"{at}: the alias *{event.anchor} names nothing that ends above it.")
-            total += anchored[event.anchor][0]
-            deepest[-1] = max(deepest[-1], len(opened) + anchored[event.anchor][1])
-        elif isinstance(event, events.ScalarEvent):
-            total += 1
-            anchored[event.anchor] = 1, 0
-        elif isinstance(event, events.CollectionStartEvent):
-            anchored.pop(event.anchor, None)
-            opened.append((event.anchor, total))
-            deepest.append(len(opened))
-            total += 1
-        elif isinstance(event, events.CollectionEndEvent):
-            (anchor, before), depth = opened.pop(), deepest.pop()
-            anchored[anchor or ""] = total - before, depth - len(opened)
-            deepest[-1] = max(deepest[-1], depth)
-        if deepest[-1] > MAX_DEPTH:
-            raise BadInput(f"{at}: nested more than {MAX_DEPTH} deep, which is the limit.")
-        if total > MAX_VALUES:
-            raise BadInput(f"{at}: with aliases written out there are over {MAX_VALUES:,} values, the limit.")
+@lru_cache(maxsize=4)
+def _composed(text: str) -> tuple[YAML, Node | None]:
+    """This is the slow part, and one command looks at its file several times."""
+    yaml = YAML(typ="safe", pure=True)  # The compiled parser follows YAML 1.1.
+    return yaml, yaml.compose(text)
 
 
-def _plain(value: Any, key: str, place: str, origins: Origins) -> Any:
-    def child(name: Any, item: Any) -> Any:
+@dataclass
+class _Builder:
+    """An alias is written out each time that it is met, so the limits hold for the data and not the text."""
+
+    yaml: YAML
+    place: str
+    origins: Origins
+    values: int = 0
+
+    def plain(self, node: Node, key: str, depth: int) -> Any:
+        self._check(node, depth)
+        if isinstance(node, ScalarNode):
+            construct = SafeConstructor.yaml_constructors[node.tag] if node.tag in _CONVERTED else None
+            return construct(self.yaml.constructor, node) if construct else node.value
+        if isinstance(node, SequenceNode):
+            return [self._child(key, at, item, item, depth) for at, item in enumerate(node.value)]
+        entries = self._entries(node, depth).items()
+        return {name: self._child(key, name, written, item, depth) for name, (written, item) in entries}
+
+    def _child(self, key: str, name: Any, written: Node, item: Node, depth: int) -> Any:
         dotted = f"{key}.{name}" if key else str(name)
-        position = (value.lc.data or {}).get(name) if isinstance(value, CommentedMap | CommentedSeq) else None
-        origins[dotted] = f"{place}, line {position[0] + 1}" if position else origins.get(key, place)
-        return _plain(item, dotted, place, origins)
+        self.origins[dotted] = self._at(written)
+        return self.plain(item, dotted, depth + 1)
 
-    if isinstance(value, Mapping):
-        mapping = {plain_key(name): child(name, item) for name, item in value.items()}
-        if len(mapping) < len(value):
-            raise BadInput(
-                f"{origins.get(key, place)}: a key is there both as a number and as text. Keep one."
-            )
-        return mapping
-    if isinstance(value, list):
-        return [child(index, item) for index, item in enumerate(value)]
-    if isinstance(value, bool | ScalarBoolean):
-        return bool(value)
-    kind = next((kind for kind in (int, float) if isinstance(value, kind)), str)
-    return None if value is None else kind(value)
+    def _entries(self, mapping: Node, depth: int) -> dict[Any, tuple[Node, Node]]:
+        """Give the nodes of each key and its value. A mapping's own keys win over those that `<<` brings."""
+        self._check(mapping, depth)
+        if not isinstance(mapping, MappingNode):
+            raise BadInput(f"{self._at(mapping)}: only a mapping can be merged with <<.")
+        own: dict[Any, tuple[Node, Node]] = {}
+        merged: dict[Any, tuple[Node, Node]] = {}
+        for written, item in mapping.value:
+            if written.tag == _MERGE_TAG:
+                for other in item.value if isinstance(item, SequenceNode) else [item]:
+                    merged = self._entries(other, depth + 1) | merged
+            elif (name := plain_key(self.plain(written, "", depth))) in own:
+                raise BadInput(f"{self._at(written)}: the key '{name}' is repeated. Keep one.")
+            else:
+                own[name] = written, item
+        return own | {name: nodes for name, nodes in merged.items() if name not in own}
+
+    def _check(self, node: Node, depth: int) -> None:
+        self.values += 1
+        if node.tag not in _TAGS:
+            raise BadInput(f"{self._at(node)}: tags such as {node.tag} are not read. Write a plain value.")
+        if depth >= MAX_DEPTH + isinstance(node, ScalarNode):
+            raise BadInput(f"{self._at(node)}: {_TOO_DEEP}")
+        if self.values > MAX_VALUES:
+            problem = f"with aliases written out there are over {MAX_VALUES:,} values, the limit."
+            raise BadInput(f"{self._at(node)}: {problem}")
+
+    def _at(self, node: Node) -> str:
+        return f"{self.place}, line {node.start_mark.line + 1}"

@@ -1,6 +1,6 @@
 """TCP in the carrier: times worked out by hand, and times measured on Linux."""
 
-import csv
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -23,7 +23,7 @@ from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.load import link_load
 from l2d2c_sim.plan.warnings import find_warnings
 
-LINUX = Path(__file__).parents[3] / "shared" / "reference" / "tcp_times.csv"
+CASES = Path(__file__).parents[3] / "shared" / "cases"
 SEGMENTS = 303  # of a mask
 ON_THE_WIRE = MASK_SIZE + 52 * SEGMENTS
 
@@ -140,7 +140,7 @@ def test_a_files_packet_loss_delays_masks_and_loses_none(tmp_path, name):
     nodes = "".join(f"node [ id {n} {'packet_loss 0.05' * (name == 'nodes.gml')} ] " for n in range(3))
     lost = "packet_loss 0.05" * (name == "links.gml")
     links = "".join(f'edge [ source {n} target {n + 1} latency "10 ms" {lost} ] ' for n in range(2))
-    published = LINUX.parents[1] / "cases" / name
+    published = CASES / name
     if name.startswith("shadow") and not published.exists():
         pytest.skip("Shadow's files are not beside the checkout.")
     text = published.read_text() if name.startswith("shadow") else f"graph [ {nodes}{links}]"
@@ -235,26 +235,55 @@ def test_every_message_has_one_fate_and_a_connection_keeps_its_order(events, pac
         assert arrivals["arrived_s"].is_monotonic_increasing
 
 
-def predicted(row):
-    """An idle connection has carried one such message before."""
-    round_trip, loss, size = int(row["rtt_ms"]) * MILLISECOND, float(row["packet_loss"]), int(row["bytes"])
-    route = Route((), (), round_trip // 2, False, int(row["mbit_s"]) * 10**6, round_trip, loss, loss)
+# The median one-way time of a message over Linux's Reno, in ms. Two network namespaces were joined by a relay
+# with a delay, a rate, independent packet loss each way, and a queue of one bandwidth-delay product, or at
+# least 64 packets. Each median is of 9 messages without loss, and of 100 with it, or 40 of the largest.
+# A key is the round trip in ms, the rate in Mbit/s and the packet loss. The times are for each of SIZES on a
+# new connection, with the handshake and no greeting, and then on one that had been silent for 5 s.
+SIZES = (40, 13_700, 438_400)
+LINUX = {
+    (2, 1, 0): (5.426, 118.5, 3638, 1.897, 115, 3635),
+    (2, 100, 0): (3.439, 4.514, 41.24, 1.186, 2.306, 38.8),
+    (20, 1, 0): (32.46, 145.5, 3666, 10.9, 123.9, 3644),
+    (20, 100, 0): (30.47, 31.57, 129.9, 10.17, 11.29, 109.8),
+    (80, 1, 0): (122.5, 235.5, 3755, 40.9, 153.9, 3674),
+    (80, 100, 0): (120.5, 121.5, 460.1, 40.2, 41.29, 379.7),
+    (200, 1, 0): (302.5, 415.5, 4028, 100.9, 213.9, 3826),
+    (200, 100, 0): (300.6, 301.6, 1120, 100.2, 101.3, 919.8),
+    (20, 100, 0.005): (30.5, 31.76, 145.1, 10.2, 11.37, 301),
+    (20, 100, 0.02): (30.48, 31.7, 627, 10.19, 11.37, 769.9),
+    (20, 100, 0.05): (30.52, 32.54, 1185, 10.2, 30.89, 1427),
+    (80, 100, 0.005): (120.7, 121.6, 539.3, 40.23, 41.31, 1170),
+    (80, 100, 0.02): (120.6, 121.6, 1558, 40.25, 41.34, 3058),
+    (80, 100, 0.05): (120.7, 123.4, 4293, 40.24, 120.8, 5012),
+    (200, 100, 0.005): (300.6, 301.6, 1320, 100.2, 101.3, 2108),
+    (200, 100, 0.02): (300.7, 301.6, 4614, 100.2, 101.4, 8125),
+    (200, 100, 0.05): (300.7, 304.6, 10750, 100.2, 301.1, 13980),
+}
+
+
+def predicted_ms(round_trip_ms, mbit_s, loss, is_new, size):
+    """A silent connection has carried one such message before."""
+    round_trip = round_trip_ms * MILLISECOND
+    route = Route((), (), round_trip // 2, False, mbit_s * 10**6, round_trip, loss, loss)
     luck = tcp.uniforms(Draws(1, "test"))
 
     def once():
-        if row["state"] == "fresh":
+        if is_new:
             return tcp.time_when_new(route, size, luck)
         connection = tcp.Connection(0)
         tcp.time_alone(connection, 0, route, size, luck)
         return tcp.time_alone(connection, connection.used + 5 * SECOND, route, size, luck)
 
-    return median(once() for _ in range(101 if loss else 1)) / SECOND
+    return median(once() for _ in range(101 if loss else 1)) / MILLISECOND
 
 
-@pytest.mark.skipif(not LINUX.is_file(), reason="the measurements are not here")
-@pytest.mark.parametrize(("lossy", "within", "share"), [(False, 0.15, 0.95), (True, 0.3, 0.8)])
+@pytest.mark.parametrize(("lossy", "within", "share"), [(False, 0.15, 0.95), (True, 0.3, 0.9)])
 def test_against_linux(lossy, within, share):
-    rows = csv.DictReader(LINUX.read_text().splitlines())
-    rows = [row for row in rows if row["congestion_control"] == "reno" and row["state"] != "busy"]
-    rows = [row for row in rows if (float(row["packet_loss"]) > 0) == lossy]
-    assert np.mean([abs(predicted(row) / float(row["median_s"]) - 1) <= within for row in rows]) >= share
+    errors = [
+        abs(predicted_ms(*link, *case) / measured - 1)
+        for link, medians in LINUX.items()
+        for case, measured in zip(product((True, False), SIZES), medians, strict=True)
+        if (link[2] > 0) == lossy
+    ]
+    assert np.mean(np.array(errors) <= within) >= share

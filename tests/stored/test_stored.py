@@ -162,6 +162,18 @@ def test_a_table_without_a_header_keeps_no_folder_from_opening(cli, table):
     assert cli("report plug_in")[0] == 0
 
 
+def test_a_contact_trace_that_is_now_refused_keeps_no_folder_from_opening(cli):
+    for folder in map(Path, ("agent0", "agent1", "plug_in")):
+        (folder / "input-contacts.csv").write_text("time,source,target,rssi\n0,a,b,-60\n")
+        text = (folder / "scenario.yaml").read_text().replace("  contacts: null\n", "")
+        trace = "network:\n  contacts: {trace: input-contacts.csv}\n"
+        (folder / "scenario.yaml").write_text(text.replace("network:\n", trace))
+    assert cli("check agent0/scenario.yaml")[0] == 2
+    assert cli("merge agent0 agent1 --out again")[0] == 0
+    assert l2.load("again").log() == l2.load("merged").log()
+    assert cli("report plug_in")[0] == 0
+
+
 @pytest.mark.parametrize("scenario", ["small.yaml", "agent0/scenario.yaml"])
 def test_an_agent_goes_on_with_its_masks_and_is_merged_with_one_that_did_not(cli, scenario):
     journal = Path("agent0", JOURNAL)

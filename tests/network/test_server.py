@@ -77,3 +77,12 @@ def test_a_contact_trace_moves_the_servers_links_only_if_it_names_the_server(tmp
     steady = run({"network.contacts": contacts})
     assert answered(steady) == {0, 1, 2, 3} and "do not come and go" in steady.summary["warnings"][0]
     assert answered(run({"network.contacts": contacts | {"names": {"base": 4}}})) == {0, 1}
+
+
+@pytest.mark.slow
+def test_live_agents_on_a_star_reach_the_server_without_its_centre():
+    changes = FEDAVG | {"network.topology": "star", "faults": [{"at": 0, "partition": [[1, 2], [0]]}]}
+    result = l2.run(small.settings(3, 2), changes, backend="live", speed=10)
+    assert answered(result) == {1, 2} and not result.broken
+    used = result.links.query("bytes > 0")
+    assert ((used["source"] == 3) | (used["target"] == 3)).all()

@@ -29,8 +29,9 @@ ARMS = {
 def measure(changes):
     common = {"learner.kind": "surrogate", "record.messages": "counts", "evaluation.watch": ["collective"]}
     runs = [l2.run("moving", common | changes | {"seed": seed}).summary for seed in SEEDS]
-    control = (run["control_messages"] for run in runs)
-    return mean(run["mean_training_return"] for run in runs), mean(control)
+    tried = (sum(kind["sent"] for name, kind in run["messages"].items() if name != "MTR") for run in runs)
+    carried = (run["control_messages"] for run in runs)
+    return mean(run["mean_training_return"] for run in runs), mean(tried), mean(carried)
 
 
 def membership(*discoveries):
@@ -40,12 +41,12 @@ def membership(*discoveries):
             case = f"{discovery}, forwarding {forwarding}"
             settings = {"protocol.discovery": discovery, "network.forwarding": forwarding}
             found = {arm: measure(settings | changes) for arm, changes in ARMS.items()}
-            for arm, (score, messages) in found.items():
-                print(f"{case:28} {arm:22} return {score:.3f}  control messages {messages:9,.0f}", flush=True)
-            (alone, _), (_, steady), _, (eager, _), (default, cost) = found.values()
+            for arm, (score, tried, carried) in found.items():
+                print(f"{case:28} {arm:22} return {score:.3f}  tried {tried:9,.0f}  carried {carried:9,.0f}")
+            (alone, *_), (_, steady, _), _, (eager, *_), (default, cost, _) = found.values()
             checks += [
                 (f"{case}: gain over eager probing's", (default - alone) / (eager - alone), ">=", 0.9),
-                (f"{case}: messages over steady links'", cost / steady, "<=", 2),
+                (f"{case}: attempts over steady links'", cost / steady, "<=", 2),
             ]
     return verdicts(*checks)
 

@@ -28,9 +28,19 @@ def reference_to(thing: Any) -> str:
     return reference
 
 
+def define(reference: str, thing: Any) -> None:
+    """Let `import_named` give this, which has come from the process that named it so."""
+    _IN_MEMORY[reference] = thing
+
+
 def is_in_memory(reference: str) -> bool:
     """Whether another process could not import it."""
     return bool(re.match(r"(python-[0-9a-f]{8}|__main__):", reference))
+
+
+def without_tokens(text: str) -> str:
+    """The text with `python:Name` for each class that `reference_to` has named at random."""
+    return re.sub(r"\bpython-[0-9a-f]{8}:", "python:", text)
 
 
 def import_named(reference: str) -> Any:

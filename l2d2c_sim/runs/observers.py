@@ -1,5 +1,6 @@
 """Everything that watches a run, and the summary that they give together."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class Observers:
         slot = step * scenario.iterations_per_slot
         self.log = MessageLog(store, plan.message_kinds, step, self.keeps_messages, slot)
         self.recorder = Recorder(store, learner.statistics)
-        evaluate = evaluate or (lambda mask, *how: learner.score(mask.payload, *how))
+        evaluate = evaluate or (lambda mask, *how: partial(learner.score, mask.payload, *how))
         evaluations = self._evaluations = EvaluationLog(
             store, scenario.tasks.total, lambda: self.evaluator.tasks_with_success()
         )

@@ -2,8 +2,10 @@
 
 import math
 import os
+import sys
 import time
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +82,7 @@ class Runner:
         self.warnings = find_warnings(plan) if warn else []
         self._plan, self._name = plan, name
         self._workers = count_workers(workers)
+        self.insists_on_workers = workers is not None  # else processes start only if they would save time
         self._began = time.perf_counter()
         self._is_auto = asked_for(plan.scenario, device) == "auto"
         self._learner = make_learner(plan.scenario, device)
@@ -154,41 +157,53 @@ class Runner:
         return run
 
     def _execute(self, folder: Path | None, progress: Progress | None) -> Run:
+        pool = JobPool(
+            self._learner, self._workers, None if self.insists_on_workers else self._plan.iterations
+        )
+        try:
+            with self._journalled(folder, pool) as (jobs, earlier):
+                return self._simulate(folder, progress, pool, jobs, earlier)
+        finally:
+            pool.close(wait=sys.exception() is None)  # A first job may be compiling for many seconds.
+
+    @contextmanager
+    def _journalled(
+        self, folder: Path | None, pool: JobPool
+    ) -> Iterator[tuple[JournalJobs | None, dict[str, Any] | None]]:
+        """Gives the jobs of a run that takes checkpoints, and what made its earlier ones."""
         learner, interval = self._learner, self._plan.scenario.record.checkpoint
         # A replay would save a stand-in nothing, and must redo all the jobs of a state that outlasts slots.
         if folder is None or not learner.learns or learner.one_network:
-            return self._simulate(folder, progress, None)
+            yield None, None
+            return
         with closing(Journal(folder / CHECKPOINT)) as journal:
             if interval is None and journal.makers is None:
-                return self._simulate(folder, progress, None)
-            jobs = JournalJobs(
-                JobPool(learner, self._workers),
-                learner,
-                journal,
-                math.inf if interval is None else seconds(interval),
-                lambda: makers_of(learner, journal.makers),
-            )
-            return self._simulate(folder, progress, jobs, journal.makers)
+                yield None, None
+                return
+            every = math.inf if interval is None else seconds(interval)
+            jobs = JournalJobs(pool, learner, journal, every, lambda: makers_of(learner, journal.makers))
+            yield jobs, journal.makers
 
     def _simulate(
         self,
         folder: Path | None,
         progress: Progress | None,
+        pool: JobPool,
         jobs: JournalJobs | None,
-        earlier: dict[str, Any] | None = None,
+        earlier: dict[str, Any] | None,
     ) -> Run:
         """After Ctrl-C, a run that has a folder is given as far as it came."""
         plan, learner = self._plan, self._learner
         store = TableStore(folder, label(plan.scenario.learner.kind))
         try:
-            observers = Observers(plan, learner, store, jobs.evaluate if jobs else None)
+            evaluate = jobs.evaluate if jobs else lambda mask, *how: pool.evaluate(mask.payload, *how)
+            observers = Observers(plan, learner, store, evaluate)
             watchers = observers.log, [observers], observers.invariants
-            simulation = Simulation(
-                plan, learner, *watchers, jobs or JobPool(learner, self._workers), progress
-            )
+            simulation = Simulation(plan, learner, *watchers, jobs or pool, progress)
             try:
                 end = simulation.run()
             except KeyboardInterrupt:
+                pool.close(wait=False)
                 has_trained = any(memory.iteration for memory in simulation.hosts.memories.values())
                 if folder is None or not has_trained or (jobs and jobs.is_replaying):
                     raise
@@ -210,6 +225,7 @@ class Runner:
         fired, drops = simulation.faults.effective, simulation.hosts.transport.carrier.drops.fired
         summary["faults"] = fault_figures(plan, observers.recovery, summary["sim_time_s"], fired, drops)
         summary["warnings"] = [*self.warnings, *(() if end is None else run_warnings(plan, summary))]
+        summary["warnings"] += filter(None, [pool.warning])
         if end is None:
             summary |= unfinished(summary)
         elif simulation.liveness:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import BeforeValidator, create_model
 
 from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
-from l2d2c_sim.core.imports import import_named, reference_to
+from l2d2c_sim.core.imports import import_named, reference_to, without_tokens
 from l2d2c_sim.scenario.fields import Section, snake_case
 
 _CLASSES: dict[type[Section], dict[str, type]] = {}
@@ -143,7 +143,7 @@ def label(reference: str) -> str:
     """`module:Class` for a file too, so that results name no path and a saved copy keeps its name."""
     path = file_in(reference)
     if path is None:
-        return re.sub(r"^python-[0-9a-f]{8}:", "python:", reference)
+        return without_tokens(reference)
     return f"{re.sub(r'^input-code-[0-9]+-', '', path.stem)}:{reference.rpartition(':')[2]}"
 
 

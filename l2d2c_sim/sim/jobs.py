@@ -1,77 +1,197 @@
-"""Training jobs between their submission and their end on the simulated clock."""
+"""Training jobs between their submission and their end on the simulated clock, and evaluations."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from typing import Any
 
-from l2d2c_sim.core.jobs import EVALUATE, Job, Outcome
-from l2d2c_sim.learning.learner import Learner, perform
-from l2d2c_sim.sim.processes import Processes, can_fork
+import numpy as np
 
+from l2d2c_sim.core.jobs import EVALUATE, Job, Outcome, Score
+from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.sim.processes import WorkerLost
+from l2d2c_sim.sim.workers import Processes, Threads, perform_together
 
-class Threads:
-    """Workers for a learner whose jobs release the GIL."""
-
-    def __init__(self, learner: Learner, workers: int) -> None:
-        self._learner, self._executor = learner, ThreadPoolExecutor(workers, "learner")
-        self._running: dict[int, Future[Outcome]] = {}
-
-    def submit(self, job: Job) -> None:
-        self._running[job.agent] = self._executor.submit(perform, self._learner, job)
-
-    def collect(self, agent: int) -> Outcome:
-        return self._running.pop(agent).result()
-
-    def discard(self, agent: int) -> None:
-        if running := self._running.pop(agent, None):
-            running.cancel()
-
-    def close(self, wait: bool) -> None:
-        self._executor.shutdown(wait, cancel_futures=True)
+# A process takes a second or two to start, and two of them halve the training at best.
+WORTH_PROCESSES_S = 4.0
 
 
-def _workers_for(learner: Learner, workers: int) -> Threads | Processes | None:
-    if workers == 1 or learner.inline or learner.batch > 1:
-        return None
-    hosts = learner.scenario.hosts
-    if hosts > 1 and learner.holds_the_gil() and can_fork():
-        return Processes(learner, min(workers, hosts))
-    return Threads(learner, workers)
+@dataclass(slots=True)
+class _Stack:
+    """Jobs that a worker takes in one call."""
+
+    worker: int
+    agents: list[int]
+    future: Future[Any]
+    outcomes: dict[int, Outcome] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class _Evaluation:
+    arguments: tuple[Any, ...]
+    future: Future[Any] | None = None
 
 
 class JobPool:
-    """Each agent has at most one job. The pending ones overlap on workers, or are trained as one batch."""
+    """Each agent has at most one job. The pending ones overlap on workers, in stacks of `learner.batch`.
 
-    def __init__(self, learner: Learner, workers: int) -> None:
-        self._learner, self._batch = learner, learner.batch
-        self._workers = _workers_for(learner, workers)
-        self._waiting: dict[int, Job] = {}
+    A job waits until its worker has a full stack, until that worker has nothing else to do, or until the
+    outcome of a waiting job is needed. So jobs that were submitted together are trained together.
+    """
+
+    def __init__(self, learner: Learner, workers: int, iterations: int | None = None) -> None:
+        """Given the run's `iterations`, it starts processes only if they would save time."""
+        self.warning: str | None = None
+        self._learner, self._batch, self._iterations = learner, learner.batch, iterations
+        self._workers: Threads | Processes | None = None
+        self._processes_to_start = 0
+        self._waiting: dict[int, Job] = {}  # while there are no workers
         self._ready: dict[int, Outcome] = {}
+        self._queues: dict[int, dict[int, Job]] = {}  # by worker, and then by agent
+        self._started: dict[int, _Stack] = {}
+        self._load: Counter[int] = Counter()  # the started jobs of each worker
+        self._evaluations: list[_Evaluation] = []  # that no worker has yet
+        if workers > 1 and not learner.inline:
+            if learner.holds_the_gil():
+                self._processes_to_start = min(workers, learner.scenario.hosts)
+            else:
+                self._workers = Threads(learner, workers)
 
     def submit(self, job: Job) -> None:
-        if self._workers:
-            self._workers.submit(job)
-        else:
+        if not self._workers:
             self._waiting[job.agent] = job
+            return
+        worker = self._workers.worker_of(job.agent)
+        if job.operation == EVALUATE:
+            self._hand_over(worker, [job])
+            return
+        queue = self._queues.setdefault(worker, {})
+        queue[job.agent] = job
+        if len(queue) == self._batch:
+            self._hand_over(worker, list(self._queues.pop(worker).values()))
 
     def collect(self, agent: int) -> Outcome:
-        if self._workers:
-            return self._workers.collect(agent)
-        if job := self._waiting.get(agent):
-            if self._batch == 1 or job.operation == EVALUATE:
-                return perform(self._learner, self._waiting.pop(agent))
-            # It is joined by the jobs that have waited longest.
-            others = (other for other, each in self._waiting.items() if each.operation != EVALUATE)
-            chosen = [agent, *islice((other for other in others if other != agent), self._batch - 1)]
-            jobs = [self._waiting.pop(other) for other in chosen]
-            self._ready.update(zip((job.agent for job in jobs), self._learner.train(jobs), strict=True))
-        return self._ready.pop(agent)
+        if self._processes_to_start > 1 and self._waiting[agent].operation != EVALUATE:
+            self._start_processes()
+        if not self._workers:
+            if agent in self._waiting:
+                self._train_here(agent)
+            return self._ready.pop(agent)
+        is_needed = agent not in self._started
+        for worker in [worker for worker in self._queues if is_needed or not self._load[worker]]:
+            if jobs := list(self._queues.pop(worker).values()):
+                self._hand_over(worker, jobs)
+        self._hand_over_evaluations()
+        stack = self._started.pop(agent)
+        self._load[stack.worker] -= 1
+        if stack.outcomes is None:
+            stack.outcomes = dict(zip(stack.agents, self._workers.answer(stack.future), strict=True))
+        return stack.outcomes.pop(agent)
 
     def discard(self, agent: int) -> None:
-        self._waiting.pop(agent, None)
-        self._ready.pop(agent, None)
+        for held in self._waiting, self._ready, *self._queues.values():
+            held.pop(agent, None)
+        if stack := self._started.pop(agent, None):
+            self._load[stack.worker] -= 1
+            if len(stack.agents) == 1:
+                stack.future.cancel()
+
+    def evaluate(self, payload: Any, task: int, episodes: int, seed: int) -> Callable[[], Score]:
+        """Start an evaluation. Call what this gives, once, for the result."""
+        evaluation = _Evaluation((payload, task, episodes, seed))
         if self._workers:
-            self._workers.discard(agent)
+            self._evaluations.append(evaluation)
+        return partial(self._result_of, evaluation)
 
     def close(self, wait: bool) -> None:
-        if self._workers:
-            self._workers.close(wait)
+        """Evaluations can still be made afterwards, in this process."""
+        workers, self._workers, self._processes_to_start = self._workers, None, 0
+        for stack in self._started.values():
+            stack.future.cancel()
+        if workers:
+            workers.close(wait)
+
+    def _result_of(self, evaluation: _Evaluation) -> Score:
+        """One that is wanted at once is played here, where it need not queue behind a worker's training."""
+        if self._workers and evaluation.future:
+            result: Score = self._workers.answer(evaluation.future)
+            return result
+        if self._workers and evaluation in self._evaluations:
+            self._evaluations.remove(evaluation)
+            self._hand_over_evaluations()
+        return self._learner.score(*evaluation.arguments)
+
+    def _hand_over_evaluations(self) -> None:
+        assert self._workers
+        for evaluation in self._evaluations:
+            evaluation.future = self._workers.evaluate(*evaluation.arguments)
+        self._evaluations.clear()
+
+    def _hand_over(self, worker: int, jobs: list[Job]) -> None:
+        assert self._workers
+        stack = _Stack(worker, [job.agent for job in jobs], self._workers.train(worker, jobs))
+        self._started.update(dict.fromkeys(stack.agents, stack))
+        self._load[worker] += len(jobs)
+
+    def _train_here(self, agent: int) -> None:
+        """The job is joined by those that have waited longest."""
+        jobs = [self._waiting.pop(agent)]
+        if self._batch > 1 and jobs[0].operation != EVALUATE:
+            others = (other for other, job in self._waiting.items() if job.operation != EVALUATE)
+            jobs += [self._waiting.pop(other) for other in list(islice(others, self._batch - 1))]
+        outcomes = perform_together(self._learner, jobs)
+        self._ready.update(zip((job.agent for job in jobs), outcomes, strict=True))
+
+    def _start_processes(self) -> None:
+        """The first jobs are done both here and in the workers, and compared.
+
+        A worker lacks whatever a script has changed in an imported module, and would train on in silence.
+        Doing them here first also compiles their code once, and not in each worker.
+        """
+        count, self._processes_to_start = self._processes_to_start, 0
+        trial = [job for job in self._waiting.values() if job.operation != EVALUATE][::count][: self._batch]
+        try:
+            expected = self._if_worth_processes(trial)
+        except Exception:  # It will be raised again in the job's own turn.
+            return
+        if expected is None:
+            return
+        try:
+            self._workers = Processes(self._learner, count)
+            if not all(map(self._agree, expected, self._workers.try_out(trial))):
+                raise ValueError(
+                    "a job came out differently there, so it depends on more than its seed, such as on a "
+                    "module that a script has changed"
+                )
+        except WorkerLost:
+            raise
+        except Exception as error:
+            self.close(wait=False)
+            self.warning = f"This run trained on one core, because workers cannot: {str(error).rstrip('.')}."
+            return
+        jobs, self._waiting = self._waiting.values(), {}
+        for job in jobs:
+            self.submit(job)
+
+    def _if_worth_processes(self, trial: Sequence[Job]) -> list[Outcome] | None:
+        """A first call also loads compiled code, so a second may show that the run is short after all."""
+        for _ in range(2):
+            began = time.perf_counter()
+            outcomes = self._learner.train(trial)
+            spent = time.perf_counter() - began
+            if self._iterations is None or spent > WORTH_PROCESSES_S:
+                break
+            if spent / len(trial) * self._iterations < WORTH_PROCESSES_S:
+                return None
+        return outcomes
+
+    def _agree(self, ours: Outcome, theirs: Outcome) -> bool:
+        def content(outcome: Outcome) -> list[bytes]:
+            tensors = {} if outcome.payload is None else self._learner.tensors(outcome.payload)
+            return [np.asarray(each).tobytes() for each in (outcome.performance, *tensors.values())]
+
+        return content(ours) == content(theirs)

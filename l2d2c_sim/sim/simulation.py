@@ -2,7 +2,6 @@
 
 import gc
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -45,13 +44,12 @@ class Simulation:
         self.network = timeline.network
         self._plan, self._progress = plan, progress
         self._clock = Clock()
-        self._jobs = jobs
         self.hosts = Hosts(
             plan,
             self._clock,
             self.network,
             learner,
-            self._jobs,
+            jobs,
             log,
             invariants,
             self._trained,
@@ -88,7 +86,6 @@ class Simulation:
                 self._clock.run()
         finally:
             gc.set_threshold(*thresholds)
-            self._jobs.close(wait=sys.exception() is None)  # a first job may be compiling for many seconds
         for agent in self.hosts.memories:
             self.hosts.audit(agent)
         if self._progress:

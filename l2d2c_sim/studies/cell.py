@@ -15,12 +15,14 @@ from msgspec import Struct
 
 from l2d2c_sim.core.code import Checksums, code_that_ran
 from l2d2c_sim.core.errors import BadInput, RunFailed
+from l2d2c_sim.core.imports import without_tokens
 from l2d2c_sim.core.version import MODEL_VERSION, RUN_FORMAT, VERSION
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.loading import code_references, read_layers
 from l2d2c_sim.scenario.plugins import class_of, installed_sources
 from l2d2c_sim.scenario.schema import PROTOCOLS
+from l2d2c_sim.sim.definitions import Definitions
 
 RECEIPT = "cell.json"
 KEY_LENGTH = 16
@@ -35,15 +37,18 @@ class Cell(Struct, kw_only=True):
     device: str  # as the user asked for it
     makers: dict[str, Any]  # what computes it: versions, installed plug-ins, engine and device
     cost: float  # a guess at its seconds
+    definitions: Definitions
 
     @property
     def inputs(self) -> dict[str, Any]:
         """All that decides the result, beside the settings."""
-        return self.makers | {name: sha256(self.files[name]).hexdigest() for name in sorted(self.files)}
+        files = {name: sha256(self.files[name]).hexdigest() for name in sorted(self.files)}
+        return self.makers | files | {"the definitions in Python": self.definitions.checksum}
 
     @property
     def key(self) -> str:
-        identity = json.dumps([json.loads(self.settings), self.inputs], sort_keys=True)
+        # A class from Python has a new name in each process, and is known by its checksum.
+        identity = json.dumps([json.loads(without_tokens(self.settings)), self.inputs], sort_keys=True)
         return sha256(identity.encode()).hexdigest()[:KEY_LENGTH]
 
 
@@ -75,17 +80,18 @@ def _plugin_sources(plan: Plan) -> set[Path]:
     """
     sections: list[tuple[Any, str]] = [(plan.scenario.learner, "kind")]
     sections += [(settings, key) for _, settings in plan.protocols.values() for key in PROTOCOLS.keys]
-    modules = [base.__module__ for each in sections for base in class_of(*each).__mro__[:-1]]
+    bases = [base for each in sections for base in class_of(*each).__mro__[:-1]]
+    modules = [base.__module__ for base in bases if "<locals>" not in base.__qualname__]
     named = plan.scenario.model_dump(mode="json", include={"tasks", "network", "adversaries"})
     modules += [holder[key].rpartition(":")[0] for holder, key in code_references(named)]
-    return {path for module in set(modules) - {"abc"} for path in installed_sources(module)}
+    return {path for module in set(modules) - {"abc", "__main__"} for path in installed_sources(module)}
 
 
-def engine_of(cell: Cell) -> dict[str, Any]:
+def engine_of(cell: Cell, is_elsewhere: bool = False) -> dict[str, Any]:
     """What `auto` comes to on this machine. Making the learner also checks its settings."""
     from l2d2c_sim.learning.learner import make_learner
 
-    with _planned(cell) as plan:
+    with _planned(cell, is_elsewhere) as plan:
         learner = make_learner(plan.scenario, cell.device)
     return {"engine": learner.engine, "device": learner.device}
 
@@ -94,9 +100,10 @@ def run_cell(cell: Cell, folder: Path, threads: int, progress: Callable[[float],
     from l2d2c_sim.runs.resume.results import Diverged
     from l2d2c_sim.runs.runner import Runner
 
-    with _planned(cell) as plan:
+    with _planned(cell, is_elsewhere=True) as plan:
         _check_makers(cell, code_of(plan))
         runner = Runner(plan, cell.name, threads, cell.device)
+        runner.insists_on_workers = False
         was_begun = folder.exists()
         try:
             summary = runner.run(folder, report=False, progress=progress, resume=True).summary
@@ -159,12 +166,16 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 @contextmanager
-def _planned(cell: Cell) -> Iterator[Plan]:
+def _planned(cell: Cell, is_elsewhere: bool) -> Iterator[Plan]:
+    """Only the process that designed the study has its definitions already."""
     with TemporaryDirectory() as scratch:
         write_files(
             Path(scratch), cell.files | {"scenario.yaml": to_yaml(json.loads(cell.settings)).encode()}
         )
-        yield make_plan(read_layers(Path(scratch) / "scenario.yaml"), as_saved=True)
+        layers = read_layers(Path(scratch) / "scenario.yaml")
+        if is_elsewhere:
+            cell.definitions.install(layers.settings)
+        yield make_plan(layers, as_saved=True)
 
 
 def _check_makers(cell: Cell, found: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from l2d2c_sim.core.code import Checksums, code_now
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.studies.cell import Cell, engine_of, files_in, write_files
 from l2d2c_sim.studies.local import Endings
-from l2d2c_sim.studies.worker import Worker
+from l2d2c_sim.studies.worker import CellWorker
 
 CONNECT_TIMEOUT_S = 15
 
@@ -46,7 +46,7 @@ class ClusterPool:
     def engine_of(self, cell: Cell) -> dict[str, Any]:
         """Asked of a worker, which may have a GPU where this machine has none."""
         try:
-            return self._client.submit(engine_of, cell, pure=False).result()
+            return self._client.submit(engine_of, cell, True, pure=False).result()
         except (CancelledError, OSError):
             raise self._lost from None
         except ImportError as error:
@@ -87,7 +87,7 @@ class ClusterPool:
 
 def _run_remotely(cell: Cell) -> tuple[str | None, dict[str, bytes]]:
     """In a process of its own, so that a cell can neither kill the worker nor starve its heartbeat."""
-    with TemporaryDirectory() as scratch, closing(Worker()) as worker:
+    with TemporaryDirectory() as scratch, closing(CellWorker()) as worker:
         folder = Path(scratch) / "run"
         problem = worker.run(cell, folder, 1, lambda part: None)
         return problem, {} if problem else {name: (folder / name).read_bytes() for name in files_in(folder)}

@@ -15,8 +15,9 @@ from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings
-from l2d2c_sim.scenario.loading import Source, as_stated, portable, read_layers, resolve
+from l2d2c_sim.scenario.loading import Source, as_stated, portable, read_layers, resolve, settings_of
 from l2d2c_sim.scenario.plugins import label
+from l2d2c_sim.sim.definitions import Definitions, gather, references_in_memory
 from l2d2c_sim.studies.cell import Cell, code_of
 from l2d2c_sim.studies.grid import ARM, MAX_CELLS, Point, flat, overruled, points, shown
 from l2d2c_sim.studies.manifest import Group, Manifest, Part
@@ -44,6 +45,7 @@ class Design:
         self._overrides, self._seeds, self._device = overrides, seeds, device
         self._engine_of, self._read = engine_of, cache(Path.read_bytes)
         self._engines: dict[str, dict[str, Any]] = {}
+        self._definitions: dict[str, Definitions] = {}
         self._trials = Trials()
         self._fixed = dict(item for override in overrides for item in flat(override))
         self._warnings: dict[str, None] = {}
@@ -163,6 +165,14 @@ class Design:
             return "cpu" if isinstance(plan.scenario.learner, MaskPPOSettings) else device
         return device if plan.learner_class.may_use_gpu else "cpu"
 
+    def _definitions_of(self, plan: Plan) -> Definitions:
+        """Runs that name the same code share one copy of it."""
+        settings = settings_of(plan.scenario)
+        named = json.dumps([references_in_memory(settings), settings["tasks"]])
+        if named not in self._definitions:
+            self._definitions[named] = gather(settings)[0]
+        return self._definitions[named]
+
     def _add(self, plan: Plan, layers: Layers, name: str) -> str:
         settings, files = portable(plan.scenario)
         iteration = _REAL_ITERATION if plan.learner_class.learns else _STAND_IN_ITERATION
@@ -172,6 +182,7 @@ class Design:
             files={name: self._read(path) for name, path in files.items()},
             device=self._device_for(plan),
             makers=code_of(plan),
+            definitions=self._definitions_of(plan),
             cost=_START + plan.iterations * iteration + plan.messages * _QUERY,
         )
         learning = json.dumps(

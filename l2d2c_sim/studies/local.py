@@ -10,7 +10,7 @@ from typing import Any
 from l2d2c_sim.core.code import Checksums, code_now
 from l2d2c_sim.runs.runner import count_workers
 from l2d2c_sim.studies.cell import Cell, engine_of
-from l2d2c_sim.studies.worker import Worker
+from l2d2c_sim.studies.worker import CellWorker
 
 # Each cell as it ends, with what went wrong or None.
 Endings = Generator[tuple[Cell, str | None], None, None]
@@ -32,8 +32,8 @@ class LocalPool:
         self, cells: Sequence[Cell], draft: Callable[[Cell], Path], progress: Callable[[Cell, float], None]
     ) -> Endings:
         """Starts the cells in order, and writes each into its `draft`."""
-        workers = [Worker() for _ in range(min(self._cores, len(cells)))]
-        idle: SimpleQueue[Worker] = SimpleQueue()
+        workers = [CellWorker() for _ in range(min(self._cores, len(cells)))]
+        idle: SimpleQueue[CellWorker] = SimpleQueue()
         for worker in workers:
             idle.put(worker)
 
@@ -52,10 +52,8 @@ class LocalPool:
                 yield future.result()
         finally:
             for worker in workers:
-                worker.kill()
-            attendants.shutdown(cancel_futures=True)
-            for worker in workers:
                 worker.close()
+            attendants.shutdown(cancel_futures=True)
 
     def close(self) -> None:
         """The workers have gone with `run`."""

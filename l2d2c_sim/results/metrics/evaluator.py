@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
@@ -13,12 +14,14 @@ from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Tr
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.floors import floors_of
 
-# This takes a mask, its task, the number of episodes and a seed.
-Scorer = Callable[[Mask, int, int, int], Score]
+# Calling this waits for an evaluation, which a worker may be playing meanwhile.
+Pending = Callable[[], Score]
+# This starts one, of a mask on its task, with a number of episodes and a seed.
+Scorer = Callable[[Mask, int, int, int], Pending]
 # This takes the time, the watch, and the mean return and the success (or NaN) on each task.
 Sink = Callable[[int, str, Sequence[float], Sequence[float]], None]
 # The key is a mask's handle, and whether the episodes were a trial.
-Played = dict[tuple[Handle, bool], Score]
+Played = dict[tuple[Handle, bool], Pending]
 
 
 class FinalScores(NamedTuple):
@@ -26,6 +29,22 @@ class FinalScores(NamedTuple):
 
     icr: dict[str, float]
     success: float | None
+
+
+class _Once:
+    """An evaluation that many may ask for. It lets go of its mask when the first has."""
+
+    __slots__ = ("_has_success", "_score", "_task")
+
+    def __init__(self, pending: Pending, task: int, has_success: dict[int, bool]) -> None:
+        self._score: Pending | Score = pending
+        self._task, self._has_success = task, has_success
+
+    def __call__(self) -> Score:
+        if callable(self._score):
+            self._score, task = self._score(), self._task
+            self._has_success[task] = self._has_success.get(task, False) or self._score.success is not None
+        return self._score
 
 
 class Evaluator:
@@ -53,6 +72,9 @@ class Evaluator:
         self._down: set[int] = set()
         self._changed: set[int] = set()
         self._played: dict[int, Played] = {}  # by task, as of its last change
+        # The last checkpoint at which anything changed waits for its scores, and so do those after it.
+        self._pending: list[tuple[str, int, Pending]] = []
+        self._pending_times: list[int] = []
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         while self._next < now:
@@ -81,8 +103,10 @@ class Evaluator:
         """Take the last checkpoint. The collective is scored there even if it is not watched."""
         self.record(end, None, Note("end"))
         self._checkpoint(end)
+        self._settle()
         icr = {watch: math.fsum(returns) for watch, returns in self._returns.items()}
-        collective = [self._score("collective", task, {}) for task in range(len(self._held))]
+        started = [self._score("collective", task, {}) for task in range(len(self._held))]
+        collective = [pending() for pending in started]
         if "collective" not in icr:
             icr = {"collective": math.fsum(score.mean_return for score in collective)} | icr
         scores = zip(collective, self.tasks_with_success(), strict=True)
@@ -96,22 +120,21 @@ class Evaluator:
 
     def returns_of(self, agent: int) -> list[float | None]:
         """Evaluate the agent on every task now. A task for which it has no policy gives None."""
-        return [
-            self._score(str(agent), task, self._played.setdefault(task, {})).mean_return
-            if agent in held
-            else None
+        started = [
+            self._score(str(agent), task, self._played.setdefault(task, {})) if agent in held else None
             for task, held in enumerate(self._held)
         ]
+        return [pending().mean_return if pending else None for pending in started]
 
     def earned(self, task: int, mask: Mask, played: Played | None = None) -> float:
         """What a mask earned in training. One that was made or forged has only a claim, so it gets a trial.
 
         A trial has episodes of its own: the luck that gets a mask picked must not raise its score too.
         """
-        if mask.handle.is_trained and not self._tries_all:
+        if not self._needs_trial(mask):
             return mask.performance
         played = self._played.setdefault(task, {}) if played is None else played
-        return self._play(task, mask, played, is_trial=True).mean_return
+        return self._play(task, mask, played, is_trial=True)().mean_return
 
     def best_masks(self) -> dict[int, tuple[int, Mask]]:
         """For each task, the holder and the mask that the collective's evaluator would take."""
@@ -121,42 +144,59 @@ class Evaluator:
                 best[task] = agent, replace(held[agent], performance=self.earned(task, held[agent]))
         return best
 
+    def _needs_trial(self, mask: Mask) -> bool:
+        return self._tries_all or not mask.handle.is_trained
+
     def _checkpoint(self, time: int) -> None:
+        """Its scores are not needed until the next, so the run goes on while workers play them."""
+        if self._changed:
+            self._settle()
         for task in self._changed:
             played: Played = {}
-            for watch in self._watches:
-                self._returns[watch][task], success = self._score(watch, task, played)
-                self._successes[watch][task] = math.nan if success is None else success
+            self._pending += [(watch, task, self._score(watch, task, played)) for watch in self._watches]
             self._played[task] = played
         self._changed.clear()
-        for watch in self._watches:
-            self._sink(time, watch, self._returns[watch], self._successes[watch])
+        self._pending_times.append(time)
 
-    def _score(self, watch: str, task: int, played: Played) -> Score:
+    def _settle(self) -> None:
+        for watch, task, pending in self._pending:
+            self._returns[watch][task], success = pending()
+            self._successes[watch][task] = math.nan if success is None else success
+        for time in self._pending_times:
+            for watch in self._watches:
+                self._sink(time, watch, self._returns[watch], self._successes[watch])
+        self._pending, self._pending_times = [], []
+
+    def _score(self, watch: str, task: int, played: Played) -> Pending:
         held, floor = self._held[task], self._floors[task]
         if watch == "each":
             online = (mask for agent, mask in held.items() if agent not in self._down)
-            scores = [self._play(task, mask, played) for mask in online]
-            gained = math.fsum(score.mean_return - floor for score in scores)
-            successes = [score.success for score in scores if score.success is not None]
-            success = math.fsum(successes) / self._honest if successes else None
-            return Score(floor + gained / self._honest, success)
+            return partial(self._mean_over_agents, [self._play(task, mask, played) for mask in online], floor)
         agent = self._best_holder(task, played) if watch == "collective" else int(watch)
         if agent is None or agent not in held or agent in self._down:
-            return Score(floor)
+            return partial(Score, floor)
         return self._play(task, held[agent], played)
 
+    def _mean_over_agents(self, started: Sequence[Pending], floor: float) -> Score:
+        scores = [pending() for pending in started]
+        gained = math.fsum(score.mean_return - floor for score in scores)
+        successes = [score.success for score in scores if score.success is not None]
+        success = math.fsum(successes) / self._honest if successes else None
+        return Score(floor + gained / self._honest, success)
+
     def _best_holder(self, task: int, played: Played) -> int | None:
-        online = ((agent, mask) for agent, mask in self._held[task].items() if agent not in self._down)
+        online = [(agent, mask) for agent, mask in self._held[task].items() if agent not in self._down]
+        for _, mask in online:  # All trials start before the first is waited for.
+            if self._needs_trial(mask):
+                self._play(task, mask, played, is_trial=True)
         ranked = ((-self.earned(task, mask, played), agent) for agent, mask in online)
         return min(ranked, default=(0, None))[1]
 
-    def _play(self, task: int, mask: Mask, played: Played, is_trial: bool = False) -> Score:
+    def _play(self, task: int, mask: Mask, played: Played, is_trial: bool = False) -> Pending:
         key = mask.handle, is_trial
-        result = played.get(key, self._played.get(task, played).get(key))
-        if result is None:
-            seeds = self._trial_seeds if is_trial else self._seeds
-            result = self._evaluate(mask, task, self._episodes, seeds.bits(*mask.handle[:2]))
-            self._has_success[task] = self._has_success.get(task, False) or result.success is not None
-        played[key] = result
-        return result
+        pending = played.get(key, self._played.get(task, played).get(key))
+        if pending is None:
+            seed = (self._trial_seeds if is_trial else self._seeds).bits(*mask.handle[:2])
+            pending = _Once(self._evaluate(mask, task, self._episodes, seed), task, self._has_success)
+        played[key] = pending
+        return pending

@@ -15,7 +15,7 @@ from weakref import WeakSet
 from msgspec import msgpack, structs
 
 from l2d2c_sim.agent.wire import map_masks
-from l2d2c_sim.core.jobs import Job, Jobs, Mask, Outcome, Score
+from l2d2c_sim.core.jobs import Job, Mask, Outcome, Score
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.runs.resume.journal import Journal
 from l2d2c_sim.runs.resume.packing import pack, unpack
@@ -32,6 +32,7 @@ from l2d2c_sim.runs.resume.results import (
     plain_job,
     plain_payload,
 )
+from l2d2c_sim.sim.jobs import JobPool
 
 # An agent and a seed, by which a replay knows that it is on course, and the packed answer.
 Entry = tuple[int, int, bytes]
@@ -56,13 +57,13 @@ class JournalJobs:
 
     def __init__(
         self,
-        pool: Jobs,
+        pool: JobPool,
         learner: Learner,
         journal: Journal,
         interval: float,
         makers: Callable[[], dict[str, Any]],
     ) -> None:
-        self._pool, self._learner, self._journal = pool, learner, journal
+        self._pool, self._journal = pool, journal
         self._interval, self._makers = interval, makers
         self._results = Results(journal, learner)
         self._recorded = deque(
@@ -119,15 +120,21 @@ class JournalJobs:
         self._pending.pop(agent, None)
         self._pool.discard(agent)
 
-    def close(self, wait: bool) -> None:
-        self._pool.close(wait)
+    def evaluate(self, mask: Mask, task: int, episodes: int, seed: int) -> Callable[[], Score]:
+        """The result is logged when it is asked for. Until then the mask is in use, and so is stored."""
 
-    def evaluate(self, mask: Mask, task: int, episodes: int, seed: int) -> Score:
-        if self._recorded:
-            return Score(*unpack(self._recall(mask.handle.agent, seed)))
-        score = self._learner.score(plain_payload(mask), task, episodes, seed)
-        self._note(mask.handle.agent, seed, pack(tuple(score)))
-        return score
+        def start() -> Callable[[], Score]:
+            return self._pool.evaluate(plain_payload(mask), task, episodes, seed)
+
+        def result() -> Score:
+            if self._recorded:
+                return Score(*unpack(self._recall(mask.handle.agent, seed)))
+            score = (started or start())()
+            self._note(mask.handle.agent, seed, pack(tuple(score)))
+            return score
+
+        started = None if self._recorded else start()
+        return result
 
     def save(self) -> None:
         """Take a checkpoint. A replay has nothing to add, and does not yet use all that was stored."""

@@ -130,6 +130,10 @@ class MovingPaths(DirectPaths):
         usable = self._sides.get(sides[source] if sides else 0, 0)
         if not usable >> source & 1:
             return None
+        if near[source] >> target & 1:
+            return [source, target] if usable >> target & 1 else None
+        if (common := near[source] & near[target] & usable) and usable >> target & 1:
+            return [source, _next_after(target, common), target]  # Most paths in a crowd are this short.
         within = self._searches.get(source) or self._searches.setdefault(source, [0, 1 << source])
         while not within[-1] >> target & 1:
             reached, frontier = within[-1], within[-1] ^ within[-2]
@@ -143,9 +147,7 @@ class MovingPaths(DirectPaths):
         path = [target]
         for closer in reversed(within):
             if not closer >> target & 1 and (choices := near[path[-1]] & closer):
-                # The first after the node's own id, so that low ids get no extra load.
-                choices = choices >> path[-1] << path[-1] or choices
-                path.append((choices & -choices).bit_length() - 1)
+                path.append(_next_after(path[-1], choices))
         return path[::-1]
 
     def forwards(self, node: int) -> bool:
@@ -162,6 +164,12 @@ class MovingPaths(DirectPaths):
         for source, target in links:
             self._near[source] &= ~(1 << target)
             self._near[source] |= ((source, target) not in damage.links) << target
+
+
+def _next_after(node: int, choices: int) -> int:
+    """Choose the first after the node's own id, so that low ids get no extra load."""
+    choices = choices >> node << node or choices
+    return (choices & -choices).bit_length() - 1
 
 
 class MeshPaths:

@@ -1,7 +1,7 @@
 """The network as it is now: who is up, what is cut, and the route that a message would take."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise, product
+from itertools import product
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import SECOND
@@ -48,6 +48,11 @@ class NetworkState:
         self._routes: dict[int, Route | None] = {}
         self._indirect: list[int] = []  # the routes among them that a change elsewhere may alter
         self._cached_hops = 0
+        # Where all links are alike and nothing else limits a route, its figures follow from its hops.
+        specs = (spec for targets in layout.links or () for spec in targets.values())
+        differ = layout.varies or layout.packet_losses or self._uplinks or self._downlinks
+        is_even = not differ and all(spec == layout.default_link for spec in specs)
+        self._by_hops: dict[int, tuple[object, ...]] | None = {} if is_even else None
         self._sides: Sequence[int] | None = None  # of each agent
         self._agent_failed = [0] * len(layout.homes)  # the epoch of its latest failure
         self._link_failed: dict[tuple[int, int], int] = {}
@@ -68,7 +73,7 @@ class NetworkState:
                 self._cached_hops += 4 + hops
                 self._routes[key] = route
                 homes = self.layout.homes
-                if not (route and self._paths.is_direct(homes[sender], homes[receiver])):
+                if hops != 1 or not self._paths.is_direct(homes[sender], homes[receiver]):
                     self._indirect.append(key)
         return route
 
@@ -138,14 +143,15 @@ class NetworkState:
 
     def set_links(self, links: Iterable[tuple[int, int]], up: bool) -> None:
         self.epoch += not up
+        residents = self.layout.residents
         for one, other in links:
             for ends in (one, other), (other, one):
                 (self._damage.links.discard if up else self._damage.links.add)(ends)
                 self._paths.update(links=[ends])
                 if not up:
                     self._link_failed[ends] = self.epoch
-                    pairs = product(*(self.layout.residents.get(node, ()) for node in ends))
-                    self._forget(sender * len(self.up) + receiver for sender, receiver in pairs)
+                    pairs = product(residents.get(ends[0], ()), residents.get(ends[1], ()))
+                    self._forget([sender * len(self.up) + receiver for sender, receiver in pairs])
         self._reroute()
 
     def retune(self, tunings: Mapping[tuple[int, int], Tuning]) -> None:
@@ -181,6 +187,8 @@ class NetworkState:
         """Raise every link to at least this loss and latency."""
         self._loss_floor, self._latency_floor = loss, latency
         self._paths.set_floor(latency)
+        if self._by_hops:
+            self._by_hops.clear()
         self._reroute(everything=True)
 
     def _reroute(self, everything: bool = False) -> None:
@@ -202,8 +210,16 @@ class NetworkState:
         if path is None:
             return None
         known, nodes = self.links.get, self.layout.nodes
-        links = [known(one * nodes + other) or self._new_link(one, other) for one, other in pairwise(path)]
-        return self._over(sender, receiver, tuple(links))
+        hops = []
+        for node in path[1:]:
+            hops.append(known(source * nodes + node) or self._new_link(source, node))
+            source = node
+        links = tuple(hops)
+        if self._by_hops is None:
+            return self._over(sender, receiver, links)
+        if (figures := self._by_hops.get(len(links))) is None:
+            figures = self._by_hops[len(links)] = self._over(sender, receiver, links)[2:]
+        return tuple.__new__(Route, (links, links, *figures))  # This takes half the time of Route(...).
 
     def _new_link(self, source: int, target: int) -> Link:
         layout = self.layout

@@ -20,6 +20,7 @@ from l2d2c_sim.scenario.fields import (
     Section,
     Seed32,
     lower_case,
+    snake_case,
 )
 from l2d2c_sim.scenario.kinds import Kinds
 
@@ -139,10 +140,16 @@ class Scaling(Section):
     """How the network sees one task. What is not stated is measured before the run."""
 
     inputs: Annotated[list[InputScaling], Field(min_length=1)] | None = None
+    # Far from the centre an input is `cut` off, or grows ever more slowly. Measured inputs have `soft` tails.
+    tails: Annotated[Literal["cut", "soft"], AnyCase] | None = None
     reward: Positive | None = None  # rewards are divided by this for learning
     # Under random actions, for each step. Together they give the value from which the value head counts.
     mean_reward: Return | None = None
     termination: Probability | None = None
+
+    @model_serializer(mode="wrap")
+    def _only_what_is_stated(self, dump: Any) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value is not None}
 
 
 def _spelt_out(given: Any) -> Any:
@@ -253,7 +260,15 @@ class GymnasiumTasks(ListedTasks):
     """Any Gymnasium environments. These, and those of its subclasses, have units of their own."""
 
     suite: str = "gymnasium"
-    scale: bool = True
+    scale: bool | Literal["per_task"] = True  # true gives the inputs of all tasks one scaling
+
+    @field_validator("scale", mode="wrap")
+    @classmethod
+    def _known_scale(cls, given: Any, validate: Any) -> Any:
+        try:
+            return validate(snake_case(given))
+        except ValueError:
+            raise ValueError(f"write true, per_task or false, not {given}.") from None
 
     @model_validator(mode="after")
     def _scaling_is_used(self) -> "GymnasiumTasks":
@@ -283,6 +298,12 @@ class MinAtarTasks(GymnasiumTasks):
     suite: str = "minatar"
 
 
+class EnvPoolTasks(GymnasiumTasks):
+    """Environments of the `envpool` package, such as Hopper-v5."""
+
+    suite: str = "envpool"
+
+
 class MiniGridTasks(ListedTasks):
     """Environments of the `minigrid` package, as the paper sets them up."""
 
@@ -306,4 +327,6 @@ class MiniGridTasks(ListedTasks):
 
 
 TaskSettings = CTGraphTasks | MiniGridTasks | GymnasiumTasks
-SUITES = Kinds("suite", CTGraphTasks, MiniGridTasks, GymnasiumTasks, MetaWorldTasks, MinAtarTasks)
+SUITES = Kinds(
+    "suite", CTGraphTasks, MiniGridTasks, GymnasiumTasks, MetaWorldTasks, MinAtarTasks, EnvPoolTasks
+)

@@ -1,7 +1,7 @@
 """Any Gymnasium environment as a task."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from copy import deepcopy
 from functools import partial
 from numbers import Real
@@ -14,9 +14,19 @@ from gymnasium.wrappers import TimeLimit
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.imports import import_code, import_named
 from l2d2c_sim.core.wording import counted
-from l2d2c_sim.scenario.tasks import Environment, GymnasiumTasks, ListedTasks, MetaWorldTasks, MinAtarTasks
+from l2d2c_sim.scenario.plugins import label
+from l2d2c_sim.scenario.tasks import (
+    Environment,
+    EnvPoolTasks,
+    GymnasiumTasks,
+    ListedTasks,
+    MetaWorldTasks,
+    MinAtarTasks,
+    MiniGridTasks,
+)
 from l2d2c_sim.tasks.actions import ActionSpace, widest
 from l2d2c_sim.tasks.checks import OLD_API, check_environment, with_checked_states
+from l2d2c_sim.tasks.copies import Copies, SerialCopies
 from l2d2c_sim.tasks.rows import Flat, RowShape, read_actions, widest_row
 from l2d2c_sim.tasks.table import Table
 
@@ -48,6 +58,15 @@ def _unwrapped(tasks: ListedTasks, reference: str, kwargs: dict[str, Any]) -> gy
         from l2d2c_sim.tasks.min_atar import MinAtar
 
         return MinAtar(reference, **kwargs)
+    if isinstance(tasks, EnvPoolTasks):
+        from l2d2c_sim.tasks.env_pool import PoolEnv
+
+        return PoolEnv(reference, STEP_LIMIT, kwargs)
+    env = _by_reference(reference, kwargs)
+    return Reseeded(env) if callable(getattr(env.unwrapped, "seed", None)) else env
+
+
+def _by_reference(reference: str, kwargs: dict[str, Any]) -> gymnasium.Env:
     where, _, name = reference.rpartition(":")
     if where and name.isidentifier():
         made = import_named(reference)(**kwargs)
@@ -59,6 +78,16 @@ def _unwrapped(tasks: ListedTasks, reference: str, kwargs: dict[str, Any]) -> gy
     if where:
         import_code(where)  # Gymnasium's own `module:Name-v0`: the module registers the id
     return gymnasium.make(name, **{"disable_env_checker": True} | kwargs)
+
+
+class Reseeded(gymnasium.Wrapper):
+    """An environment with a `seed` method, as in the old Gym, may well ignore the seed of `reset`."""
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            with suppress(NotImplementedError, TypeError):  # the checks will show whether it was needed
+                self.unwrapped.seed(seed)  # type: ignore[attr-defined]
+        return self.env.reset(seed=seed, options=options)
 
 
 def limited(env: gymnasium.Env, declared_as: str = "_max_episode_steps") -> gymnasium.Env:
@@ -91,13 +120,19 @@ def blaming(task: int, named: Environment) -> Iterator[None]:
         raise BadSetting(f"tasks.envs.{task}", f"{named.id}: {cause}") from error
 
 
-def check_environments(tasks: ListedTasks) -> None:
-    """Refuses those that would corrupt a result. One that is listed several times is tried once."""
-    distinct = tasks.distinct().values()
+def check_environments(tasks: ListedTasks) -> list[str]:
+    """Refuses those that would corrupt a result, and gives warnings. One listed twice is tried once."""
+    distinct, warnings = tasks.distinct().values(), []
     steps = min(_TRIAL_STEPS, _ALL_TRIAL_STEPS // len(distinct))
     for task in distinct:
-        with blaming(task, tasks.envs[task]):
-            check_environment(partial(make_environment, tasks, task), steps)
+        named = tasks.envs[task]
+        if tasks.suite in _EXTRAS and not named.wrappers:
+            continue  # no code of the user's is in it
+        draws = not isinstance(tasks, MiniGridTasks) or tasks.layout_of(task) is None
+        with blaming(task, named):
+            if warning := check_environment(partial(make_environment, tasks, task), steps, draws):
+                warnings.append(f"tasks.envs.{task} ({label(named.id)}) {warning}")
+    return warnings
 
 
 def own_environment(tasks: ListedTasks, task: int, **kwargs: Any) -> gymnasium.Env[Any, Any]:
@@ -111,10 +146,10 @@ class GymnasiumSuite:
     def __init__(self, tasks: ListedTasks) -> None:
         self._tasks, named = tasks, tasks.envs
         tried = {recipe: self._try(task) for recipe, task in tasks.distinct().items()}
-        self.shapes, self._action_spaces = zip(
+        shapes, self._action_spaces = zip(
             *(tried[tasks.recipe(task)] for task in range(tasks.total)), strict=True
         )
-        self.row = widest_row(self.shapes)
+        self.row = widest_row(shapes)
         first = self._action_spaces[0]
         for task, actions in enumerate(self._action_spaces):
             if actions.continuous != first.continuous:
@@ -124,9 +159,10 @@ class GymnasiumSuite:
                     "continuous. Gymnasium's DiscretizeAction can go under `wrappers`."
                 )
                 raise BadSetting(f"tasks.envs.{task}", problem)
-            runs, inputs = (scaling := named[task].scaling) and scaling.inputs, self.shapes[task].size
-            if runs and (stated := sum(run.count for run in runs)) not in (inputs, self.row.size):
-                problem = f"it covers {counted(stated, 'number')}, and an observation has {inputs:,}."
+            runs, inputs = (scaling := named[task].scaling) and scaling.inputs, self.row.size
+            if runs and (stated := sum(run.count for run in runs)) != inputs:
+                padded = " once it is padded" * (shapes[task].size < inputs)
+                problem = f"it covers {counted(stated, 'number')}, and an observation has {inputs:,}{padded}."
                 raise BadSetting(f"tasks.envs.{task}.scaling.inputs", problem)
         self.picture, self.channels_last = self.row.picture, self.row.channels_last
         self.has_constant = isinstance(tasks, GymnasiumTasks) and bool(tasks.scale)
@@ -142,6 +178,14 @@ class GymnasiumSuite:
 
     def environment(self, task: int, **kwargs: Any) -> gymnasium.Env:
         return Flat(self._unflattened(task, **kwargs), self.row)
+
+    def copies(self, task: int, seeds: Sequence[int]) -> Copies:
+        named = self._tasks.envs[task]
+        if isinstance(self._tasks, EnvPoolTasks) and not named.wrappers:
+            from l2d2c_sim.tasks.env_pool import PoolCopies
+
+            return PoolCopies(named.id, STEP_LIMIT, named.kwargs, seeds, self.row)
+        return SerialCopies(partial(self.environment, task), seeds, self.row.precision)
 
     def table(self, task: int) -> Table | None:
         return None

@@ -13,6 +13,8 @@ from minigrid.minigrid_env import MiniGridEnv
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.tasks import MiniGridTasks
 from l2d2c_sim.tasks.environments import LONGEST_EPISODE, GymnasiumSuite, blaming, limited, make_environment
+from l2d2c_sim.tasks.floors import with_measured
+from l2d2c_sim.tasks.random_play import mean_return, random_steps
 from l2d2c_sim.tasks.rows import Flat
 from l2d2c_sim.tasks.table import Table, Transition, frozen, tabulate
 
@@ -95,6 +97,33 @@ def check_solvable(settings: MiniGridTasks) -> None:
             raise BadSetting("tasks.actions", problem)
 
 
+def with_punishing_floors(settings: MiniGridTasks) -> MiniGridTasks:
+    """The paper's floor of 0 is for tasks that never pay less. For the others, random play's is stated."""
+    floors: dict[str, float | None] = {}
+    envs = list(settings.envs)
+    for task, named in enumerate(settings.envs):
+        if named.floor is None:
+            if (recipe := settings.recipe(task)) not in floors:
+                with blaming(task, named):
+                    floors[recipe] = _punishing_floor(settings, task)
+            if (floor := floors[recipe]) is not None:
+                envs[task] = with_measured(named, floor)
+    return settings.model_copy(update={"envs": envs})
+
+
+def _punishing_floor(settings: MiniGridTasks, task: int) -> float | None:
+    with closing(make_environment(settings, task)) as env:
+        if _has_plain_rules(env):
+            return None
+        played = random_steps(_grid(settings, task, limited(env, "max_steps")))
+        rewards, ends = zip(*((step.reward, step.ended) for step in played), strict=True)
+    return mean_return(rewards, sum(ends)) if min(rewards) < 0 else None
+
+
+def _grid(settings: MiniGridTasks, task: int, env: gymnasium.Env) -> Grid:
+    return Grid(env, settings.actions or _MOVES, settings.layout_of(task))
+
+
 class MiniGridSuite(GymnasiumSuite):
     """A task has a table if its layout is fixed, and no action can change its grid."""
 
@@ -111,10 +140,9 @@ class MiniGridSuite(GymnasiumSuite):
         return max(len(table.shows) for table in tables) if len(tables) == self._settings.total else None
 
     def _unflattened(self, task: int, **kwargs: Any) -> Grid:
-        return self._grid(task, limited(make_environment(self._settings, task, **kwargs), "max_steps"))
-
-    def _grid(self, task: int, env: gymnasium.Env) -> Grid:
-        return Grid(env, self._settings.actions or _MOVES, self._settings.layout_of(task))
+        return _grid(
+            self._settings, task, limited(make_environment(self._settings, task, **kwargs), "max_steps")
+        )
 
     def _build_table(self, task: int) -> Table | None:
         if (layout_seed := self._settings.layout_of(task)) is None or self.offered(task) is not None:
@@ -124,7 +152,7 @@ class MiniGridSuite(GymnasiumSuite):
                 return None
             if self.actions > _MOVES and _actions_needed(env, layout_seed) > _MOVES:
                 return None
-            survey = _Survey(Flat(self._grid(task, env), self.row), self.actions)
+            survey = _Survey(Flat(_grid(self._settings, task, env), self.row), self.actions)
         observations, shows = np.unique(survey.observations, axis=0, return_inverse=True)
         moves = tabulate(survey)._replace(lateness_cost=_LATENESS_COST)
         return Table(moves, frozen(observations), frozen(shows.ravel().astype(np.int64)))

@@ -1,6 +1,6 @@
 """Uniformly random actions in an environment, the same on every machine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from math import fsum, isfinite
 from typing import Any, NamedTuple
@@ -11,8 +11,8 @@ from gymnasium import spaces
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.tasks.measuring import Tally
 from l2d2c_sim.tasks.rows import read_actions
-from l2d2c_sim.tasks.scaling import Tally
 
 # No episode begins after this many episodes or steps: about a third of the steps in one of the paper's slots.
 EPISODES = 128
@@ -70,5 +70,9 @@ def mean_random_return(env: gymnasium.Env, tally: Tally | None = None) -> float:
             if not np.isfinite(step.observation).all():
                 raise BadInput("it gave an observation that is not finite under random actions.")
             tally.add(*step)
-    # The last digits depend on the machine's mathematical library.
+    return mean_return(rewards, episodes)
+
+
+def mean_return(rewards: Sequence[float], episodes: int) -> float:
+    """It is rounded, because the last digits depend on the machine's mathematical library."""
     return float(f"{fsum(rewards) / episodes:.12g}")

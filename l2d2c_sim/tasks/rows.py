@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.tasks.actions import ActionSpace, one_of
-from l2d2c_sim.tasks.scaling import Part
+from l2d2c_sim.tasks.measuring import Part
 
 # Shorter sides are more likely those of a table, such as a few stacked vectors.
 _LEAST_SIDE, _LEAST_GREY_SIDE = 5, 8
@@ -26,6 +26,11 @@ class RowShape(NamedTuple):
     @property
     def size(self) -> int:
         return prod(self.axes)
+
+    @property
+    def precision(self) -> type:
+        """Rows wait in this type to be scaled. A picture's are long, and seldom need all digits."""
+        return np.float32 if self.picture else np.float64
 
     @property
     def picture(self) -> tuple[int, int, int] | None:
@@ -155,7 +160,8 @@ def parts_of(space: gymnasium.Space[Any]) -> Iterator[Part]:
     """In the order in which they are flattened."""
     for leaf in _leaves(space):
         if isinstance(leaf, spaces.Box):
-            yield Part(leaf.low.size, (leaf.low.astype(float).ravel(), leaf.high.astype(float).ravel()))
+            bounds = leaf.low.astype(float).ravel(), leaf.high.astype(float).ravel()
+            yield Part(leaf.low.size, bounds, shape_of(leaf).picture is not None)
         else:
             yield Part(spaces.flatdim(leaf), None)
 

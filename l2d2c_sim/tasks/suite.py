@@ -1,5 +1,6 @@
 """A scenario's tasks by number, as environments and as tables."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from l2d2c_sim.scenario.tasks import IMAGE_SIDE, CTGraphTasks, MiniGridTasks, TaskSettings
 from l2d2c_sim.tasks.actions import ActionSpace, one_of
+from l2d2c_sim.tasks.copies import Copies, SerialCopies
 from l2d2c_sim.tasks.images import draw_images, mark_goal, to_observation
 from l2d2c_sim.tasks.table import Table, frozen, tabulate
 from l2d2c_sim.tasks.tree import Tree
@@ -38,6 +40,9 @@ class Suite(Protocol):
 
     def environment(self, task: int, **kwargs: Any) -> "Env":
         """A new one, with flat, padded and unscaled observations. `Discrete` actions count from 0."""
+
+    def copies(self, task: int, seeds: Sequence[int]) -> Copies:
+        """One for each seed, with rows as those of `environment`."""
 
     def table(self, task: int) -> Table | None:
         """None if the task can only be stepped as an environment."""
@@ -101,6 +106,11 @@ class CTGraphSuite:
         image_seed, depth, leaf = settings.goal_of(task)
         shape = depth, settings.branching, settings.wait_probability
         return CTGraph(*shape, image_seed, leaf, images=settings.image_rule, **kwargs)
+
+    def copies(self, task: int, seeds: Sequence[int]) -> Copies:
+        from l2d2c_sim.tasks.rows import Flat
+
+        return SerialCopies(lambda: Flat(self.environment(task)), seeds, np.float32)
 
     def table(self, task: int) -> Table:
         return self._tables(task)

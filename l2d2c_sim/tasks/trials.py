@@ -11,28 +11,35 @@ class Trials:
         """Results that exist already must open whatever made them, and so ask not to `refuse`."""
         self._refuse = refuse
         self._played: Played = {}
-        self._settled: dict[tuple[str, bool], TaskSettings] = {}
+        self._settled: dict[tuple[str, bool], tuple[TaskSettings, list[str]]] = {}
 
     def settled(self, tasks: TaskSettings, scaled: bool = False) -> TaskSettings:
         """The same tasks, stating floors, MiniGrid's actions and, if `scaled`, scalings."""
+        return self._settle(tasks, scaled)[0]
+
+    def warnings(self, tasks: TaskSettings, scaled: bool = False) -> list[str]:
+        """Of what is odd in the environments, and does no harm."""
+        return self._settle(tasks, scaled)[1]
+
+    def _settle(self, tasks: TaskSettings, scaled: bool) -> tuple[TaskSettings, list[str]]:
         if isinstance(tasks, CTGraphTasks):
-            return tasks
+            return tasks, []
         name = tasks.model_dump_json(), scaled
         if name not in self._settled:
-            self._settled[name] = with_floors(self._tried(tasks), self._played, scaled)
+            tried, warnings = self._tried(tasks)
+            self._settled[name] = with_floors(tried, self._played, scaled), warnings
         return self._settled[name]
 
-    def _tried(self, tasks: GymnasiumTasks | MiniGridTasks) -> TaskSettings:
+    def _tried(self, tasks: GymnasiumTasks | MiniGridTasks) -> tuple[TaskSettings, list[str]]:
         # These libraries are slow to import, and the CT-graph needs neither.
         from l2d2c_sim.tasks.environments import check_environments
 
         if isinstance(tasks, GymnasiumTasks):
-            if self._refuse:
-                check_environments(tasks)
-            return tasks
-        from l2d2c_sim.tasks.grids import check_solvable, with_actions  # this registers MiniGrid's ids
+            return tasks, check_environments(tasks) if self._refuse else []
+        from l2d2c_sim.tasks import grids  # this registers MiniGrid's ids
 
-        if self._refuse:
-            check_environments(tasks)
-            check_solvable(tasks)
-        return with_actions(tasks)
+        if not self._refuse:
+            return grids.with_actions(tasks), []
+        warnings = check_environments(tasks)
+        grids.check_solvable(tasks)
+        return grids.with_punishing_floors(grids.with_actions(tasks)), warnings

@@ -1,19 +1,24 @@
-"""Acting in environments that have no table, one Python call a step."""
+"""Acting in environments that have no table."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
-from weakref import finalize
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.learning.ppo.batch import Policy
 from l2d2c_sim.learning.ppo.distributions import distribution_of
+from l2d2c_sim.tasks.copies import Stepped
 from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import Suite
 
 # The most episodes that an evaluation plays at once.
 _SIDE_BY_SIDE = 8
+_LARGEST = float(np.finfo(np.float32).max)
+
+# As `Policy.predict`, for several agents at once. Every array lies by agent, and then by environment.
+PredictStack = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Steps(NamedTuple):
@@ -31,8 +36,16 @@ class Steps(NamedTuple):
     last_seen: dict[tuple[int, int], np.ndarray]  # where a truncated step, or the rollout's last, led
 
 
+class Played(NamedTuple):
+    """How whole episodes went."""
+
+    mean_return: float
+    steps: int  # of all the episodes together
+    success: float | None = None  # the share of episodes with one, if the task tells of success at all
+
+
 class Environments:
-    """Copies of one task, each with an episode in progress. They are closed with the last reference."""
+    """Copies of one task, each with an episode in progress."""
 
     def __init__(
         self,
@@ -45,109 +58,153 @@ class Environments:
     ) -> None:
         who = "an evaluation" if agent is None else f"agent {agent}"
         self._blame = f"{who} failed on task {task}: its environment, tasks.envs.{task},"
-        self._earned = [0.0] * count
+        self._every, self._earned = range(count), np.zeros(count)
         self._scaler, self._actions = scaler, suite.action_space(task)
-        self._distribution = distribution_of(self._actions.choices)
-        self._seen = np.empty((count, suite.observation_size - scaler.constant_inputs), np.float32)
-        try:
-            self._envs = [suite.environment(task) for _ in range(count)]
-            finalize(self, _close, self._envs)
-            for index, seed in enumerate(generator.integers(2**31, size=count).tolist()):
-                self._seen[index] = self._envs[index].reset(seed=seed)[0].ravel()
-        except Exception as error:
-            raise self._failure(error) from error
+        self._distribution = distribution_of(suite.head.choices)
+        with self._blaming():
+            self._copies = suite.copies(task, generator.integers(2**31, size=count).tolist())
 
     def act(self, policy: Policy, steps: int, generator: np.random.Generator) -> Steps:
         """Takes `steps` steps in each environment. An episode that ends is followed at once by a new one."""
-        count = len(self._envs)
-        seen, policies, values, actions = [], [], [], []
-        rows: list[list[tuple[float, bool, bool, float]]] = [[] for _ in range(count)]
-        cut_short: dict[tuple[int, int], np.ndarray] = {}
-        for step in range(steps):
-            seen.append(self._inputs(self._seen))
-            own_policies, own_values = policy.predict(seen[-1])
-            policies.append(own_policies)
-            values.append(own_values)
-            actions.append(self._distribution.sample(own_policies, generator))
-            for index, action in enumerate(actions[-1]):
-                reward, terminated, earned, final = self._step(index, action)
-                rows[index].append((reward, terminated, final is not None, earned))
-                if final is not None and not terminated:
-                    cut_short[index, step] = self._inputs(final[None])[0]
-        last = self._inputs(self._seen)
-        next_values = np.stack([*values[1:], policy.predict(last)[1]], axis=1)
-        if cut_short:
-            _, last_values = policy.predict(np.array([*cut_short.values()]))
-            next_values[tuple(np.array(list(cut_short)).T)] = last_values
-        rewards, terminations, ends, returns = np.array(rows).transpose(2, 0, 1).copy()
-        self._require_finite("a reward", returns)
-        taken = np.stack(actions, axis=1)
-        return Steps(
-            np.stack(seen, axis=1),
-            taken,
-            self._distribution.log_probabilities(np.stack(policies, axis=1), taken),
-            np.stack(values, axis=1),
-            next_values,
-            rewards,
-            terminations > 0,
-            ends > 0,
-            returns,
-            {(index, steps - 1): row for index, row in enumerate(last)} | cut_short,
-        )
 
-    def play(self, policy: Policy, episodes: int, generator: np.random.Generator) -> tuple[float, int]:
-        """The mean return and the steps. All episodes that begin are played out, or short ones would win."""
-        playing = list(range(min(episodes, len(self._envs))))
+        def predict(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            policies, values = policy.predict(inputs[0])
+            return policies[None], values[None]
+
+        return act_together([self], predict, steps, [generator])[0]
+
+    def play(self, policy: Policy, episodes: int, generator: np.random.Generator) -> Played:
+        """All episodes that begin are played out, or short ones would win."""
+        playing, earned = list(self._every), [0.0 for _ in self._every]
         unbegun, total, steps = episodes - len(playing), 0.0, 0
+        succeeded: set[int] = set()  # the copies whose episode in progress has
+        successes, tells_success = 0, False
         while playing:
             steps += len(playing)
-            policies, _ = policy.predict(self._inputs(self._seen[playing]))
-            for index, action in zip(playing[:], self._distribution.sample(policies, generator), strict=True):
-                *_, earned, final = self._step(index, action)
-                if final is not None:
-                    total += earned
+            policies, _ = policy.predict(self._inputs(self._copies.seen[playing]))
+            stepped = self._step(self._distribution.sample(policies, generator), playing)
+            outcomes = zip(playing[:], *stepped[:3], self._copies.successes(), strict=True)
+            for copy, reward, terminated, truncated, success in outcomes:
+                earned[copy] += reward
+                tells_success |= success is not None
+                if success:
+                    succeeded.add(copy)
+                if terminated or truncated:
+                    total, earned[copy] = total + earned[copy], 0.0
+                    successes += copy in succeeded
+                    succeeded.discard(copy)
                     if unbegun:
                         unbegun -= 1
                     else:
-                        playing.remove(index)
+                        playing.remove(copy)
         self._require_finite("a reward", np.array(total))
-        return total / episodes, steps
+        return Played(total / episodes, steps, successes / episodes if tells_success else None)
 
-    def _inputs(self, observations: np.ndarray) -> np.ndarray:
-        self._require_finite("an observation", observations)  # scaling would hide an infinite one
-        return self._scaler.inputs(observations)
+    def _inputs(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        self._require_finite("an observation", rows)  # scaling might hide an infinite one
+        return self._scaler.inputs(rows, out)
 
-    def _step(self, index: int, chosen: Any) -> tuple[float, bool, float, np.ndarray | None]:
-        """The reward, whether it terminated, the return so far, and the last observation if it has ended."""
-        env, final = self._envs[index], None
+    def _step(self, chosen: np.ndarray, which: Sequence[int]) -> Stepped:
         try:
-            observation, paid, terminated, truncated, _ = env.step(self._actions.action(chosen))
-            reward = float(paid)
-            earned = self._earned[index] = self._earned[index] + reward
-            if terminated or truncated:
-                final, self._earned[index] = observation.flatten(), 0.0
-                observation = env.reset()[0]
-            self._seen[index] = observation.ravel()
-        except Exception as error:
-            raise self._failure(error) from error
-        return reward, bool(terminated), earned, final
+            return self._copies.step(self._actions.actions(chosen), which)
+        except Exception:
+            with self._blaming():  # entered only now, since this runs at every step
+                raise
 
-    def _failure(self, error: Exception) -> RunFailed:
-        return RunFailed(f"{self._blame} raised {type(error).__name__}: {error}")
+    def _recorded(
+        self,
+        inputs: np.ndarray,
+        policies: np.ndarray,
+        values: np.ndarray,
+        taken: list[tuple[np.ndarray, Stepped]],
+    ) -> Steps:
+        """The arrays lie by environment and step. Those of inputs and values have one step more."""
+        actions = np.stack([chosen for chosen, _ in taken], axis=1)
+        rewards, terminations, truncations = (
+            np.array([stepped[:3] for _, stepped in taken]).transpose(1, 2, 0).copy()
+        )
+        terminated, ended = terminations > 0, terminations + truncations > 0
+        earned = np.empty_like(rewards)
+        for copy in self._every:
+            first = 0
+            for end in [*(np.flatnonzero(ended[copy]) + 1).tolist(), None]:
+                sums = np.cumsum([self._earned[copy], *rewards[copy, first:end].tolist()])
+                earned[copy, first:end] = sums[1:]
+                first, self._earned[copy] = end or 0, 0.0 if end else sums[-1]
+        self._require_finite("a reward", earned)
+        last_seen = {(copy, len(taken) - 1): inputs[copy, -1].copy() for copy in self._every}
+        for step, (_, stepped) in enumerate(taken):
+            for copy, row in stepped.cut_short.items():
+                last_seen[copy, step] = self._inputs(row.reshape(1, -1))[0]
+        chances = self._distribution.log_probabilities(policies, actions)
+        outcomes = values[:, :-1].copy(), values[:, 1:].copy(), rewards, terminated, ended, earned
+        return Steps(np.ascontiguousarray(inputs[:, :-1]), actions, chances, *outcomes, last_seen)
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise RunFailed(f"{self._blame} raised {type(error).__name__}: {error}") from error
 
     def _require_finite(self, what: str, numbers: np.ndarray) -> None:
-        if np.count_nonzero(np.isfinite(numbers)) < numbers.size:
+        if not abs(float(np.add.reduce(numbers, None))) < _LARGEST:
             raise RunFailed(f"{self._blame} gave {what} that is not finite: NaN, or too large.")
+
+
+def act_together(
+    stack: Sequence[Environments],
+    predict: PredictStack,
+    steps: int,
+    generators: Sequence[np.random.Generator],
+) -> list[Steps]:
+    """Several agents' rollouts, with one call of the network for a step of them all.
+
+    Every call has the same shape, and each agent draws only from its own generator. So what an agent sees
+    does not depend on the others.
+    """
+    count, width = stack[0]._inputs(stack[0]._copies.seen).shape
+    inputs = np.empty((steps + 1, len(stack), count, width), np.float32)
+    taken: list[list[tuple[np.ndarray, Stepped]]] = [[] for _ in stack]
+    predicted = []
+    for step, rows in enumerate(inputs):
+        for own, out in zip(stack, rows, strict=True):
+            own._inputs(own._copies.seen, out)
+        predicted.append(predict(rows))
+        if step < steps:
+            for own, policies, generator, record in zip(
+                stack, predicted[-1][0], generators, taken, strict=True
+            ):
+                chosen = own._distribution.sample(policies, generator)
+                record.append((chosen, own._step(chosen, own._every)))
+    every_policy, values = (np.stack(column, axis=2) for column in zip(*predicted, strict=True))
+    rollouts = [
+        own._recorded(inputs[:, at].swapaxes(0, 1), every_policy[at, :, :-1], values[at], taken[at])
+        for at, own in enumerate(stack)
+    ]
+    _value_truncations(rollouts, predict, inputs[0].shape)
+    return rollouts
+
+
+def _value_truncations(rollouts: Sequence[Steps], predict: PredictStack, shape: tuple[int, ...]) -> None:
+    """A truncated episode would have gone on, so its last state still has a value."""
+    cuts = [[tuple(cut) for cut in np.argwhere(each.ended & ~each.terminated).tolist()] for each in rollouts]
+    for first in range(0, max(map(len, cuts)), shape[1]):
+        inputs = np.zeros(shape, np.float32)
+        places = [
+            (at, row, cut)
+            for at, own in enumerate(cuts)
+            for row, cut in enumerate(own[first : first + shape[1]])
+        ]
+        for at, row, cut in places:
+            inputs[at, row] = rollouts[at].last_seen[cut]
+        values = predict(inputs)[1]
+        for at, row, cut in places:
+            rollouts[at].next_values[cut] = values[at, row]
 
 
 def play(
     policy: Policy, suite: Suite, task: int, scaler: Scaler, episodes: int, generator: np.random.Generator
-) -> tuple[float, int]:
-    return Environments(suite, task, scaler, min(episodes, _SIDE_BY_SIDE), generator).play(
-        policy, episodes, generator
-    )
-
-
-def _close(envs: Sequence[Any]) -> None:
-    for env in envs:
-        env.close()
+) -> Played:
+    copies = Environments(suite, task, scaler, min(episodes, _SIDE_BY_SIDE), generator)
+    return copies.play(policy, episodes, generator)

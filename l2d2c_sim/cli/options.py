@@ -32,7 +32,7 @@ def parse_settings(settings: Sequence[str] | None) -> list[dict[str, Any]]:
             raise BadInput(
                 f"--set {setting}: write KEY=VALUE, such as agents.count=4. To clear a key, write null."
             )
-        parsed.append({key.strip(): parse_value(text, f"--set {key}")})
+        parsed.append({key.strip(): parse_value(text, f"--set {key}", key.strip())})
     return parsed
 
 

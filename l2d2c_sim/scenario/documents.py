@@ -12,6 +12,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import read_text
@@ -23,6 +24,12 @@ _TOO_DEEP = f"nested more than {MAX_DEPTH} deep, which is the limit."
 _NULL_TAG, _MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 _CONVERTED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _TAGS = _CONVERTED | {f"tag:yaml.org,2002:{name}" for name in ("str", "timestamp", "value", "seq", "map")}
+# YAML 1.2 reads these as text, which is true in Python. Under `kwargs` no schema says what was meant.
+_WORDS = {
+    spelling: meaning
+    for word, meaning in {"yes": True, "on": True, "no": False, "off": False}.items()
+    for spelling in (word, word.title(), word.upper())
+} | {"None": None}
 
 # This says where each dotted key was set: "drop95.yaml, line 7" or "--set".
 Origins = dict[str, str]
@@ -40,8 +47,8 @@ def read_document(path: Path) -> tuple[dict[Any, Any], Origins]:
     return data, origins
 
 
-def parse_value(text: str, place: str) -> Any:
-    return _read(text, place, {})
+def parse_value(text: str, place: str, key: str = "") -> Any:
+    return _read(text, place, {}, key)
 
 
 def to_yaml(data: Any) -> str:
@@ -59,26 +66,30 @@ def plain_key(key: Any) -> Any:
     return int(key) if re.fullmatch(r"0|[1-9][0-9]{0,17}", str(key)) else str(key)
 
 
-def _styled(value: Any, inline: bool = False) -> Any:
+def _styled(value: Any, inline: bool = False, key: str = "") -> Any:
     """A mapping has a key a line, and a list of mappings an item a line. Other lists take one line."""
     styled: CommentedMap | CommentedSeq
     if isinstance(value, dict):
-        styled = CommentedMap((key, _styled(item, inline)) for key, item in value.items())
+        styled = CommentedMap((name, _styled(item, inline, f"{key}.{name}")) for name, item in value.items())
     elif isinstance(value, list):
-        styled = CommentedSeq(_styled(item, inline=True) for item in value)
+        styled = CommentedSeq(_styled(item, True, key) for item in value)
         inline = inline or not any(isinstance(item, dict) for item in value)
     else:
-        return value
+        return DoubleQuotedScalarString(value) if _is_word(value, key) else value
     if inline:
         styled.fa.set_flow_style()
     return styled
 
 
-def _read(text: str, place: str, origins: Origins) -> Any:
+def _is_word(value: Any, key: str) -> bool:
+    return isinstance(value, str) and value in _WORDS and "kwargs" in key.split(".")
+
+
+def _read(text: str, place: str, origins: Origins, key: str = "") -> Any:
     """The library only composes nodes. Building plain data from them spares a second pass for the lines."""
     try:
         yaml, node = _composed(text)
-        return node and _Builder(yaml, place, origins).plain(node, "", 0)
+        return node and _Builder(yaml, place, origins).plain(node, key, 0)
     except MarkedYAMLError as error:
         hint = " Indent with spaces, not tabs." if "'\\t'" in error.problem else ""
         hint += " The text has no-break spaces: replace them with plain ones." * ("\xa0" in text)
@@ -111,6 +122,8 @@ class _Builder:
     def plain(self, node: Node, key: str, depth: int) -> Any:
         self._check(node, depth)
         if isinstance(node, ScalarNode):
+            if _is_word(node.value, key) and not node.style:  # a quoted word stays text
+                return _WORDS[node.value]
             construct = SafeConstructor.yaml_constructors[node.tag] if node.tag in _CONVERTED else None
             return construct(self.yaml.constructor, node) if construct else node.value
         if isinstance(node, SequenceNode):

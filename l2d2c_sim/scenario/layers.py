@@ -162,8 +162,9 @@ def _merge_figures(merged: dict[Any, Any], upper: dict[Any, Any], key: str, fold
 def _located_environments(written: Any, folder: Path) -> Any:
     if isinstance(written, list):
         return [_located_environments(item, folder) for item in written]
-    if isinstance(written, dict) and "id" in written:
-        return written | {"id": located(written["id"], folder)}
+    if isinstance(written, dict):
+        code = (key for key in ("id", "wrappers") if key in written)
+        return written | {key: _located_environments(written[key], folder) for key in code}
     return located(written, folder)
 
 

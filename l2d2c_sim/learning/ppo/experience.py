@@ -111,7 +111,7 @@ class Collector:
         if table := self.suite.table(task):
             return Actor(policy, table).play(episodes, generator)
         assert not isinstance(policy, Tabulated)
-        return stepping.play(policy, self.suite, task, self._scaler(task), episodes, generator)
+        return stepping.play(policy, self.suite, task, self._scaler(task), episodes, generator)[:2]
 
     def _scaler(self, task: int) -> Scaler:
         return self._scalers.get(task, _UNSCALED)

@@ -9,6 +9,7 @@ import l2d2c_sim as l2
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.imports import reference_to
 from l2d2c_sim.plan.plan import make_plan
+from l2d2c_sim.plan.warnings import find_warnings
 from l2d2c_sim.scenario.loading import read_layers
 from l2d2c_sim.scenario.tasks import GymnasiumTasks
 from l2d2c_sim.tasks.suite import make_suite
@@ -24,15 +25,16 @@ class Shows(gymnasium.Env):
 
     def __init__(self, space=UNIT, show=lambda env: env.np_random.random(2)):
         self.observation_space, self._show = space, show
-        self.steps = 0
+        self.steps = self.began = 0
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
+        self.began = self.steps
         return self._show(self), {}
 
     def step(self, action):
         self.steps += 1
-        return self._show(self), 1.0, self.steps % 5 == 0, False, {}
+        return self._show(self), 1.0, self.steps - self.began == 5, False, {}
 
 
 class FourValues(Shows):
@@ -59,6 +61,69 @@ class SeedsNumPy(Shows):
         return self._show(self), {}
 
 
+class OwnGenerator(Shows):
+    """Seeded when it is made, and never again."""
+
+    def __init__(self):
+        self.generator = np.random.default_rng(9)
+        super().__init__(show=lambda env: env.generator.random(2))
+
+
+class OldSeed(OwnGenerator):
+    def seed(self, seed):
+        self.generator = np.random.default_rng(seed)
+
+
+class HalfSeeded(OwnGenerator):
+    """Only its second number, which is 0 or 1, ignores the seed."""
+
+    def reset(self, *, seed=None, options=None):
+        gymnasium.Env.reset(self, seed=seed)
+        shown = np.array([self.np_random.random(), self.generator.integers(2)])
+        self._show, self.began = lambda env: shown, self.steps
+        return shown, {}
+
+
+class HiddenPrize(OwnGenerator):
+    """Only the reward of its 50th step does."""
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return np.zeros(2), {}
+
+    def step(self, action):
+        self.steps += 1
+        return np.zeros(2), self.generator.random() * (self.steps == 50), self.steps == 50, False, {}
+
+
+class Cycles(Shows):
+    """Goes through its levels in turn."""
+
+    def __init__(self):
+        super().__init__(spaces.Discrete(3), lambda env: env.steps // 5 % 3)
+
+
+class ForgetsItsSeed(Shows):
+    """Its episodes are longer than the checks, and each one without a seed draws from the system."""
+
+    def reset(self, *, seed=None, options=None):
+        return np.random.default_rng(seed).random(2), {}
+
+    def step(self, action):
+        return np.zeros(2), 0.0, False, False, {}
+
+
+class RemembersAction(Shows):
+    last = 0
+
+    def __init__(self):
+        super().__init__(show=lambda env: np.array([env.last, env.np_random.random()]))
+
+    def step(self, action):
+        self.last = action
+        return super().step(action)
+
+
 def plan(*envs):
     return make_plan(read_layers({"tasks": {"suite": "gymnasium", "envs": list(envs)}}))
 
@@ -79,12 +144,9 @@ def frozen_statistics():
 
 ONLY = Shows()
 FAULTY = [
-    (showing(UNIT, np.float32([800, 900])), "observations of 800 to 900 lie outside the declared 0 to 1"),
-    (showing(spaces.Box(0, np.inf, (1,)), [-3.0]), "outside the declared 0 to inf"),
     (showing(UNIT, np.float32([0, np.nan])), "NaN"),
     (showing(UNIT, np.zeros(3)), "has 3 numbers, and its space promises 2"),
     (showing(UNIT, None), "other than numbers"),
-    (showing(spaces.Box(0, 255, (1,), np.uint8), [0.5]), "0.5 does not fit the declared type, uint8"),
     (showing(spaces.Discrete(2), -1), r"-1 is not in Discrete\(2\)"),
     (showing(spaces.Discrete(2), 0.5), "does not fit the declared type"),
     (showing(spaces.MultiDiscrete([2, 3]), [2, 0]), r"\[2, 0\] is not in MultiDiscrete"),
@@ -97,6 +159,11 @@ FAULTY = [
     (lambda: SeedsNumPy(show=lambda env: np.random.random(2)), "ignores its seed.*global generator"),
     (lambda: Shows(show=rarely_global), "ignores its seed.*global generator"),
     (lambda: Shows(show=lambda env: np.random.default_rng().random(2)), "generator that is not seeded"),
+    *(
+        (env, "every evaluation would play the same one")
+        for env in (OwnGenerator, HalfSeeded, HiddenPrize, Cycles)
+    ),
+    (ForgetsItsSeed, "generator that is not seeded"),
     (FourValues, "old Gym API"),
     (lambda: wrappers.TimeLimit(FourValues(), 3), "old Gym API"),
     (NoInfo, "old Gym API"),
@@ -109,7 +176,10 @@ HARMLESS = [
     showing(UNIT, [1.05, 0]),
     showing(spaces.Discrete(2), np.array(1)),
     lambda: Shows(show=lambda env: np.full(2, 0 * random.random())),
+    showing(spaces.Box(0, 255, (1,), np.uint8), [0.5]),
     frozen_statistics,
+    OldSeed,
+    RemembersAction,
     *("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "FrozenLake-v1", "Blackjack-v1"),
 ]
 
@@ -123,6 +193,24 @@ def test_a_fault_is_refused_before_the_run_with_its_cause(env, message):
 @pytest.mark.parametrize("env", HARMLESS)
 def test_what_is_harmless_passes(env):
     assert plan(env).mask_bytes > 0
+
+
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [
+        (showing(UNIT, np.float32([800, 900])), "800 to 900, outside the declared 0 to 1"),
+        (showing(spaces.Dict(a=spaces.Box(0, np.inf, (1,))), {"a": [-3.0]}), "outside the declared 0 to inf"),
+    ],
+)
+def test_bounds_that_play_contradicts_bring_a_warning(env, words):
+    (warning,) = find_warnings(plan(Shows, env))
+    assert "tasks.envs.1" in warning and words in warning
+
+
+def test_an_environment_with_the_old_seed_method_follows_the_seed_of_reset():
+    env = make_suite(GymnasiumTasks(envs=reference_to(OldSeed))).environment(0)
+    firsts = [env.reset(seed=seed)[0].tolist() for seed in (1, 2, 1)]
+    assert firsts[0] == firsts[2] != firsts[1]
 
 
 def test_a_state_outside_its_space_stops_a_run_however_late_it_comes():
@@ -145,7 +233,8 @@ def test_a_long_list_is_tried_briefly_and_plans_that_share_trials_try_it_once():
     trials = Trials()
     for _ in range(2):
         trials.settled(GymnasiumTasks(envs=listed))
-    assert [env.steps for env in made] == [32] * 1024
+    assert len(made) == 1024
+    assert sum(env.steps for env in made) < 128 * 1024
 
 
 def test_results_that_exist_already_are_not_refused():

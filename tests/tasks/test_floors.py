@@ -1,11 +1,11 @@
 from contextlib import chdir
-from pathlib import Path
 
 import gymnasium
 import pytest
 import small
 from pydantic import ValidationError
 from tasks import toy_tasks
+from tasks.toy_tasks import toy
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import BadInput
@@ -16,10 +16,6 @@ from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks
 from l2d2c_sim.tasks.floors import bests_of, floors_of
 from l2d2c_sim.tasks.random_play import EPISODES, STEPS, random_steps
 from l2d2c_sim.tasks.suite import make_suite
-
-
-def toy(name, **kwargs):
-    return {"id": f"{Path(toy_tasks.__file__)}:{name}", "kwargs": kwargs}
 
 
 def floors(*envs):

@@ -1,6 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from tasks.toy_tasks import toy
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.learning.ppo.rollout import Actor, Episodes
@@ -14,15 +15,20 @@ from l2d2c_sim.tasks.suite import make_suite
 class Wanderer:
     """Mostly forward, so that it meets goals and lava as well as the step limit."""
 
+    def __init__(self, actions):
+        self._chances = np.float32([2, 2, 6, 1, 1, 1, 1][:actions])
+
     def predict(self, observations):
-        chances = np.tile(np.float32([0.2, 0.2, 0.6]), (len(observations), 1))
+        chances = np.tile(self._chances / self._chances.sum(), (len(observations), 1))
         return np.log(chances), np.zeros(len(observations), np.float32)
 
 
 def replay(suite, task, steps):
     """Walks the table, and repeats its actions in the real environment. Counts goals and time-outs."""
     table, env = suite.table(task), suite.environment(task)
-    trace = Actor(Wanderer(), table).act(Episodes.begin(table, 1), steps, np.random.default_rng(task))
+    trace = Actor(Wanderer(suite.actions), table).act(
+        Episodes.begin(table, 1), steps, np.random.default_rng(task)
+    )
     seen = env.reset()[0]
     for state, action, entered, reward, terminated, ended, _ in zip(*(row for (row,) in trace), strict=True):
         assert np.array_equal(seen, table.observations[table.shows[state]])
@@ -44,6 +50,30 @@ def test_lava_and_another_step_limit_are_tabulated_too():
     suite = make_suite(MiniGridTasks(envs=envs))
     assert replay(suite, 0, 1500)[0]
     assert all(replay(suite, 1, 600))
+
+
+def test_actions_that_change_nothing_in_a_grid_are_tabulated_too():
+    envs = ["MiniGrid-LavaGapS5-v0", {"id": "MiniGrid-Empty-5x5-v0", "kwargs": {"max_steps": 16}}]
+    suite = make_suite(MiniGridTasks(envs=envs, actions=7))
+    assert replay(suite, 0, 600)[0]
+    assert all(replay(suite, 1, 600))
+
+
+def test_a_task_may_have_a_layout_of_its_own():
+    name = "MiniGrid-SimpleCrossingS9N3-v0"
+    suite = make_suite(MiniGridTasks(envs=[name, {"id": name, "layout_seed": 861}]))
+    image = gymnasium.make(name).reset(seed=861)[0]["image"].ravel() / 10
+    assert suite.environment(1).reset()[0] == pytest.approx(image)
+    assert suite.environment(0).reset()[0] != pytest.approx(image)
+    assert (suite.picture, suite.channels_last) == ((3, 7, 7), True)
+
+
+def test_only_a_task_that_never_pays_below_0_has_the_papers_floor():
+    small = {"id": "MiniGrid-Empty-5x5-v0", "kwargs": {"max_steps": 2}}  # too few steps to reach the goal
+    envs = ["MiniGrid-Dynamic-Obstacles-6x6-v0", small | {"wrappers": [toy("Bonus", add=-0.25)]}]
+    envs += [small | {"wrappers": [toy("Bonus", add=0.25)]}, small]
+    floors = make_plan(read_layers({"tasks": {"suite": "minigrid", "envs": envs}})).floors
+    assert floors == pytest.approx([-1, -0.5, 0, 0], abs=0.05)
 
 
 @pytest.mark.parametrize(("task", "best"), [(0, 0.9611), (1, 0.9583), (2, 0.9639)])
@@ -69,7 +99,12 @@ def test_a_random_layout_changes_at_every_reset():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"layout_seed": "random"}, {"actions": 6}, {"envs": "MiniGrid-Dynamic-Obstacles-5x5-v0"}]
+    "settings",
+    [
+        {"layout_seed": "random"},
+        {"envs": "MiniGrid-DoorKey-5x5-v0", "actions": 6},
+        {"envs": "MiniGrid-Dynamic-Obstacles-5x5-v0"},
+    ],
 )
 def test_what_a_pose_does_not_decide_has_no_table(settings):
     suite = make_suite(MiniGridTasks(**settings))

@@ -80,8 +80,9 @@ def test_minigrid_without_a_table_takes_the_general_path():
 @pytest.mark.parametrize(
     ("envs", "message"),
     [
-        (["Pendulum-v1", "CartPole-v1"], "4 inputs and 2 actions, but Pendulum-v1 has 3 and 1 continuous"),
-        (["CartPole-v1", "Acrobot-v1"], "6 inputs and 3 actions, but CartPole-v1 has 4 and 2"),
+        (["Pendulum-v1", "CartPole-v1"], "has 2 actions, but Pendulum-v1 has 1 continuous"),
+        ([{"id": "CartPole-v1", "wrappers": ["ClipAction"]}], "gymnasium.wrappers:ClipAction"),
+        ([{"id": "CartPole-v1", "wrappers": ["builtins:str"]}], "its wrapper builtins:str must give"),
         (["CartPol-v1"], "Did you mean"),
         ([{"id": "CartPole-v1", "kwargs": {"weight": 2}}], "weight"),
         (["os:getcwd"], "must return a gymnasium.Env"),

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 import gymnasium
@@ -111,10 +112,13 @@ def _pieces(space: gymnasium.Space[Any], seen: Any) -> Iterator[tuple[gymnasium.
 
 def _outlasts_seeds(make: Callable[[], gymnasium.Env], used: gymnasium.Env, steps: int) -> bool:
     """Whether some number changes from one episode to the next under one seed, and no seed changes it."""
-    _opening(used, 0, steps)  # a last action, say, may linger for one episode without harm
+    space, count = deepcopy(used.action_space), min(_REPLAYS, 2 + steps // 24)
+    space.seed(0)
+    action = cache(lambda step: space.sample())
+    _opening(used, 0, action, steps)  # a last action, say, may linger for one episode without harm
     replays, left = [], 3 * steps
-    while len(replays) < _REPLAYS and left > 0:
-        replays.append(_opening(used, 0, steps))
+    while len(replays) < count and left > 0:
+        replays.append(_opening(used, 0, action, steps))
         left -= sum(place == -1 for _, place in replays[-1])
     changes = {
         key
@@ -127,7 +131,7 @@ def _outlasts_seeds(make: Callable[[], gymnasium.Env], used: gymnasium.Env, step
     fresh = []
     for seed in range(_REPLAYS):
         with closing(make()) as env:
-            fresh.append(_opening(env, seed, steps))
+            fresh.append(_opening(env, seed, action, steps))
     for key in changes.intersection(*fresh):
         by_episode = np.ptp([replay[key] for replay in replays if key in replay], axis=0)
         if ((by_episode > 1e-8) & (np.ptp([each[key] for each in fresh], axis=0) == 0)).any():
@@ -135,18 +139,18 @@ def _outlasts_seeds(make: Callable[[], gymnasium.Env], used: gymnasium.Env, step
     return False
 
 
-def _opening(env: gymnasium.Env, seed: int, steps: int) -> dict[tuple[int, int], np.ndarray]:
+def _opening(
+    env: gymnasium.Env, seed: int, action: Callable[[int], Any], steps: int
+) -> dict[tuple[int, int], np.ndarray]:
     """One episode's first observations and its rewards, by step and by part. A reward is part −1."""
-    actions, numbers = deepcopy(env.action_space), {}
-    actions.seed(0)
-    observation = env.reset(seed=seed, options=None)[0]
+    observation, numbers = env.reset(seed=seed, options=None)[0], {}
     for step in range(steps):
         for place, (part, seen) in enumerate(
             _pieces(env.observation_space, observation) if step < _OPENING else ()
         ):
             if isinstance(part, _NUMERIC):
                 numbers[step, place] = np.array(seen, float).ravel()
-        observation, reward, terminated, truncated, _ = env.step(actions.sample())
+        observation, reward, terminated, truncated, _ = env.step(deepcopy(action(step)))
         numbers[step, -1] = np.array([float(reward)])
         if terminated or truncated:
             break

@@ -149,7 +149,7 @@ def _centres_and_spreads(seen: Inputs) -> tuple[np.ndarray, np.ndarray]:
     moves = varies & ~pixel & ~one_hot
     usual = float(np.quantile(spread[moves], 0.75, method="lower")) if moves.any() else 1.0
     # An input that rests but for a few nudges is one that skill will move, such as the place of an object.
-    rests = spike > 2 * deviation
+    rests = (spike > 2 * deviation) & (spread < usual / 10)
     spread = np.where(rests, np.maximum(spread, np.minimum(usual, np.where(width > 0, width / 2, 1))), spread)
     spread = np.where(pixel, most - least, spread)
     spread = np.where(varies, spread, np.where(width > 0, width / 2, max(1.0, usual)))

@@ -46,7 +46,10 @@ class Made(Struct, frozen=True, gc=False):
 
 
 class Note(Struct, frozen=True, gc=False):
-    """Any other row of the events table. docs/outputs.md lists the kinds, and a protocol may add its own."""
+    """A note is any other row of the events table.
+
+    docs/outputs.md lists the kinds, and a protocol may add its own.
+    """
 
     kind: str
     task: int | None = None
@@ -69,7 +72,7 @@ class Note(Struct, frozen=True, gc=False):
 
 
 class Measured(Struct, frozen=True, gc=False):
-    """A figure of a protocol's own. It is a row of the measures table, and the summary adds those up."""
+    """A figure of a protocol's own becomes a row of the measures table, and the summary adds those up."""
 
     name: str
     value: float
@@ -89,7 +92,10 @@ class Measured(Struct, frozen=True, gc=False):
 
 
 class QueryStep(Struct, frozen=True, gc=False):
-    """What became of a query. This is too frequent for the events table, so only the summary counts it."""
+    """This says what became of a query.
+
+    This is too frequent for the events table, so only the summary counts it.
+    """
 
     name: str  # queries, answered, late_replies or query_to_mask
     value: int = 1  # the task of one of the `queries`; the nanoseconds of a `query_to_mask`
@@ -149,7 +155,10 @@ _KNOWN_KINDS = frozenset(EVENT_KINDS)
 
 
 class FaultSpan(NamedTuple):
-    """A fault as it is scheduled. It has ended once any agent or link that it names is free of faults."""
+    """This is a fault as it is scheduled.
+
+    It has ended once any agent or link that it names is free of faults.
+    """
 
     began: int
     ended: int | None
@@ -158,7 +167,7 @@ class FaultSpan(NamedTuple):
 
 
 class Observer(Protocol):
-    """Follows a run without a say in it."""
+    """An observer follows a run without a say in it."""
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         """Records come in order of time. Those of the whole network have no agent."""

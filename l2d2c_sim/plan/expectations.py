@@ -14,7 +14,7 @@ from l2d2c_sim.scenario.schema import Scenario
 
 
 def _numbers_in(fields: type, prefix: str = "") -> Iterator[str]:
-    """The dotted names of the numbers that every summary has."""
+    """Give the dotted names of the numbers that every summary has."""
     for name, kind in get_type_hints(fields, include_extras=True).items():
         if kind in (int, float, float | None):
             yield prefix + name
@@ -38,7 +38,7 @@ _WITHOUT_AGENT = ("partition", "heal", "link_down", "link_up", "degrade", "resto
 
 
 def figure_names(scenario: Scenario, kinds: Sequence[str]) -> set[str]:
-    """The numbers that the summary will hold, apart from those that a protocol measures for itself."""
+    """Name the numbers that the summary will hold, apart from those that a protocol measures for itself."""
     return {
         *_FIGURES,
         *(f"icr.{watch}" for watch in scenario.evaluation.watch),
@@ -55,7 +55,7 @@ def figure_names(scenario: Scenario, kinds: Sequence[str]) -> set[str]:
 
 
 def runs_own_code(scenario: Scenario) -> bool:
-    """Whether an agent runs a class of the user's. Only a run can show what that notes and measures."""
+    """Say whether an agent runs a class of the user's. Only a run can show what that notes and measures."""
     classes = [class_of(scenario.adversaries, "behaviour")] if scenario.adversaries else []
     own = (each.protocol for each in scenario.agents.per_agent.values() if each.protocol)
     for settings in scenario.protocol, *own:
@@ -68,7 +68,7 @@ def runs_own_code(scenario: Scenario) -> bool:
 def why_no_figure(
     name: str, known: Collection[str], has_own_code: bool, other_keys: Collection[str] = ()
 ) -> str | None:
-    """A sentence that says what to write instead, or None if a run can have a figure of this name."""
+    """Say what to write instead, or give None if a run can have a figure of this name."""
     family, _, rest = name.partition(".")
     if family != "measures":
         return None if name in known else suggest(name, [*known, *other_keys])

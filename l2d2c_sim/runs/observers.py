@@ -31,7 +31,7 @@ _UPKEEP = (ALIVE, ANNOUNCE, BYE, PROBE)
 
 
 class Observers:
-    """All observers of a run, as one."""
+    """This joins all observers of a run into one."""
 
     def __init__(
         self, plan: Plan, learner: Learner, store: TableStore, evaluate: Scorer | None = None

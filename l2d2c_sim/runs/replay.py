@@ -62,7 +62,7 @@ class _Flight(NamedTuple):
 
 
 class MessageReplay:
-    """Joins the two ends of each live message into one row, and counts it on the links of its route."""
+    """This joins the two ends of each live message into one row, and counts it on the links of its route."""
 
     def __init__(self, plan: Plan, network: NetworkState, log: MessageLog) -> None:
         self.last_activity = self.offered = 0
@@ -117,7 +117,7 @@ class MessageReplay:
 
 
 class PaceKept:
-    """How well the host kept a live run's pace. All times are the scenario's."""
+    """This says how well the host kept a live run's pace. All times are the scenario's."""
 
     def __init__(self) -> None:
         self.worst_delay = 0  # of any timer, start of a process, or message on its socket
@@ -166,7 +166,7 @@ def pace_warnings(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 class Replay:
-    """Turns journals' entries back into records."""
+    """This turns journals' entries back into records."""
 
     def __init__(
         self,
@@ -189,7 +189,7 @@ class Replay:
     def play(
         self, entries: Iterable[tuple[int, int, Entry]], timeline: Timeline | None = None, stopped: int = 0
     ) -> int:
-        """Takes time, agent and entry, and the faults if they were emulated. Gives when the last was."""
+        """Take time, agent and entry, and the faults if they were emulated. Say when the last was."""
         for now, agent, entry in entries:
             if timeline:
                 timeline.advance(now, self._on_fault)
@@ -202,7 +202,10 @@ class Replay:
         return max(self._last_record, self.messages.last_activity)
 
     def best_masks(self) -> dict[int, tuple[int, Mask]]:
-        """At full precision, unless a holder's file is gone. The history's copy has the same policy."""
+        """They are at full precision, unless a holder's file is gone.
+
+        The history's copy has the same policy.
+        """
         return {
             task: (holder, replace(mask, payload=(self._saved(holder, task) or mask).payload))
             for task, (holder, mask) in self._observers.evaluator.best_masks().items()

@@ -14,7 +14,7 @@ _OWN_KEYS = ("fingerprint", "events", "liveness")
 
 
 class Bounds(Section):
-    """The least and the most that a figure may be."""
+    """These are the least and the most that a figure may be."""
 
     min: float | None = None
     max: float | None = None
@@ -45,7 +45,7 @@ Wanted = Annotated[Bounds, BeforeValidator(_exact_or_bounds)]
 
 
 class EventPattern(Section):
-    """What an event must have to match."""
+    """An event must have all of these to match."""
 
     agent: Whole | None = None
     task: Whole | None = None
@@ -61,7 +61,7 @@ class EventPattern(Section):
 
 
 class MessagePattern(Section):
-    """What a message must have to match."""
+    """A message must have all of these to match."""
 
     kind: str | None = None
     sender: Whole | None = Field(None, alias="from")
@@ -72,7 +72,7 @@ class MessagePattern(Section):
 
 
 class Window(Section):
-    """When matches count, and how many there must be."""
+    """This says when matches count, and how many there must be."""
 
     after: Duration | None = None
     before: Duration | None = None
@@ -86,7 +86,7 @@ class Window(Section):
 
 
 class ExpectedEvents(Section):
-    """Written as one kind of event, or `message`, beside the window's keys."""
+    """This is written as one kind of event, or `message`, beside the window's keys."""
 
     kind: str
     pattern: EventPattern | MessagePattern

@@ -56,19 +56,19 @@ class Study(Reported):
 
     @property
     def about(self) -> dict[str, Any]:
-        """What the report needs beside the tables."""
+        """This is what the report needs beside the tables."""
         return dict(
             msgspec.to_builtins(self.manifest) | {"problems": self.problems, "warnings": self.warnings}
         )
 
     @property
     def results(self) -> pd.DataFrame:
-        """A row for each run."""
+        """Each run has a row."""
         return self.tables["results"]
 
     @property
     def comparison(self) -> pd.DataFrame:
-        """A row for each group and figure."""
+        """Each group has a row for each figure."""
         return self.tables["comparison"]
 
 
@@ -178,7 +178,7 @@ def _add_transfer(runs: Runs, baseline: Runs) -> None:
 
 
 def _doubt_of_scale(runs: Runs) -> str | None:
-    """Why the figures that need a floor or a best return are left out, or may mislead."""
+    """Say why the figures that need a floor or a best return are left out, or may mislead."""
     if any(math.isnan(run.floor) for run in runs.values()):
         return (
             "levels, PA, TA, transfer and ratios of returns are left out. Release 0.1 took 0 for the "
@@ -245,7 +245,7 @@ def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _add_excerpts(tables: dict[str, pd.DataFrame]) -> None:
-    """The parts of the comparison that the report has a table or a figure for."""
+    """Add the parts of the comparison that the report has a table or a figure for."""
     comparison = tables["comparison"]
     if comparison.empty:
         return

@@ -159,7 +159,7 @@ def _thinned(curve: pd.DataFrame) -> pd.DataFrame:
 
 
 def _advantage(runs: Runs, paired: Runs, watch: str, times: np.ndarray) -> pd.DataFrame:
-    """Until the shorter of the two sides has ended."""
+    """PA is given until the shorter of the two sides has ended."""
     times = times[times <= max(run.icr[watch].times[-1] for run in paired.values())]
     pairs = {seed: (runs[seed].gain(watch), other.gain(watch)) for seed, other in paired.items()}
     units = {seed: _unit(other, pairs[seed]) for seed, other in paired.items()}
@@ -175,7 +175,7 @@ def _advantage(runs: Runs, paired: Runs, watch: str, times: np.ndarray) -> pd.Da
 
 
 def _unit(baseline: RunFigures, gains: tuple[Curve, Curve]) -> float:
-    """What one learnt task adds to an ICR, so that PA is the same in any units of reward."""
+    """Give what one learnt task adds to an ICR, so that PA is the same in any units of reward."""
     if not baseline.has_own_units:
         return 1.0
     span = baseline.span if baseline.span > 0 else max(np.abs(gain.values).max() for gain in gains)

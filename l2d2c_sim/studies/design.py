@@ -205,7 +205,7 @@ class Design:
 
 
 def _figure_names(plan: Plan, watches: Sequence[str]) -> set[str]:
-    """The numbers in a run's row of results.csv: those of its summary, and those that `measure` adds."""
+    """Name the numbers in a run's row of results.csv: those of its summary, and those that `measure` adds."""
     kinds = [kind.__name__ for kind in plan.message_kinds]
     in_window = ["start_s", "end_s", "mean_training_return", "return_per_agent_time", "bytes_per_agent"]
     in_window += ["control_bytes_per_agent", *(f"icr.{watch}" for watch in watches)]
@@ -233,7 +233,7 @@ def _base(part: Written) -> Layers:
 
 
 def _as_written(part: Written) -> tuple[str, dict[str, dict[str, str]]]:
-    """The scenario, and the settings of each named choice, in words."""
+    """Put the scenario, and the settings of each named choice, into words."""
 
     def words(settings: Mapping[str, Any]) -> str:
         text = "; ".join(f"{key}: {shown(value)}" for key, value in flat(settings))

@@ -93,7 +93,7 @@ def write_fit(fit: Fit, path: Path) -> None:
 
 
 def transitions(run: Run, per_slot: int) -> pd.DataFrame:
-    """For each iteration: the origin and performance of the mask that it started from, and its result."""
+    """Give each iteration's result, and the origin and performance of the mask that it started from."""
     trained = run.training.rename(columns={"mean_return": "performance"}).assign(origin="own")
     adopted = run.events[run.events["kind"] == "adopt"].astype({"agent": "int32", "task": "int32"})
     # At a boundary the result comes first and the adoption second, and a stable sort keeps them so.

@@ -36,7 +36,7 @@ def check_usable(folder: Path, resume: bool) -> None:
 
 
 def latest_folder(name: str, parent: Path = Path("runs")) -> Path:
-    """The newest that a study of this name got for want of --out."""
+    """Find the newest folder that a study of this name got for want of --out."""
     stamped = re.compile(re.escape(name) + r"-\d{8}-\d{6}(-\d+)?")
     begun = [path for path in parent.glob(f"*/{MANIFEST}") if stamped.fullmatch(path.parent.name)]
     if not begun:
@@ -78,11 +78,11 @@ class StudyFolder:
         self.tidy()
 
     def draft(self, cell: Cell) -> Path:
-        """Named for this process too, in case a worker of a killed one is still at its last write."""
+        """A draft is named for this process too, for a killed one's worker may still be writing."""
         return self.path.absolute() / _UNFINISHED / f"{cell.key}-{os.getpid()}"
 
     def other_code(self, cell: Cell) -> str | None:
-        """Why a new run does not belong with the others, if its code was edited while the study ran."""
+        """Say why a new run does not belong with the others, if its code was edited while the study ran."""
         receipt = read_receipt(self.draft(cell))
         ran = {name: value for name, value in receipt.code.items() if value != UNKNOWN} if receipt else {}
         if names := changed(ran, ran | self._code):
@@ -120,7 +120,7 @@ class StudyFolder:
                     draft.rename(self.draft(cell))
 
     def _outdated(self, runs: Iterable[str]) -> dict[str, list[str]]:
-        """Those runs whose code has changed since, each with the modules that did."""
+        """Find the runs whose code has changed since, each with the modules that did."""
         found = {}
         for run in runs:
             ran = receipt.code if (receipt := read_receipt(run_folder(self.path, run))) else {}
@@ -155,7 +155,7 @@ class StudyFolder:
             return None
 
     def _keep_other_parts(self, earlier: Manifest, all_parts: list[str]) -> None:
-        """So that a study which is run part by part ends in one report."""
+        """A study that is run part by part must end in one report."""
         manifest, chosen = self._manifest, {part.name for part in self._manifest.parts}
         others = [part for part in earlier.parts if part.name in all_parts and part.name not in chosen]
         for part in list(others):

@@ -15,7 +15,7 @@ ARM = "arm"
 
 
 class Choice(NamedTuple):
-    """One value of a varied key, or one arm."""
+    """A choice is one value of a varied key, or one arm."""
 
     value: Any  # a number or text, as tables show it
     overrides: Mapping[str, Any]
@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Point:
-    """One place in the grid: a choice for each thing that is varied."""
+    """A point of the grid has a choice for each thing that is varied."""
 
     choices: dict[str, Choice]  # the arm comes last, and so wins
     label: str
@@ -52,7 +52,7 @@ def points(part: Written) -> list[Point]:
 
 
 def flat(settings: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested keys as dotted ones."""
+    """Give nested keys as dotted ones."""
     for key, value in settings.items():
         if isinstance(value, Mapping) and value:
             yield from flat(value, f"{prefix}{key}.")
@@ -61,14 +61,14 @@ def flat(settings: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def overruled(choices: Mapping[str, Choice]) -> dict[str, Any]:
-    """The varied keys that this arm sets for itself, with what it sets them to."""
+    """Give the varied keys that this arm sets for itself, with what it sets them to."""
     own = dict(flat(choices[ARM].overrides)) if ARM in choices else {}
     found = {name: _replacing(own, name, choice) for name, choice in choices.items()}
     return {name: shown(keys.get(name, keys)) for name, keys in found.items() if keys}
 
 
 def _replacing(later: Mapping[str, Any], name: str, choice: Choice) -> dict[str, Any]:
-    """Those of the flat, later settings that make the label `name=value` untrue."""
+    """Find those of the flat, later settings that make the label `name=value` untrue."""
     stated = dict(flat(choice.overrides)) if name in choice.overrides else {}
     return {
         key: value
@@ -114,7 +114,7 @@ def _choices(part: Written, key: str, name: str, given: list[Any] | Mapping[str,
 def _select(
     part: Written, key: str, axes: Mapping[str, list[Choice]], given: Mapping[str, Any]
 ) -> dict[str, set[str]]:
-    """For each axis that is named, the keys of the choices that are meant."""
+    """For each axis that is named, give the keys of the choices that are meant."""
     rule = {}
     for name, wanted in given.items():
         if name not in axes:
@@ -141,7 +141,7 @@ def _matches(choices: Mapping[str, Choice], rule: Mapping[str, set[str]]) -> boo
 def _baselines(
     part: Written, axes: Mapping[str, list[Choice]], kept: list[dict[str, Choice]]
 ) -> list[int | None]:
-    """The baseline that shares each point's other grid values. It is its own."""
+    """Find the baseline that shares each point's other grid values. A baseline is its own."""
     given = part.settings.baseline
     if given is None:
         return [None] * len(kept)

@@ -18,7 +18,7 @@ Value = str | int | float | bool
 
 
 class Group(Struct):
-    """The runs that differ only in their seed."""
+    """The runs of a group differ only in their seed."""
 
     label: str
     arm: str | None
@@ -32,7 +32,7 @@ class Group(Struct):
 
 
 class Part(Struct):
-    """One part of a study, with its groups and what is measured of them."""
+    """A part of a study has its groups, and says what is measured of them."""
 
     name: str
     description: str
@@ -51,14 +51,14 @@ class Part(Struct):
 
 
 class Heading(Struct, kw_only=True):
-    """How study.json begins in every format."""
+    """study.json begins like this in every format."""
 
     format: int = STUDY_FORMAT
     version: str = VERSION
 
 
 class Manifest(Heading, kw_only=True):
-    """All of study.json."""
+    """This is all of study.json."""
 
     name: str
     description: str

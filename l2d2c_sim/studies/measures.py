@@ -37,7 +37,7 @@ _TASKS: TypeAdapter[TaskSettings] = TypeAdapter(Annotated[TaskSettings, SUITES.v
 
 
 class RunFigures(NamedTuple):
-    """One run as a study sees it. A floor or a best that is not known is NaN."""
+    """This is one run as a study sees it. A floor or a best that is not known is NaN."""
 
     figures: dict[str, Any]
     icr: dict[str, Curve]  # by watch
@@ -51,7 +51,7 @@ class RunFigures(NamedTuple):
 
     @property
     def floor(self) -> float:
-        """Of the ICR."""
+        """This is the ICR's floor."""
         return self.floors["final_icr"]
 
     @property
@@ -59,7 +59,7 @@ class RunFigures(NamedTuple):
         return self.best - self.floor
 
     def gain(self, watch: str) -> Curve:
-        """The ICR above its floor."""
+        """Give the ICR above its floor."""
         times, values = self.icr[watch]
         return Curve(times, above_floor(values, self.floor))
 
@@ -144,7 +144,7 @@ def _mean_of_known(values: np.ndarray) -> float | None:
 def _floors_of_figures(
     run: Run, receipt: Receipt, training: pd.DataFrame, window: tuple[float, float | None]
 ) -> dict[str, float]:
-    """The run's own measures, as if every iteration had earned its task's floor."""
+    """Work out the run's own measures, as if every iteration had earned its task's floor."""
     summary, floors = run.summary, np.array(run.summary["floors"])
     icrs = ["final_icr", *(f"{within}icr.{watch}" for within in ("", "window.") for watch in summary["icr"])]
     found = dict.fromkeys(icrs, math.fsum(floors))
@@ -205,7 +205,7 @@ def _mean_return(training: pd.DataFrame, start: float, end: float) -> float | No
 
 
 def _messages(run: Run, bin_s: float, start: float, end: float) -> tuple[pd.Series, pd.Series]:
-    """The number of each kind that crossed a link in the window, and their bytes."""
+    """Give the number of each kind that crossed a link in the window, and their bytes."""
     on_bins = all(math.isinf(edge) or round(edge / bin_s, 9).is_integer() for edge in (start, end))
     sent = [("bytes", ">", 0)]
     if not on_bins and run.summary["messages_recorded"] == "all":
@@ -223,7 +223,7 @@ def _messages(run: Run, bin_s: float, start: float, end: float) -> tuple[pd.Seri
 def _per_agent_time(
     run: Run, receipt: Receipt, training: pd.DataFrame, start: float, end: float
 ) -> float | None:
-    """The run's own measure, played again on a clock that stands still outside the window."""
+    """Play the run's own measure again, on a clock that stands still outside the window."""
     if end <= start:
         return None
     first, last = round(start * SECOND), round(end * SECOND)

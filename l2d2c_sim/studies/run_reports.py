@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
-from l2d2c_sim.report.page.parts import Link, Page
+from l2d2c_sim.report.page.parts import Links, Page
 from l2d2c_sim.report.page.web import plotly_script, write_page
 from l2d2c_sim.report.run.report import run_page
 from l2d2c_sim.results.store.folder import REPORT
@@ -21,16 +21,18 @@ MAX_UNASKED = 60
 
 
 def page_of_run(run: Run, wanted: Mapping[str, int] | None = None) -> Page:
-    """With a link back, if the run lies in a study's folder."""
+    """The page links back, if the run lies in a study's folder."""
     page, parent = run_page(run, wanted), run.folder and run.folder.resolve().parent
     if parent and parent.name == RUNS and (parent.parent / MANIFEST).is_file():
-        return replace(page, links=[Link("← The study’s report", f"../../{REPORT}"), *page.links])
+        return replace(page, links=Links({"← The study’s report": f"../../{REPORT}"}))
     return page
 
 
 def write_run_reports(study: Path, manifest: Manifest, anew: bool, all_runs: bool) -> dict[str, str]:
-    """Gives the address of each report that is there, by its run's name. One from before is kept, unless
-    it is to be drawn `anew`."""
+    """Give the address of each report that is there, by its run's name.
+
+    One from before is kept, unless it is to be drawn `anew`.
+    """
     groups = [[name for name in runs if run_folder(study, name).is_dir()] for runs in _groups(manifest)]
     finished = dict.fromkeys(name for runs in groups for name in runs)
     wanted = finished if all_runs else list(dict.fromkeys(runs[0] for runs in groups if runs))[:MAX_UNASKED]

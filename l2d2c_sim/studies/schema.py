@@ -61,7 +61,7 @@ Seeds = Annotated[list[Whole], Field(min_length=1), Distinct]
 
 
 class Metrics(Section):
-    """The keys of a study's `metrics`."""
+    """These are the keys of a study's `metrics`."""
 
     aggregate: Literal["mean", "iqm"] = "mean"
     window: Annotated[tuple[Edge, Edge | None], BeforeValidator(_window)] | None = None
@@ -75,7 +75,10 @@ class Metrics(Section):
     run_figures: Annotated[list[str], OneOrMany, Distinct] = []
 
     def window_in(self, scenario: Scenario) -> tuple[float, float | None] | None:
-        """In seconds. A slot counts for its nominal length, so that all seeds share one window."""
+        """Give the window in seconds.
+
+        A slot counts for its nominal length, so that all seeds share one window.
+        """
         if self.window is None:
             return None
         unit = {"s": 1.0, "slots": seconds(scenario.iterations_per_slot * scenario.agents.iteration_time)}
@@ -87,7 +90,7 @@ class Metrics(Section):
 
 
 class StudySettings(Section):
-    """The keys of a study file, or of one of its parts."""
+    """These are the keys of a study file, or of one of its parts."""
 
     description: str = ""
     scenario: str | dict[str, Any] | None = None
@@ -102,7 +105,7 @@ class StudySettings(Section):
 
 @dataclass(frozen=True)
 class Written:
-    """One part as the user wrote it. A study without `parts` is a single one."""
+    """This is one part as the user wrote it. A study without `parts` is a single one."""
 
     name: str
     settings: StudySettings
@@ -119,7 +122,7 @@ class Written:
 
 
 def read_study(source: Source) -> tuple[Written, list[Written]]:
-    """The study itself, and the parts that hold its runs."""
+    """Give the study itself, and the parts that hold its runs."""
     if isinstance(source, str | Path):
         study = _from_file(find("study", source, Path()))
     else:

@@ -18,7 +18,7 @@ MAX_GROUPS = 12
 
 
 def add_single_runs(study: Study) -> dict[str, list[Figure]]:
-    """Gives the figures by part, and adds what they draw to the study's tables."""
+    """Give the figures by part, and add what they draw to the study's tables."""
     figures: dict[str, list[Figure]] = {}
     rows: list[dict[str, Any]] = []
     for part in study.manifest.parts:
@@ -63,7 +63,7 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
 
 
 def _points(figure: Figure) -> list[dict[str, Any]]:
-    """In the units of the figure's axes."""
+    """Give what a figure draws, in the units of the figure's axes."""
     points = []
     for trace in figure.data:
         series = {"series": html.unescape(str(trace.get("name", "")))}

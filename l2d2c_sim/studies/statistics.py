@@ -25,7 +25,7 @@ class Estimate(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """An ICR, which keeps each checkpoint's value until the next, and the last one for good."""
+    """An ICR keeps each checkpoint's value until the next, and the last one for good."""
 
     times: np.ndarray
     values: np.ndarray
@@ -36,7 +36,7 @@ class Curve(NamedTuple):
         return np.where(np.isnan(times), np.nan, self.values[np.maximum(latest, 0)])
 
     def time_to(self, levels: ArrayLike) -> np.ndarray:
-        """The first checkpoint at or above each level."""
+        """Find the first checkpoint at or above each level."""
         first = np.searchsorted(np.maximum.accumulate(self.values), np.asarray(levels) - _ROUNDING)
         return np.asarray(np.append(self.times, np.nan)[first])
 
@@ -46,7 +46,7 @@ class Curve(NamedTuple):
 
 
 def interval(samples: ArrayLike) -> Estimate:
-    """The mean and its Student-t interval. One seed gives no interval, and one NaN gives no mean."""
+    """Give the mean and its Student-t interval. One seed gives no interval, and one NaN gives no mean."""
     samples = np.asarray(samples, float)
     count, nothing = len(samples), np.full(samples.shape[1:], np.nan)
     if count < 2:
@@ -104,19 +104,19 @@ def transfer(own: float, baseline: float) -> float | None:
 
 
 def above_floor(returns: ArrayLike, floors: ArrayLike) -> np.ndarray:
-    """Exactly 0 for a return that is its floor but for rounding, which nothing may then be divided by."""
+    """A return that is its floor but for rounding gives exactly 0, so that nothing is divided by it."""
     gains = np.subtract(returns, floors)
     return np.where(np.abs(gains) <= _RELATIVE_ROUNDING * np.abs(floors), 0.0, gains)
 
 
 def ratio(above: ArrayLike, below: ArrayLike) -> np.ndarray:
-    """NaN over a negative number too, where the better figure would have the lower ratio."""
+    """A negative divisor gives NaN too, for the better figure would have the lower ratio."""
     below = np.asarray(below, float)
     return np.asarray(np.asarray(above, float) / np.where(below > 0, below, np.nan))
 
 
 def performance_advantage(curve: Curve, baseline: Curve, times: ArrayLike, unit: float = 1.0) -> np.ndarray:
-    """Of two ICRs above their floors. `unit` is what one learnt task adds to an ICR."""
+    """Divide two ICRs, both above their floors. `unit` is what one learnt task adds to an ICR."""
     return ratio(curve.at(times) + PA_OFFSET * unit, baseline.at(times) + PA_OFFSET * unit)
 
 

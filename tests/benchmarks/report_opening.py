@@ -16,7 +16,7 @@ from measuring import verdicts
 import l2d2c_sim as l2
 from l2d2c_sim.report.page import style
 from l2d2c_sim.report.page.export import open_browser
-from l2d2c_sim.report.page.parts import Figure, Page, Section
+from l2d2c_sim.report.page.parts import Chapter, Figure, Page
 from l2d2c_sim.report.page.web import write_page
 from l2d2c_sim.scenario.bundled import bundled
 from l2d2c_sim.scenario.documents import read_document
@@ -58,7 +58,7 @@ with tempfile.TemporaryDirectory() as scratch:
     if not folder.exists():
         l2.study(stand_in(), {"learner.kind": "surrogate"}, out=folder)
     line = Figure("line", "A line", "", [{"y": [0, 1]}], style.layout())
-    write_page(Page("One figure", [], [Section("Its", [line])], "None"), Path(scratch, "one.html"))
+    write_page(Page("One figure", [], [Chapter("Its", [line])], "None"), Path(scratch, "one.html"))
     with open_browser() as browser:
         _, least, _ = medians(browser, Path(scratch, "one.html"))
         text, drawn, figures = medians(browser, folder / "report.html")

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+import small
 
 import l2d2c_sim as l2
-from l2d2c_sim.report.run import curriculum, learning, load, reading, sharing, topology
 from l2d2c_sim.report.run.report import run_page
 
 # Agent 1 knows task 0 at once, and agent 0 meets that task in its second slot.
@@ -119,36 +119,43 @@ def test_every_link_and_node_is_drawn_once(busy, figures):
     assert {trace["name"]: len(trace["x"]) for trace in traces if "marker" in trace} == {"agent": 5, "hub": 2}
 
 
-def test_the_size_of_a_batch_changes_nothing(busy, figures, monkeypatch):
-    monkeypatch.setattr(reading, "BATCH_ROWS", 37)
-    assert run_page(busy).figures == figures
+def test_the_size_of_a_batch_changes_nothing(busy, figures):
+    class InSmallBatches(l2.Run):
+        def batches(self, name, columns, rows):
+            return super().batches(name, columns, min(rows, 37))
+
+    assert run_page(InSmallBatches.of(busy)).figures == figures
 
 
-def test_past_its_limit_a_figure_keeps_its_totals_and_says_what_it_left_out(busy, monkeypatch):
-    for module, limits in {
-        learning: {"MAX_CHECKPOINTS": 5, "MAX_ITERATIONS": 4},
-        curriculum: {"MAX_AGENTS": 3, "MAX_BARS": 2},
-        sharing: {"MAX_CELLS": 2, "MAX_MARKS": 3},
-        topology: {"MAX_NODES": 4},
-        load: {"MAX_BARS": 3, "MAX_RANKS": 3, "MAX_ROWS": 2},
-    }.items():
-        for name, limit in limits.items():
-            monkeypatch.setattr(module, name, limit)
-    cut = {name: figure.chosen() for name, figure in run_page(busy).figures.items()}
-    assert len(cut["icr"].data[0]["y"]) == 5
-    assert cut["icr"].data[0]["y"][-1] == pytest.approx(busy.summary["final_icr"])
-    own = busy.training.query("agent == 0")["mean_return"].to_numpy()
-    assert cut["training"].data[0]["y"] == pytest.approx(own.reshape(4, 10).mean(axis=1))
-    assert sum(cut["task-counts"].data[0]["y"]) * 2 == 7 * 4
-    assert np.sum(cut["sharing"].data[0]["z"]) == busy.summary["adoptions"] > 0
-    assert cut["node-mask"].data[0]["y"][0] * 1e6 == pytest.approx(busy.nodes["mask_bytes"].max())
+def test_a_long_runs_figures_keep_their_totals_and_say_what_they_left_out():
+    script = {0: {0: [n / 4000 for n in range(4000)]}}
+    run = small.run({"protocol.queries_per_slot": 0}, agents=1, iterations=4000, script=script)
+    icr, training, curriculum = (
+        run.page.figures[name].chosen() for name in ("icr", "training", "curriculum")
+    )
+    assert len(icr.data[0]["y"]) == 1000 and "sample of 1,000" in icr.caption
+    assert icr.data[0]["y"][-1] == pytest.approx(run.summary["final_icr"])
+    pairs = run.training["mean_return"].to_numpy().reshape(-1, 2)
+    assert (
+        training.data[0]["y"] == pytest.approx(pairs.mean(axis=1)) and "of 2 iterations" in training.caption
+    )
+    assert "128 of 4,000 slots" in curriculum.caption
+
+
+@pytest.mark.slow
+def test_a_wide_runs_figures_keep_their_totals_and_say_what_they_left_out():
+    script = {agent: {0: [agent / 700]} for agent in range(700)}
+    changes = {"tasks.count": 200, "network.topology": "ring", "protocol.discovery": "random"}
+    run = small.run(changes | {"protocol.margin": 0}, agents=700, iterations=3, script=script)
+    cut = {name: figure.chosen() for name, figure in run.page.figures.items()}
+    assert sum(cut["task-counts"].data[0]["y"]) * 2 == 700 * 3
+    assert np.sum(cut["sharing"].data[0]["z"]) == run.summary["adoptions"] > 600
+    assert cut["node-mask"].data[0]["y"][0] * 1e6 == pytest.approx(run.nodes["mask_bytes"].max())
     for name, words in {
-        "icr": "sample of 5",
-        "training": "mean of 10 iterations",
-        "curriculum": "first 3 of 7 agents",
-        "exchanges": "sample of 3",
-        "load-map": "busiest 2 of the 7 nodes",
-        "sharing": "sums 4 consecutive agents",
-        "topology-mask": "busiest 4 of 7 nodes",
+        "curriculum": "48 of 700 agents",
+        "exchanges": "sample of 600",
+        "load-map": "48 of the 700 nodes",
+        "sharing": "11 consecutive agents",
+        "topology-mask": "120 of 700 nodes",
     }.items():
         assert words in cut[name].caption

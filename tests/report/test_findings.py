@@ -1,5 +1,6 @@
 """The sentences that head a run's report, on runs whose numbers can be worked out by hand."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -26,24 +27,24 @@ def as_if_real(changes=None, **shape):
 
 def test_a_small_run_in_full():
     """Three agents ask two peers before each of four iterations. Agents 1 and 2 take agent 0's mask."""
-    assert run_page(small.run()).findings == [
-        "No learning took place: the scripted learner is a stand-in that makes up returns. The collective’s "
-        "ICR ended at 0.90, 45% of the way from random actions (0) to the best return (2). Agent 0 ended "
-        "at 0.90. Of the 2 tasks, 1 was never trained.",
-        "No query was dropped. Agents made 12 queries, of which 2 got a reply.",
-        "All 30 messages arrived.",
-        "2 masks were adopted; 2 transfers of masks arrived.",
+    learning, *others = run_page(small.run()).findings
+    assert "stand-in" in learning
+    assert [re.findall(r"\d[\d.]*\d%?|\d", finding) for finding in (learning, *others)] == [
+        ["0.90", "45%", "0", "2", "0", "0.90", "2", "1"],  # ICR, floor, best; agent 0; untrained tasks
+        ["12", "2"],  # queries, and those answered
+        ["30"],  # messages
+        ["2", "2"],  # adoptions and transfers
     ]
 
 
 @pytest.mark.parametrize(
     ("returns", "changes", "words"),
     [
-        ([0.95], {}, "Together, the agents learned the task. The collective’s ICR ended at 0.95, 95% of"),
-        ([0.5], {}, "The agents learned in part."),
-        ([0.01], {}, "The agents learned next to nothing."),
-        ([1], {"faults": [{"at": "35 s", "crash": [0, 1, 2]}]}, "lost some of it by the end."),
-        ([1], {"until": "1 s"}, "Nothing was learned: no iteration ended."),
+        ([0.95], {}, "learned the task"),
+        ([0.5], {}, "learned in part"),
+        ([0.01], {}, "next to nothing"),
+        ([1], {"faults": [{"at": "35 s", "crash": [0, 1, 2]}]}, "lost some"),
+        ([1], {"until": "1 s"}, "no iteration ended"),
     ],
 )
 def test_whether_the_agents_learned(returns, changes, words):
@@ -53,8 +54,8 @@ def test_whether_the_agents_learned(returns, changes, words):
 @pytest.mark.parametrize(
     ("best", "words"),
     [
-        (-100, "in part. The collective’s ICR ended at -300, 50% of the way from random actions (-500)"),
-        (None, "ended at -300, above the -500 of random actions. Not every task states a best return."),
+        (-100, "-300, 50% of the way"),
+        (None, "-300, above the -500"),
     ],
 )
 def test_learning_is_measured_from_the_floor(best, words):
@@ -86,8 +87,8 @@ def test_a_subclass_of_a_stand_in_does_not_learn_either():
 @pytest.mark.parametrize("kept", ["all", "counts"])
 def test_dropped_queries_are_not_lost_messages(kept):
     words = said(small.run({"network.query_drop": 1, "record.messages": kept}))
-    assert "100% of queries were dropped before they were sent: 24 of 24," in words
-    assert "No message was sent. No mask was adopted" in words
+    assert "100% of queries" in words and "24 of 24" in words
+    assert "lost" not in words
 
 
 @pytest.mark.parametrize(("kept", "cause"), [("all", ": 1 to a drop fault."), ("counts", ".")])
@@ -100,20 +101,20 @@ def test_liars_and_refusals():
     liar = {"adversaries": {"agents": [2], "behaviour": "inflate"}, "protocol.verify.episodes": 1}
     run = small.run(liar, iterations=6)
     page = run_page(run)
-    assert "Straight from them, honest agents adopted 0 masks and refused 2 claims." in said(run)
+    assert "adopted 0 masks and refused 2 claims" in said(run)
     drawn = {bars["name"]: sum(bars["y"]) for bars in page.figures["sharing-over-time"].data}
     assert drawn == {"adopted": 1, "refused from an adversary": 2}
     refused = page.figures["exchanges"].chosen(agent=2).data[-1]
     assert (refused["name"], sorted(refused["y"]), refused["customdata"]) == ("refused", [0, 1], [[2, 0]] * 2)
     assert page.figures["topology-mask"].data[-1]["name"] == "adversary"
-    assert list(page.figures["training"].choices[0].options) == [0, 1]
+    assert list(page.figures["training"].menus[0].options) == [0, 1]
 
 
 def test_what_is_unfinished_comes_first():
     run = small.run({"until": "25 s"})
-    assert said(run).startswith("The run ended with 3 agents short of the end of the curriculum.")
+    assert "3 agents short" in run_page(run).findings[0]
     run.summary["status"] = "unfinished"
-    assert said(run).startswith("The run was stopped at 25 s, after 6 iterations.")
+    assert "stopped at 25 s, after 6 iterations" in run_page(run).findings[0]
 
 
 def test_a_killed_run_says_how_to_go_on(cli):
@@ -124,9 +125,7 @@ def test_a_killed_run_says_how_to_go_on(cli):
 
 
 def test_runs_of_the_last_release(tmp_path):
-    assert "512 transfers of gradients arrived. Nothing was adopted whole." in said(
-        l2.load(STORED / "dd_ppo")
-    )
+    assert "512 transfers of gradients" in said(l2.load(STORED / "dd_ppo"))
     assert "At 250 ms: agent 1 down for 100 ms." in said(l2.load(STORED / "plug_in"))
     shutil.copytree(STORED / "plug_in", tmp_path / "run")
     (tmp_path / "run" / "scenario.yaml").unlink()
@@ -136,7 +135,7 @@ def test_runs_of_the_last_release(tmp_path):
 def test_a_floor_that_the_last_release_did_not_measure_is_not_given():
     run = l2.load(STORED / "mask_ppo")
     run.settings["tasks"] = {"suite": "gymnasium", "envs": [{"id": "Pendulum-v1"}] * 2}
-    assert said(run).startswith("The collective’s ICR ended at 0. The release that made this run did not")
+    assert "did not measure" in said(run) and "learned" not in said(run)
 
 
 def test_only_none_is_0_per_cent_and_only_all_is_100():

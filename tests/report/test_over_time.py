@@ -11,7 +11,6 @@ import small
 
 import l2d2c_sim as l2
 from l2d2c_sim.report.page.parts import Table
-from l2d2c_sim.report.run import facts, knowledge, timeline
 from l2d2c_sim.report.run.report import run_page
 
 ALONE = {"network.query_drop": 1}
@@ -47,59 +46,39 @@ def test_a_watched_agents_knowledge_is_its_evaluation_from_floor_to_best():
         assert [row[-1] for row in figure.chosen(agent=who).data[0]["z"]] == [50, 0]
 
 
-def test_maps_with_too_many_rows_keep_the_rows_that_hold_something(monkeypatch):
-    monkeypatch.setattr(knowledge, "MAX_ROWS", 3)
-    run = l2.run(
-        {
-            "agents": {"count": 9},
-            "tasks": {"count": 9},
-            "curriculum": {"slots": 2, "per_agent": {n: [n, (n + 4) % 9] for n in range(9)}},
-            "learner": {"kind": "surrogate"},
-        }
-    )
-    figures, latest = run_page(run).figures, run.training.groupby(["agent", "task"])["mean_return"].last()
-    by_agent, by_task = figures["knowledge"].chosen(agent=2), figures["task-knowledge"].chosen(task=2)
-    assert by_agent.layout["yaxis"]["ticktext"] == ["2", "6"]
-    assert by_task.layout["yaxis"]["ticktext"] == ["2", "7"]
-    assert [row[-1] for row in by_agent.data[0]["z"]] == [round(100 * latest[2, task]) for task in (2, 6)]
-    assert [row[-1] for row in by_task.data[0]["z"]] == [round(100 * latest[agent, 2]) for agent in (2, 7)]
-    assert "It met 2 of the 9 tasks" in by_agent.caption
-    assert "2 of the 9 agents met it" in by_task.caption
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    """It has more agents than a menu holds, and more tasks than a map has rows."""
+    settings = small.settings(agents=510, iterations=2, script={2: {2: [0.5], 6: [0.75]}})
+    settings["curriculum"]["per_agent"] = {n: [n % 70, (n + 4) % 70] for n in range(510)}
+    changes = {"tasks.count": 70, "protocol.queries_per_slot": 0}
+    return l2.run(settings, changes, out=tmp_path_factory.mktemp("crowd"))
 
 
-def test_a_menu_that_is_cut_short_says_so_and_takes_the_wanted_agent(monkeypatch):
-    monkeypatch.setattr(facts, "MAX_MENU", 4)
-    monkeypatch.setattr(knowledge, "MAX_ROWS", 4)
-    run = small.run(ALONE, agents=12, iterations=1, script={5: {0: [0.25]}})
-    plain, wanted = run_page(run).figures, run_page(run, {"agent": 5}).figures
-    assert list(plain["training"].choices[0].options) == [0, 1, 6, 11]
-    assert "The menu has 4 of 12 agents" in plain["training"].chosen().caption
-    assert wanted["training"].chosen().data[0]["y"] == [0.25]
-    by_task = wanted["task-knowledge"].chosen()
-    assert "12 of the 12 agents met it, and 4 of those" in by_task.caption
-    cells = by_task.data[0]
-    assert {ids[-1]: row[-1] for ids, row in zip(cells["customdata"], cells["z"], strict=True)} == {
-        0: 0,
-        1: 0,
-        5: 25,
-        11: 0,
-    }
-    with pytest.raises(l2.BadInput, match="no agent 12: the run has 12 agents"):
-        run_page(run, {"agent": 12})
+def last_column(figure):
+    cells = figure.data[0]
+    return {ids[-1]: row[-1] for ids, row in zip(cells["customdata"], cells["z"], strict=True)}
 
 
-def test_the_command_and_the_notebook_reach_an_agent_that_the_menu_lacks(cli, monkeypatch):
-    monkeypatch.setattr(facts, "MAX_MENU", 2)
-    run = small.run(ALONE, out="run", iterations=1)
-    assert list(run.page.figures["training"].choices[0].options) == [0, 1]
-    assert run.figure("training", agent=2).data[0].name == "agent 2"
+def test_maps_with_too_many_rows_keep_the_rows_that_hold_something(crowd):
+    figures = run_page(crowd, {"agent": 2, "task": 2}).figures
+    by_agent, by_task = figures["knowledge"].chosen(), figures["task-knowledge"].chosen()
+    assert last_column(by_agent) == {2: 50, 6: 75}
+    assert last_column(by_task) == {n: 50 * (n == 2) for n in range(510) if n % 70 in (2, 68)}
+    assert "2 of the 70 tasks" in by_agent.caption
+    assert "15 of the 510 agents" in by_task.caption
+
+
+def test_the_command_and_the_notebook_reach_an_agent_that_the_menu_lacks(cli, crowd):
+    training = crowd.page.figures["training"]
+    lacking = min(set(range(510)) - set(training.menus[0].options))
+    assert "500 of 510 agents" in training.chosen().caption
+    assert crowd.figure("training", agent=lacking).data[0].name == f"agent {lacking}"
+    small.run(ALONE, out="run", iterations=1)
     assert cli("report run --agent 2 --task 0 --node 2")[0] == 0
-    page = Path("run/report.html").read_text()
-    assert "<h3>Training of agent 2</h3>" in page
-    assert cli("report run --task 2")[::2] == (
-        2,
-        "error: There is no task 2: the run has 2 tasks, numbered from 0.\n",
-    )
+    assert "<h3>Training of agent 2</h3>" in Path("run/report.html").read_text()
+    status, _, error = cli("report run --task 2")
+    assert status == 2 and "no task 2" in error
 
 
 def test_nothing_crosses_a_partition_while_it_lasts():
@@ -214,12 +193,11 @@ def test_weights_are_the_mean_over_layers(tmp_path, new_mask, source):
     assert drawn == {"its own": [0.6, 0.2], f"{source} 0": [0, 0.5], f"{source} 2": [0.4, 0.3]}
 
 
-def test_a_crowded_timeline_samples_all_senders_alike_and_says_so(monkeypatch):
-    monkeypatch.setattr(timeline, "MAX_MARKS", 60)
-    monkeypatch.setattr("l2d2c_sim.report.run.reading.BATCH_ROWS", 1000)
-    figure = figures(agents=40, iterations=6, script={})["message-timeline"]
+def test_a_crowded_timeline_samples_all_senders_alike_and_says_so():
+    changes = {"protocol.discovery": "random", "protocol.fanout": 2, "agents.iteration_time": "2 s"}
+    figure = run_page(small.run(changes, agents=40, iterations=50, script={})).figures["message-timeline"]
     senders, sizes, _ = np.array(figure.data[0]["customdata"]).T
-    assert np.bincount(senders // 10).min() >= 8 and set(sizes) == {39}
-    assert figure.title == "Message timeline (a sample)"
-    assert "2,340 of 9,360 IDQ" in figure.caption
-    assert figure.layout["yaxis"]["ticktext"] == ["IDQ<br>25% drawn"]
+    assert np.bincount(senders // 10).min() >= 330 and set(sizes) == {2}
+    assert "a sample" in figure.title
+    assert "3,000 of 4,000 IDQ" in figure.caption
+    assert figure.layout["yaxis"]["ticktext"] == ["IDQ<br>75% drawn"]

@@ -10,7 +10,7 @@ import l2d2c_sim
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.report.page import style
 from l2d2c_sim.report.page.glossary import terms_in
-from l2d2c_sim.report.page.parts import Choice, Figure, Link, Page, Section, Table, Variant
+from l2d2c_sim.report.page.parts import Chapter, Figure, Links, Menu, Page, Table, Variant
 from l2d2c_sim.report.page.web import render
 
 CURVES = Figure(
@@ -19,9 +19,9 @@ CURVES = Figure(
     "Of nobody.",
     [{"name": "ICR", "y": [0, 0]}],
     style.layout(300, xaxis=style.axis("Slot"), yaxis=style.axis("Height")),
-    choices=[
-        Choice("agent", "Agent", {agent: f"agent {agent}" for agent in range(3)}, 1),
-        Choice("task", "Task", {"all": "all", 7: "<seven>"}, "all"),
+    menus=[
+        Menu("agent", {agent: f"agent {agent}" for agent in range(3)}, 1),
+        Menu("task", {"all": "all", 7: "<seven>"}, "all"),
     ],
     variants=[
         *(Variant({"agent": n}, [{"y": [n, n + 1]}], title=f"Agent {n}") for n in range(3)),
@@ -30,12 +30,12 @@ CURVES = Figure(
     ],
 )
 WIDE = Table(
-    "Wide", ["MTR", *["A column"] * 15], [[Link("<b>", "#section-1"), *["123,456.78 ± 9"] * 15]] * 60
+    "Wide", ["MTR", *["A column"] * 15], [[Links({"<b>": "#section-1"}), *["123,456.78 ± 9"] * 15]] * 60
 )
 
 
 def page(*parts, **more):
-    return Page("A page", [("Final ICR", "3")], [Section("All", parts)], "Learner: surrogate", True, **more)
+    return Page("A page", [("Final ICR", "3")], [Chapter("All", parts)], "Learner: surrogate", True, **more)
 
 
 def test_choices_pick_traces_layout_and_words():
@@ -73,7 +73,7 @@ def test_every_kind_of_message_is_a_term():
 
 
 def test_an_abbreviation_is_spelt_out_once_in_each_section_and_a_tap_away_after_that():
-    twice = replace(page(), sections=[Section("A", [WIDE, WIDE]), Section("B", [WIDE])])
+    twice = replace(page(), sections=[Chapter("A", [WIDE, WIDE]), Chapter("B", [WIDE])])
     html = render(twice)
     assert html.count("<dfn>MTR</dfn>: mask transfer") == 3
     assert re.sub("<details>.*?</details>", "", html, flags=re.DOTALL).count("<dfn>MTR</dfn>") == 2
@@ -93,7 +93,7 @@ def test_a_byte_axis_has_a_few_round_ticks(smallest, largest, labels):
 
 
 def test_the_menus_draw_what_python_chooses(browse):
-    report = browse(page(CURVES, WIDE, links=[Link("Up", "#section-1")], findings=["It <i>worked</i>."]))
+    report = browse(page(CURVES, WIDE, links=Links({"Up": "#section-1"}), findings=["It <i>worked</i>."]))
     report.check()
     for values in {}, {"agent": 2}, {"agent": 2, "task": 7}, {"agent": 0, "task": "all"}:
         report.choose("curves", **values)

@@ -11,7 +11,7 @@ import pytest
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import BadInput, ExpectationWarning
-from l2d2c_sim.report.page.parts import Note, Table
+from l2d2c_sim.report.page.parts import Remark, Table
 from l2d2c_sim.report.page.web import render
 from l2d2c_sim.report.run.report import run_page
 
@@ -30,7 +30,7 @@ def parts(page, kind):
 
 
 def notes(page):
-    return " ".join(note.text for note in parts(page, Note))
+    return " ".join(note.text for note in parts(page, Remark))
 
 
 def split(html):

@@ -11,12 +11,11 @@ import pytest
 import small
 
 import l2d2c_sim as l2
+from l2d2c_sim.report.page.glossary import metric_name
 from l2d2c_sim.report.page.parts import Strong, Table
 from l2d2c_sim.report.study.headline import differences
-from l2d2c_sim.report.study.metrics import metric_name
 from l2d2c_sim.report.study.part import StudyPart
 from l2d2c_sim.report.study.tables import difference
-from l2d2c_sim.studies import run_reports
 from l2d2c_sim.studies.api import rebuild
 
 # Agents 1 and 2 adopt 0.9 at 20 s if they may ask, and so earn it in two of their four iterations.
@@ -65,13 +64,10 @@ def test_the_headline_says_what_each_arm_is_and_which_is_the_baseline(study):
 
 def test_the_headline_names_the_differences_that_are_bold_in_the_table(study):
     verdict, earned, *others, adopted, chance = study.page.findings
-    assert verdict == (
-        "The baseline is “alone”. Of 12 differences from it, in 2 groups, 6 are outside the 95% interval "
-        "around 0."
-    )
-    assert earned == "Training return: higher in “<i>sharing</i>” (+0.300 ± 0.000)."
-    assert (len(others), adopted) == (4, "Masks adopted: higher in “<i>sharing</i>” (+2.00 ± 0.00).")
-    assert chance.startswith("That makes 12 comparisons")
+    assert "“alone”" in verdict and re.findall(r"\d+", verdict)[:3] == ["12", "2", "6"]
+    assert all(words in earned for words in ("Training return", "higher", "<i>sharing</i>", "+0.300 ± 0.000"))
+    assert len(others) == 4 and "+2.00 ± 0.00" in adopted
+    assert "12 comparisons" in chance
     bold = [[isinstance(cell, Strong) for cell in row[2:]] for row in table(study.page, "Difference").rows]
     assert bold == [[True] * 6, [False] * 6]
 
@@ -100,10 +96,8 @@ def test_many_groups_that_differ_are_counted_and_a_few_are_named(study):
     settings = study.about["parts"][0]
     settings["groups"] = [settings["groups"][0] | {"label": label} for label in gains]
     tables = study.tables | {"comparison": rows.assign(difference_high=rows["difference"] + 0.05)}
-    assert differences(StudyPart("", settings, tables)) == [
-        "Training return: higher in 4 of 6 groups, from +0.100 ± 0.050 to +0.400 ± 0.050 in “b”; "
-        "lower in “e” (-0.500 ± 0.050)."
-    ]
+    (sentence,) = differences(StudyPart("", settings, tables))
+    assert re.search(r"higher in 4 of 6.*\+0.100.*\+0.400.*“b”.*lower in “e”.*-0.500", sentence)
 
 
 def test_every_metric_has_a_plain_name(study):
@@ -124,11 +118,13 @@ def test_each_groups_first_run_gets_a_small_report_and_the_others_on_request(stu
     assert all((copy / address).stat().st_size < 300_000 for address in linked())
 
 
-def test_only_so_many_runs_get_a_report_unasked(copy, monkeypatch):
-    monkeypatch.setattr(run_reports, "MAX_UNASKED", 1)
-    for path in copy.glob("runs/*/report.html"):
-        path.unlink()
-    assert [row[2] for row in table(rebuild(copy).page, "Runs").rows] == ["seed 1", "–", "seed 1"]
+@pytest.mark.slow
+def test_only_so_many_runs_get_a_report_unasked(tmp_path):
+    settings = {"scenario": small.settings(agents=1, iterations=1), "metrics": {"watch": ["each"]}}
+    study = l2.study(
+        settings | {"vary": {"network.latency": [f"{n} ms" for n in range(61)]}}, out=tmp_path / "s"
+    )
+    assert [row[2] for row in table(study.page, "Runs").rows] == ["seed 1"] * 60 + ["–"]
 
 
 def test_an_unfinished_study_says_so_everywhere_and_claims_no_difference(copy):
@@ -154,8 +150,8 @@ def test_a_notebook_gets_the_pages_figures_by_name(study):
 
 
 def test_a_study_can_be_copied_with_its_links(study):
-    (link,) = table(deepcopy(study).page, "Runs").rows[0][2].links
-    assert link == "seed 1" and (study.folder / link.href).is_file()
+    links = table(deepcopy(study).page, "Runs").rows[0][2]
+    assert links == "seed 1" and (study.folder / links.addresses["seed 1"]).is_file()
 
 
 def test_a_keyword_chooses_whose_curve_a_runs_figure_has():

@@ -73,7 +73,9 @@ def export(page: Page, folder: Path, browser: "Browser", progress: Callable[[flo
 
 
 def _named(page: Page) -> dict[str, Figure | Table]:
-    """By the names of their files, which hold only plain letters, digits and hyphens."""
+    """Give the figures and tables by the names of their files, which hold only plain letters, digits and
+    hyphens.
+    """
     named: dict[str, Figure | Table] = {}
     for section in page.sections:
         for part in section.parts:

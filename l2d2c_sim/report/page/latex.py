@@ -31,7 +31,10 @@ _PREAMBLE = r"""\documentclass{article}
 
 
 def escaped(text: str) -> str:
-    """On one line. A minus before a number is a real one, and two hyphens stay two."""
+    """Make text safe for LaTeX, on one line.
+
+    A minus before a number is a real one, and two hyphens stay two.
+    """
     spelt = printable(" ".join(text.split())).translate(_SPELT)
     return re.sub(r"-(?=-)", "-{}", re.sub(r"(?<![^\s(])-(?=\d)", "$-$", spelt))
 

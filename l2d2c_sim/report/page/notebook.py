@@ -11,23 +11,23 @@ if TYPE_CHECKING:
 
 
 class Reported:
-    """A run or a study, which has the figures of its report."""
+    """A run or a study has the figures of its report."""
 
     page: "Page"  # what the report consists of
 
     @property
     def figure_names(self) -> list[str]:
-        """The names that `figure` takes, in the report's order."""
+        """These are the names that `figure` takes, in the report's order."""
         return list(self.page.figures)
 
     def figure(self, name: str, **choices: int | str) -> "Figure":
-        """One figure of the report, as a plotly figure. Keywords set its menus, as in `agent=3`."""
+        """Give one figure of the report, as a plotly figure. Keywords set its menus, as in `agent=3`."""
         from plotly.graph_objects import Figure
 
         figures = self.page.figures
         if name not in figures:
             raise BadInput(f"There is no figure '{name}'. {suggest(str(name), figures)} See `figure_names`.")
-        menus = {choice.name: list(choice.options) for choice in figures[name].choices}
+        menus = {menu.name: menu.values for menu in figures[name].menus}
         if lacking := {key: value for key, value in choices.items() if value not in menus.get(key, [value])}:
             figures = self._page_with(lacking).figures
         figure = figures[name].chosen(**choices)
@@ -36,5 +36,5 @@ class Reported:
         return Figure([dict(trace) for trace in figure.data], layout, skip_invalid=True)
 
     def _page_with(self, choices: dict[str, int | str]) -> "Page":
-        """One whose menus have these values too, if they were left out only for want of room."""
+        """Give a page whose menus have these values too, if they were left out only for want of room."""
         return self.page

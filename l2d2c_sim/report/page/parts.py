@@ -1,7 +1,7 @@
 """What a report consists of. The HTML page, the exported files and a notebook's figures all come from this.
 
 All text is escaped for you, but for that inside a figure's `data` and `layout`: pass that through
-`style.text`. Terms are found in the text and explained beside it, so a new one needs only a line in terms.py.
+`style.text`. Terms are found in the text and explained beside it, so a new one needs only a glossary entry.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,60 +17,47 @@ MISSING = "–"
 Value = int | str
 
 
-class Link(str):
-    """Text that leads to `href`, a relative address. It can be a table's cell, a headline's value or one of
-    a page's `links`, and is plain text on the terminal and in LaTeX."""
-
-    href: str
-
-    def __new__(cls, text: str, href: str) -> Self:
-        link = super().__new__(cls, text)
-        link.href = href
-        return link
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Link, (str(self), self.href)
-
-
 class Links(str):
-    """Several links in one cell."""
+    """A cell may hold links, with an address for each one's words. The terminal and LaTeX show the words."""
 
-    links: Sequence[Link]
+    addresses: Mapping[str, str]
 
-    def __new__(cls, links: Sequence[Link]) -> Self:
-        text = super().__new__(cls, ", ".join(links))
-        text.links = links
+    def __new__(cls, addresses: Mapping[str, str]) -> Self:
+        text = super().__new__(cls, ", ".join(addresses))
+        text.addresses = addresses
         return text
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Links, (self.links,)
+        return Links, (self.addresses,)
 
 
 class Strong(str):
-    """A cell in bold."""
+    """A cell of this kind is set in bold."""
 
 
 @dataclass(frozen=True)
-class Choice:
-    """A labelled menu above a figure. `name` is its keyword in Python, as in `run.figure(id, agent=3)`.
-    `options` gives the words for each value. The page opens with `default`, and an export shows it."""
+class Menu:
+    """A menu stands above a figure. `name` is its keyword in Python, as in `run.figure(id, agent=3)`.
+
+    `options` gives the words for each value. The page opens with `default`, and an export shows it.
+    """
 
     name: str
-    label: str
     options: Mapping[Any, str]
     default: Value
+    remark: str = ""  # for the caption, if some values are left out
+
+    @property
+    def values(self) -> list[Any]:
+        return list(self.options)
 
 
 @dataclass(frozen=True)
 class Variant:
-    """What a figure gains while its choices have the values in `when`, which may name any of them.
+    """A figure gains a variant while its menus have the values in `when`, which may name any of them.
 
     Each variant that matches adds its `data` after the figure's own, and merges its `layout` into the
     figure's: dicts key by key, and anything else replaced. A `title` or `caption` replaces the figure's.
-
-        Figure("training", "Training", "…", data=[], layout=layout,
-               choices=[Choice("agent", "Agent", {agent: str(agent) for agent in curves}, default=0)],
-               variants=[Variant({"agent": agent}, [curve]) for agent, curve in curves.items()])
 
     The page stores equal values of traces once, so an `x` or a style that they all share costs nothing.
     """
@@ -85,7 +72,7 @@ class Variant:
 @dataclass(frozen=True)
 class Figure:
     """`id` names the figure's div and its exported file. Two `half` figures share a row. A `label`, with
-    its `caution`, stands in this figure instead of the page's. For `choices`, see `Variant`."""
+    its `caution`, stands in this figure instead of the page's. For `menus`, see `Variant`."""
 
     id: str
     title: str
@@ -95,22 +82,22 @@ class Figure:
     half: bool = False
     label: str = ""
     caution: bool = False
-    choices: Sequence[Choice] = ()
+    menus: Sequence[Menu] = ()
     variants: Sequence[Variant] = ()
 
     def chosen(self, **values: Value) -> "Figure":
-        """The plain figure that these values draw. A choice that is left out takes its default."""
-        choices = {choice.name: choice for choice in self.choices}
+        """Give the plain figure that these values draw. A choice that is left out takes its default."""
+        menus = {menu.name: menu for menu in self.menus}
         for name, value in values.items():
-            if name not in choices:
-                offered = f"Its choices are: {', '.join(choices)}." if choices else "It has none."
+            if name not in menus:
+                offered = f"Its choices are: {', '.join(menus)}." if menus else "It has none."
                 raise BadInput(f"The figure '{self.id}' has no choice '{name}'. {offered}")
-            if value not in list(choices[name].options):
-                options = [repr(option) for option in choices[name].options]
+            if value not in menus[name].values:
+                options = [repr(option) for option in menus[name].options]
                 listed = ", ".join(options if len(options) <= 12 else [*options[:10], "…", options[-1]])
                 raise BadInput(f"The figure '{self.id}' has no {name} {value!r}. It has: {listed}.")
-        values = {choice.name: choice.default for choice in self.choices} | values
-        figure = replace(self, choices=(), variants=())
+        values = {menu.name: menu.default for menu in self.menus} | values
+        figure = replace(self, menus=(), variants=())
         for variant in self.variants:
             if all(values[name] == value for name, value in variant.when.items()):
                 figure = replace(
@@ -124,8 +111,8 @@ class Figure:
 
     @property
     def terms(self) -> list[Term]:
-        """Those of its titles, captions, legends, axes and menus."""
-        texts = [text for choice in self.choices for text in (choice.label, *choice.options.values())]
+        """Find the terms of its titles, captions, legends, axes and menus."""
+        texts = [text for menu in self.menus for text in menu.options.values()]
         shown: Sequence[Figure | Variant] = [self, *self.variants]
         for each in shown:
             texts += [each.title, each.caption, *_words(each.layout)]
@@ -140,7 +127,7 @@ class Figure:
 @dataclass(frozen=True)
 class Table:
     """The first `text_columns` are aligned left, and the rest right. Rows in `marked` stand out. A cell may
-    be a `Link`. A `label`, with its `caution`, goes along with the exported table instead of the page's."""
+    be `Links`. A `label`, with its `caution`, goes along with the exported table instead of the page's."""
 
     title: str
     header: Sequence[str]
@@ -158,8 +145,8 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Note:
-    """A remark between a report's figures, which a list of `points` may follow."""
+class Remark:
+    """A remark stands between a report's figures, and a list of `points` may follow it."""
 
     text: str
     warning: bool = False
@@ -170,15 +157,15 @@ class Note:
         return terms_in([self.text, *self.points])
 
 
-Part = Figure | Table | Note
+Block = Figure | Table | Remark
 
 
 @dataclass(frozen=True)
-class Section:
-    """One without parts is left out."""
+class Chapter:
+    """A chapter without parts is left out."""
 
     title: str
-    parts: Sequence[Part]
+    parts: Sequence[Block]
 
 
 @dataclass(frozen=True)
@@ -192,11 +179,11 @@ class Page:
 
     title: str
     headline: Sequence[tuple[str, str]]
-    sections: Sequence[Section]
+    sections: Sequence[Chapter]
     label: str
     caution: bool = False
     findings: Sequence[str] = ()
-    links: Sequence[Link] = ()
+    links: Links | None = None
 
     @property
     def figures(self) -> dict[str, Figure]:
@@ -205,17 +192,17 @@ class Page:
 
     @property
     def terms(self) -> list[Term]:
-        """Those of the page's head."""
+        """Find the terms of the page's head."""
         return terms_in([self.label, *self.findings, *(text for row in self.headline for text in row)])
 
     def labelled(self, figure: Figure) -> dict[str, Any]:
-        """The figure's layout, with the label in its corner."""
+        """Give the figure's layout, with the label in its corner."""
         source = figure if figure.label else self
         return {**figure.layout, "title": style.corner_label(source.label, source.caution)}
 
 
 def _words(layout: Mapping[str, Any]) -> Iterator[str]:
-    """The titles, tick labels and annotations in a part of a layout."""
+    """Find the titles, tick labels and annotations in a part of a layout."""
     for key, value in layout.items():
         if isinstance(value, Mapping):
             yield from _words(value)

@@ -2,7 +2,7 @@
 
 import html
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ BLUES = ("#DEEBF7", "#9ECAE1", "#4292C6", "#08519C", "#08244F")
 ORANGES = ("#FEE6CE", "#FDAE6B", "#F16913", "#A63603", "#5C1C02")
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 
+_MAX_LABELS = 32
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _LOG_STEPS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
 _TIME_UNITS = (("h", 3600), ("min", 60))
@@ -29,14 +30,14 @@ def text(words: object) -> str:
 
 
 def numbers(values: Iterable[Any], digits: int = 7) -> list[float | None]:
-    """Rounded to significant digits. What is missing or infinite leaves a gap."""
+    """Round to significant digits. What is missing or infinite leaves a gap."""
     array = np.array(list(values), dtype=float)
     finite = np.isfinite(array).tolist()
     return [float(f"{x:.{digits}g}") if ok else None for x, ok in zip(array.tolist(), finite, strict=True)]
 
 
 def significant(value: float) -> str:
-    """Four digits of a figure whose size is not known beforehand."""
+    """Give four digits of a figure whose size is not known beforehand."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
@@ -54,12 +55,27 @@ def translucent(hex_colour: str, opacity: float) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def colour_scale(colours: tuple[str, ...]) -> list[list[Any]]:
-    return [[index / (len(colours) - 1), shade] for index, shade in enumerate(colours)]
+def colour_bar(title: str = "", **settings: Any) -> dict[str, Any]:
+    return {"title": {"text": title}, "thickness": 12} | settings
+
+
+def task_colours(tasks: int) -> dict[str, Any]:
+    return {"colorscale": "Viridis", "colorbar": colour_bar("Task", **whole_ticks(tasks, 6))}
+
+
+def heatmap(z: Any, shades: tuple[str, ...], high: float, hover: str, **settings: Any) -> dict[str, Any]:
+    """The shades run from 0 to `high`."""
+    scale = [[index / (len(shades) - 1), shade] for index, shade in enumerate(shades)]
+    cells = {"type": "heatmap", "z": z, "zmin": 0, "zmax": high, "colorscale": scale, "hoverongaps": False}
+    return cells | {"hovertemplate": f"{hover}<extra></extra>"} | settings
+
+
+def bars(y: Any, colour: str, **settings: Any) -> dict[str, Any]:
+    return {"type": "bar", "y": y, "marker": {"color": colour, "line": {"width": 0}}} | settings
 
 
 def time_unit(span_s: float) -> tuple[str, int]:
-    """The name of a unit that suits this span, and its seconds."""
+    """Give the name of a unit that suits this span, and its seconds."""
     return next((unit for unit in _TIME_UNITS if span_s >= 10 * unit[1]), ("s", 1))
 
 
@@ -85,13 +101,15 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
 
 
 def whole_ticks(largest: float, most: int = 10) -> dict[str, Any]:
-    """Settings for an axis of ids or counts, on which a tick at 0.5 would mean nothing."""
+    """Give the settings for an axis of ids or counts, on which a tick at 0.5 would mean nothing."""
     return {"dtick": 1} if largest <= most else {}
 
 
 def log_bytes_axis(title: str, smallest: float, largest: float, **settings: Any) -> dict[str, Any]:
-    """A log axis for these positive sizes, with at most six round ticks that read like "20 MB".
-    For a linear axis, divide by `byte_unit` and name the unit in the title."""
+    """Give a log axis for these positive sizes, with at most six round ticks that read like "20 MB".
+
+    For a linear axis, divide by `byte_unit` and name the unit in the title.
+    """
     low, high = math.log10(smallest) - 0.15, math.log10(largest) + 0.15
     powers = range(math.floor(low), math.ceil(high) + 1)
     ladders = [[step * 10.0**power for power in powers for step in steps] for steps in _LOG_STEPS]
@@ -100,6 +118,18 @@ def log_bytes_axis(title: str, smallest: float, largest: float, **settings: Any)
     ticks = next((ticks for ticks in within if len(ticks) <= 6), [])
     labels = [readable_bytes(tick).replace(".00 ", " ") for tick in ticks]
     return axis(title, type="log", range=[low, high], tickvals=ticks, ticktext=labels) | settings
+
+
+def rows_axis(title: str, names: Sequence[object]) -> dict[str, Any]:
+    """Give each name a row, from the top. Of many, only every so many is labelled."""
+    places = list(range(0, len(names), -(-len(names) // _MAX_LABELS) or 1))
+    labels = [text(name if len(name) <= 14 else f"{name[:13]}…") for name in map(str, names)]
+    ticks = {"tickvals": places, "ticktext": [labels[at] for at in places], "tickfont": {"size": 11}}
+    return axis(title, range=[len(names) - 0.5, -0.5], showgrid=False, **ticks)
+
+
+def rows_height(rows: int) -> int:
+    return 100 + max(100, min(420, 16 * rows))
 
 
 def corner_label(label: str, caution: bool) -> dict[str, Any]:
@@ -129,7 +159,7 @@ def layout(height: int = 380, **settings: Any) -> dict[str, Any]:
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "colorway": list(PALETTE),
-        "margin": {"l": 64, "r": 24, "t": 40, "b": 72},
+        "margin": {"l": 64, "r": 24, "t": 40 if settings.get("showlegend") else 24, "b": 72},
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
         "hovermode": "closest",
         "hoverlabel": {"namelength": -1},

@@ -13,9 +13,9 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.version import VERSION
 from l2d2c_sim.report.page.glossary import Term
-from l2d2c_sim.report.page.parts import Figure, Link, Links, Page, Part, Section, Strong, Table
+from l2d2c_sim.report.page.parts import Block, Chapter, Figure, Links, Page, Strong, Table
 
-Explained = tuple[Part, list[Term], list[Term]]  # with the terms that are new there, and the others
+Explained = tuple[Block, list[Term], list[Term]]  # with the terms that are new there, and the others
 
 
 def write_page(page: Page, path: Path, script: str = "") -> None:
@@ -54,12 +54,12 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    for kind in Figure, Table, Link, Links, Strong:
+    for kind in Figure, Table, Links, Strong:
         environment.tests[kind.__name__.lower()] = lambda value, kind=kind: isinstance(value, kind)
     return environment.get_template("page.html")
 
 
-def _explained(sections: Sequence[Section], known: Sequence[Term]) -> list[tuple[str, list[Explained]]]:
+def _explained(sections: Sequence[Chapter], known: Sequence[Term]) -> list[tuple[str, list[Explained]]]:
     """A word is spelt out where the page first uses it, and an abbreviation once in each section. Wherever
     else a term stands, its explanation is one tap away."""
     seen, explained = set(known), []
@@ -76,7 +76,10 @@ def _explained(sections: Sequence[Section], known: Sequence[Term]) -> list[tuple
 
 
 def _packed(figure: Figure, page: Page) -> dict[str, Any]:
-    """What page.js reads. A trace holds, for each of its keys, a place in the figure's list of `values`."""
+    """Give what page.js reads.
+
+    A trace holds, for each of its keys, a place in the figure's list of `values`.
+    """
     places: dict[str, int] = {}
     values: list[Any] = []
 

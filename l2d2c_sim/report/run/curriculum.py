@@ -1,29 +1,27 @@
 """Which agent met which task when, and how often each task was met."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.parts import Figure, Part
-from l2d2c_sim.report.run.reading import in_batches
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.report.page.parts import Block, Figure
+from l2d2c_sim.report.run.facts import RunFacts
 
 MAX_AGENTS = 48
 MAX_SLOTS = 128
 MAX_BARS = 128
 
 
-def curriculum_figures(run: Run) -> list[Part]:
-    """The two panels of the paper's Fig. 12."""
-    tasks = run.summary["tasks"]
+def curriculum_figures(facts: RunFacts) -> list[Block]:
+    """Draw the two panels of the paper's Fig. 12."""
+    tasks = facts.summary["tasks"]
     counts = np.zeros(tasks, int)
     corners = []
     latest = pd.Series(dtype=float)  # each agent's highest slot so far, since a slot may span two batches
-    for rows in in_batches(run, "training", ["agent", "slot", "task"]):
+    for rows in facts.batches("training", ["agent", "slot", "task"]):
         slots = rows.drop_duplicates(["agent", "slot"])
         slots = slots[slots["slot"].to_numpy() > latest.reindex(slots["agent"], fill_value=-1).to_numpy()]
         latest = slots.groupby("agent")["slot"].max().astype(float).combine_first(latest)
@@ -31,7 +29,7 @@ def curriculum_figures(run: Run) -> list[Part]:
         corners.append(slots[(slots["agent"] < MAX_AGENTS) & (slots["slot"] < MAX_SLOTS)])
     if not corners:
         return []
-    whole = run.summary["agents"], int(latest.max()) + 1
+    whole = facts.summary["agents"], int(latest.max()) + 1
     return [_map(pd.concat(corners), whole, tasks), _counts(counts)]
 
 
@@ -39,15 +37,9 @@ def _map(slots: pd.DataFrame, whole: tuple[int, int], tasks: int) -> Figure:
     agents, width = min(whole[0], MAX_AGENTS), min(whole[1], MAX_SLOTS)
     grid = slots.pivot(index="agent", columns="slot", values="task")
     grid = grid.reindex(index=range(agents), columns=range(width)).to_numpy(float)
-    gap = 1 if width <= 80 else 0
-    cells: dict[str, Any] = {
-        "type": "heatmap",
-        "z": [style.numbers(row) for row in grid],
-        **{"zmin": 0, "zmax": max(1, tasks - 1), "colorscale": "Viridis", "xgap": gap, "ygap": gap},
-        "colorbar": {"title": {"text": "Task"}, "thickness": 12, **style.whole_ticks(tasks, 6)},
-        "hovertemplate": "agent %{y}, slot %{x}: task %{z}<extra></extra>",
-        "hoverongaps": False,
-    }
+    gap, hover = int(width <= 80), "agent %{y}, slot %{x}: task %{z}"
+    cells = style.heatmap([style.numbers(row) for row in grid], style.BLUES, max(1, tasks - 1), hover)
+    cells |= {"xgap": gap, "ygap": gap, **style.task_colours(tasks)}
     if width * len(str(tasks - 1)) <= 130 and agents <= 24:
         cells |= {"texttemplate": "%{z}", "textfont": {"size": 11 if width <= 32 else 9}}
     caption = "The task of each agent in each slot in which it finished an iteration."
@@ -58,7 +50,6 @@ def _map(slots: pd.DataFrame, whole: tuple[int, int], tasks: int) -> Figure:
         max(220, min(560, 96 + 20 * agents)),
         xaxis=style.axis("Slot", showgrid=False, **style.whole_ticks(width, 16)),
         yaxis=style.axis("Agent", showgrid=False, autorange="reversed", **style.whole_ticks(agents, 24)),
-        margin={"l": 64, "r": 24, "t": 24, "b": 72},
     )
     return Figure("curriculum", "Curriculum map", caption, [cells], layout)
 
@@ -68,13 +59,8 @@ def _counts(counts: np.ndarray) -> Figure:
     firsts = np.arange(0, len(counts), per_bar)
     sizes = np.diff(firsts, append=len(counts))
     middles = style.numbers(firsts + (sizes - 1) / 2)
-    bars = {
-        "type": "bar",
-        "x": middles,
-        "y": style.numbers(np.add.reduceat(counts, firsts) / sizes),
-        "marker": {"color": style.BLUE},
-        "hovertemplate": "task %{x}<br>slots: %{y}<extra></extra>",
-    }
+    means = style.numbers(np.add.reduceat(counts, firsts) / sizes)
+    bars = style.bars(means, style.BLUE, x=middles, hovertemplate="task %{x}<br>slots: %{y}<extra></extra>")
     caption = "The number of slots spent on each task, over all agents and the whole run."
     if per_bar > 1:
         caption += f" Each bar is the mean of {per_bar:,} consecutive tasks."
@@ -82,6 +68,5 @@ def _counts(counts: np.ndarray) -> Figure:
         250,
         xaxis=style.axis("Task", showgrid=False, **style.whole_ticks(len(counts), 16)),
         yaxis=style.axis("Slots", **style.whole_ticks(counts.max(), 5)),
-        margin={"l": 64, "r": 24, "t": 24, "b": 72},
     )
     return Figure("task-counts", "Task counts", caption, [bars], layout)

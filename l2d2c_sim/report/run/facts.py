@@ -1,34 +1,25 @@
 """What several parts of a run's report need to know, read once."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from pydantic import TypeAdapter, ValidationError
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP
 from l2d2c_sim.core.wording import counted
-from l2d2c_sim.report.page.parts import Choice
-from l2d2c_sim.report.run.reading import few_rows, in_batches, spread
+from l2d2c_sim.report.page.parts import Menu
 from l2d2c_sim.results.store.run import Run
 from l2d2c_sim.scenario.tasks import TaskSettings
 from l2d2c_sim.tasks.floors import bests_of
 
 MAX_MENU, MIN_MENU = 500, 8
-
-
-@dataclass(frozen=True)
-class Menu:
-    """The agents, tasks or nodes that a figure offers. `remark` is for the caption, if any are left out."""
-
-    choice: Choice
-    ids: list[int]
-    remark: str
+BATCH_ROWS = 131_072
 
 
 class RunFacts:
@@ -45,9 +36,22 @@ class RunFacts:
                 has = counted(counts[name], name)
                 raise BadInput(f"There is no {name} {value}: the run has {has}, numbered from 0.")
 
+    def batches(self, table: str, columns: Sequence[str], *filters: Any) -> Iterator[pd.DataFrame]:
+        """Read the rows that match in pieces, for a table may not fit in memory. No piece is empty."""
+        needed = list(dict.fromkeys([*columns, *(name for name, _, _ in filters)]))
+        for batch in self.run.batches(table, needed, BATCH_ROWS):
+            rows = batch.filter(pq.filters_to_expression(list(filters))) if filters else batch
+            if rows.num_rows:
+                yield rows.select(list(columns)).to_pandas()
+
+    def rows(self, table: str, columns: Sequence[str], *filters: Any) -> pd.DataFrame:
+        """Gather matches that are scattered over a long table, of which `Run.table` would read far ahead."""
+        found = list(self.batches(table, columns, *filters))
+        return pd.concat(found, ignore_index=True) if found else pd.DataFrame(columns=columns, dtype=float)
+
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """Empty if the folder has lost its scenario, for the tables can do without."""
+        """They are empty if the folder has lost its scenario, for the tables can do without."""
         try:
             return self.run.settings
         except BadInput:
@@ -55,13 +59,13 @@ class RunFacts:
 
     @cached_property
     def floors(self) -> np.ndarray:
-        """By task. Release 0.1 measured none for Gymnasium's tasks, and those are NaN."""
+        """Each task has one. Release 0.1 measured none for Gymnasium's tasks, and those are NaN."""
         unknown = self.summary["format"] == 1 and self.settings.get("tasks", {}).get("suite") == "gymnasium"
         return np.full(self.summary["tasks"], np.nan) if unknown else np.array(self.summary["floors"], float)
 
     @cached_property
     def bests(self) -> np.ndarray:
-        """By task, and NaN where none is stated."""
+        """Each task has one, which is NaN where none is stated."""
         try:
             return np.array(
                 bests_of(TypeAdapter(TaskSettings).validate_python(self.settings["tasks"])), float
@@ -71,10 +75,10 @@ class RunFacts:
 
     @cached_property
     def training(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each agent's number of iterations, and each task's lowest and highest return or else NaN."""
+        """Give each agent's number of iterations, and each task's lowest and highest return or else NaN."""
         iterations = np.zeros(self.summary["agents"], int)
         lowest, highest = np.full((2, self.summary["tasks"]), np.nan)
-        for rows in in_batches(self.run, "training", ["agent", "task", "mean_return"]):
+        for rows in self.batches("training", ["agent", "task", "mean_return"]):
             iterations += np.bincount(rows["agent"], minlength=len(iterations))
             np.fmin.at(lowest, rows["task"].to_numpy(), rows["mean_return"].to_numpy())
             np.fmax.at(highest, rows["task"].to_numpy(), rows["mean_return"].to_numpy())
@@ -82,13 +86,13 @@ class RunFacts:
 
     @cached_property
     def nodes(self) -> pd.DataFrame:
-        """In order of their numbers. `id` is what events and faults call them."""
+        """They are in order of their numbers. `id` is what events and faults call them."""
         nodes = self.run.table("nodes")
         return nodes if "id" in nodes else nodes.assign(id=nodes["name"])
 
     @cached_property
     def homes(self) -> dict[int, int]:
-        """Each agent's node."""
+        """Give each agent's node."""
         pairs = zip(self.nodes["node"].tolist(), self.nodes["agents"], strict=True)
         return {int(agent): node for node, agents in pairs for agent in agents}
 
@@ -99,9 +103,9 @@ class RunFacts:
 
     @cached_property
     def outages(self) -> pd.DataFrame:
-        """When each agent was down, and by which fault. Before it joins, an agent is not down."""
+        """Say when each agent was down, and by which fault. Before it joins, an agent is not down."""
         kinds = ("kind", "in", [*GOES_DOWN, *GOES_UP])
-        events = few_rows(self.run, "events", ["time_s", "kind", "agent", "fault"], kinds)
+        events = self.rows("events", ["time_s", "kind", "agent", "fault"], kinds)
         ended = events.groupby("agent")["time_s"].shift(-1).fillna(np.inf)
         spans = events.assign(began=events["time_s"], ended=ended)[events["kind"].isin(GOES_DOWN)]
         return spans[["agent", "began", "ended", "fault"]].astype({"agent": int})
@@ -123,7 +127,7 @@ class RunFacts:
         return f"node {name}" if name.isdigit() else str(name)
 
     def node_named(self, name: str) -> int | None:
-        """By id, or else by label, as a scenario may."""
+        """Find a node by id, or else by label, as a scenario may."""
         return self._by_name.get(name, self._by_name.get(name.casefold()))
 
     @cached_property
@@ -132,7 +136,9 @@ class RunFacts:
         return labels | {name: node for node, name in enumerate(self.nodes["id"])}
 
     def some(self, name: str, ids: Iterable[int], most: int, first: Iterable[int] = ()) -> list[int]:
-        """At most so many of the ids, in order: the wanted one, up to half from `first`, then a spread."""
+        """Choose at most so many of the ids, in order: the wanted one, up to half from `first`, then a
+        spread.
+        """
         every = sorted(ids)
         if len(every) <= most:
             return every
@@ -152,16 +158,25 @@ class RunFacts:
         words = {"agent": self.agent_name, "node": self.node_name}.get(name, "task {}".format)
         options = {each: words(each) for each in offered}
         preferred = [self.wanted.get(name, -1), *first, *(self.watched if name == "agent" else ()), *offered]
-        choice = Choice(name, "Show", options, next(each for each in preferred if each in options))
-        remark = (
-            f" The menu has {len(offered):,} of {len(ids):,} {name}s. "
-            f"For another: l2d2c-sim report DIR --{name} N."
-        )
-        return Menu(choice, offered, remark if len(offered) < len(ids) else "")
+        remark = f" The menu has {len(offered):,} of {len(ids):,} {name}s."
+        remark += f" For another: l2d2c-sim report DIR --{name} N."
+        default = next(each for each in preferred if each in options)
+        return Menu(name, options, default, remark * (len(offered) < len(ids)))
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Give at most `most` evenly spaced indices below `count`, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def sample(rows: pd.DataFrame, most: int, things: str) -> tuple[pd.DataFrame, str]:
+    """Give at most so many evenly spaced rows, and the sentence that a caption then needs."""
+    remark = f" An even sample of {most:,} of the {len(rows):,} {things} is drawn."
+    return rows.iloc[spread(len(rows), most)], remark * (len(rows) > most)
 
 
 def ranges(ids: Iterable[int], most: int = 8) -> str:
-    """Such as "0–5, 7", with at most so many parts."""
+    """Write ids as in "0–5, 7", in at most so many parts."""
     runs = [[each for _, each in run] for _, run in groupby(enumerate(sorted(ids)), lambda at: at[1] - at[0])]
     parts = [f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:most]]
     more = sum(map(len, runs[most:]))

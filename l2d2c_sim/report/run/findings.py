@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from l2d2c_sim.core.wording import counted, readable_seconds, share
+from l2d2c_sim.report.page.glossary import watch_name
 from l2d2c_sim.report.run.facts import RunFacts, ranges
-from l2d2c_sim.report.run.fault_names import NamedFault
-from l2d2c_sim.report.run.headline import watch_name
-from l2d2c_sim.report.run.reading import few_rows, in_batches
 from l2d2c_sim.report.run.sharing import Exchanges
+from l2d2c_sim.report.run.time_axis import NamedFault
 
 MAX_FAULTS = 3
 MAX_WATCHES = 3
@@ -125,7 +124,7 @@ def _messages(facts: RunFacts) -> Iterator[str]:
     else:
         causes: Counter[str] = Counter()
         if facts.summary["messages_recorded"] == "all":
-            for rows in in_batches(facts.run, "messages", ["cause"], ("outcome", "==", "lost")):
+            for rows in facts.batches("messages", ["cause"], ("outcome", "==", "lost")):
                 causes.update(rows["cause"].value_counts().to_dict())
         why = [
             f"{'all' if count == lost > 1 else f'{count:,}'} {_CAUSES[cause]}"
@@ -158,7 +157,7 @@ def _sharing(facts: RunFacts, got: Exchanges) -> Iterator[str]:
 
 
 def _combiners(facts: RunFacts) -> int:
-    return int(few_rows(facts.run, "events", ["agent"], ("kind", "==", "compose"))["agent"].nunique())
+    return int(facts.rows("events", ["agent"], ("kind", "==", "compose"))["agent"].nunique())
 
 
 def _adversaries(facts: RunFacts, got: Exchanges) -> Iterator[str]:

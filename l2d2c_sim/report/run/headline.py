@@ -1,10 +1,11 @@
 """What a run's report takes from the summary alone: the headline, the warnings and the checks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from l2d2c_sim.core.wording import counted, learner_label, readable_bytes, readable_seconds
-from l2d2c_sim.report.page.parts import Note, Part, Table
+from l2d2c_sim.report.page.glossary import metric_name
+from l2d2c_sim.report.page.parts import Block, Remark, Table
 
 Summary = Mapping[str, Any]
 
@@ -17,49 +18,41 @@ def run_label(summary: Summary) -> str:
     return f"{unfinished}{live}Learner: {learner_label(summary)}"
 
 
-def watch_name(watch: str) -> str:
-    return {"collective": "collective", "each": "mean of the agents"}.get(watch, f"agent {watch}")
-
-
-def absent(total: int | None, thing: str, if_none: str) -> Note:
-    """For a table without rows. Only the summary can tell whether there was nothing to record."""
-    return Note(f"The tables hold none of this run’s {counted(total, thing)}." if total else if_none)
+def absent(total: int | None, thing: str, if_none: str) -> Remark:
+    """Explain a table without rows. Only the summary can tell whether there was nothing to record."""
+    return Remark(f"The tables hold none of this run’s {counted(total, thing)}." if total else if_none)
 
 
 def headline(summary: Summary) -> list[tuple[str, str]]:
     """A figure that the run did not measure gets no row. Nor does the wall time, which would never repeat."""
+    is_live, network, waits = summary["backend"] == "live", summary["topology"], summary["query_to_mask_s"]
+    size = f"{counted(network['nodes'], 'node')}, {counted(network['links'], 'link')}"
     rows: dict[str, str | None] = {
-        "Backend": "live: real processes and sockets" if summary["backend"] == "live" else "simulated",
+        "Backend": "live: real processes and sockets" if is_live else "simulated",
         "Size": ", ".join(counted(summary[f"{noun}s"], noun) for noun in ("agent", "task", "iteration")),
-        "Topology": _shown(summary.get("topology"), _topology),
-        "Protocol": summary.get("protocol"),
-        "Discovery": summary.get("discovery"),
-        "Mask encoding": summary.get("mask_encoding"),
+        "Topology": f"{network['kind']}: {size}",
+        "Protocol": summary["protocol"],
+        "Discovery": summary["discovery"],
+        "Mask encoding": summary["mask_encoding"],
         "Seed": str(summary["seed"]),
-        "Scenario time" if summary["backend"] == "live" else "Simulated time": readable_seconds(
-            summary["sim_time_s"]
-        ),
-        "Fingerprint": summary.get("fingerprint"),
+        "Scenario time" if is_live else "Simulated time": readable_seconds(summary["sim_time_s"]),
+        "Fingerprint": summary["fingerprint"],
     }
-    for watch, icr in list((summary.get("icr") or {}).items())[:MAX_WATCHES]:
-        rows[f"Final ICR, {watch_name(watch)}"] = _shown(icr, "{:,.2f}".format)
-    rows["Final success"] = _shown(summary["success"], "{:.1%}".format)
-    rows["Mean training return"] = _shown(summary.get("mean_training_return"), "{:.3f}".format)
-    if summary.get("faults") or summary.get("churn"):
-        rows["Return per agent-time"] = _shown(summary.get("return_per_agent_time"), "{:.3f}".format)
-    waits = summary.get("query_to_mask_s") or {}
-    if waits.get("count"):
-        rows["Query to mask"] = ", ".join(
-            f"{key} {readable_seconds(waits[key])}" for key in ("median", "p95")
-        )
-    rows[f"Bytes of {summary['payload_name']}"] = _shown(summary.get("bytes_masks"), readable_bytes)
-    rows["Control bytes"] = _shown(summary.get("bytes_control"), readable_bytes)
+    for watch, icr in list(summary["icr"].items())[:MAX_WATCHES]:
+        rows[metric_name(f"icr.{watch}")] = f"{icr:,.2f}"
+    rows["Final success"] = _shown(summary["success"], ".1%")
+    rows["Mean training return"] = _shown(summary["mean_training_return"], ".3f")
+    if summary["faults"] or summary["churn"]:
+        rows["Return per agent-time"] = _shown(summary["return_per_agent_time"], ".3f")
+    if waits["count"]:
+        rows["Query to mask"] = ", ".join(f"{at} {readable_seconds(waits[at])}" for at in ("median", "p95"))
+    rows[f"Bytes of {summary['payload_name']}"] = readable_bytes(summary["bytes_masks"])
+    rows["Control bytes"] = readable_bytes(summary["bytes_control"])
     return [(name, value) for name, value in rows.items() if value is not None]
 
 
-def expectations(summary: Summary) -> list[Part]:
-    checks = summary.get("expectations")
-    if not checks:
+def expectations(summary: Summary) -> list[Block]:
+    if not (checks := summary["expectations"]):
         return []
     rows = [
         [check["name"], check["expected"], check["actual"], "met" if check["met"] else "NOT MET"]
@@ -72,14 +65,5 @@ def expectations(summary: Summary) -> list[Part]:
     ]
 
 
-def warnings(summary: Summary) -> list[Part]:
-    return [Note(warning, warning=True) for warning in summary.get("warnings") or ()]
-
-
-def _topology(topology: Summary) -> str:
-    size = f"{counted(topology['nodes'], 'node')}, {counted(topology['links'], 'link')}"
-    return f"{topology['kind']}: {size}" if topology.get("kind") else size
-
-
-def _shown(value: Any, show: Callable[[Any], str]) -> str | None:
-    return None if value is None else show(value)
+def _shown(value: float | None, form: str) -> str | None:
+    return None if value is None else format(value, form)

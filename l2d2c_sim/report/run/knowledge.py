@@ -10,10 +10,8 @@ import pandas as pd
 
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.parts import Figure, Part, Variant
-from l2d2c_sim.report.run import spans
+from l2d2c_sim.report.page.parts import Block, Figure, Variant
 from l2d2c_sim.report.run.facts import RunFacts
-from l2d2c_sim.report.run.reading import few_rows, in_batches
 from l2d2c_sim.report.run.time_axis import TimeAxis
 
 MAX_ROWS = 64
@@ -32,7 +30,7 @@ class _Rows(NamedTuple):
     out_of: int
 
 
-def knowledge_figures(facts: RunFacts, time: TimeAxis) -> list[Part]:
+def knowledge_figures(facts: RunFacts, time: TimeAxis) -> list[Block]:
     agents = np.flatnonzero(facts.training[0]).tolist()
     return [_by_agent(facts, agents, time), _by_task(facts, agents, time)] if agents else []
 
@@ -42,11 +40,11 @@ def _by_agent(facts: RunFacts, agents: list[int], time: TimeAxis) -> Figure:
     sample = facts.some("task", every, MAX_ROWS)
     moments = _moments(facts, time, len(agents) * len(sample))
     menu = facts.menu("agent", agents, ROOM / len(sample) / len(moments))
-    evaluated = _evaluated(facts, [*_GROUPS, *map(str, menu.ids)], sample, moments)
-    rows = _rows(facts, "agent", menu.ids, "task", every)
+    evaluated = _evaluated(facts, [*_GROUPS, *map(str, menu.values)], sample, moments)
+    rows = _rows(facts, "agent", menu.values, "task", every)
     trained = _latest_returns(facts, "agent", rows, moments)
     options: dict[Any, str] = {watch: words for watch, words in _GROUPS.items() if watch in evaluated}
-    options |= {agent: facts.agent_name(agent) for agent in menu.ids}
+    options |= {agent: facts.agent_name(agent) for agent in menu.values}
     variants, scale, remarks = [], _scale(facts, moments), menu.remark + time.caption
     for who, name in options.items():
         if str(who) in evaluated:
@@ -58,17 +56,17 @@ def _by_agent(facts: RunFacts, agents: list[int], time: TimeAxis) -> Figure:
             drawn = f" It met {met:,} of the {len(every):,} tasks, and {len(tasks)} of those"
         caption += scale + f"{drawn} are drawn." * (len(every) > MAX_ROWS)
         cells = _cells(_percent(facts, grid, np.array(tasks)[:, None]), moments, time, "task", tasks)
-        title, axes = f"{_what(facts)} of {name}, {how}", {"yaxis": spans.rows_axis("Task", tasks)}
+        title, axes = f"{_what(facts)} of {name}, {how}", {"yaxis": style.rows_axis("Task", tasks)}
         variants.append(Variant({"agent": who}, [cells], axes, title, caption + remarks))
-    layout, choice = time.layout(spans.rows_height(len(sample))), replace(menu.choice, options=options)
-    return Figure("knowledge", _what(facts), "", [], layout, choices=[choice], variants=variants)
+    layout, shown = time.layout(style.rows_height(len(sample))), replace(menu, options=options)
+    return Figure("knowledge", _what(facts), "", [], layout, menus=[shown], variants=variants)
 
 
 def _by_task(facts: RunFacts, every: list[int], time: TimeAxis) -> Figure:
     most, tasks = min(len(every), MAX_ROWS), np.flatnonzero(~np.isnan(facts.training[2])).tolist()
     moments = _moments(facts, time, most * len(tasks))
     menu = facts.menu("task", tasks, ROOM / most / len(moments))
-    rows, variants = _rows(facts, "task", menu.ids, "agent", every), []
+    rows, variants = _rows(facts, "task", menu.values, "agent", every), []
     scale, remarks = _scale(facts, moments), menu.remark + time.caption
     for task, grid in _latest_returns(facts, "task", rows, moments).items():
         agents, met = rows[task]
@@ -76,17 +74,20 @@ def _by_task(facts: RunFacts, every: list[int], time: TimeAxis) -> Figure:
         caption = _TRAINED + scale + drawn * (len(every) > MAX_ROWS)
         cells = _cells(_percent(facts, grid, np.array(task)), moments, time, "agent", agents)
         title = f"{_what(facts)} of task {task}, for each agent"
-        axes = {"yaxis": spans.rows_axis("Agent", agents)}
+        axes = {"yaxis": style.rows_axis("Agent", agents)}
         variants.append(Variant({"task": task}, [cells], axes, title, caption + remarks))
-    layout = time.layout(spans.rows_height(most))
-    return Figure("task-knowledge", _what(facts), "", [], layout, choices=[menu.choice], variants=variants)
+    layout = time.layout(style.rows_height(most))
+    return Figure("task-knowledge", _what(facts), "", [], layout, menus=[menu], variants=variants)
 
 
 def _rows(facts: RunFacts, key: str, ids: list[int], row: str, every: Sequence[int]) -> dict[int, _Rows]:
-    """Of each agent's map or each task's. Where not all rows fit, those that would be blank are left out."""
+    """Choose the rows of each agent's map or each task's.
+
+    Where not all rows fit, those that would be blank are left out.
+    """
     if len(every) <= MAX_ROWS:
         return dict.fromkeys(ids, _Rows(list(every), len(every)))
-    batches = in_batches(facts.run, "training", [key, row], (key, "in", ids))
+    batches = facts.batches("training", [key, row], (key, "in", ids))
     met = pd.concat(rows.drop_duplicates() for rows in batches).groupby(key)[row].unique()
     return {each: _Rows(facts.some(row, met[each].tolist(), MAX_ROWS), len(met[each])) for each in ids}
 
@@ -96,7 +97,7 @@ def _what(facts: RunFacts) -> str:
 
 
 def _moments(facts: RunFacts, time: TimeAxis, rows: int) -> np.ndarray:
-    """The moments that are drawn. With many rows, fewer of them leave room for all."""
+    """Choose the moments that are drawn. With many rows, fewer of them leave room for all."""
     finest = min(MAX_COLUMNS, 2 * int(facts.training[0].max()))
     return time.edges(max(MIN_COLUMNS, min(finest, ROOM // rows - 1))).clip(max=facts.end)
 
@@ -104,11 +105,11 @@ def _moments(facts: RunFacts, time: TimeAxis, rows: int) -> np.ndarray:
 def _latest_returns(
     facts: RunFacts, key: str, maps: dict[int, _Rows], moments: np.ndarray
 ) -> dict[int, np.ndarray]:
-    """For each agent or each task, by row and moment. NaN stands for nothing held."""
+    """Give a grid for each agent or each task, by row and moment. NaN stands for nothing held."""
     names = [key, "task" if key == "agent" else "agent"]
     pairs = pd.MultiIndex.from_tuples([(each, row) for each in maps for row in maps[each].drawn], names=names)
     times, returns = np.full((2, len(pairs), len(moments)), np.nan)
-    for rows in in_batches(facts.run, "training", ["time_s", *names, "mean_return"], (key, "in", list(maps))):
+    for rows in facts.batches("training", ["time_s", *names, "mean_return"], (key, "in", list(maps))):
         places = pairs.get_indexer(pd.MultiIndex.from_frame(rows[names]))
         last = rows.assign(place=places, moment=_next_moment(moments, rows))[places >= 0]
         last = last.drop_duplicates(["place", "moment"], keep="last")
@@ -117,7 +118,7 @@ def _latest_returns(
     times, returns = _carried_on(times), _carried_on(returns)
     rows_of = pairs.to_frame(index=False).groupby("agent").indices
     wanted = ("kind", "==", "amnesia"), ("agent", "in", list(rows_of))
-    for agent, when in few_rows(facts.run, "events", ["agent", "time_s"], *wanted).itertuples(index=False):
+    for agent, when in facts.rows("events", ["agent", "time_s"], *wanted).itertuples(index=False):
         own = rows_of[agent]
         returns[own] = np.where((times[own] <= when) & (moments >= when), np.nan, returns[own])
     for agent, began, ended, _ in facts.outages[facts.outages["agent"].isin(rows_of)].itertuples(index=False):
@@ -127,10 +128,10 @@ def _latest_returns(
 
 
 def _evaluated(facts: RunFacts, watches: list[str], tasks: list[int], moments: np.ndarray) -> dict[str, Any]:
-    """For those of the watches that the run has: by task and moment, at the latest checkpoint."""
+    """Give a grid for each of the watches that the run has, by task and moment, at the latest checkpoint."""
     grids: dict[str, np.ndarray] = {}
     wanted = ("watch", "in", watches), ("task", "in", tasks)
-    for rows in in_batches(facts.run, "evaluation", ["time_s", "watch", "task", "mean_return"], *wanted):
+    for rows in facts.batches("evaluation", ["time_s", "watch", "task", "mean_return"], *wanted):
         last = rows.assign(moment=_next_moment(moments, rows)).drop_duplicates(
             ["watch", "task", "moment"], keep="last"
         )
@@ -171,11 +172,6 @@ def _cells(
     percent: np.ndarray, moments: np.ndarray, time: TimeAxis, row: str, ids: list[int]
 ) -> dict[str, Any]:
     rows = [[None if math.isnan(cell) else round(cell) for cell in line] for line in percent.tolist()]
-    return {
-        **{"type": "heatmap", "z": rows},
-        **{"x": time.at(moments), "zmin": 0, "zmax": 100, "colorscale": style.colour_scale(style.BLUES)},
-        **{"ygap": int(len(ids) <= 32), "hoverongaps": False},
-        "colorbar": {"thickness": 12, "ticksuffix": "%", "dtick": 50},
-        "hovertemplate": f"{row} %{{customdata}}, {time.hover}: %{{z}}%<extra></extra>",
-        "customdata": [[each] * len(moments) for each in ids],
-    }
+    cells = style.heatmap(rows, style.BLUES, 100, f"{row} %{{customdata}}, {time.hover}: %{{z}}%")
+    cells |= {"x": time.at(moments), "customdata": [[each] * len(moments) for each in ids]}
+    return cells | {"ygap": int(len(ids) <= 32), "colorbar": style.colour_bar(ticksuffix="%", dtick=50)}

@@ -8,10 +8,10 @@ import pandas as pd
 
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.parts import Figure, Note, Variant
-from l2d2c_sim.report.run.facts import RunFacts
-from l2d2c_sim.report.run.headline import MAX_WATCHES, absent, watch_name
-from l2d2c_sim.report.run.reading import few_rows, in_batches, spread
+from l2d2c_sim.report.page.glossary import watch_name
+from l2d2c_sim.report.page.parts import Figure, Remark, Variant
+from l2d2c_sim.report.run.facts import RunFacts, sample
+from l2d2c_sim.report.run.headline import MAX_WATCHES, absent
 from l2d2c_sim.report.run.sharing import Exchanges
 from l2d2c_sim.report.run.time_axis import TimeAxis
 
@@ -28,7 +28,7 @@ def read_icr(facts: RunFacts) -> pd.Series:
 def _over_tasks(facts: RunFacts, column: str) -> pd.DataFrame:
     """Give a column's sum and count by watch and time, for the first few watches and the collective."""
     keys, watches = ["watch", "time_s"], [*list(facts.summary["icr"])[:MAX_WATCHES], "collective"]
-    batches = in_batches(facts.run, "evaluation", [*keys, column], ("watch", "in", watches))
+    batches = facts.batches("evaluation", [*keys, column], ("watch", "in", watches))
     sums = [rows.groupby(keys)[column].agg(["sum", "count"]) for rows in batches]
     return (
         pd.concat(sums).groupby(keys).sum() if sums else pd.DataFrame(columns=["sum", "count"], dtype=float)
@@ -39,14 +39,12 @@ def _watch_lines(facts: RunFacts, values: pd.Series, time: TimeAxis) -> tuple[li
     """Give a line for each watch, and what the caption must say of them."""
     every = list(facts.summary["icr"])
     curves = {watch: values[watch] for watch in every[:MAX_WATCHES] if watch in values}
-    checkpoints, data, remark = max(map(len, curves.values())), [], ""
+    data, remark = [], ""
     for index, (watch, curve) in enumerate(curves.items()):
-        drawn = curve.iloc[spread(len(curve), MAX_CHECKPOINTS)]
+        drawn, remark = sample(curve, MAX_CHECKPOINTS, "checkpoints")
         line = {"mode": "lines" if len(drawn) > 1 else "markers", "line": style.line(index)}
         points = {"x": time.at(drawn.index), "y": style.numbers(drawn), "cliponaxis": False}
         data.append({"name": style.text(watch_name(watch)), **points, **line})
-    if checkpoints > MAX_CHECKPOINTS:
-        remark += f" An even sample of {MAX_CHECKPOINTS:,} of the {checkpoints:,} checkpoints is drawn."
     if len(every) > MAX_WATCHES:
         remark += f" The first {MAX_WATCHES} of {len(every):,} watches are drawn."
     return data, remark + time.caption
@@ -63,9 +61,9 @@ def success_figures(facts: RunFacts, time: TimeAxis) -> list[Figure]:
     return [Figure("success", "Success", caption + remark, data, layout)]
 
 
-def icr_figure(facts: RunFacts, icr: pd.Series, time: TimeAxis) -> Figure | Note:
+def icr_figure(facts: RunFacts, icr: pd.Series, time: TimeAxis) -> Figure | Remark:
     if icr.empty:
-        return Note("Nothing was evaluated.")
+        return Remark("Nothing was evaluated.")
     data, remark = _watch_lines(facts, icr, time)
     caption = (
         f"The sum over {counted(facts.summary['tasks'], 'task')} of the mean evaluation return. For the "
@@ -97,17 +95,17 @@ def _range(values: list[float], above: float) -> list[float]:
     return [low - 0.02 * span, low + (1 + above) * span]
 
 
-def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure | Note:
-    """The paper's Fig. 5. All agents share one scale, so that they can be compared."""
+def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure | Remark:
+    """This is the paper's Fig. 5. All agents share one scale, so that they can be compared."""
     iterations, lowest, highest = facts.training
     if not iterations.any():
         return absent(facts.summary["iterations"], "iteration", "The run ended before any iteration did.")
     menu = facts.menu("agent", np.flatnonzero(iterations).tolist(), ROOM / iterations.max())
     columns = ["agent", "time_s", "slot", "iteration", "task", "mean_return"]
-    training = few_rows(facts.run, "training", columns, ("agent", "in", menu.ids))
-    adoptions = got.adoptions[got.adoptions["receiver"].isin(menu.ids)]
+    training = facts.rows("training", columns, ("agent", "in", menu.values))
+    adoptions = got.adoptions[got.adoptions["receiver"].isin(menu.values)]
     adoptions_of = dict(list(adoptions.groupby("receiver")))
-    downs_of = facts.outages[facts.outages["agent"].isin(menu.ids)].groupby("agent")["began"].agg(list)
+    downs_of = facts.outages[facts.outages["agent"].isin(menu.values)].groupby("agent")["began"].agg(list)
     variants, verifies = [], bool(facts.settings.get("protocol", {}).get("verify"))
     for agent, rows in training.groupby("agent"):
         name, per_point = facts.agent_name(int(agent)), math.ceil(len(rows) / MAX_ITERATIONS)
@@ -119,10 +117,10 @@ def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure |
             caption = f"A point is the mean of {per_point:,} iterations."
         data = [curve | {"name": name, "line": style.line(0, 1.2), "cliponaxis": False}]
         if (adopted := adoptions_of.get(agent)) is not None:
-            data.append(_adoptions(adopted.iloc[spread(len(adopted), MAX_ADOPTIONS)], facts, time, verifies))
+            marked, remark = sample(adopted, MAX_ADOPTIONS, "adoptions")
+            data.append(_adoptions(marked, facts, time, verifies))
             caption += f" The agent adopted {counted(len(adopted), facts.payload)}"
-            caption += f", marked at the return {'in its trial' if verifies else 'claimed'}."
-            caption += f" An even sample of {MAX_ADOPTIONS} is marked." * (len(adopted) > MAX_ADOPTIONS)
+            caption += f", marked at the return {'in its trial' if verifies else 'claimed'}.{remark}"
         caption += menu.remark + time.caption
         variants.append(Variant({"agent": int(agent)}, data, {}, f"Training of {name}", caption))
     met = ~np.isnan(highest)
@@ -131,7 +129,7 @@ def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure |
     yaxis = style.axis("Mean training return", range=limits)
     # By default the curve's small points would take the tooltip from an adoption that lies on them.
     layout = time.layout(360, yaxis=yaxis, showlegend=True, hovermode="x unified", hoverdistance=6)
-    return Figure("training", "Training", "", [], layout, choices=[menu.choice], variants=variants)
+    return Figure("training", "Training", "", [], layout, menus=[menu], variants=variants)
 
 
 def _curve(rows: pd.DataFrame, downs: list[float], time: TimeAxis) -> dict[str, Any]:

@@ -2,8 +2,7 @@
 
 from l2d2c_sim.report.page.parts import MISSING, Strong, Table
 from l2d2c_sim.report.page.style import significant
-from l2d2c_sim.report.run.facts import RunFacts
-from l2d2c_sim.report.run.reading import few_rows, spread
+from l2d2c_sim.report.run.facts import RunFacts, spread
 
 MAX_ROWS = 20
 MAX_TASKS = 16
@@ -29,7 +28,7 @@ def lifelong_tables(facts: RunFacts) -> list[Table]:
 def _slot_table(facts: RunFacts) -> list[Table]:
     agent = next(each for each in (facts.wanted.get("agent"), *facts.watched) if each in facts.watched)
     columns = ["slot", "trained_task", "task", "mean_return", "has_policy"]
-    cells = few_rows(facts.run, "slots", columns, ("agent", "==", agent), ("task", "<", MAX_TASKS))
+    cells = facts.rows("slots", columns, ("agent", "==", agent), ("task", "<", MAX_TASKS))
     if cells.empty:  # releases before 0.3 kept no such table
         return []
     slots = list(cells.drop_duplicates(["slot", "task"], keep="last").groupby(["slot", "trained_task"]))

@@ -8,10 +8,8 @@ import pandas as pd
 
 from l2d2c_sim.core.wording import readable_bytes, readable_seconds
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.parts import Choice, Figure, Note, Part, Variant
-from l2d2c_sim.report.run import spans
+from l2d2c_sim.report.page.parts import Block, Figure, Menu, Remark, Variant
 from l2d2c_sim.report.run.facts import RunFacts
-from l2d2c_sim.report.run.reading import few_rows
 from l2d2c_sim.report.run.time_axis import TimeAxis
 from l2d2c_sim.report.run.topology import LOADS, load_name, node_label
 from l2d2c_sim.scenario.units import parse_rate
@@ -25,7 +23,7 @@ ROOM = 40_000  # bins, over the whole menu
 _COUNTING = "A message counts once at each node that sent, forwarded or received it, with any TCP headers."
 
 
-def load_figures(facts: RunFacts, time: TimeAxis) -> list[Part]:
+def load_figures(facts: RunFacts, time: TimeAxis) -> list[Block]:
     if len(facts.nodes) < 2:
         return []
     nodes = facts.nodes.sort_values(["bytes", "node"], ascending=[False, True])
@@ -34,7 +32,7 @@ def load_figures(facts: RunFacts, time: TimeAxis) -> list[Part]:
         return [*totals]
     first = next(facts.run.batches("loads", ["start_s", "end_s"], 1), None)
     if first is None:
-        return [Note("The release that made this run did not record the load over time."), *totals]
+        return [Remark("The release that made this run did not record the load over time."), *totals]
     width = first["end_s"][0].as_py() - first["start_s"][0].as_py()
     edges = width * np.arange(np.ceil(facts.end / width - 1e-9) + 1)
     busiest = nodes.loc[nodes["bytes"] > 0, "node"].tolist()
@@ -43,15 +41,11 @@ def load_figures(facts: RunFacts, time: TimeAxis) -> list[Part]:
 
 
 def _rates(facts: RunFacts, nodes: list[int], edges: np.ndarray) -> dict[str, np.ndarray]:
-    """Of each load, in bit/s by node and bin. What left in the run's last instant is in the last bin."""
-    rows = few_rows(
-        facts.run, "loads", ["start_s", "node", "mask_bytes", "control_bytes"], ("node", "in", nodes)
-    )
+    """Give each load in bit/s by node and bin. What left in the run's last instant is in the last bin."""
+    rows = facts.rows("loads", ["start_s", "node", "mask_bytes", "control_bytes"], ("node", "in", nodes))
     width, bins = edges[1], len(edges) - 1
-    cells = (
-        np.searchsorted(nodes, rows["node"]),
-        np.minimum((rows["start_s"] / width).round(), bins - 1).astype(int),
-    )
+    columns = np.minimum((rows["start_s"] / width).round(), bins - 1).astype(int)
+    cells = np.searchsorted(nodes, rows["node"]), columns
     rates = {load: np.zeros((len(nodes), bins)) for load in LOADS}
     for load, grid in rates.items():
         np.add.at(grid, cells, 8 * rows[f"{load}_bytes"].to_numpy() / width)
@@ -64,18 +58,12 @@ def _of_one_node(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: T
     agents += map(int, facts.settings.get("network", {}).get("per_node", ()))
     homes = [facts.homes[agent] for agent in agents if agent in facts.homes]
     menu = facts.menu("node", sorted(busiest), ROOM / (len(edges) - 1), [*homes, *busiest])
-    rates, variants = _rates(facts, menu.ids, edges), []
-    for row, node in enumerate(menu.ids):
-        data: list[dict[str, Any]] = [
-            {
-                "type": "bar",
-                "name": style.text(load_name(facts, load)),
-                "yaxis": axis,
-                **time.columns(edges),
-                "y": style.numbers(rates[load][row], 4),
-                "marker": {"color": LOADS[load][2], "line": {"width": 0}},
-                "hovertemplate": f"{time.hover}: %{{y:.3~s}}bit/s",
-            }
+    rates, variants = _rates(facts, menu.values, edges), []
+    shared = time.columns(edges) | {"hovertemplate": f"{time.hover}: %{{y:.3~s}}bit/s"}
+    for row, node in enumerate(menu.values):
+        data = [
+            style.bars(style.numbers(rates[load][row], 4), LOADS[load][2], yaxis=axis, **shared)
+            | {"name": style.text(load_name(facts, load))}
             for load, axis in zip(LOADS, ("y", "y2"), strict=True)
         ]
         data += _limits(facts, node, rates["mask"][row].max(), time)
@@ -93,11 +81,11 @@ def _of_one_node(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: T
     }
     layout = time.layout(380, "y2", bargap=0, showlegend=True, **axes)
     caption += menu.remark + time.caption
-    return Figure("load", "Load over time", caption, [], layout, choices=[menu.choice], variants=variants)
+    return Figure("load", "Load over time", caption, [], layout, menus=[menu], variants=variants)
 
 
 def _limits(facts: RunFacts, node: int, peak: float, time: TimeAxis) -> Iterator[dict[str, Any]]:
-    """A line for each steady limit of the node's one agent, if the load comes anywhere near it."""
+    """Draw a line for each steady limit of the node's one agent, if the load comes anywhere near it."""
     network, agents = facts.settings.get("network", {}), facts.nodes["agents"].iat[node]
     common = {} if network.get("topology", {}).get("file") else network  # a file may state its own
     stated = {int(agent): own for agent, own in network.get("per_node", {}).items()}
@@ -111,38 +99,36 @@ def _limits(facts: RunFacts, node: int, peak: float, time: TimeAxis) -> Iterator
 
 def _of_all_nodes(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: TimeAxis) -> Figure:
     nodes, variants = sorted(busiest[:MAX_ROWS]), []
+    hover = f"%{{customdata}}, {time.hover}: %{{z:.3~s}}bit/s"
     for load, rates in _rates(facts, nodes, edges).items():
-        cells = {
-            **{"type": "heatmap", "z": [style.numbers(np.where(row > 0, row, np.nan), 3) for row in rates]},
-            **{**time.columns(edges), "zmin": 0, "colorscale": style.colour_scale(LOADS[load][1:])},
-            **{"zmax": float(rates.max()) or 1, "ygap": int(len(nodes) <= 32), "hoverongaps": False},
-            "colorbar": {"thickness": 12, "title": {"text": "bit/s"}, "tickformat": "~s"},
-            "hovertemplate": f"%{{customdata}}, {time.hover}: %{{z:.3~s}}bit/s<extra></extra>",
-            "customdata": [[style.text(facts.node_name(node))] * rates.shape[1] for node in nodes],
-        }
+        grid = [style.numbers(np.where(row > 0, row, np.nan), 3) for row in rates]
+        cells = style.heatmap(grid, LOADS[load][1:], float(rates.max()) or 1, hover, **time.columns(edges))
+        cells |= {"ygap": int(len(nodes) <= 32), "colorbar": style.colour_bar("bit/s", tickformat="~s")}
+        cells["customdata"] = [[style.text(facts.node_name(node))] * rates.shape[1] for node in nodes]
         title = f"Load of {load_name(facts, load)} on each node over time"
         variants.append(Variant({"load": load}, [cells], title=title))
     options = {load: load_name(facts, load) for load in LOADS}
-    choice = Choice("load", "Show", options, "mask" if facts.summary["bytes_masks"] else "control")
+    shown = Menu("load", options, "mask" if facts.summary["bytes_masks"] else "control")
     caption = "Blank is no traffic at all."
     if len(nodes) < len(busiest):
         caption += f" The busiest {len(nodes)} of the {len(busiest):,} nodes with any load are drawn."
-    yaxis = spans.rows_axis("Node", facts.nodes["name"].iloc[nodes].tolist())
-    layout = time.layout(spans.rows_height(len(nodes)), yaxis=yaxis)
-    return Figure("load-map", "Load", caption + time.caption, [], layout, choices=[choice], variants=variants)
+    yaxis = style.rows_axis("Node", facts.nodes["name"].iloc[nodes].tolist())
+    layout = time.layout(style.rows_height(len(nodes)), yaxis=yaxis)
+    return Figure("load-map", "Load", caption + time.caption, [], layout, menus=[shown], variants=variants)
 
 
-def _transfer_times(facts: RunFacts, time: TimeAxis) -> list[Part]:
+def _transfer_times(facts: RunFacts, time: TimeAxis) -> list[Block]:
     summary = facts.summary
     if summary["messages_recorded"] != "all" or not summary["payload_kinds"]:
         return []
     wanted = ("kind", "in", summary["payload_kinds"]), ("outcome", "==", "delivered")
-    rows = few_rows(facts.run, "messages", ["sent_s", "arrived_s"], *wanted)
+    rows = facts.rows("messages", ["sent_s", "arrived_s"], *wanted)
     if rows.empty:
         return []
     edges = time.edges(MAX_BINS)
-    bins = np.minimum(np.searchsorted(edges, rows["sent_s"], side="right") - 1, len(edges) - 2)
-    took = (rows["arrived_s"] - rows["sent_s"]).groupby(bins).agg(["max", "median"])
+    took = (
+        (rows["arrived_s"] - rows["sent_s"]).groupby(time.bins(rows["sent_s"], edges)).agg(["max", "median"])
+    )
     middles = time.at((edges[took.index] + edges[took.index + 1]) / 2)
     data: list[dict[str, Any]] = [
         {
@@ -165,26 +151,17 @@ def _transfer_times(facts: RunFacts, time: TimeAxis) -> list[Part]:
 
 
 def _node_load(nodes: pd.DataFrame, load: str, what: str) -> Figure:
-    """A bar for each node, or for many a curve over their ranks, on which the few busiest stay visible."""
+    """Draw a bar for each node, or for many a curve over their ranks, on which the busiest stay visible."""
     column, colour = f"{load}_bytes", LOADS[load][2]
     unit, size = style.byte_unit(nodes[column].max())
     caption = _COUNTING
     if len(nodes) <= MAX_BARS:
-        numbered = nodes["name"].str.isdigit().all()
-        shown = (
-            nodes.sort_values("node")
-            if numbered
-            else nodes.sort_values(column, ascending=False, kind="stable")
-        )
-        names = shown["name"].map(node_label).tolist()
+        shown = nodes.sort_values(column, ascending=False, kind="stable")
+        shown = shown.sort_values("node") if nodes["name"].str.isdigit().all() else shown
         colours = [style.GREEN if hub else colour for hub in shown["hub"]]
         trace = {"type": "bar", "x": list(range(len(shown))), "marker": {"color": colours}}
-        ticks = {
-            "tickvals": trace["x"],
-            "ticktext": names,
-            "tickfont": {"size": 12 if len(shown) <= 16 else 9},
-        }
-        xaxis = style.axis("Node", showgrid=False, **ticks)
+        names, font = shown["name"].map(node_label).tolist(), {"size": 12 if len(shown) <= 16 else 9}
+        xaxis = style.axis("Node", showgrid=False, tickvals=trace["x"], ticktext=names, tickfont=font)
         caption += " Hubs are green." if shown["hub"].any() else ""
     else:
         ranks = np.arange(1, len(nodes) + 1)
@@ -194,14 +171,8 @@ def _node_load(nodes: pd.DataFrame, load: str, what: str) -> Figure:
         shown = nodes.sort_values([column, "node"], ascending=[False, True]).iloc[ranks - 1]
         trace = {"x": ranks.tolist(), "mode": "lines+markers", "marker": {"color": colour, "size": 4}}
         xaxis = style.axis("Node’s rank by load (log scale)", type="log", dtick=1)
-    trace |= {
-        "y": style.numbers(shown[column] / size),
-        "hovertext": [
-            f"{node_label(name)}: {readable_bytes(count)}"
-            for name, count in zip(shown["name"], shown[column], strict=True)
-        ],
-        "hoverinfo": "text",
-    }
+    words = shown["name"].map(node_label) + ": " + shown[column].map(readable_bytes)
+    trace |= {"y": style.numbers(shown[column] / size), "hovertext": words.tolist(), "hoverinfo": "text"}
     yaxis = style.axis(f"Load ({unit})", rangemode="nonnegative", autorangeoptions={"include": 0})
-    layout = style.layout(340, xaxis=xaxis, yaxis=yaxis, margin={"l": 64, "r": 16, "t": 24, "b": 72})
+    layout = style.layout(340, xaxis=xaxis, yaxis=yaxis)
     return Figure(f"node-{load}", f"Bytes of {what} at each node", caption, [trace], layout, half=True)

@@ -3,14 +3,18 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from l2d2c_sim.report.page.parts import Note, Page, Section
+from l2d2c_sim.report.page.parts import Chapter, Page, Remark
 from l2d2c_sim.report.page.web import write_page
 from l2d2c_sim.report.run import headline
-from l2d2c_sim.report.run.contacts import contact_figures, contact_finding, read_contacts
 from l2d2c_sim.report.run.curriculum import curriculum_figures
 from l2d2c_sim.report.run.facts import RunFacts
-from l2d2c_sim.report.run.fault_names import named_faults
-from l2d2c_sim.report.run.faults import fault_tables, outage_figures
+from l2d2c_sim.report.run.faults import (
+    contact_figures,
+    contact_finding,
+    fault_tables,
+    outage_figures,
+    read_contacts,
+)
 from l2d2c_sim.report.run.findings import findings
 from l2d2c_sim.report.run.knowledge import knowledge_figures
 from l2d2c_sim.report.run.learning import icr_figure, read_icr, success_figures, training_figure
@@ -18,7 +22,7 @@ from l2d2c_sim.report.run.lifelong import lifelong_tables
 from l2d2c_sim.report.run.load import load_figures
 from l2d2c_sim.report.run.measures import measure_parts
 from l2d2c_sim.report.run.sharing import Exchanges, sharing_figures
-from l2d2c_sim.report.run.time_axis import TimeAxis
+from l2d2c_sim.report.run.time_axis import TimeAxis, named_faults
 from l2d2c_sim.report.run.timeline import timeline_figures
 from l2d2c_sim.report.run.topology import Drawing
 from l2d2c_sim.report.run.traffic import totals
@@ -43,20 +47,20 @@ def run_page(run: Run, wanted: Mapping[str, int] | None = None) -> Page:
         *lifelong_tables(facts),
     ]
     sections = [
-        Section("Warnings", headline.warnings(summary)),
-        Section("Input files", [Note(note) for note in summary["notes"]]),
-        Section("Expectations", headline.expectations(summary)),
-        Section("Learning" if summary["learns"] else "Returns", returns),
-        Section("Measures", measure_parts(facts, time)),
-        Section("Combined masks", weight_figures(facts, got, time)),
-        Section(
+        Chapter("Warnings", [Remark(text, warning=True) for text in summary["warnings"]]),
+        Chapter("Input files", [Remark(note) for note in summary["notes"]]),
+        Chapter("Expectations", headline.expectations(summary)),
+        Chapter("Learning" if summary["learns"] else "Returns", returns),
+        Chapter("Measures", measure_parts(facts, time)),
+        Chapter("Combined masks", weight_figures(facts, got, time)),
+        Chapter(
             "Faults", [*fault_tables(facts, faults), *drawing.with_faults(), *outage_figures(facts, time)]
         ),
-        Section("Moving links", contact_figures(facts, contacts, got, time)),
-        Section("Sharing", sharing_figures(facts, got, time)),
-        Section("Messages", [*timeline_figures(run, time), *totals(summary)]),
-        Section("Network", [*load_figures(facts, time), *drawing.with_loads(not contacts.empty)]),
-        Section("Curriculum", curriculum_figures(run)),
+        Chapter("Moving links", contact_figures(facts, contacts, got, time)),
+        Chapter("Sharing", sharing_figures(facts, got, time)),
+        Chapter("Messages", [*timeline_figures(facts, time), *totals(summary)]),
+        Chapter("Network", [*load_figures(facts, time), *drawing.with_loads(not contacts.empty)]),
+        Chapter("Curriculum", curriculum_figures(facts)),
     ]
     return Page(
         summary["name"] or "Run",

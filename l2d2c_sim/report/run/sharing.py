@@ -10,12 +10,10 @@ import pandas as pd
 
 from l2d2c_sim.core.wording import counted, readable_seconds
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.parts import Figure, Note, Part, Variant
-from l2d2c_sim.report.run.facts import RunFacts
-from l2d2c_sim.report.run.fault_names import NamedFault
+from l2d2c_sim.report.page.parts import Block, Figure, Remark, Variant
+from l2d2c_sim.report.run.facts import RunFacts, sample
 from l2d2c_sim.report.run.headline import absent
-from l2d2c_sim.report.run.reading import few_rows, spread
-from l2d2c_sim.report.run.time_axis import TimeAxis
+from l2d2c_sim.report.run.time_axis import NamedFault, TimeAxis
 
 MAX_CELLS = 64  # along each side
 MAX_BINS = 90
@@ -27,7 +25,8 @@ _ENDS = {"receiver": int, "provider": int}
 
 
 class Exchanges:
-    """The honest agents' refusals and their adoptions from peers, or without any the transfers that arrived.
+    """These are the honest agents' refusals and their adoptions from peers, or without any the transfers that
+    arrived.
 
     `adoptions` also has the masks that an agent `made` from others, which have no one provider.
     """
@@ -36,7 +35,7 @@ class Exchanges:
         summary = facts.summary
         self.arrived = sum(summary["messages"][kind]["delivered"] for kind in summary["payload_kinds"])
         columns = ["time_s", "kind", "agent", "peer", "task", "performance", "previous"]
-        rows = few_rows(facts.run, "events", columns, ("kind", "in", ["adopt", "reject"]))
+        rows = facts.rows("events", columns, ("kind", "in", ["adopt", "reject"]))
         rows = rows[(rows["agent"] < summary["agents"]) & ~rows["agent"].isin(summary["adversaries"])]
         rows = rows.assign(refused=rows["kind"] == "reject").drop(columns="kind")
         rows = rows.rename(columns={"agent": "receiver", "peer": "provider"}).astype(_ENDS)
@@ -48,16 +47,16 @@ class Exchanges:
         self.noun = "transfer" if self.are_transfers else "adoption"
         if self.are_transfers and has_messages:
             wanted = ("kind", "in", summary["payload_kinds"]), ("outcome", "==", "delivered")
-            moved = few_rows(facts.run, "messages", ["arrived_s", "receiver", "sender", "task"], *wanted)
+            moved = facts.rows("messages", ["arrived_s", "receiver", "sender", "task"], *wanted)
             moved = moved.rename(columns={"arrived_s": "time_s", "sender": "provider"}).assign(refused=False)
             rows = pd.concat([moved, rows[moved.columns]]) if len(rows) else moved
         self.rows = rows.astype(_ENDS).sort_values("time_s", kind="stable")
 
 
-def sharing_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Part]:
+def sharing_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Block]:
     summary = facts.summary
     if got.rows.empty and got.are_transfers:
-        return [Note("No peer’s mask was adopted whole. With record.messages: all, transfers are drawn.")]
+        return [Remark("No peer’s mask was adopted whole. With record.messages: all, transfers are drawn.")]
     if got.rows.empty:
         return [
             absent(summary["adoptions"] - got.made, "adoption", f"No agent adopted a peer’s {facts.payload}.")
@@ -66,7 +65,7 @@ def sharing_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Par
 
 
 def _kinds(facts: RunFacts, got: Exchanges, faults: Sequence[NamedFault]) -> Iterator[tuple[str, str, Any]]:
-    """Each kind's name, colour and rows. A row belongs to the first kind that has it."""
+    """Give each kind's name, colour and rows. A row belongs to the first kind that has it."""
     rows, verb = got.rows, "arrived" if got.are_transfers else "adopted"
     lying = rows["provider"].isin(facts.summary["adversaries"])
     yield "refused from an adversary", style.INK, rows["refused"] & lying
@@ -83,14 +82,13 @@ def _kinds(facts: RunFacts, got: Exchanges, faults: Sequence[NamedFault]) -> Ite
 
 def _over_time(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
     edges, left = time.edges(MAX_BINS), np.ones(len(got.rows), bool)
-    bins = np.minimum(np.searchsorted(edges, got.rows["time_s"], side="right") - 1, len(edges) - 2)
+    bins = time.bins(got.rows["time_s"], edges)
     data: list[dict[str, Any]] = []
     for name, colour, has in _kinds(facts, got, time.faults):
         if (own := left & np.asarray(has)).any():
             counts = np.bincount(bins[own], minlength=len(edges) - 1).tolist()
             hover = f"{time.hover}: %{{y}} {name}<extra></extra>"
-            bars = {"type": "bar", "name": name, **time.columns(edges), "y": counts, "hovertemplate": hover}
-            data.insert(0, bars | {"marker": {"color": colour, "line": {"width": 0}}})
+            data.insert(0, style.bars(counts, colour, name=name, hovertemplate=hover, **time.columns(edges)))
         left &= ~own
     what = "Transfers" if got.are_transfers else f"{facts.payload.capitalize()}s"
     ticks = style.whole_ticks(np.bincount(bins).max(), 5)
@@ -121,24 +119,20 @@ def _one_by_one(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
     caption += _server(facts, ends) + menu.remark + time.caption
 
     def variant(value: int | str, own: pd.DataFrame, title: str) -> Variant:
-        drawn = own.iloc[spread(len(own), MAX_MARKS)]
-        sample = f"An even sample of {len(drawn):,} of {len(own):,}. " if len(drawn) < len(own) else ""
-        title += " (a sample)" if sample else ""
-        return Variant({"agent": value}, _arrows(drawn, got, time), {}, title, sample + caption)
+        drawn, remark = sample(own, MAX_MARKS, "lines")
+        title += " (a sample)" if remark else ""
+        return Variant({"agent": value}, _arrows(drawn, got, time), {}, title, caption + remark)
 
     title = "Who got what from whom, and when"
     variants = [variant("all", rows, title)]
-    for agent in menu.ids:
+    for agent in menu.values:
         own = rows[(ends[:, 0] == agent) | (ends[:, 1] == agent)]
         variants.append(variant(agent, own, f"What {facts.agent_name(agent)} got and gave"))
-    default = menu.choice.default if "agent" in facts.wanted else "all"
-    choice = replace(menu.choice, options={"all": "all agents", **menu.choice.options}, default=default)
+    default = menu.default if "agent" in facts.wanted else "all"
+    shown = replace(menu, options={"all": "all agents", **menu.options}, default=default)
     highest, tasks = max(facts.summary["agents"] - 1, agents[-1]), facts.summary["tasks"]
     limits = [highest + max(0.5, highest / 40), -max(0.5, highest / 40)]
-    colours = {
-        **{"cmin": 0, "cmax": max(1, tasks - 1), "colorscale": "Viridis"},
-        "colorbar": {"title": {"text": "Task"}, "thickness": 12, **style.whole_ticks(tasks, 6)},
-    }
+    colours = {"cmin": 0, "cmax": max(1, tasks - 1), **style.task_colours(tasks)}
     yaxis = style.axis("Agent", range=limits, **style.whole_ticks(highest, 16))
     band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below", "line": {"width": 0}}
     band["fillcolor"] = style.translucent(style.VERMILION, 0.15)
@@ -147,26 +141,16 @@ def _one_by_one(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
     layout = time.layout(
         400, yaxis=yaxis, shapes=bands, coloraxis=colours, showlegend=bool(rows["refused"].any())
     )
-    return Figure("exchanges", title, caption, [], layout, choices=[choice], variants=variants)
+    return Figure("exchanges", title, caption, [], layout, menus=[shown], variants=variants)
 
 
 def _arrows(rows: pd.DataFrame, got: Exchanges, time: TimeAxis) -> list[dict[str, Any]]:
     columns = {name: rows[name].to_numpy() for name in rows}
     times, receivers, providers = time.at(columns["time_s"]), columns["receiver"], columns["provider"]
-    lines = {
-        "x": [each for moment in times for each in (moment, moment, None)],
-        "y": [
-            each
-            for ends in zip(providers.tolist(), receivers.tolist(), strict=True)
-            for each in (*ends, None)
-        ],
-        "mode": "lines+markers",
-        "marker": {"size": 3, "color": style.GREY},
-        "line": {"color": "#B8B8B8", "width": 0.7},
-        "hoverinfo": "skip",
-        "showlegend": False,
-    }
-    traces = [lines]
+    x = [each for moment in times for each in (moment, moment, None)]
+    y = [each for ends in zip(providers.tolist(), receivers.tolist(), strict=True) for each in (*ends, None)]
+    grey = {"marker": {"size": 3, "color": style.GREY}, "line": {"color": "#B8B8B8", "width": 0.7}}
+    traces = [{"x": x, "y": y, "mode": "lines+markers", "hoverinfo": "skip", "showlegend": False, **grey}]
     has_task = ~pd.isna(columns["task"])
     for name, own in {got.noun: ~columns["refused"], "refused": columns["refused"]}.items():
         if not own.any():
@@ -206,30 +190,16 @@ def _matrix(facts: RunFacts, got: Exchanges) -> list[Figure]:
     side = math.ceil(agents / block)
     grid = np.zeros((side, side), int)
     np.add.at(grid, tuple((ends // block).T), 1)
-    first = (block - 1) / 2
-    cells = {
-        "type": "heatmap",
-        "z": grid.tolist(),
-        **{"x0": first, "dx": block, "y0": first, "dy": block, "zmin": 0, "zmax": int(grid.max())},
-        "colorscale": style.colour_scale(("#FFFFFF", *style.BLUES[1:])),
-        "colorbar": {
-            "title": {"text": f"{got.noun.capitalize()}s", "side": "right"},
-            "thickness": 12,
-            **style.whole_ticks(grid.max()),
-        },
-        "hovertemplate": f"%{{z}} from {'agent' if block == 1 else 'around'} %{{x}} to %{{y}}<extra></extra>",
-        **({"texttemplate": "%{z}", "textfont": {"size": 11}} if side <= 16 else {}),
-    }
+    first, hover = (block - 1) / 2, f"%{{z}} from {'agent' if block == 1 else 'around'} %{{x}} to %{{y}}"
+    cells = style.heatmap(grid.tolist(), ("#FFFFFF", *style.BLUES[1:]), int(grid.max()), hover)
+    cells |= {"x0": first, "dx": block, "y0": first, "dy": block}
+    cells["colorbar"] = style.colour_bar(f"{got.noun.capitalize()}s", **style.whole_ticks(grid.max()))
+    cells |= {"texttemplate": "%{z}", "textfont": {"size": 11}} if side <= 16 else {}
     caption = f"{counted(len(ends), got.noun)} over the whole run, by provider and receiver."
     caption += _server(facts, ends)
     if block > 1:
         caption += f" Each row and column sums {block:,} consecutive agents."
     square = {"showgrid": False, "mirror": True, **style.whole_ticks(agents, 16)}
-    layout = style.layout(
-        440,
-        width=520,
-        xaxis=style.axis("Provider", **square),
-        yaxis=style.axis("Receiver", autorange="reversed", **square),
-        margin={"l": 64, "r": 24, "t": 24, "b": 72},
-    )
+    xaxis, yaxis = style.axis("Provider", **square), style.axis("Receiver", autorange="reversed", **square)
+    layout = style.layout(440, width=520, xaxis=xaxis, yaxis=yaxis)
     return [Figure("sharing", f"Who got {facts.summary['payload_name']} from whom", caption, [cells], layout)]

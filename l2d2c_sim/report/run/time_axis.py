@@ -1,25 +1,129 @@
-"""The time axis that a run's figures share, with the faults marked and named on it."""
+"""The time axis that a run's figures share, and the faults that are marked and named on it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
+from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.records import GOES_DOWN, GOES_UP
+from l2d2c_sim.core.time import seconds
+from l2d2c_sim.core.wording import counted, readable_seconds
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.run.facts import RunFacts
-from l2d2c_sim.report.run.fault_names import NamedFault
-from l2d2c_sim.report.run.reading import spread
+from l2d2c_sim.report.run.facts import RunFacts, ranges, spread
+from l2d2c_sim.results.store.summary import FaultFigures
+from l2d2c_sim.scenario.faults import Fault, FirstHubs
 
 MAX_FAULTS = 100
 MAX_CRASHES = 300
 
 _LABEL_ROWS, _ROW_HEIGHT = 3, 14
 _LETTERS = 52  # of a fault's label that fit along the axis on a phone
+_LASTING = ("crash", "leave", "partition", "link_down", "loss", "latency")
+_OF_AGENTS = {"crash": "down", "leave": "away", "restart": "back", "join": "joining"}
+
+
+@dataclass(frozen=True)
+class NamedFault:
+    """`name` is short enough for a time axis, and `story` names more. `sides` gives a partition's group of
+    each agent that it lists."""
+
+    index: int
+    figures: FaultFigures
+    name: str
+    story: str
+    agents: Sequence[int] = ()
+    links: Sequence[tuple[int, int]] = ()
+    sides: Mapping[int, int] = field(default_factory=dict)
+    ends_at_once: bool = True  # or else its end is only that of its first agent or link
+
+    @property
+    def began(self) -> float:
+        return self.figures["at_s"]
+
+    @property
+    def lasts(self) -> bool:
+        return self.figures["kind"] in _LASTING
+
+    def until(self, end_of_run: float) -> float:
+        ended = self.figures["ended_s"]
+        return ended if ended is not None else end_of_run if self.lasts else self.began
+
+    @property
+    def duration(self) -> str:
+        """These words follow its name."""
+        if self.figures["ended_s"] is not None:
+            span = readable_seconds(self.figures["ended_s"] - self.began)
+            return f" for {span}" if self.ends_at_once else f" for at least {span}"
+        return " to the end" if self.lasts and self.figures["fired"] else ""
+
+
+def named_faults(facts: RunFacts) -> list[NamedFault]:
+    if not (every := facts.summary["faults"]):
+        return []
+    kinds = ("kind", "in", [*GOES_DOWN, *GOES_UP])
+    events = facts.rows("events", ["fault", "agent"], kinds, ("fault", ">=", 0))
+    struck = events.astype(int).drop_duplicates().groupby("fault")["agent"].agg(list)
+    returns, named = facts.outages.groupby("fault")["ended"].nunique(), []
+    for index, figures in enumerate(every):
+        try:
+            fault = Fault.model_validate(facts.settings["faults"][index])
+        except (LookupError, ValidationError, BadInput):
+            kind = figures["kind"].replace("_", " ")
+            named.append(NamedFault(index, figures, kind, kind, struck.get(index, ())))
+            continue
+        listed = getattr(fault, fault.verb) if fault.verb in _OF_AGENTS else ()
+        agents = struck.get(index, ()) if isinstance(listed, FirstHubs) else listed
+        ends = (map(facts.node_named, link) for link in fault.link_down or fault.link_up or ())
+        links = [(one, other) for one, other in ends if one is not None and other is not None]
+        sides = {agent: side for side, group in enumerate(fault.partition or ()) for agent in group}
+        name, story = (_words(facts, fault, agents, most) for most in (1, 12))
+        story += ", with all that was learned lost" if fault.amnesia else ""
+        own_end = seconds((fault.at or 0) + (fault.lasts or 0))
+        at_once = returns.get(index, 0) < 2 and (len(links) < 2 or figures["ended_s"] == own_end)
+        named.append(NamedFault(index, figures, name, story, agents, links, sides, at_once))
+    return named
+
+
+def _words(facts: RunFacts, fault: Fault, agents: Sequence[int], most: int) -> str:
+    """Describe a fault with at most so many ranges of ids, links or groups."""
+    if fault.verb in _OF_AGENTS:
+        return f"{_agents(facts, agents, most) if agents else 'hubs'} {_OF_AGENTS[fault.verb]}"
+    if links := fault.link_down or fault.link_up:
+        listed = ", ".join(" – ".join(link) for link in links)
+        named = f"link{'s' * (len(links) > 1)} {listed}" if len(links) <= most else f"{len(links):,} links"
+        return f"{named} {'down' if fault.link_down else 'up'}"
+    if fault.partition:
+        groups = [group for group in fault.partition if group]
+        has_rest = sum(map(len, groups)) < max(len(facts.homes), facts.summary["agents"])
+        if len(groups) + has_rest > most + 1:
+            return f"partition into {len(groups) + has_rest:,} sides"
+        others = [*(_agents(facts, group, most) for group in groups[1:]), *["the rest"] * has_rest]
+        others = [words.removeprefix("agents ") for words in others]
+        return f"{_agents(facts, groups[0], most)} cut from {' and from '.join(others)}"
+    if drop := fault.drop:
+        sender = "" if drop.sender is None else f" from {drop.sender}"
+        receiver = "" if drop.receiver is None else f" to {drop.receiver}"
+        return f"one {drop.kind or 'message'}{sender}{receiver} dropped"
+    if fault.heal:
+        return "partitions healed"
+    parts = [] if fault.loss is None else [f"{100 * fault.loss:g}% loss"]
+    parts += [] if fault.latency is None else [f"{readable_seconds(seconds(fault.latency))} latency"]
+    return " and ".join(parts) + (", at least, on every link" if most > 1 else "")
+
+
+def _agents(facts: RunFacts, agents: Sequence[int], most: int) -> str:
+    if len(agents) == 1:
+        return facts.agent_name(agents[0]).removesuffix(" (adversary)")
+    role, listed = "hub" if facts.hubs.issuperset(agents) else "agent", ranges(agents, max(2, most))
+    return counted(len(agents), role) if most == 1 and "more" in listed else f"{role}s {listed}"
 
 
 class TimeAxis:
-    """The whole run in a unit that suits it, or a window of it in seconds."""
+    """The axis covers the whole run in a unit that suits it, or a window of it in seconds."""
 
     def __init__(
         self, facts: RunFacts, faults: Sequence[NamedFault], window: tuple[float, float] | None = None
@@ -42,13 +146,13 @@ class TimeAxis:
         return TimeAxis(self._facts, self.faults, (start, end))
 
     def at(self, seconds: Iterable[float]) -> list[float | None]:
-        """To a millionth of the axis, which is more than any zoom shows."""
+        """Place times to a millionth of the axis, which is more than any zoom shows."""
         places = max(3, 6 - math.floor(math.log10((self.end - self.start) / self._seconds)))
         values = np.fromiter(seconds, float) / self._seconds
         return [None if math.isnan(value) else value for value in values.round(places).tolist()]
 
     def edges(self, bins: int) -> np.ndarray:
-        """Of at most so many bins of a round number of seconds."""
+        """Give the edges of at most so many bins, each of a round number of seconds."""
         least = (self.end - self.start) / bins
         steps = [step * 10.0 ** math.floor(math.log10(least)) for step in (1, 2, 2.5, 5, 10)]
         if 10 < least <= 3600:
@@ -56,8 +160,12 @@ class TimeAxis:
         width = next(step for step in steps if step >= least)
         return self.start + width * np.arange(math.ceil((self.end - self.start) / width) + 1)
 
+    def bins(self, seconds: Any, edges: np.ndarray) -> np.ndarray:
+        """Say which bin each time is in. The run's last instant is in the last."""
+        return np.searchsorted(edges[1:-1], seconds, side="right")
+
     def columns(self, edges: np.ndarray) -> dict[str, Any]:
-        """What places a trace's values in the middles of these bins."""
+        """These settings place a trace's values in the middles of these bins."""
         width = (edges[1] - edges[0]) / self._seconds
         return {"x0": float(edges[0] / self._seconds + width / 2), "dx": float(width)}
 
@@ -66,7 +174,7 @@ class TimeAxis:
         return f"%{{x:.4~r}} {self.unit}"
 
     def layout(self, height: int, anchor: str = "y", **settings: Any) -> dict[str, Any]:
-        """A figure's layout, with this as its x axis."""
+        """Give a figure's layout, with this as its x axis."""
         margin, names = (self.end - self.start) / 200, self._names()
         limits = self.at([self.start - margin, self.end + margin])
         above = max((name["yshift"] + _ROW_HEIGHT + 4 for name in names), default=0)
@@ -83,7 +191,7 @@ class TimeAxis:
 
     @property
     def caption(self) -> str:
-        """What the labels on the axis do not say."""
+        """A caption must add what the labels on the axis do not say."""
         words = ""
         if len(self._within) > MAX_FAULTS:
             words += f" Only the first {MAX_FAULTS} of {len(self._within):,} faults are marked."

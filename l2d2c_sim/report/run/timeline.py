@@ -10,11 +10,10 @@ import pandas as pd
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.core.wording import readable_seconds, share
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.parts import Figure, Note, Part
+from l2d2c_sim.report.page.parts import Block, Figure, Remark
+from l2d2c_sim.report.run.facts import RunFacts
 from l2d2c_sim.report.run.headline import Summary, absent
-from l2d2c_sim.report.run.reading import in_batches
 from l2d2c_sim.report.run.time_axis import TimeAxis
-from l2d2c_sim.results.store.run import Run
 
 WINDOW_S = 120
 MAX_MARKS = 1500  # of each kind
@@ -25,18 +24,19 @@ _PAPER_KINDS = ("IDQ", "QR", "MR", "MTR")
 _SYMBOLS = ("circle", "diamond", "square", "triangle-up", "triangle-down", "star", "pentagon", "hexagram")
 
 
-def timeline_figures(run: Run, time: TimeAxis) -> list[Part]:
-    """The paper's Fig. 10 if single messages were recorded, and the counts over the whole run."""
+def timeline_figures(facts: RunFacts, time: TimeAxis) -> list[Block]:
+    """Draw the paper's Fig. 10 if single messages were recorded, and the counts over the whole run."""
+    run = facts.run
     counts = run.table("message_counts", ["sent_s", "kind", "outcome", "count"])
     counts = counts[counts["outcome"] != "cancelled"]
     if counts.empty:
         sent = sum(total["sent"] for total in run.summary["messages"].values())
         return [absent(sent, "message", "No message was sent.")]
     colours = kind_colours(run.summary)
-    if run.summary.get("messages_recorded") == "counts":
+    if run.summary["messages_recorded"] == "counts":
         note = "This run recorded only counts. With record.messages: all, single messages are drawn too."
-        return [_counts_figure(counts, colours, time), Note(note)]
-    return [_window_figure(run, counts, colours, time), _counts_figure(counts, colours, time)]
+        return [_counts_figure(counts, colours, time), Remark(note)]
+    return [_window_figure(facts, counts, colours, time), _counts_figure(counts, colours, time)]
 
 
 def kind_colours(summary: Summary) -> dict[str, str]:
@@ -57,15 +57,15 @@ def _busiest_window(
     return start, start + min(WINDOW_S, end_of_run or 1.0), len(masks) > 0
 
 
-def _sample(run: Run, start: float, end: float) -> tuple[pd.DataFrame, Counter[str]]:
-    """What an agent sent at one moment, as a row, and the number of messages of each kind.
+def _sample(facts: RunFacts, start: float, end: float) -> tuple[pd.DataFrame, Counter[str]]:
+    """Give a row for what an agent sent at one moment, and the number of messages of each kind.
 
     The rows of the lowest hashes are kept. That favours no agent and no time, and needs little memory.
     """
     keys, totals = ["kind", "sent_s", "sender"], Counter[str]()
     kept = pd.DataFrame(columns=[*keys, "size", "sum"])
     wanted = ("sent_s", ">=", start), ("sent_s", "<=", end), ("outcome", "!=", "cancelled")
-    for rows in in_batches(run, "messages", [*keys, "outcome"], *wanted):
+    for rows in facts.batches("messages", [*keys, "outcome"], *wanted):
         totals.update(rows["kind"].value_counts().to_dict())
         sends = rows.assign(size=1, sum=rows["outcome"] == "lost").drop(columns="outcome")
         sends = (pd.concat([kept, sends]) if len(kept) else sends).groupby(keys, as_index=False).sum()
@@ -74,11 +74,11 @@ def _sample(run: Run, start: float, end: float) -> tuple[pd.DataFrame, Counter[s
     return kept.sort_values(keys), totals
 
 
-def _window_figure(run: Run, counts: pd.DataFrame, colours: dict[str, str], whole: TimeAxis) -> Figure:
-    summary = run.summary
+def _window_figure(facts: RunFacts, counts: pd.DataFrame, colours: dict[str, str], whole: TimeAxis) -> Figure:
+    summary = facts.summary
     start, end, has_payloads = _busiest_window(counts, summary["sim_time_s"], summary["payload_kinds"])
     time = whole.window(start, end)
-    sends, totals = _sample(run, start, end)
+    sends, totals = _sample(facts, start, end)
     senders = max(summary["agents"], int(sends["sender"].to_numpy().max(initial=0)) + 1)
     lanes = {kind: sends[sends["kind"] == kind] for kind in colours if totals[kind]}
     data = [
@@ -148,41 +148,19 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
         for outcome, colour in (("delivered", colours[kind]), ("lost", _LOST), ("in_flight", style.INK)):
             if outcome in binned[kind]:
                 bars = binned[kind][outcome]
-                data.append(
-                    {
-                        **{"type": "bar", "name": f"{style.text(kind)} {outcome}", "yaxis": f"y{number}"},
-                        "x": time.at((bars.index + 0.5) * width / SECOND),
-                        "y": bars.tolist(),
-                        "width": time.at([width / SECOND])[0],
-                        "marker": {"color": colour, "line": {"width": 0}},
-                    }
-                )
-    above = {
-        "xref": "paper",
-        "yref": "paper",
-        "x": 0,
-        "xanchor": "left",
-        "yanchor": "bottom",
-        "showarrow": False,
-    }
+                place = {"x": time.at((bars.index + 0.5) * width / SECOND), "yaxis": f"y{number}"}
+                place |= {"name": f"{style.text(kind)} {outcome}", "width": time.at([width / SECOND])[0]}
+                data.append(style.bars(bars.tolist(), colour) | place)
+    above = {"xref": "paper", "yref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom"}
     names = [
-        above | {"text": style.text(kind), "y": panel["domain"][1], "font": {"size": 11}}
+        above | {"text": style.text(kind), "y": panel["domain"][1], "font": {"size": 11}, "showarrow": False}
         for kind, panel in zip(kinds, panels.values(), strict=True)
     ]
     anchor = f"y{len(kinds)}" if len(kinds) > 1 else "y"
-    layout = time.layout(
-        100 + max(160, min(76 * len(kinds), 640), 56 * len(kinds)),
-        anchor,
-        annotations=names,
-        barmode="stack",
-        showlegend=False,
-        **panels,
-    )
-    caption = (
-        f"A bar is the messages sent in {readable_seconds(width / SECOND)}, and each kind has its own scale."
-    )
-    caption += " Lost messages are stacked on top, in grey."
-    caption += " Those that the run’s end left in flight are black." * bool(
-        (counts["outcome"] == "in_flight").any()
-    )
+    height = 100 + max(160, min(76 * len(kinds), 640), 56 * len(kinds))
+    layout = time.layout(height, anchor, annotations=names, barmode="stack", showlegend=False, **panels)
+    caption = f"A bar is the messages sent in {readable_seconds(width / SECOND)}, and each kind has its own "
+    caption += "scale. Lost messages are stacked on top, in grey."
+    if (counts["outcome"] == "in_flight").any():
+        caption += " Those that the run’s end left in flight are black."
     return Figure("message-counts", "Messages over the whole run", caption + time.caption, data, layout)

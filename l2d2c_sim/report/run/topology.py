@@ -9,10 +9,10 @@ import pandas as pd
 
 from l2d2c_sim.core.wording import readable_bytes
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.parts import Choice, Figure, Part, Variant
+from l2d2c_sim.report.page.parts import Block, Figure, Menu, Variant
 from l2d2c_sim.report.run import positions
 from l2d2c_sim.report.run.facts import RunFacts
-from l2d2c_sim.report.run.fault_names import NamedFault
+from l2d2c_sim.report.run.time_axis import NamedFault
 from l2d2c_sim.results.store.run import Run
 
 MAX_NODES = 120
@@ -34,7 +34,7 @@ def node_label(name: str) -> str:
 
 
 class Drawing:
-    """The nodes and links that fit, and where they stand. Those that a fault struck come first."""
+    """A drawing places the nodes and links that fit. Those that a fault struck come first."""
 
     def __init__(self, facts: RunFacts, faults: Sequence[NamedFault]) -> None:
         self._facts = facts
@@ -66,7 +66,7 @@ class Drawing:
         if len(pairs) > MAX_LINKS:
             self._remark += f" Of these {len(pairs):,} links, the busiest {MAX_LINKS:,} are drawn."
 
-    def with_loads(self, links_move: bool) -> list[Part]:
+    def with_loads(self, links_move: bool) -> list[Block]:
         if len(self._nodes) < 2 or (self._links.empty and self._facts.summary["backend"] == "live"):
             return []  # real packets take routes that no agent sees
         caption = "A link’s shade gives its bytes, both directions summed. Busier nodes are larger."
@@ -83,7 +83,7 @@ class Drawing:
             for load, shades in LOADS.items()
         ]
 
-    def with_faults(self) -> list[Part]:
+    def with_faults(self) -> list[Block]:
         if len(self._nodes) < 2 or not self._faults:
             return []
         faults, links = self._faults[:MAX_FAULTS], self._links.sum(axis=1).nlargest(MAX_LINKS).index
@@ -103,10 +103,8 @@ class Drawing:
         if len(faults) < len(self._faults):
             caption += f" The menu has the first {len(faults)} of {len(self._faults):,} such faults."
         layout = _frame(self._points, self._is_map) | ({} if self._is_map else {"height": 420, "width": 640})
-        choices = [Choice("fault", "Show", options, faults[0].index)]
-        figure = Figure(
-            "topology-faults", "Faults", caption, data, layout, choices=choices, variants=variants
-        )
+        menus = [Menu("fault", options, faults[0].index)]
+        figure = Figure("topology-faults", "Faults", caption, data, layout, menus=menus, variants=variants)
         return [figure if len(faults) > 1 else figure.chosen()]
 
     def _struck(self, fault: NamedFault) -> list[int]:
@@ -114,7 +112,7 @@ class Drawing:
         return [*homes, *(node for link in fault.links for node in link)]
 
     def _marks(self, fault: NamedFault, links: Iterable[tuple[int, int]]) -> Iterator[dict[str, Any]]:
-        """Dashes for the links that it cut, and rings for the nodes. A file's routers are on no side."""
+        """Draw dashes for the links that it cut, and rings for the nodes. A file's routers are on no side."""
         place, homes = self._place, self._facts.homes
         rings: dict[str, tuple[str, set[int]]] = {}
         cut = [(place[one], place[other]) for one, other in fault.links if one in place and other in place]
@@ -144,7 +142,7 @@ class Drawing:
             }
 
     def _node_traces(self, load: str | None = None) -> list[dict[str, Any]]:
-        """Sized by a load, if one is given."""
+        """Nodes are sized by a load, if one is given."""
         nodes, points = self._nodes, self._points
         loads = nodes[f"{load}_bytes" if load else "bytes"].to_numpy()
         largest = 22 if len(nodes) <= 40 else 14
@@ -190,7 +188,7 @@ class Drawing:
 
 
 def _links_among(run: Run, ids: list[int]) -> pd.DataFrame:
-    """Both directions summed, and indexed by the places of the two ends in `ids`."""
+    """Sum both directions of each link. The index is the places of the two ends in `ids`."""
     loads = ["mask_bytes", "control_bytes"]
     rows = run.table("links", ["source", "target", *loads], [("source", "in", ids), ("target", "in", ids)])
     rows = rows[rows["source"] != rows["target"]]

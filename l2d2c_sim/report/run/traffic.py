@@ -4,12 +4,12 @@ from typing import Any
 
 from l2d2c_sim.core.wording import readable_bytes, shown_outcomes
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.parts import Figure, Part, Table
+from l2d2c_sim.report.page.parts import Block, Figure, Table
 from l2d2c_sim.report.run.headline import Summary
 from l2d2c_sim.report.run.timeline import kind_colours
 
 
-def totals(summary: Summary) -> list[Part]:
+def totals(summary: Summary) -> list[Block]:
     used = {kind: total for kind, total in summary["messages"].items() if total["sent"] or total["cancelled"]}
     if not used:
         return []
@@ -24,13 +24,8 @@ def totals(summary: Summary) -> list[Part]:
         "however many links it crosses, and only with the bytes that left its sender. A cancelled query "
         "was dropped before it was sent."
     )
-    table = Table(
-        "Totals",
-        ["Kind", *(outcome.replace("_", " ").capitalize() for outcome in outcomes), "Bytes"],
-        rows,
-        caption,
-    )
-    return [*_bars(summary), table]
+    header = ["Kind", *(outcome.replace("_", " ").capitalize() for outcome in outcomes), "Bytes"]
+    return [*_bars(summary), Table("Totals", header, rows, caption)]
 
 
 def _bars(summary: Summary) -> list[Figure]:

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.parts import Figure, Part, Variant
-from l2d2c_sim.report.run.facts import RunFacts
-from l2d2c_sim.report.run.reading import few_rows, spread
+from l2d2c_sim.report.page.parts import Block, Figure, Variant
+from l2d2c_sim.report.run.facts import RunFacts, sample
 from l2d2c_sim.report.run.sharing import Exchanges
 from l2d2c_sim.report.run.time_axis import TimeAxis
 
@@ -20,14 +19,14 @@ ROOM = 8000  # iterations, over the whole menu
 _OWN = -1
 
 
-def weight_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Part]:
+def weight_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Block]:
     composing = ("kind", "==", "compose")
-    counts = few_rows(facts.run, "events", ["agent"], composing)["agent"].astype(int).value_counts()
+    counts = facts.rows("events", ["agent"], composing)["agent"].astype(int).value_counts()
     if counts.empty:
         return []
     menu = facts.menu("agent", counts.index.tolist(), ROOM / min(MAX_ITERATIONS, counts.max()))
-    events = few_rows(
-        facts.run, "events", ["time_s", "agent", "task", "detail"], composing, ("agent", "in", menu.ids)
+    events = facts.rows(
+        "events", ["time_s", "agent", "task", "detail"], composing, ("agent", "in", menu.values)
     )
     source, meaning = _sources(facts, got)
     caption = (
@@ -36,16 +35,13 @@ def weight_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Part
     )
     variants = []
     for agent, every in events.groupby("agent"):
-        own = every.iloc[spread(len(every), MAX_ITERATIONS)]
-        sample = f" An even sample of {len(own)} of {len(every):,} iterations is drawn." * (
-            len(own) < len(every)
-        )
+        own, remark = sample(every, MAX_ITERATIONS, "iterations")
         title = f"Weights in the combined mask of {facts.agent_name(int(agent))}"
-        words = caption + sample + menu.remark + time.caption
+        words = caption + remark + menu.remark + time.caption
         variants.append(Variant({"agent": int(agent)}, _bars(own, source, time), {}, title, words))
     yaxis = style.axis("Weight", range=[0, 1])
     layout = time.layout(340, yaxis=yaxis, barmode="stack", showlegend=True)
-    return [Figure("weights", "Weights", caption, [], layout, choices=[menu.choice], variants=variants)]
+    return [Figure("weights", "Weights", caption, [], layout, menus=[menu], variants=variants)]
 
 
 def _sources(facts: RunFacts, got: Exchanges) -> tuple[str, str]:
@@ -77,14 +73,10 @@ def _bars(events: pd.DataFrame, source: str, time: TimeAxis) -> list[dict[str, A
     ]
     times = events["time_s"].to_numpy()
     width = np.median(np.diff(times)) if len(times) > 1 else time.end / 100
-    shared = {"type": "bar", "x": time.at(times), "width": time.at([width])[0]}
+    shared = {"x": time.at(times), "width": time.at([width])[0], "customdata": style.numbers(events["task"])}
+    hover = f"{time.hover}, on task %{{customdata}}<br>%{{fullData.name}}: %{{y}}<extra></extra>"
     return [
-        {
-            **{**shared, "name": name, "y": style.numbers(values, 3)},
-            "customdata": style.numbers(events["task"]),
-            "marker": {"color": colour, "line": {"width": 0}},
-            "hovertemplate": f"{time.hover}, on task %{{customdata}}<br>{name}: %{{y}}<extra></extra>",
-        }
+        style.bars(style.numbers(values, 3), colour, name=name, hovertemplate=hover, **shared)
         for name, colour, values in parts
         if values.any()
     ]

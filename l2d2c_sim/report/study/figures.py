@@ -7,9 +7,8 @@ import pandas as pd
 
 from l2d2c_sim.core.wording import slug
 from l2d2c_sim.report.page import style
+from l2d2c_sim.report.page.glossary import metric_name, watch_name
 from l2d2c_sim.report.page.parts import Figure
-from l2d2c_sim.report.run.headline import watch_name
-from l2d2c_sim.report.study.metrics import metric_name
 from l2d2c_sim.report.study.part import StudyPart
 
 MAX_LINES = 8
@@ -20,7 +19,7 @@ Trace = dict[str, Any]
 
 
 class Panel(NamedTuple):
-    """The groups that share a figure."""
+    """The groups of one panel share a figure."""
 
     title: str
     names: dict[str, str]  # in the legend, by the group's label

@@ -14,7 +14,9 @@ FEW_SEEDS = 10
 
 
 def design(part: StudyPart) -> list[tuple[str, str]]:
-    """The scenario, the settings of each arm and grid value as the study's file gave them, and the seeds."""
+    """List the scenario, the settings of each arm and grid value as the study's file gave them, and the
+    seeds.
+    """
     groups, written = part.groups, part.settings["choices"]
     rows = [("Scenario", part.settings["scenario"])] if part.settings["scenario"] else []
     axes = {name: [group["values"][name] for group in groups] for name in groups[0]["values"]}
@@ -38,7 +40,7 @@ def design(part: StudyPart) -> list[tuple[str, str]]:
 
 
 def compared(part: StudyPart) -> pd.DataFrame:
-    """The cells of the table of differences that have an interval."""
+    """Give the cells of the table of differences that have an interval."""
     rows = part.rows("comparison")
     if rows.empty:
         return pd.DataFrame(columns=["group", "outside"])
@@ -47,7 +49,7 @@ def compared(part: StudyPart) -> pd.DataFrame:
 
 
 def verdict(part: StudyPart) -> str:
-    """The baseline, and how many differences from it are outside their intervals."""
+    """Name the baseline, and say how many differences from it are outside their intervals."""
     indices = sorted({group["baseline"] for group in part.groups} - {None})
     if not indices:
         return "No baseline is named, so no differences are formed."
@@ -70,7 +72,7 @@ def verdict(part: StudyPart) -> str:
 
 
 def differences(part: StudyPart) -> list[str]:
-    """A sentence for each metric in which a group differs from its baseline."""
+    """Write a sentence for each metric in which a group differs from its baseline."""
     rows, sentences = compared(part), []
     for metric in main_metrics(part) if not rows.empty else ():
         own = rows[rows["metric"] == metric]
@@ -83,7 +85,7 @@ def differences(part: StudyPart) -> list[str]:
 
 
 def _groups(part: StudyPart, rows: pd.DataFrame, of: int) -> str:
-    """A few by name with their differences, and many by their number and range."""
+    """A few are named with their differences. Of many, the number and range are given."""
     if len(rows) <= MAX_NAMED:
         return ", ".join(f"“{part.named(row.group)}” ({difference(row)})" for row in rows.itertuples())
     least, *_, most = rows.sort_values("difference", key=abs).itertuples()
@@ -92,7 +94,7 @@ def _groups(part: StudyPart, rows: pd.DataFrame, of: int) -> str:
 
 
 def chance(parts: Sequence[StudyPart]) -> list[str]:
-    """What so many comparisons would show if nothing differed."""
+    """Say what so many comparisons would show if nothing differed."""
     if not (count := sum(len(compared(part)) for part in parts)):
         return []
     seeds = min(

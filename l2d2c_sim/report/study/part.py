@@ -1,13 +1,14 @@
 """One part of a study: its settings, its rows of each table, and its figures in words."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
 
-from l2d2c_sim.core.wording import learner_label
+from l2d2c_sim.core.wording import learner_label, readable_bytes
 from l2d2c_sim.report.page.parts import MISSING
-from l2d2c_sim.report.study.metrics import plain
+from l2d2c_sim.report.page.style import significant
 
 STAND_INS = ("surrogate", "scripted")
 
@@ -53,6 +54,18 @@ class StudyPart:
         """Where learners are mixed, a stand-in says so wherever it appears."""
         learner = self._learner_of[label]
         return f"{label} ({learner})" if len(self.learners) > 1 and learner in STAND_INS else label
+
+
+def metric_format(metric: str) -> Callable[[float], str]:
+    if metric.startswith("measures."):  # its unit is not known
+        return significant
+    if "bytes" in metric:
+        return readable_bytes
+    return "{:.3f}".format if re.search("return|score|success|^transfer", metric) else plain
+
+
+def plain(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
 
 
 def percent(value: float) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from l2d2c_sim.core.wording import counted, slug
-from l2d2c_sim.report.page.parts import Figure, Note, Page, Part, Section, Table
+from l2d2c_sim.report.page.parts import Block, Chapter, Figure, Page, Remark, Table
 from l2d2c_sim.report.study import headline as in_words
 from l2d2c_sim.report.study.figures import MAX_PANELS, iqm_figures, panel_figures, panels
 from l2d2c_sim.report.study.part import StudyPart
@@ -52,7 +52,7 @@ def study_page(
         findings += [in_words.verdict(parts[0]), *in_words.differences(parts[0])]
     else:
         findings += [f"{part.name}: {in_words.verdict(part)}" for part in parts]
-    sections = [Section("Problems", _notes(about["problems"]))]
+    sections = [Chapter("Problems", _notes(about["problems"]))]
     for part in parts:
         shown = [*([] if is_alone else _introduction(part)), *_results(part, reports)]
         shown += [replace(each, id=part.prefix + each.id) for each in single_runs.get(part.name, ())]
@@ -60,9 +60,9 @@ def study_page(
             replace(each, label=part.label, caution=part.caution) if isinstance(each, Table) else each
             for each in shown
         ]
-        sections.append(Section("Results" if is_alone else part.name, labelled))
-    sections.append(Section("Input files", [Note(text) for text in about["notes"][:MAX_NOTES]]))
-    sections.append(Section("Warnings", _notes(about["warnings"])))
+        sections.append(Chapter("Results" if is_alone else part.name, labelled))
+    sections.append(Chapter("Input files", [Remark(text) for text in about["notes"][:MAX_NOTES]]))
+    sections.append(Chapter("Warnings", _notes(about["warnings"])))
     learners = dict.fromkeys(label for part in parts for label in part.learner_labels)
     label = f"{'UNFINISHED STUDY. ' * bool(missing)}Learner: {'; '.join(learners)}"
     caution = bool(missing) or any(part.caution for part in parts)
@@ -76,15 +76,15 @@ def _unfinished(runs: int, missing: Sequence[str]) -> str:
     )
 
 
-def _introduction(part: StudyPart) -> list[Part]:
-    """What the page's head says of a study that has only one part."""
-    about = Note(f"{part.label}. {part.settings['description']}", warning=part.caution)
+def _introduction(part: StudyPart) -> list[Block]:
+    """Say of a part what the page's head says if a study has only one."""
+    about = Remark(f"{part.label}. {part.settings['description']}", warning=part.caution)
     design = Table("What is compared", ["What", "Settings"], in_words.design(part), text_columns=2)
-    return [about, design, Note(in_words.verdict(part), points=in_words.differences(part))]
+    return [about, design, Remark(in_words.verdict(part), points=in_words.differences(part))]
 
 
-def _results(part: StudyPart, reports: Mapping[str, str]) -> list[Part]:
-    shown: list[Part] = [
+def _results(part: StudyPart, reports: Mapping[str, str]) -> list[Block]:
+    shown: list[Block] = [
         *main_tables(part),
         *message_table(part),
         runs_table(part, reports),
@@ -95,15 +95,15 @@ def _results(part: StudyPart, reports: Mapping[str, str]) -> list[Part]:
         shown += panel_figures(part, panel, f"-set{number}" if len(every) > 1 else "")
     if len(every) > MAX_PANELS:
         shown.append(
-            Note(f"{MAX_PANELS} of {len(every):,} sets of groups are drawn. The CSV files hold all.")
+            Remark(f"{MAX_PANELS} of {len(every):,} sets of groups are drawn. The CSV files hold all.")
         )
     for watch in part.groups[0]["watches"]:
         shown += advantage_tables(part, watch)
     return shown
 
 
-def _notes(texts: Sequence[str]) -> list[Part]:
+def _notes(texts: Sequence[str]) -> list[Block]:
     if len(texts) < 3:
-        return [Note(text, warning=True) for text in texts]
+        return [Remark(text, warning=True) for text in texts]
     more = [f"And {len(texts) - MAX_NOTES:,} more: see results.csv."] * (len(texts) > MAX_NOTES)
-    return [Note(f"There are {len(texts):,}:", warning=True, points=[*texts[:MAX_NOTES], *more])]
+    return [Remark(f"There are {len(texts):,}:", warning=True, points=[*texts[:MAX_NOTES], *more])]

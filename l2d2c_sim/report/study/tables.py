@@ -5,10 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from l2d2c_sim.report.page.parts import MISSING, Link, Links, Strong, Table
-from l2d2c_sim.report.run.headline import watch_name
-from l2d2c_sim.report.study.metrics import metric_format, metric_name, plain
-from l2d2c_sim.report.study.part import StudyPart, estimate, percent
+from l2d2c_sim.report.page.glossary import metric_name, watch_name
+from l2d2c_sim.report.page.parts import MISSING, Links, Strong, Table
+from l2d2c_sim.report.study.part import StudyPart, estimate, metric_format, percent, plain
 
 Cell = Callable[[Any], str]  # from a row of a CSV file
 
@@ -41,7 +40,7 @@ def column_name(part: StudyPart, metric: str) -> str:
 
 
 def is_outside(row: Any) -> bool:
-    """Whether a difference is further from 0 than half its interval, and than rounding could take it."""
+    """Say whether a difference is further from 0 than half its interval, and than rounding could take it."""
     rounding = 1e-9 * abs(row.difference if pd.isna(row.mean) else row.mean)
     return bool(row.difference_low > rounding or row.difference_high < -rounding)
 
@@ -119,7 +118,7 @@ def runs_table(part: StudyPart, reports: Mapping[str, str]) -> Table:
     complete = (results["status"] == "complete").groupby(results["group"]).sum()
     rows = []
     for group in part.groups:
-        links = [Link(f"seed {seed}", reports[run]) for seed, run in group["runs"].items() if run in reports]
+        links = {f"seed {seed}": reports[run] for seed, run in group["runs"].items() if run in reports}
         done = f"{complete[group['label']]:,} of {len(group['runs']):,}"
         rows.append([part.named(group["label"]), done, Links(links) or MISSING])
     unlinked = sum(complete) > sum(run in reports for group in part.groups for run in group["runs"].values())
@@ -185,7 +184,7 @@ def _pivot(
     cell: Cell,
     caption: str,
 ) -> Table:
-    """A row for each group, and a column for each value of `key`."""
+    """Make a row for each group, and a column for each value of `key`."""
     body = []
     for label, own in rows[rows[key].isin(columns)].groupby("group", sort=False):
         cells = {getattr(row, key): cell(row) for row in own.itertuples()}

@@ -27,7 +27,7 @@ _SEARCHED_ROWS = 5000
 
 
 class Happening(NamedTuple):
-    """A message, an event, an iteration or a measure."""
+    """A happening is a message, an event, an iteration or a measure."""
 
     time_s: float
     text: str
@@ -40,7 +40,7 @@ class Happening(NamedTuple):
 
 
 class Divergence(NamedTuple):
-    """The first moment at which two runs differ, and what led to it."""
+    """This is the first moment at which two runs differ, and what led to it."""
 
     time_s: float
     only_first: list[Happening]
@@ -49,7 +49,7 @@ class Divergence(NamedTuple):
 
 
 class _Stream:
-    """Rows in order of time."""
+    """A stream holds rows in order of time."""
 
     def __init__(self, table: pa.Table, time: str, describe: Callable[[Row], str]) -> None:
         self.table = table.sort_by([(name, "ascending") for name in (time, *table.column_names)])
@@ -57,7 +57,7 @@ class _Stream:
         self._time, self._describe = time, describe
 
     def until(self, time: float, most: int) -> Iterator[Happening]:
-        """All rows at that time, and at most so many before it."""
+        """Give all rows at that time, and at most so many before it."""
         first = max(0, int(np.searchsorted(self.times, time)) - most)
         for row in self.table[first : np.searchsorted(self.times, time, side="right")].to_pylist():
             named = (row.get(key) for key in ("agent", "peer", "sender", "receiver"))
@@ -82,7 +82,7 @@ def first_divergence(first: Run, second: Run) -> Divergence | None:
 
 
 def _streams(run: Run, with_messages: bool) -> list[_Stream]:
-    """In the order in which those of one instant cause each other."""
+    """They come in the order in which those of one instant cause each other."""
     events = run.arrow("events", ["time_s", "kind", "agent", "task", "peer", "performance", "detail"])
     training = run.arrow("training", ["time_s", "agent", "task", "mean_return"])
     streams = [_Stream(training, "time_s", training_line), _Stream(events, "time_s", event_line)]
@@ -119,7 +119,7 @@ def _first_difference(one: _Stream, other: _Stream) -> float:
 
 
 def _lead_up(shared: list[Happening], differing: Happening) -> list[Happening]:
-    """The latest that concern the same task and no other agents."""
+    """Find the latest happenings that concern the same task and no other agents."""
 
     def is_related(happening: Happening) -> bool:
         same_task = differing.task is None or happening.task in (None, differing.task)
@@ -138,7 +138,7 @@ _MOST_LINES = 12
 
 @dataclass(frozen=True)
 class Difference:
-    """True if the runs differ in anything. Printing it gives the text of `l2d2c-sim diff`."""
+    """A difference is true if the runs differ in anything. Printing it gives the text of `l2d2c-sim diff`."""
 
     learners: tuple[str, str]
     settings: Pairs  # by dotted key; an input file is given by its checksum

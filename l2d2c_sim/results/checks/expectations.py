@@ -16,7 +16,7 @@ _SHOWN_TIMES = 3
 
 
 def flat_figures(summary: Any, prefix: str = "") -> dict[str, Any]:
-    """Nested mappings and lists under dotted names."""
+    """Put the values of nested mappings and lists under dotted names."""
     if not isinstance(summary, Mapping | list) or (prefix and not summary):
         return {prefix: summary}
     items = summary.items() if isinstance(summary, Mapping) else enumerate(summary)

@@ -28,7 +28,7 @@ class AdoptionRule(NamedTuple):
 
 
 class Invariants:
-    """Watches every run, and keeps the first breach of each rule."""
+    """This observer watches every run, and keeps the first breach of each rule."""
 
     def __init__(
         self,

@@ -127,7 +127,9 @@ class Evaluator:
         return [pending().mean_return if pending else None for pending in started]
 
     def earned(self, task: int, mask: Mask, played: Played | None = None) -> float:
-        """What a mask earned in training. One that was made or forged has only a claim, so it gets a trial.
+        """Give what a mask earned in training.
+
+        One that was made or forged has only a claim, so it gets a trial.
 
         A trial has episodes of its own: the luck that gets a mask picked must not raise its score too.
         """
@@ -137,7 +139,7 @@ class Evaluator:
         return self._play(task, mask, played, is_trial=True)().mean_return
 
     def best_masks(self) -> dict[int, tuple[int, Mask]]:
-        """For each task, the holder and the mask that the collective's evaluator would take."""
+        """For each task, give the holder and the mask that the collective's evaluator would take."""
         best = {}
         for task, held in enumerate(self._held):
             if (agent := self._best_holder(task, {})) is not None:

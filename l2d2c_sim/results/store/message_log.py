@@ -23,7 +23,7 @@ _WIDTH = 8
 
 
 class MessageLog:
-    """Takes one row for each message, in batches."""
+    """This takes one row for each message, in batches."""
 
     def __init__(
         self, store: TableStore, kinds: Iterable[type], bin_width: int, keep_rows: bool, slow_after: int

@@ -46,7 +46,7 @@ class Run:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """The resolved scenario, as in scenario.yaml."""
+        """This is the resolved scenario, as in scenario.yaml."""
         if self.folder:
             return read_document(self.folder / SCENARIO)[0]
         assert self._scenario is not None
@@ -62,7 +62,10 @@ class Run:
 
     @cached_property
     def messages(self) -> "pd.DataFrame":
-        """In order of sending. If the run recorded only counts, the same as `message_counts`."""
+        """They are in order of sending.
+
+        If the run recorded only counts, this is the same as `message_counts`.
+        """
         return self.table("messages").sort_values("sent_s", kind="stable", ignore_index=True)
 
     @cached_property
@@ -75,12 +78,12 @@ class Run:
 
     @cached_property
     def measures(self) -> "pd.DataFrame":
-        """A row for each `Measured` that a protocol gave."""
+        """Each `Measured` that a protocol gave has a row."""
         return self.table("measures")
 
     @cached_property
     def slots(self) -> "pd.DataFrame":
-        """Each watched agent's return on every task, at the end of each of its slots."""
+        """This has each watched agent's return on every task, at the end of each of its slots."""
         return self.table("slots")
 
     @cached_property
@@ -93,17 +96,23 @@ class Run:
 
     @cached_property
     def loads(self) -> "pd.DataFrame":
-        """Each node's bytes over time. It is empty for a run of release 0.1, which did not record them."""
+        """This has each node's bytes over time.
+
+        It is empty for a run of release 0.1, which did not record them.
+        """
         return self.table("loads")
 
     @cached_property
     def icr(self) -> "pd.DataFrame":
-        """A row for each checkpoint, indexed by `time_s`, and a column for each watch."""
+        """This has a row for each checkpoint, indexed by `time_s`, and a column for each watch."""
         return self.evaluation.pivot_table("mean_return", "time_s", "watch", aggfunc="sum", sort=False)
 
     @cached_property
     def compositions(self) -> "pd.DataFrame":
-        """Eq. 1's weights after each iteration: a row a layer and source task (NA: the new mask)."""
+        """This has Eq.
+
+        1's weights after each iteration, with a row for each layer and source task (NA: the new mask).
+        """
         import pandas as pd
 
         rows = []
@@ -117,7 +126,7 @@ class Run:
         return pd.DataFrame(rows, columns=columns).astype({"source": "Int32"})
 
     def table(self, name: str, columns: Sequence[str] | None = None, filters: Any = None) -> "pd.DataFrame":
-        """Part of a table, without reading the rest. `filters` are PyArrow's: [("agent", "==", 0)]."""
+        """Give part of a table, without reading the rest. `filters` are PyArrow's: [("agent", "==", 0)]."""
         import pandas as pd
 
         frame = self.arrow(name, columns, filters).to_pandas()
@@ -127,7 +136,7 @@ class Run:
         return frame
 
     def arrow(self, name: str, columns: Sequence[str] | None = None, filters: Any = None) -> pa.Table:
-        """The same as a PyArrow table."""
+        """Give the same as `table` does, as a PyArrow table."""
         with self._source(name) as source:
             if name == "evaluation" and self.summary["format"] < 4:  # which has no column of success
                 return pq.read_table(source, columns=columns, filters=filters, schema=schema_of(name))
@@ -136,7 +145,7 @@ class Run:
             return pq.ParquetFile(source).read(columns)
 
     def batches(self, name: str, columns: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
-        """A table in pieces of at most `rows`, for one that does not fit in memory."""
+        """Read a table in pieces of at most `rows`, for it may not fit in memory."""
         with self._source(name) as source:
             table = pq.ParquetFile(source, pre_buffer=False)
             yield from table.iter_batches(rows, columns=columns, use_threads=False)
@@ -153,11 +162,11 @@ class Run:
 
     @property
     def broken(self) -> list[Verdict]:
-        """The expectations and invariants that did not hold."""
+        """These are the expectations and invariants that did not hold."""
         return [verdict for verdict in self.summary["expectations"] if not verdict["met"]]
 
     def log(self, *kinds: str) -> list[str]:
-        """Messages and events in order of time, a line each: all of them, or those of these kinds."""
+        """List messages and events in order of time, a line each: all of them, or those of these kinds."""
         return log_lines(self.summary, self.arrow, kinds)
 
 

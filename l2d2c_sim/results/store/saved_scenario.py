@@ -27,13 +27,13 @@ def save_scenario(folder: Path, scenario: Scenario) -> None:
 
 
 def holds_scenario(folder: Path) -> bool:
-    """Whether the folder has a scenario.yaml that a run or an agent wrote."""
+    """Say whether the folder has a scenario.yaml that a run or an agent wrote."""
     path = folder / SCENARIO
     return path.is_file() and path.read_bytes().startswith(_HEADER.strip().encode())
 
 
 def saved_inputs(folder: Path) -> set[str]:
-    """The names of the copies that belong to the folder's scenario. This runs none of its code."""
+    """Give the names of the copies that belong to the folder's scenario. This runs none of its code."""
     try:
         settings = read_document(folder / SCENARIO)[0]
     except BadInput:
@@ -52,13 +52,16 @@ def read_saved(folder: Path) -> Layers:
 
 
 def scenario_in(folder: Path) -> Scenario:
-    """As it was run. Release 0.1.0 saved no floors, so those are measured now."""
+    """Read the scenario as it was run. Release 0.1.0 saved no floors, so those are measured now."""
     scenario = resolve(read_saved(folder))
     return scenario.model_copy(update={"tasks": with_floors(scenario.tasks)})
 
 
 def first_difference(one: Scenario, other: Scenario) -> str | None:
-    """In words. Resolved settings are compared, because each release writes the same scenario its own way."""
+    """Say what differs first.
+
+    Resolved settings are compared, because each release writes the same scenario its own way.
+    """
     ours, theirs = _identity(one), _identity(other)
     for key in ours | theirs:
         if ours.get(key) != theirs.get(key):

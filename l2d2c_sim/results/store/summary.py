@@ -16,7 +16,7 @@ MAX_BYTES = 64_000_000
 
 
 class Verdict(TypedDict):
-    """Whether one expectation or invariant held."""
+    """A verdict says whether one expectation or invariant held."""
 
     name: str
     expected: str
@@ -25,7 +25,7 @@ class Verdict(TypedDict):
 
 
 class TopologyFigures(TypedDict):
-    """The kind and size of the network."""
+    """These give the kind and size of the network."""
 
     kind: str
     nodes: int
@@ -33,7 +33,7 @@ class TopologyFigures(TypedDict):
 
 
 class QueryCounts(TypedDict):
-    """What became of the agents' queries."""
+    """These say what became of the agents' queries."""
 
     asked: int
     unanswered: int
@@ -42,7 +42,7 @@ class QueryCounts(TypedDict):
 
 
 class Waits(TypedDict):
-    """How many waits there were, and how long they lasted in seconds."""
+    """These say how many waits there were, and how long they lasted in seconds."""
 
     count: int
     median: float | None
@@ -50,7 +50,10 @@ class Waits(TypedDict):
 
 
 class MessageTotals(TypedDict):
-    """The fates of one kind of message. `sent` is the sum of `delivered`, `lost` and `in_flight`."""
+    """These count the fates of one kind of message.
+
+    `sent` is the sum of `delivered`, `lost` and `in_flight`.
+    """
 
     sent: int
     delivered: int
@@ -62,7 +65,7 @@ class MessageTotals(TypedDict):
 
 
 class FaultFigures(TypedDict):
-    """One of the scenario's faults. A time that was never reached is None."""
+    """These describe one of the scenario's faults. A time that was never reached is None."""
 
     kind: str
     at_s: float
@@ -73,7 +76,7 @@ class FaultFigures(TypedDict):
 
 
 class ChurnFigures(TypedDict):
-    """The crashes that churn caused."""
+    """These count the crashes that churn caused."""
 
     crashes: int
     recovered: int
@@ -81,7 +84,7 @@ class ChurnFigures(TypedDict):
 
 
 class MeasureTotals(TypedDict):
-    """All rows of the measures table that have one name."""
+    """These cover all rows of the measures table that have one name."""
 
     sum: float
     mean: float
@@ -89,7 +92,7 @@ class MeasureTotals(TypedDict):
 
 
 class LiveFigures(TypedDict):
-    """How well real processes kept the pace. Only a merged run has clocks to compare."""
+    """These say how well real processes kept the pace. Only a merged run has clocks to compare."""
 
     late_iterations: int
     behind_s: float
@@ -100,7 +103,7 @@ class LiveFigures(TypedDict):
 
 
 class Summary(TypedDict):
-    """What ran, and all that was measured of it."""
+    """A summary says what ran, and all that was measured of it."""
 
     format: int
     version: str
@@ -158,7 +161,7 @@ class Summary(TypedDict):
 
 
 def as_summary(fields: dict[str, Any]) -> Summary:
-    """The same dict, once it is known to have each key with a value of the right type."""
+    """Give back the same dict, once it is known to have each key with a value of the right type."""
     msgspec.convert(fields, Summary)
     return cast(Summary, fields)
 

@@ -51,7 +51,7 @@ SINCE_FORMAT = {"loads": 3, "measures": 4, "slots": 4}
 
 
 class TableStore:
-    """Where a run's tables go: a folder, or with None, memory."""
+    """A run's tables go into a folder, or with None into memory."""
 
     def __init__(self, folder: Path | None, learner: str) -> None:
         self._folder, self._learner = folder, learner
@@ -78,7 +78,7 @@ class TableStore:
         self.write(name, [columns[column] for column in COLUMNS[like or name]])
 
     def close(self) -> dict[str, pa.Buffer]:
-        """Gives the tables that were kept in memory."""
+        """Give the tables that were kept in memory."""
         while self._writers:
             self._writers.popitem()[1].close()
         buffers, self._buffers = self._buffers, {}

@@ -114,7 +114,7 @@ def _add_part(
         group = part.groups[index]
         folders = {seed: run_folder(study.folder, run) for seed, run in group.runs.items()}
         runs = {seed: measure(run, group, part) for seed, run in folders.items() if run.is_dir()}
-        _fill_measures(runs)
+        _fill_counts(runs, part.show)
         _add_transfer(
             runs,
             {} if group.baseline is None else runs if group.baseline == index else finished(group.baseline),
@@ -160,14 +160,16 @@ def _add_part(
             )
 
 
-def _fill_measures(runs: Runs) -> None:
-    """A figure that the protocol measured on some seeds only has a sum and a count of 0 on the others."""
-    names = dict.fromkeys(
-        name for run in runs.values() for name in run.figures if name.startswith("measures.")
-    )
+def _fill_counts(runs: Runs, shown: list[str]) -> None:
+    """A summary leaves out the events and measures that never came, and those count as 0."""
+    names = [
+        name for run in runs.values() for name in run.figures if name.startswith(("measures.", "events."))
+    ]
+    names += [name for name in shown if name.startswith("events.")]
     for run in runs.values():
-        for name in names:
-            run.figures.setdefault(name, None if name.endswith(".mean") else 0)
+        for name in dict.fromkeys(names) if run.figures["format"] >= 4 else ():
+            is_mean = name.startswith("measures.") and name.endswith(".mean")
+            run.figures.setdefault(name, None if is_mean else 0)
 
 
 def _add_transfer(runs: Runs, baseline: Runs) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
+from l2d2c_sim.core.records import EVENT_KINDS
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import slug
 from l2d2c_sim.learning.devices import asked_for
@@ -87,6 +88,8 @@ class Design:
             self._figures.add("transfer")
         elif "transfer" in metrics.show:
             raise part.error("metrics.show", "transfer is measured against a baseline. Name one.")
+        if self._has_own_code:  # which may note events of any kind
+            self._figures |= {name for name in metrics.show if name.startswith("events.")}
         for name in metrics.show:
             if hint := why_no_figure(name, self._figures, self._has_own_code):
                 raise part.error("metrics.show", f"no run can have a number called '{name}'. {hint}")
@@ -214,6 +217,7 @@ def _figure_names(plan: Plan, watches: Sequence[str]) -> set[str]:
         *figure_names(plan.scenario, kinds),
         *(f"window.{name}" for name in in_window),
         *(f"adversaries.{index}" for index in range(len(plan.adversaries))),
+        *(f"events.{kind}" for kind in EVENT_KINDS),
         *(f"score.{watch}" for watch in watches),
         *("control_per_query", "first_slot_score", "window.training_score"),
     }

@@ -145,7 +145,7 @@ def test_a_long_runs_figures_keep_their_totals_and_say_what_they_left_out():
 @pytest.mark.slow
 def test_a_wide_runs_figures_keep_their_totals_and_say_what_they_left_out():
     script = {agent: {0: [agent / 700]} for agent in range(700)}
-    changes = {"tasks.count": 200, "network.topology": "ring", "protocol.discovery": "random"}
+    changes = {"tasks.count": 200, "network.topology": "ring", "protocol.discovery": "gossip"}
     run = small.run(changes | {"protocol.margin": 0}, agents=700, iterations=3, script=script)
     cut = {name: figure.chosen() for name, figure in run.page.figures.items()}
     assert sum(cut["task-counts"].data[0]["y"]) * 2 == 700 * 3

@@ -135,7 +135,8 @@ def study(tmp_path, arms, show):
 
 def test_a_study_compares_measures(own, tmp_path):
     arms = {"cool": own(), "hot": own() | {"protocol.watts": 3}, "odd": own("OnOddSeeds")}
-    done = study(tmp_path, arms, ["measures.heat.sum", "measures.a_b & c.sum"])
+    done = study(tmp_path, arms, ["events.cooled", "measures.heat.sum", "measures.a_b & c.sum"])
+    assert done.results["events.cooled"].tolist() == [2, 2, 2, 2, 0, 0]
     results = pd.read_csv(done.folder / "results.csv")
     assert results["measures.heat.sum"].fillna(-1).tolist() == [30, 30, 90, 90, -1, -1]
     assert results["measures.a_b & c.count"].fillna(-1).tolist() == [-1, -1, -1, -1, 1, 0]

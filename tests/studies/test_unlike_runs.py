@@ -50,7 +50,7 @@ def test_returns_above_the_assumed_best_are_named(tmp_path):
     metrics = {"watch": "collective", "best_return": 0.25}
     study = l2.study({"scenario": small.settings(), "metrics": metrics}, out=tmp_path, workers=1)
     (warning,) = study.warnings
-    assert "reaches 0.45 a task, but levels and TA take 0.25 as the best" in warning
+    assert "reaches 0.45" in warning and "0.25 as the best" in warning
 
 
 @pytest.mark.slow

@@ -19,7 +19,8 @@ from l2d2c_sim.scenario.units import format_duration
 
 DEFAULT_HOLD = 20 * SECOND
 
-_ONE_SIGNATURE = re.compile(r"^[ \t]*[\d.eE+]+[ \t]+CONN[ \t]+\S+[ \t]+\S+[ \t]+(?i:up|down)\b", re.MULTILINE)
+_FIRST_LINE = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
+_ONE_SIGNATURE = re.compile(r"^[ \t]*[\d.eE+]+[ \t]+CONN[ \t]", re.MULTILINE)
 _ONE_MESSAGE_EVENTS = ("C", "S", "DE", "A", "DR", "R")
 _ONE_HOST = re.compile(r"\D*(\d{1,9})", re.ASCII)
 _END = re.compile(r"([iu])|[jv]|(?:node|id|host|agent|device)[ _]?(?:([1ai])|[2bj])", re.IGNORECASE)
@@ -32,7 +33,10 @@ def read_contacts(settings: Contacts) -> Meetings:
     assert settings.trace is not None
     with reading(settings.trace):
         text = text_of(settings.trace)
-        shown = "ion" if SIGNATURE.search(text) else "one" if _ONE_SIGNATURE.search(text) else "table"
+        is_one = (
+            (first := _FIRST_LINE.search(text)) and first[0][-1].isdigit() and _ONE_SIGNATURE.search(text)
+        )
+        shown = "ion" if SIGNATURE.search(text) else "one" if is_one else "table"
         format = settings.format or shown
         if shown == "ion" != format:
             raise Unreadable(None, "this is an ION contact plan. Remove `format`, or write ion.")
@@ -71,7 +75,7 @@ def _read_one(text: str, settings: Contacts) -> Meetings:
 
 
 def _read_table(text: str, settings: Contacts) -> Meetings:
-    if text.lstrip().startswith(("{", "[", "<")):
+    if re.match(r'\s*(?:[{<]|\[\s*[{\["])', text):
         raise Unreadable(None, f"JSON and XML are not read. Save it as a table with a header.{_ADVICE}")
     schema = Schema([("source", "target", *times.split()) for times in _TIMES], _VALUES, _ADVICE, _roles)
     table = read_table(split_rows(text), schema, settings.header)
@@ -133,9 +137,16 @@ def _paired(
     values = [table.cells(role) for role in _VALUES if role in table.columns]
     began: dict[tuple[str, str, str], int] = {}
     repeats: Counter[tuple[str, str, str]] = Counter()
-    spans, idle = [], 0
+    sides = list(zip(sources, targets, interfaces, strict=True))
+    last_ups = {(times[at], side): at for at, side in enumerate(sides) if ups[at]}
+    spans, idle, instants = [], 0, set()
     for at in sorted(range(len(times)), key=times.__getitem__):
-        side = sources[at], targets[at], interfaces[at]
+        side = sides[at]
+        # Sorting a file puts the `down` of a sighting of no length before its `up`.
+        if not ups[at] and side not in began and (up := last_ups.get((times[at], side), -1)) > at:
+            instants.update((at, up))
+        if at in instants:
+            continue
         if ups[at] and side in began and all(cells[at] == cells[began[side]] for cells in values):
             repeats[side], idle = repeats[side] + 1, idle + 1
             continue

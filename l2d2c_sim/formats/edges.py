@@ -41,7 +41,7 @@ def _roles(names: Sequence[str]) -> list[str | None]:
         is_title = abs(source - target) > 1 and names[target].lower() == "to"  # 'Delays from Paris to Rome'
         return [None] * len(names) if is_title else roles
     may_be_ends = all(names[:2]) and {*roles[:2]} <= {None, "name", "source", "target", "start", "end"}
-    if may_be_ends and any(role in LINK_QUANTITIES for role in roles[2:3]):
+    if may_be_ends and any(role in LINK_QUANTITIES for role in roles[2:]):
         return roles if any(map(looks_numeric, names)) else ["source", "target", *roles[2:]]
     return roles
 

@@ -35,12 +35,12 @@ def read_ion(text: str) -> Meetings:
         except ValueError as error:
             raise Unreadable(row.line, f"in {quote(row.text)}, {error}") from None
     starts = [span.start for span in meetings.contacts + meetings.ranges]
-    if max(starts, default=0) > FOREVER:
-        if (origin := min(starts)) < FOREVER:
-            raise Unreadable(None, "the plan mixes dates and +seconds. Start it with '@ DATE'.")
-        for spans in meetings.contacts, meetings.ranges:
-            spans[:] = [span._replace(start=span.start - origin, end=span.end - origin) for span in spans]
-        meetings.notes.append("Times count from the plan's earliest.")
+    origin = min(starts) if max(starts, default=0) > FOREVER else 0
+    if max(starts, default=0) - origin > FOREVER:
+        raise Unreadable(None, "the plan mixes dates and +seconds. Start it with '@ DATE'.")
+    for spans in meetings.contacts, meetings.ranges:
+        spans[:] = [s._replace(start=s.start - origin, end=min(s.end - origin, FOREVER)) for s in spans]
+    meetings.notes += ["Times count from the plan's earliest."] * bool(origin)
     if others := len(rows) - len(starts):
         meetings.notes.append(f"{counted(others, 'line')} scheduled no contact and no range.")
     if uncertain:

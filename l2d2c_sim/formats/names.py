@@ -65,7 +65,12 @@ def meaning_of(name: str) -> Meaning | None:
             unit = _unit(role, suffix, name.isupper())
             # 'bandwidth_mb' is a bandwidth, but in bits or bytes: the user has to say.
             is_open = role in _RATES and _BITS_OR_BYTES.fullmatch(suffix)
-            if unit or not suffix or is_open or (role in _TIMES and suffix.lower() == "utc"):
+            if (
+                unit
+                or not suffix
+                or is_open
+                or (role in _TIMES and suffix.lower() in ("utc", "unix", "epoch"))
+            ):
                 return Meaning(role, unit)
     return None
 

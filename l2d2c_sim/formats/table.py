@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.formats.listing import Unreadable, listed, quote
 from l2d2c_sim.formats.names import role_of
-from l2d2c_sim.formats.quantities import DecimalMark, is_blank, looks_numeric
+from l2d2c_sim.formats.quantities import DecimalMark, is_blank, is_integer, looks_numeric
 from l2d2c_sim.formats.rows import Row, Sheet
 
 MAX_TITLE_ROWS = 20
@@ -104,7 +104,8 @@ def own_header(sheet: Sheet, schema: Schema) -> Row | None:
     width = len(sheet.rejoined(sheet.rows[-1], 1).cells)
     comments = (row for row in sheet.comments[-1:] if len(row.cells) >= width)
     rows = map(sheet.rejoined, (*sheet.rows[: MAX_TITLE_ROWS + 1], *comments))
-    return next((row for row in rows if schema.form(row.cells)), None)
+    found = (row for row in rows if schema.form(row.cells))
+    return min(found, key=lambda row: len(row.cells) != width, default=None)
 
 
 def read_table(sheet: Sheet, schema: Schema, given: Sequence[str] | None, bare: Sequence[str] = ()) -> Table:
@@ -171,6 +172,7 @@ def _titles(rows: list[Row], roles: list[str | None]) -> list[Row]:
         values = [cell for cell, role in zip(cells, roles, strict=False) if role and role not in _WORDS]
         has_words = any(not is_blank(cell) for cell in values) and not re.search(r"\d", "".join(values))
         is_odd = len(row.cells) == 1 or has_words or (len(row.cells) > len(roles) and not values)
+        is_odd |= all(map(is_integer, rows[-1].cells))
         recurs = any(cell in other.cells for other in rows[at + 1 : at + 200] for cell in cells if cell)
         if not is_odd or recurs or any(map(looks_numeric, cells)) or row.cells[-1].startswith("{"):
             return rows[:at]

@@ -47,6 +47,11 @@ def says(plan, words):
         ("t,i,j,rssi\n0,a,b,-60\n10,b,a,-70\n5,b,c,-80\n50,a,b,-60\n", {"hold": "10 s"}),
         ("t,i,j\n0,a,b\n20,b,a\n10,b,c\n100,a,b\n", {"speed": 2}),
         ("source,target,start,end\na,b,50,60\na,b,0,20\nb,a,3,4\nb,c,5,15\nc,d,7,7\n", {}),
+        (
+            "[March]\ntime type from to event\n0 CONN a b up\n5 CONN b c up\n15 CONN b c down\n"
+            "20 CONN a b down\n50 CONN a b up\n60 CONN a b down\n",
+            {},
+        ),
         ("SRC;DST;START_MS;END_MS\na;b;0;20000\nb;c;5000;15000\na;b;50000;60000\n", {}),
         ("a b 0 20000\nb c 5000 15000\na b 50000 60000\n", {"header": WINDOWS, "time_unit": "ms"}),
         ("node1,node2,time_up,time_down\na,b,0,20\nb,c,5,15\na,b,50,60\n", {}),
@@ -86,6 +91,8 @@ def test_ways_to_state_the_same_contacts(plan, text, keys):
         ("3 1 2 up|8 2 1 up|12 2 1 down|70 1 2 down", [(3, 70)]),
         ("3 1 2 up|4 2 1 up|5 2 1 up|6 2 1 down|7 2 1 down|70 1 2 down", [(3, 70)]),
         ("3 1 2 up|8 2 1 down|12 2 1 up|70 1 2 down", [(3, 8), (12, 70)]),
+        ("3 1 2 up|8 2 1 down|8 2 1 up|12 1 2 down", [(3, 12)]),
+        ("3 1 2 up|8 1 2 down|8 1 2 up|12 1 2 down", [(3, 12)]),
         ("3 1 2 down|8 1 2 up", [(8, EVER)]),
     ],
 )
@@ -111,6 +118,10 @@ def test_a_contact_without_an_end_stays_up(plan, end):
     read = plan(f"{header}\nlander,dish,4,{end},2000,0.5\ndish,lab,0,9,1e6,0\n", speed=2)
     assert windows(read) == {(0, 1): [(0, 4.5)], (0, 2): [(2, EVER)]}
     assert values(read, (0, 2)) == [(2, EVER, (0.5, 2000), (0.5, 2000))]
+
+
+def test_an_ion_contact_may_outlast_any_run(plan):
+    assert windows(plan("a contact +5 +999999999 0 1 50\n")) == {(0, 1): [(5, EVER)]}
 
 
 ION = """## begin ionadmin

@@ -147,6 +147,8 @@ def test_a_node_count_declares_unlinked_nodes_and_the_notes_say_disconnected(rea
         "# from to delay (us)\na b 20000\n",
         "rtt_ms,dst,src\n40,b,a\n",
         "SOURCE,TARGET,DELAY_US\na,b,20000\n",
+        "city1,city2,owner,latency\na,b,x,20\n",
+        "Our measured link latency\nsource target latency\na b 20\n",
         "u\tv\tdistance\na\tb\t4000\n",
     ],
 )
@@ -168,6 +170,10 @@ def test_a_rates_unit_in_capitals(read, name, rate):
 def test_bits_and_bytes_that_differ_only_by_case_are_not_guessed(read, name):
     with pytest.raises(BadInput, match="Set `bandwidth_unit`"):
         read(f"source,target,{name}\na,b,5\n")
+
+
+def test_words_above_numbered_nodes_are_no_link(read):
+    assert names(read("node1,node2\n1,2\n2,3\n3,1\n")) == ["1", "2", "3"]
 
 
 def test_a_column_that_is_not_used_is_named(read):

@@ -194,7 +194,7 @@ def test_weights_are_the_mean_over_layers(tmp_path, new_mask, source):
 
 
 def test_a_crowded_timeline_samples_all_senders_alike_and_says_so():
-    changes = {"protocol.discovery": "random", "protocol.fanout": 2, "agents.iteration_time": "2 s"}
+    changes = {"protocol.discovery": "gossip", "protocol.fanout": 2, "agents.iteration_time": "2 s"}
     figure = run_page(small.run(changes, agents=40, iterations=50, script={})).figures["message-timeline"]
     senders, sizes, _ = np.array(figure.data[0]["customdata"]).T
     assert np.bincount(senders // 10).min() >= 330 and set(sizes) == {2}

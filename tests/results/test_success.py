@@ -54,7 +54,7 @@ def test_a_report_draws_success_and_lists_the_slots(settings):
     assert [line.y[-1] for line in run.figure("success").data] == pytest.approx([0.2, 0.35 / 3, 0.1 / 3])
     *_, forgetting, slots = next(each.parts for each in run.page.sections if each.title == "Returns")
     assert forgetting.rows == [["agent 1", "0.000", "0.000", "–"]]
-    assert slots.rows[1] == ["1", "1", "0.2", "0", "–", "–"]
+    assert slots.rows[1] == ["1", "1", "0.20", "0.00", "–", "–"]
 
 
 def test_a_study_takes_the_iqm_of_success_over_seeds_and_tasks(settings, tmp_path):

@@ -1,7 +1,6 @@
 """What the watched agents knew at the end of each slot, and the forgetting and transfer that follow."""
 
 from l2d2c_sim.report.page.parts import MISSING, Strong, Table
-from l2d2c_sim.report.page.style import significant
 from l2d2c_sim.report.run.facts import RunFacts, spread
 
 MAX_ROWS = 20
@@ -32,9 +31,9 @@ def _slot_table(facts: RunFacts) -> list[Table]:
     if cells.empty:  # releases before 0.3 kept no such table
         return []
     slots = list(cells.drop_duplicates(["slot", "task"], keep="last").groupby(["slot", "trained_task"]))
-    rows = []
+    rows, form = [], "{:z.2f}" if cells["mean_return"].abs().max() < 100 else "{:z,.0f}"
     for (slot, trained), own in (slots[at] for at in spread(len(slots), MAX_ROWS)):
-        texts = own["mean_return"].round(3).map(significant).where(own["has_policy"], MISSING)
+        texts = own["mean_return"].map(form.format).where(own["has_policy"], MISSING)
         marked = (Strong(text) if task == trained else text for task, text in enumerate(texts))
         rows.append([str(slot), str(trained), *marked])
     tasks = facts.summary["tasks"]

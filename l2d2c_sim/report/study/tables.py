@@ -13,8 +13,8 @@ Cell = Callable[[Any], str]  # from a row of a CSV file
 
 _INTERVAL = "± is half the 95% Student-t interval over seeds, and one seed gives none."
 _BOOTSTRAP = (
-    "Scores and success are taken over seeds and tasks, and the rest over seeds. Brackets hold the 95% "
-    "bootstrap interval, which resamples whole runs. With few seeds it is too narrow, and one gives none."
+    "Brackets hold the 95% bootstrap interval, which resamples whole runs. With few seeds it is too narrow, "
+    "and one gives none."
 )
 
 
@@ -73,8 +73,8 @@ def main_tables(part: StudyPart) -> list[Table]:
     metrics = main_metrics(part)
     if part.uses_iqm:
         title, cell, interval = "Interquartile means (IQM)", _iqm, _BOOTSTRAP
-        about = f"Training scores and bytes an agent cover {part.window}. {interval}"
-        about += " Data: comparison.csv, figures/scores.csv."
+        about = f"Training scores and bytes cover {part.window}. Scores and success are taken "
+        about += f"over seeds and tasks, and the rest over seeds. {interval} Data: comparison.csv."
         bold = "A difference is that of the two IQMs, and is bold if its 95% bootstrap interval leaves out 0."
     else:
         title, cell, interval = "Means", _mean, _INTERVAL

@@ -61,6 +61,7 @@ class CTGraphTasks(Section):
     count: Annotated[Count, Field(le=MAX_TASKS)] | None = None
     images: Annotated[Images, AnyCase] | None = None
     paths: dict[Seed32, Ids] | None = None
+    leaves: Count | None = None  # only so many of each depth's first leaves are tasks
 
     @model_validator(mode="before")
     @classmethod
@@ -99,7 +100,11 @@ class CTGraphTasks(Section):
 
     @property
     def _leaves(self) -> int:
-        return sum(self.branching**depth for depth in self.depths)
+        return sum(map(self._leaves_at, self.depths))
+
+    def _leaves_at(self, depth: int) -> int:
+        every: int = self.branching**depth
+        return min(every, self.leaves or every)
 
     def goal_of(self, task: int) -> Goal:
         if not 0 <= task < self.total:
@@ -110,9 +115,9 @@ class CTGraphTasks(Section):
             leaf = sum(turn * self.branching ** (depth - 1 - at) for at, turn in enumerate(path[:depth]))
             return Goal(image_seed, depth, leaf)
         for depth in self.depths:
-            if place < self.branching**depth:
+            if place < self._leaves_at(depth):
                 break
-            place -= self.branching**depth
+            place -= self._leaves_at(depth)
         return Goal(image_seed, depth, place)
 
     def _seed_and_place(self, task: int) -> tuple[int, int]:

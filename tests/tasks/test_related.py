@@ -23,6 +23,12 @@ def test_tasks_are_numbered_by_image_seed_then_depth_then_leaf():
     assert CTGraphTasks(depth=[1, 2], count=9, paths={1: [0, 0]}).goal_of(8) == (3, 1, 0)
 
 
+def test_only_the_first_leaves_of_each_depth_may_be_tasks():
+    tasks = CTGraphTasks(depth=[1, 3], image_seeds=[4], leaves=3)
+    goals = [tasks.goal_of(task)[1:] for task in range(tasks.total)]
+    assert goals == [(1, 0), (1, 1), (3, 0), (3, 1), (3, 2)]
+
+
 @pytest.mark.parametrize("task", range(3))
 def test_a_shallow_task_is_the_start_of_a_deep_one(task):
     tasks = CTGraphTasks(depth=[1, 2, 3], branching=3, image_seeds=[6], paths={6: [2, 0, 1]})

@@ -19,6 +19,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import counted
+from l2d2c_sim.tasks.copies import as_number
 from l2d2c_sim.tasks.measuring import contradicts
 
 # An environment that touches a global generator is tried for this long, since the draw may rarely matter.
@@ -151,7 +152,7 @@ def _opening(
             if isinstance(part, _NUMERIC):
                 numbers[step, place] = np.array(seen, float).ravel()
         observation, reward, terminated, truncated, _ = env.step(deepcopy(action(step)))
-        numbers[step, -1] = np.array([float(reward)])
+        numbers[step, -1] = np.array([as_number(reward)])
         if terminated or truncated:
             break
     return numbers
@@ -230,7 +231,7 @@ def _play(env: gymnasium.Env, steps: int) -> Iterator[tuple[Any, str, bool, bool
             yield deepcopy(begun[0]), "", False, False
         observation, reward, terminated, truncated, _ = env.step(actions.sample())
         ended = bool(terminated or truncated)
-        yield deepcopy(observation), repr(float(reward)), bool(terminated), bool(truncated)
+        yield deepcopy(observation), repr(as_number(reward)), bool(terminated), bool(truncated)
 
 
 def _check_observation(space: gymnasium.Space[Any], seen: Any) -> None:

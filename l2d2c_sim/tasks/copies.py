@@ -31,6 +31,11 @@ class Copies(Protocol):
         """What each copy of the last step said of success. None if it said nothing."""
 
 
+def as_number(reward: Any) -> float:
+    """A reward that was worked out from a Box action is often an array of one number."""
+    return float(reward.item() if isinstance(reward, np.ndarray) else reward)
+
+
 def success_in(info: Any) -> Any:
     return info.get("success", info.get("is_success")) if isinstance(info, Mapping) else None
 
@@ -42,7 +47,7 @@ class SerialCopies:
         self._envs = [make() for _ in seeds]
         finalize(self, _close, self._envs)
         firsts = [env.reset(seed=seed)[0].ravel() for env, seed in zip(self._envs, seeds, strict=True)]
-        self.seen: np.ndarray = np.array(firsts, precision)
+        self.seen: np.ndarray = np.array(firsts, np.result_type(precision, firsts[0]))
         self._infos: list[Any] = []
 
     def step(self, actions: np.ndarray, which: Sequence[int]) -> Stepped:
@@ -56,7 +61,7 @@ class SerialCopies:
                 info = {"success": success_in(info)}  # the reset may clear the dict that it gave
                 row = envs[copy].reset()[0]
             seen[copy] = row
-            rewards.append(float(reward))
+            rewards.append(as_number(reward))
             terminations.append(bool(terminated))
             truncations.append(bool(truncated))
             self._infos.append(info)

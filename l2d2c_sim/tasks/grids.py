@@ -14,7 +14,7 @@ from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.tasks import MiniGridTasks
 from l2d2c_sim.tasks.environments import LONGEST_EPISODE, GymnasiumSuite, blaming, limited, make_environment
 from l2d2c_sim.tasks.floors import with_measured
-from l2d2c_sim.tasks.random_play import mean_return, random_steps
+from l2d2c_sim.tasks.random_play import STEPS, mean_return, random_steps
 from l2d2c_sim.tasks.rows import Flat
 from l2d2c_sim.tasks.table import Table, Transition, frozen, tabulate
 
@@ -115,7 +115,8 @@ def _punishing_floor(settings: MiniGridTasks, task: int) -> float | None:
     with closing(make_environment(settings, task)) as env:
         if _has_plain_rules(env):
             return None
-        played = random_steps(_grid(settings, task, limited(env, "max_steps")))
+        # Most episodes end early in a crash, so it takes many to meet the few that reach the goal.
+        played = random_steps(_grid(settings, task, limited(env, "max_steps")), episodes=STEPS)
         rewards, ends = zip(*((step.reward, step.ended) for step in played), strict=True)
     return mean_return(rewards, sum(ends)) if min(rewards) < 0 else None
 

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.tasks.copies import as_number
 from l2d2c_sim.tasks.measuring import Tally
 from l2d2c_sim.tasks.rows import read_actions
 
@@ -44,14 +45,14 @@ def _random_actions(space: gymnasium.Space[Any]) -> Callable[[int], Any]:
     return lambda step: actions.action([_ACTIONS.below(n, step, at) for at, n in enumerate(actions.choices)])
 
 
-def random_steps(env: gymnasium.Env) -> Iterator[Step]:
+def random_steps(env: gymnasium.Env, episodes: int = EPISODES) -> Iterator[Step]:
     """Whole episodes, one after another. The environment must end them."""
     draw, taken = _random_actions(env.action_space), 0
-    for episode in range(EPISODES):
+    for episode in range(episodes):
         observation, ended = env.reset(seed=_RESETS.below(2**31, episode))[0], False
         while not ended:
             following, paid, terminated, truncated, _ = env.step(draw(taken))
-            reward, ended = float(paid), bool(terminated or truncated)
+            reward, ended = as_number(paid), bool(terminated or truncated)
             if not isfinite(reward):
                 raise BadInput(f"it gave a reward of {reward} under random actions. Rewards must be finite.")
             yield Step(observation, reward, ended, bool(terminated))

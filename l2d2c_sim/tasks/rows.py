@@ -29,7 +29,7 @@ class RowShape(NamedTuple):
 
     @property
     def precision(self) -> type:
-        """Rows wait in this type to be scaled. A picture's are long, and seldom need all digits."""
+        """Rows wait in at least this type to be scaled. A picture's are long, and seldom need more."""
         return np.float32 if self.picture else np.float64
 
     @property

@@ -178,6 +178,7 @@ HARMLESS = [
     lambda: Shows(show=lambda env: np.full(2, 0 * random.random())),
     showing(spaces.Box(0, 255, (1,), np.uint8), [0.5]),
     frozen_statistics,
+    lambda: wrappers.TransformReward(Shows(), lambda reward: np.array([reward])),
     OldSeed,
     RemembersAction,
     *("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "FrozenLake-v1", "Blackjack-v1"),

@@ -44,10 +44,12 @@ def test_a_picture_is_told_by_its_shape(shape, picture, channels_last):
     assert (found.picture, found.channels_last) == (picture, channels_last)
 
 
-@pytest.mark.parametrize("declared", ["float64", "float32"])
-def test_a_small_change_in_a_large_number_reaches_the_network(declared):
-    _, (rows,) = first_inputs([toy("Cue", offset=3e11, step=0.5, declared=declared)])
-    assert rows[:, 0] == pytest.approx([-1, 1], abs=0.2)
+@pytest.mark.parametrize(
+    ("kwargs", "least"), [({}, -1), ({"declared": "float32"}, -1), ({"shape": [5, 5, 1]}, 0)]
+)
+def test_a_small_change_in_a_large_number_reaches_the_network(kwargs, least):
+    _, (rows,) = first_inputs([toy("Cue", offset=3e11, step=0.5, **kwargs)])
+    assert rows[:, 0] == pytest.approx([least, 1], abs=0.2)
 
 
 def test_whole_numbers_too_large_for_float32_keep_their_last_digit_inside_a_dict():

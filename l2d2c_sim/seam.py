@@ -25,7 +25,7 @@ from l2d2c_sim.learning.learner import CustomLearner, Learner
 from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.learning.ppo.batch import Batch, Policy
 from l2d2c_sim.learning.ppo.distributions import distribution_of
-from l2d2c_sim.learning.weights import Life, Model, WeightLearner
+from l2d2c_sim.learning.weights import Model, WeightLearner, WeightState
 from l2d2c_sim.network.faults.schedule import CONTACT
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.warnings import query_warnings
@@ -73,7 +73,6 @@ __all__ = [
     "HubDiscovery",
     "Job",
     "Learner",
-    "Life",
     "Mask",
     "MaskPPO",
     "Measured",
@@ -107,6 +106,7 @@ __all__ = [
     "Verifier",
     "VerifySettings",
     "WeightLearner",
+    "WeightState",
     "World",
     "compiled",
     "distribution_of",
@@ -121,6 +121,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function) -> Function:
     """Compiles a function of arrays and numbers with Numba, which is imported only now."""
-    from l2d2c_sim.kernels.compiled import kernel
+    from l2d2c_sim.learning.compiled import kernel
 
     return kernel(function)

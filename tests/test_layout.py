@@ -6,7 +6,7 @@ from pathlib import Path
 
 import networkx as nx
 
-from l2d2c_sim.kernels import compiled
+from l2d2c_sim.learning import compiled
 
 PACKAGE = Path(__file__).parents[1] / "l2d2c_sim"
 TREES = {path: ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}

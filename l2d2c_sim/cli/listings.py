@@ -20,8 +20,10 @@ def describe(plan: Plan) -> str:
     scenario, layout = plan.scenario, plan.layout
     size = Size(plan)
     problem = size.problem(machine_memory())
+    reason = f", because {plan.engine_reason}" if plan.engine_reason else ""
     remarks = [
         f"Learner: {learner_label({'learner': label(scenario.learner.kind)})}.",
+        *([f"On a CPU the {plan.engine} engine trains it{reason}."] if plan.engine else []),
         f"{counted(scenario.agents.count, 'agent')} and {counted(scenario.tasks.total, 'task')}, "
         f"on {counted(layout.nodes, 'node')} and {counted(layout.link_count, 'link')}.",
         f"{counted(plan.iterations, 'iteration')} and about {counted(plan.messages, 'message')} of the most "

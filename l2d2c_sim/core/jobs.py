@@ -9,7 +9,7 @@ from msgspec import Struct
 if TYPE_CHECKING:
     import numpy as np
 
-Encoding = Literal["scores", "half", "bits"]
+Encoding = Literal["scores", "half", "int8", "bits"]
 
 # The one operation that a learner's `train` never sees.
 EVALUATE = "evaluate"

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,8 @@ class Composition(Shares):
         super().__init__(backbone, [label for label, _ in others], own_weight)
         self.others = [scores for _, scores in others]
         self.own = own.copy()
-        self.squares = [np.zeros_like(self.own), np.zeros(self.logits.size, np.float32)]  # RMSprop's
+        # Each of the `parameters` has RMSprop's mean squares, unless an engine sets a state of its own.
+        self.optimisers: list[Any] = [np.zeros(each.size, np.float32) for each in self.parameters]
         self.by_row: np.ndarray | None = None  # the CPU engine's copy of the sources, in its own layout
 
     @property

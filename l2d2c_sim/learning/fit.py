@@ -7,7 +7,7 @@ import msgspec
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.files import read_text
-from l2d2c_sim.scenario.learners import MaskSettings
+from l2d2c_sim.scenario.learners import PAPERS_NETWORK, MaskSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 
@@ -61,6 +61,11 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     def scale(self, task: int) -> Scale:
         return self.scales[task] if task < len(self.scales) else _AS_IT_IS
 
+    def learner(self) -> dict[str, Any]:
+        """The settings of the learner that it was fitted to."""
+        bound = (self.bound_to | _unless_stated(self.bound_to)).items()
+        return {key.removeprefix("learner."): value for key, value in bound if key.startswith("learner.")}
+
     def check_bound(self, scenario: Scenario) -> None:
         wanted = bound_settings(scenario)
         for key, fitted in (self.bound_to | _unless_stated(self.bound_to)).items():
@@ -93,6 +98,7 @@ def _unless_stated(bound_to: dict[str, Any]) -> dict[str, Any]:
     earlier: dict[str, Any] = (
         {"tasks.images": "by_state", "tasks.paths": None} if "tasks.depth" in bound_to else {}
     )
+    earlier |= {f"learner.{key}": value for key, value in PAPERS_NETWORK.items()}
     if bound_to.get("tasks.suite") == "gymnasium":
         earlier["tasks.scale"] = False
     return {key: value for key, value in earlier.items() if key not in bound_to}

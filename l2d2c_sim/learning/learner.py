@@ -29,6 +29,7 @@ class Learner(ABC):
     """
 
     engine: str | None = None
+    engine_reason: str | None = None  # what keeps it from a quicker one
     device = "cpu"  # where it really runs
     device_reason: str | None = None
     device_warning: str | None = None  # if it does not train where, or as, it was meant to
@@ -45,7 +46,7 @@ class Learner(ABC):
     )
     protocol: ClassVar[type | None] = None  # the one that it brings, in place of the default
     takes_other_protocols: ClassVar[bool] = True
-    policy_encoding: ClassVar[Encoding] = "scores"  # the smallest that keeps how a payload acts
+    policy_encoding: Encoding = "scores"  # the smallest that keeps how a payload acts
 
     def __init__(self, scenario: Scenario, device: str) -> None:
         """`device` is what the user asked for: auto, cpu or cuda."""
@@ -88,6 +89,11 @@ class Learner(ABC):
     def from_tensors(self, tensors: Mapping[str, np.ndarray]) -> Any:
         """The reverse, for protocols that make masks of their own."""
         raise RunFailed(f"{type(self).__name__} cannot make a payload from arrays. Give it `from_tensors`.")
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        """The keys of `learner` that suit these Gymnasium tasks. What a scenario writes takes their place."""
+        return {}
 
     def prepare(self) -> None:  # noqa: B027 (most have nothing to do)
         """Called before a run that trains. What cannot train here is refused now."""

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Encoding, Job, Mixture, Outcome
-from l2d2c_sim.kernels.cuda.scores import DeviceScores, on_host
 from l2d2c_sim.learning import devices, encodings
-from l2d2c_sim.learning.composition import Composition
-from l2d2c_sim.learning.network import NetworkLearner
+from l2d2c_sim.learning.device_scores import DeviceScores, on_host
+from l2d2c_sim.learning.network_learner import NetworkLearner
 from l2d2c_sim.learning.ppo.batch import Policy
 from l2d2c_sim.learning.ppo.divergence import check_finite
 from l2d2c_sim.scenario.learners import MaskPPOSettings
@@ -20,10 +19,7 @@ from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.table import frozen
 
 if TYPE_CHECKING:
-    from l2d2c_sim.kernels.cpu.trainer import FusedTrainer
-    from l2d2c_sim.kernels.cuda.trainer import TritonTrainer
-    from l2d2c_sim.learning.iteration import Iteration, Update
-    from l2d2c_sim.learning.reference import TorchTrainer
+    from l2d2c_sim.learning.engine import Engine, Iteration, Update
 
 
 class MaskPPO(NetworkLearner):
@@ -33,23 +29,29 @@ class MaskPPO(NetworkLearner):
     """
 
     Settings = MaskPPOSettings
-    policy_encoding = "bits"
 
     def __init__(self, scenario: Scenario, device: str) -> None:
         super().__init__(scenario, device)
+        is_binary = self.settings.mask == "binary"
+        if scenario.protocol.mask_encoding == "bits" and not is_binary:
+            problem = "bits cannot carry a continuous mask. Write int8, or learner.mask: binary."
+            raise BadSetting("protocol.mask_encoding", problem)
+        self.policy_encoding = "bits" if is_binary else "scores"
         choice = devices.choose_device(self, device)
         self.device, self.device_reason = choice.device, choice.reason
-        self.engine = devices.engine_on(self.settings, self.device)
+        self.engine, self.engine_reason = devices.engine_on(self, self.device)
         if choice.is_fallback:
             self.device_warning = f"This run trains on the CPU, because {choice.reason}."
-        elif self.settings.batch and self.engine != "triton":
-            self.device_warning = f"learner.batch has no effect: the {self.engine} engine trains jobs singly."
-        self.batch = devices.batch_of(self) if self.engine == "triton" else 1
+        elif self.settings.batch and self.engine == "fused":
+            self.device_warning = "learner.batch has no effect: the fused engine trains jobs singly."
+        self.batch = devices.batch_of(self, self.engine, self.device)
         self.inline = self.device == "cuda" or self.engine == "triton"  # one thread feeds the GPU
         self._extra_steps: dict[int, int] = {}  # by the identity of a job that is under way
 
     def prepare(self) -> None:
         if self.engine == "triton":
+            if self.device == "cpu" and not devices.kernels().is_interpreted():
+                raise BadSetting("learner.engine", "the triton engine needs a GPU. On a CPU, write auto.")
             self._trainer  # noqa: B018 (making it takes the GPU's memory)
 
     def new_mask(self, job: Job) -> np.ndarray:
@@ -80,7 +82,7 @@ class MaskPPO(NetworkLearner):
         return super().policy(on_host(payload), task)
 
     def encode(self, payload: np.ndarray, encoding: Encoding) -> bytes:
-        return encodings.encode(on_host(payload), encoding)
+        return encodings.encode(on_host(payload), encoding, self.backbone)
 
     def decode(self, data: bytes, encoding: Encoding) -> np.ndarray:
         return encodings.decode(data, encoding, self.backbone)
@@ -89,29 +91,15 @@ class MaskPPO(NetworkLearner):
         return self.backbone.layers(on_host(payload))
 
     @cached_property
-    def _trainer(self) -> "FusedTrainer | TritonTrainer | TorchTrainer":
-        if self.engine == "triton":
-            if self.device == "cpu" and not devices.is_interpreted():
-                raise BadSetting("learner.engine", "the triton engine needs a GPU. On a CPU, write auto.")
-            if problem := devices.beyond_limits(self):
-                raise BadSetting("learner.engine", f"{problem}.")
-            from l2d2c_sim.kernels.cuda.trainer import TritonTrainer
-
-            return TritonTrainer(self.backbone, self.collector, self.networks, self.device, self.batch)
-        if self.engine == "torch":
-            from l2d2c_sim.learning.reference import TorchTrainer
-
-            return TorchTrainer(self.backbone, self.collector, self.device)
-        from l2d2c_sim.kernels.cpu.trainer import FusedTrainer
-
-        return FusedTrainer(self.networks, self.collector)
-
-    def _compose(self, own: Any, others: Sequence[tuple[int, Any]], own_weight: float | None) -> Any:
-        compose = getattr(self._trainer, "compose", None) or partial(Composition, self.backbone)
-        return compose(own, others, own_weight)
+    def _trainer(self) -> "Engine":
+        if self.engine == "fused":
+            return self.host
+        kind = devices.engine_class(str(self.engine))
+        engine: Engine = kind(self.backbone, self.collector, True, self.device, self.batch)
+        return engine
 
     def _iteration(self, job: Job) -> "Iteration":
-        from l2d2c_sim.learning.iteration import Iteration, SlotState
+        from l2d2c_sim.learning.engine import Iteration, SlotState
 
         generator = np.random.default_rng(job.seed)
         state = job.state or SlotState(None, self.collector.begin(job.task, generator, job.agent))
@@ -122,17 +110,20 @@ class MaskPPO(NetworkLearner):
             if job.held and self.settings.new_mask != "random":
                 others = [(task, job.held[task].payload) for task in sorted(job.held)]
                 own_weight = 0.5 if self.settings.new_mask == "balanced" else None
-                state.composition = self._compose(scores, others, own_weight)
+                state.composition = self._trainer.compose(scores, others, own_weight)
                 scores = state.composition.scores()
         if state.composition and job.adopted:
-            state.optimiser, state.composition = self._trainer.optimiser(state.composition.squares[0]), None
+            state.optimiser, state.composition = (
+                self._trainer.optimiser(state.composition.optimisers[0]),
+                None,
+            )
         for mixture in (each for each in job.inputs if isinstance(each, Mixture)):
             # `scores` are the previous sum, which is so folded into the agent's own.
             others = [(mask.handle.agent, mask.payload) for mask in mixture.masks]
             previous, state.optimiser = state.composition, None
-            state.composition = self._compose(scores, others, mixture.own_weight)
+            state.composition = self._trainer.compose(scores, others, mixture.own_weight)
             if previous:
-                state.composition.squares[0] = previous.squares[0]
+                state.composition.optimisers[0] = previous.optimisers[0]
             scores = state.composition.scores()
         if state.optimiser is None and state.composition is None:
             state.optimiser = self._trainer.optimiser()

@@ -1,17 +1,18 @@
 """A run's saved masks, as policies that act in the real environment."""
 
 import json
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import counted
-from l2d2c_sim.learning.backbone import masked_weights, policy_head
+from l2d2c_sim.learning.backbone import HEADS, Backbone, Spaces
 from l2d2c_sim.learning.ppo.distributions import distribution_of
+from l2d2c_sim.scenario.learners import PPOSettings
 from l2d2c_sim.scenario.tasks import SUITES, Scaling
 from l2d2c_sim.tasks.actions import ActionSpace, one_of
 from l2d2c_sim.tasks.scaling import Scaler
@@ -19,6 +20,8 @@ from l2d2c_sim.tasks.suite import make_suite
 
 if TYPE_CHECKING:
     from gymnasium import Env
+
+    from l2d2c_sim.learning.pytorch.network import TorchPolicy
 
 _FILE = "masks.safetensors"
 
@@ -28,7 +31,7 @@ class MaskPolicy:
 
     def __init__(
         self,
-        weights: list[np.ndarray],
+        network: "TorchPolicy",
         scaler: Scaler,
         actions: ActionSpace,
         tasks: dict[str, Any],
@@ -38,8 +41,9 @@ class MaskPolicy:
     ) -> None:
         self.task = task
         self.performance = performance  # what the mask's holder claimed
-        self._weights, self._tasks = weights, tasks
-        self._scaler, self._actions, self._distribution = scaler, actions, distribution_of(actions.choices)
+        self._network, self._tasks, self._spaces = network, tasks, network.network.backbone.spaces
+        self._scaler, self._actions = scaler, actions
+        self._distribution = distribution_of(self._spaces.choices)
         self._generator = np.random.default_rng(seed)
 
     def __call__(self, observation: Any, greedy: bool = False) -> Any:
@@ -56,23 +60,28 @@ class MaskPolicy:
             )
         return np.asarray(np.exp(self._policy(observation))[0])
 
-    def make_env(self) -> "Env":
-        """The task as the run saw it. For a `module:factory` task, this runs that code."""
+    def make_env(self, **kwargs: Any) -> "Env":
+        """The task as the run saw it, made with more arguments such as `render_mode`. This runs its code."""
         settings: Any = SUITES.sections[self._tasks["suite"]].model_validate(self._tasks)
-        return make_suite(settings).environment(self.task)
+        return make_suite(settings).environment(self.task, **kwargs)
 
     def _policy(self, observation: Any) -> np.ndarray:
-        numbers = self._weights[0].shape[1] - self._scaler.constant_inputs
+        numbers = self._spaces.inputs - self._spaces.has_constant
         if isinstance(observation, dict) or np.size(observation) != numbers:
             raise ValueError(
                 f"Expected an observation of {counted(numbers, 'number')}, as policy.make_env() gives."
             )
-        inputs = self._scaler.inputs(np.asarray(observation, np.float32).reshape(1, -1))
-        return self._distribution.policy(policy_head(self._weights, inputs))
+        inputs = self._scaler.inputs(np.asarray(observation, np.float64).reshape(1, -1))
+        return self._network.predict(inputs)[0]
 
 
 def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskPolicy:
-    """The best mask for `task` in a run's folder or masks file. `seed` is for its sampled actions."""
+    """The best mask for `task` in a run's folder or masks file. `seed` is for its sampled actions.
+
+    If the run had a network of the user's own, this runs that code.
+    """
+    from l2d2c_sim.learning.pytorch.network import Network, TorchPolicy
+
     path = Path(folder).expanduser()
     path = path if path.is_file() else path / _FILE
     if not path.is_file():
@@ -85,36 +94,51 @@ def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskP
     except (SafetensorError, RecursionError, KeyError, TypeError, ValueError) as error:
         raise BadInput(f"{path}: this is not the masks file of a run ({error}).") from None
     try:
-        if not learner.keys() >= {"backbone_seed", "new_mask", "engine"}:  # mask_ppo's, and a subclass's
-            raise BadInput(f"{path}: the learner was {learner['kind']}. Only mask_ppo's masks are policies.")
+        if "backbone_seed" not in learner or (tensors and "policy" not in tensors):
+            raise BadInput(f"{path}: the learner was {learner['kind']}, whose payloads are no policies.")
         if not tensors:
             raise BadInput(f"{path}: there is no mask for task {task}. It has: {', '.join(held) or 'none'}.")
-        if not all(np.isfinite(scores).all() for scores in tensors.values()):
-            raise ValueError("some scores are not finite")
         if tasks["suite"] not in SUITES.sections:
             raise ValueError(f"no suite is called {tasks['suite']}")
         for named in tasks.get("envs", ()):
-            named["id"] = _beside(path.parent, named["id"])
-        weights = masked_weights(tensors, learner["backbone_seed"])
+            for each in (named, *named.get("wrappers", ())):
+                each["id"] = _beside(path.parent, each["id"])
         # Masks of release 0.1.0 have neither a scaling nor a saved action space.
         about, saved = held[str(task)], tasks["envs"][task].get("scaling") if "envs" in tasks else None
         scaling = Scaling.model_validate(saved) if saved else None
-        actions = ActionSpace(**about["actions"]) if "actions" in about else one_of(len(weights[-1]))
-        if any(layer.shape[1] != len(before) for before, layer in pairwise(weights)):
-            raise ValueError("its layers do not fit together")
-        if actions.outputs != len(weights[-1]):
-            raise ValueError("its actions do not fit its policy head")
-        if scaling and sum(run.count for run in scaling.inputs or ()) + 1 != weights[0].shape[1]:
-            raise ValueError("its scaling does not fit its first layer")
-        return MaskPolicy(weights, Scaler(scaling), actions, tasks, task, float(about["performance"]), seed)
+        actions = ActionSpace(**about["actions"]) if "actions" in about else one_of(len(tensors["policy"]))
+        settings = {key: learner[key] for key in PPOSettings.model_fields if key in learner}
+        settings["network"] = _beside(path.parent, settings.get("network", "mlp"))
+        spaces = _spaces(about, tensors, actions, scaling)
+        backbone = Backbone(spaces, PPOSettings.model_validate(settings))
+        # A baseline may have heads for each task.
+        own = {name: tensors[key] for name in HEADS if (key := f"{name}_of_task_{task}") in tensors}
+        flat = backbone.flat({name: each for name, each in tensors.items() if "_of_task_" not in name} | own)
+        weights = backbone.masked(flat) if "new_mask" in learner else flat
+        offered = np.array(about["offered"], bool) if about.get("offered") else None
+        network = TorchPolicy(Network(backbone), weights, offered)
+        return MaskPolicy(network, Scaler(scaling), actions, tasks, task, float(about["performance"]), seed)
     except BadInput:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise BadInput(f"{path}: this is damaged ({error}).") from None
 
 
+def _spaces(
+    about: dict[str, Any], tensors: dict[str, np.ndarray], actions: ActionSpace, scaling: Scaling | None
+) -> Spaces:
+    """Before release 0.3.0 none were saved, and every network began with a flat layer."""
+    if "spaces" in about:
+        spaces = msgspec.convert(list(map(about["spaces"].__getitem__, Spaces._fields)), Spaces)
+    else:
+        spaces = Spaces(tensors["hidden_0"].shape[1], actions.choices, actions.size, scaling is not None)
+    if scaling and sum(run.count for run in scaling.inputs or ()) + 1 != spaces.inputs:
+        raise ValueError("its scaling does not fit its first layer")
+    return spaces
+
+
 def _beside(folder: Path, reference: str) -> str:
-    """A run folder holds its own copy of the file that makes an environment."""
+    """A run folder holds its own copy of the file that makes an environment or a network."""
     where, _, name = reference.rpartition(":")
     copy = folder.absolute() / (Path(where).name if where.endswith(".py") else f"{where}.py")
     return f"{copy}:{name}" if where and copy.is_file() else reference

@@ -12,7 +12,8 @@ from pydantic import Field
 
 from l2d2c_sim.core.jobs import Encoding, Job, Outcome
 from l2d2c_sim.core.wording import counted
-from l2d2c_sim.learning.backbone import encoded_size
+from l2d2c_sim.learning.backbone import backbone_of
+from l2d2c_sim.learning.encodings import encoded_size
 from l2d2c_sim.learning.fit import Cell, read_fit
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.scenario.bundled import BUNDLED_FIT
@@ -54,7 +55,7 @@ class StandIn(Learner):
         return _PERFORMANCE.unpack_from(data)[0]
 
     def size(self, encoding: Encoding) -> int:
-        return encoded_size(self.scenario.tasks, self.settings.hidden, encoding)
+        return encoded_size(backbone_of(self.scenario.tasks, self.settings), encoding)
 
     def tensors(self, payload: Any) -> dict[str, np.ndarray]:
         return {"performance": np.array([payload], dtype=np.float64)}
@@ -108,6 +109,11 @@ class Surrogate(StandIn):
         self._fit = read_fit(self.settings.fit)
         self._fit.check_bound(scenario)
         self._following: dict[tuple[str, int, int], list[float]] = {}
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        settings: Any = scenario.learner
+        return read_fit(settings.fit).learner()
 
     def warnings(self) -> Iterator[str]:
         fit, per_slot = self._fit, self.scenario.iterations_per_slot

@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from l2d2c_sim.core.jobs import Encoding, Job, Outcome, Rollout
-from l2d2c_sim.learning import encodings
-from l2d2c_sim.learning.network import NetworkLearner
-from l2d2c_sim.learning.ppo.batch import Batch, Policy
+from l2d2c_sim.learning import devices, encodings
+from l2d2c_sim.learning.backbone import HEADS
+from l2d2c_sim.learning.network_learner import NetworkLearner
+from l2d2c_sim.learning.ppo.batch import Batch, Diagnostics, Hyperparameters, Policy
 from l2d2c_sim.learning.ppo.divergence import check_finite
+from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.table import frozen
 
 if TYPE_CHECKING:
+    from l2d2c_sim.learning.engine import Differentiable
     from l2d2c_sim.learning.ppo.experience import Experience, Running
 
 
@@ -22,7 +26,7 @@ class Model(NamedTuple):
     """A weight learner's payload. Its arrays are flat, in the backbone's order, and read-only."""
 
     weights: np.ndarray
-    heads: Mapping[int, np.ndarray] = MappingProxyType({})  # by task, in place of the last two layers
+    heads: Mapping[int, np.ndarray] = MappingProxyType({})  # by task, in place of the backbone's heads
     anchor: np.ndarray | None = None  # the weights that a regulariser pulls towards
     importance: np.ndarray | None = None  # of each of them
 
@@ -32,11 +36,40 @@ class Model(NamedTuple):
         return np.concatenate([self.weights[: len(self.weights) - len(own)], own])
 
 
+class Stepwise:
+    """A PPO update taken a minibatch at a time, so that its owner can change each gradient."""
+
+    def __init__(
+        self, network: "Differentiable", batch: Batch, orders: np.ndarray, hyper: Hyperparameters
+    ) -> None:
+        self.network, self._batch = network, batch
+        cuts = hyper.cuts(orders.shape[1])
+        self._minibatches = [order[first:last] for order in orders for first, last in pairwise(cuts)]
+        self._totals, self._done = np.zeros(len(Diagnostics._fields)), 0
+
+    @property
+    def is_over(self) -> bool:
+        return self._done == len(self._minibatches)
+
+    def gradient(self) -> np.ndarray:
+        """The gradient of the loss on the minibatch in hand, as a new flat array."""
+        return self.network.gradient(self._batch, self._minibatches[self._done], self._totals)
+
+    def stepped(self, weights: np.ndarray, gradient_norm: float) -> None:
+        """Goes on to the next minibatch, with the weights that the step gave."""
+        self.network.load(weights)
+        self._totals[Diagnostics._fields.index("gradient_norm")] += gradient_norm
+        self._done += 1
+
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics(*(self._totals / self._done).tolist())
+
+
 @dataclass(slots=True)
-class Life:
+class WeightState:
     """A job's state, which lasts until a crash. One network has one optimiser, whatever the task."""
 
-    squares: np.ndarray
+    optimiser: Any  # the engine's own
     slot: int = -1
     running: "Running | None" = None
     performance: float = 0.0
@@ -49,23 +82,26 @@ class Life:
 class WeightLearner(NetworkLearner):
     """Trains one network for all tasks. A subclass has a method for each operation that its jobs name."""
 
-    engine = "fused"
     one_network = True
     may_use_gpu = False
 
+    def __init__(self, scenario: Scenario, device: str) -> None:
+        super().__init__(scenario, device)
+        self.engine, self.engine_reason = devices.quickest_engine(self, "cpu")
+
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:
-        lives = (job.state or Life(np.zeros(self.backbone.size, np.float32)) for job in jobs)
+        states = (job.state or WeightState(self.host.optimiser()) for job in jobs)
         with np.errstate(over="ignore", invalid="ignore"):  # `check_finite` says it better
-            return [getattr(self, job.operation)(job, life) for job, life in zip(jobs, lives, strict=True)]
+            return [getattr(self, job.operation)(job, state) for job, state in zip(jobs, states, strict=True)]
 
     def untrained(self, task: int) -> Model:
         return self._first_model(self.scenario.seed)
 
     def policy(self, payload: Model, task: int) -> Policy:
-        return self.networks.network(payload.for_task(task))
+        return self.host.network(payload.for_task(task), task)
 
     def encode(self, payload: Model, encoding: Encoding) -> bytes:
-        return encodings.encode(payload.weights, encoding)
+        return encodings.encode(payload.weights, encoding, self.backbone)
 
     def decode(self, data: bytes, encoding: Encoding) -> Model:
         return Model(encodings.decode(data, encoding, self.backbone))
@@ -75,9 +111,10 @@ class WeightLearner(NetworkLearner):
 
     def tensors(self, payload: Model) -> dict[str, np.ndarray]:
         heads = {
-            f"{name}_of_task_{task}": self.backbone.layers(payload.for_task(task))[name].copy()
+            f"{name}_of_task_{task}": layer.copy()
             for task in payload.heads
-            for name in ("policy", "value")
+            for name, layer in self.backbone.layers(payload.for_task(task)).items()
+            if name in HEADS
         }
         return self.backbone.layers(payload.weights) | heads
 
@@ -88,43 +125,51 @@ class WeightLearner(NetworkLearner):
             return model
         return self._first_model(job.mask_seed)
 
-    def _first_model(self, seed: int) -> Model:
-        return Model(frozen(self.backbone.weights() * (self.backbone.new_mask(seed) > 0)))
+    def fisher_diagonal(self, weights: np.ndarray, batch: Batch, task: int) -> np.ndarray:
+        """How much the policy on the batch's steps depends on each weight."""
+        from l2d2c_sim.learning.pytorch.fisher import fisher_diagonal
 
-    def act(self, job: Job, life: Life, policy: Policy, generator: np.random.Generator) -> "Experience":
+        return fisher_diagonal(self.backbone, weights, batch, self.suite.offered(task))
+
+    def _first_model(self, seed: int) -> Model:
+        return Model(frozen(self.backbone.masked(self.backbone.new_mask(seed))))
+
+    def act(
+        self, job: Job, state: WeightState, policy: Policy, generator: np.random.Generator
+    ) -> "Experience":
         """One rollout, whose episodes go on from the slot's previous one."""
         slot = job.number // self.scenario.iterations_per_slot
-        if life.running is None or life.slot != slot:
-            life.slot, life.running = slot, self.collector.begin(job.task, generator, job.agent)
-            life.performance = self.floors[job.task]
-        seen = self.collector.collect(policy, job.task, life.running, life.performance, generator)
-        life.performance, life.episodes = seen.performance, seen.episodes
-        life.rollout = seen.trajectory().rollout() if job.keep_rollout else None
+        if state.running is None or state.slot != slot:
+            state.slot, state.running = slot, self.collector.begin(job.task, generator, job.agent)
+            state.performance = self.floors[job.task]
+        seen = self.collector.collect(policy, job.task, state.running, state.performance, generator)
+        state.performance, state.episodes = seen.performance, seen.episodes
+        state.rollout = seen.trajectory().rollout() if job.keep_rollout else None
         return seen
 
-    def begin_iteration(self, job: Job, life: Life, model: Model) -> Batch:
+    def begin_iteration(self, job: Job, state: WeightState, model: Model) -> Batch:
         """A rollout with the model, and the start of an update on it."""
-        generator, life.weights = np.random.default_rng(job.seed), model.for_task(job.task)
-        network = self.networks.network(life.weights)
-        batch = self.act(job, life, network, generator).batch
-        self.begin_update(life, network, batch, generator)
+        generator, state.weights = np.random.default_rng(job.seed), model.for_task(job.task)
+        network = self.host.network(state.weights, job.task)
+        batch = self.act(job, state, network, generator).batch
+        self.begin_update(state, network, batch, generator)
         return batch
 
-    def begin_update(self, life: Life, network: Any, batch: Batch, generator: np.random.Generator) -> None:
-        """Afterwards `life.update` gives one minibatch's `gradient()` after another, until it `is_over`."""
-        from l2d2c_sim.kernels.cpu.stepwise import Stepwise
+    def begin_update(
+        self, state: WeightState, network: Any, batch: Batch, generator: np.random.Generator
+    ) -> None:
+        """Afterwards `state.update` gives one minibatch's `gradient()` after another, until it `is_over`."""
+        state.update = Stepwise(network, batch, self.collector.orders(generator), self.host.hyperparameters)
 
-        life.update = Stepwise(network, batch, self.collector.orders(generator))
+    def descend(self, state: WeightState, gradient: np.ndarray) -> None:
+        """Takes one step of the optimiser on `state.weights`."""
+        norm = self.host.descend(state.weights, state.optimiser, gradient)
+        state.update.stepped(state.weights, norm)
 
-    def descend(self, life: Life, gradient: np.ndarray) -> None:
-        """One step of RMSprop on `life.weights`."""
-        life.update.descend([life.weights], [life.squares], [gradient])
-        life.update.network.load(life.weights)
-
-    def end_update(self, job: Job, life: Life, model: Model) -> Outcome:
-        diagnostics = life.update.diagnostics()
-        results = {"weights": life.weights, "weights' importances": model.importance}
+    def end_update(self, job: Job, state: WeightState, model: Model) -> Outcome:
+        diagnostics = state.update.diagnostics()
+        results = {"weights": state.weights, "weights' importances": model.importance}
         check_finite(self.scenario, job, diagnostics, results)
-        statistics = *diagnostics, float(life.episodes)
-        life.weights = life.update = None
-        return Outcome(model, life.performance, life, statistics, rollout=life.rollout)
+        statistics = *diagnostics, float(state.episodes)
+        state.weights = state.update = None
+        return Outcome(model, state.performance, state, statistics, rollout=state.rollout)

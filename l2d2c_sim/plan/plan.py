@@ -9,8 +9,7 @@ from typing import Any
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
-from l2d2c_sim.learning.backbone import encoded_size
-from l2d2c_sim.learning.learner import CustomLearner, Learner
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.faults.churn import replay_trace
 from l2d2c_sim.network.faults.contacts import ContactTrace, check_random_contacts, contact_trace
 from l2d2c_sim.network.faults.schedule import CHURN, build_schedule
@@ -20,7 +19,7 @@ from l2d2c_sim.plan.expectations import check_expectations, check_message_kind
 from l2d2c_sim.plan.timetable import Timetable
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
-from l2d2c_sim.scenario.loading import as_stated, resolve
+from l2d2c_sim.scenario.loading import as_stated, resolve, with_learner_defaults
 from l2d2c_sim.scenario.network import Mesh, TopologyFile
 from l2d2c_sim.scenario.plugins import class_of, label
 from l2d2c_sim.scenario.schema import ProtocolSettings, Scenario
@@ -28,7 +27,6 @@ from l2d2c_sim.tasks.floors import bests_of, floors_of
 from l2d2c_sim.tasks.trials import Trials
 
 MAX_PERIODS = 2_000_000
-MAX_WEIGHTS = 50_000_000
 
 
 class Roster:
@@ -72,6 +70,7 @@ class Plan:
         self.learner_class: type[Learner] = class_of(scenario.learner)
         learner = _trial_learner(self.learner_class, scenario)
         self.mask_bytes = int(learner.size(scenario.protocol.mask_encoding))
+        self.engine, self.engine_reason = learner.engine, learner.engine_reason  # on a CPU
         self.learner_warnings = list(learner.warnings())
         # Each is a subclass of `agent.protocol.Protocol`, which builds on plans.
         self.protocol: Any = scenario.protocol_class(scenario.protocol)
@@ -261,9 +260,6 @@ class Plan:
         if churn and churn.up and 5 * churn.up < slowest and scenario.until is None:
             problem = "agents would hardly ever stay up for a whole iteration. Raise it, or set `until`."
             raise BadSetting("churn.up", problem)
-        has_network = not issubclass(self.learner_class, CustomLearner)
-        if has_network and encoded_size(scenario.tasks, scenario.learner.hidden, "scores") > 4 * MAX_WEIGHTS:
-            raise BadSetting("learner.hidden", f"the network is past the limit of {MAX_WEIGHTS:,} weights.")
 
 
 def make_plan(layers: Layers, trials: Trials | None = None, as_saved: bool = False) -> Plan:
@@ -271,12 +267,17 @@ def make_plan(layers: Layers, trials: Trials | None = None, as_saved: bool = Fal
 
     They are measured anew, unless the settings are a plan's own, to be taken `as_saved`.
     """
-    scenario = resolve(layers if as_saved else as_stated(layers))
+    scenario = resolve(layers) if as_saved else resolve_anew(layers)
     try:
         tasks = (trials or Trials()).settled(scenario.tasks, class_of(scenario.learner).scales_tasks)
         return Plan(scenario.model_copy(update={"tasks": tasks}))
     except BadSetting as error:
         raise layers.locate(error) from None
+
+
+def resolve_anew(layers: Layers) -> Scenario:
+    """The scenario without what an earlier run measured, and with the learner's defaults for its tasks."""
+    return resolve(with_learner_defaults(as_stated(layers)))
 
 
 def _trial_learner(kind: type[Learner], scenario: Scenario) -> Learner:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import counted, readable_bytes
-from l2d2c_sim.learning.backbone import encoded_size
+from l2d2c_sim.learning.backbone import backbone_of
 from l2d2c_sim.learning.learner import CustomLearner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.plugins import class_of
@@ -38,7 +38,7 @@ class Size:
         masks = 1 if learner.one_network else _distinct_tasks(plan, slots)
         # What a user's class really holds or sends is not known, and a guess must not refuse a run.
         holds_scores = learner.learns and not issubclass(learner, CustomLearner)
-        payload = encoded_size(scenario.tasks, scenario.learner.hidden, "scores") if holds_scores else 0
+        payload = 4 * backbone_of(scenario.tasks, scenario.learner).size if holds_scores else 0
         self._is_guess = self._reaches_all and _is_users(class_of(scenario.protocol, "discovery"))
         self._at_once *= not self._is_guess
         self._process = _LEARNING_PROCESS if holds_scores else _STAND_IN_PROCESS

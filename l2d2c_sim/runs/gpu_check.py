@@ -49,7 +49,7 @@ def check_gpu(layers: Layers) -> Iterator[Verdict]:
 def _checks(layers: Layers) -> Iterator[Verdict]:
     for name, tasks in _TASKS.items():
         learner = _learner(layers, tasks, "cuda")
-        yield _within(f"an update of the network for {name}", devices.gap_from_cpu(learner, "cuda"))
+        yield _within(f"an update of the network for {name}", devices.kernels().gap_from_cpu(learner, "cuda"))
         one_step = tasks | {"learner.minibatches": 1}
         gap = _gap(_learner(layers, one_step, "cpu"), _learner(layers, one_step, "cuda"), bool(tasks))
         yield _within(f"a whole iteration on {name}", gap)
@@ -88,8 +88,8 @@ def _first_jobs(count: int, tasks: int = 1) -> list[Job]:
 
 
 def _within(name: str, gap: float) -> Verdict:
-    expected = f"within {devices.TOLERANCE:g} of the CPU"
-    return Verdict(name=name, expected=expected, actual=f"{gap:.2g}", met=gap < devices.TOLERANCE)
+    expected = f"within {devices.kernels().TOLERANCE:g} of the CPU"
+    return Verdict(name=name, expected=expected, actual=f"{gap:.2g}", met=gap < devices.kernels().TOLERANCE)
 
 
 def _gap(reference: MaskPPO, other: MaskPPO, with_gradient: bool) -> float:

@@ -10,6 +10,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.records import Note
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.learning.devices import engine_on
+from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.live.feasibility import not_emulated
 from l2d2c_sim.live.host import own_device
 from l2d2c_sim.live.journal import JOURNAL, Began, Ended, Entry, Line, Noted, Read, Wrote, read_journal
@@ -45,11 +46,11 @@ def _plan_as_run(layers: Layers) -> Plan:
 
 def _trained_by(scenarios: Sequence[Scenario]) -> dict[str, str]:
     """The agents' engines and devices, which may differ."""
-    settings = scenarios[0].learner
-    if not isinstance(settings, MaskPPOSettings):
+    if not isinstance(scenarios[0].learner, MaskPPOSettings):
         return {}
+    learner = MaskPPO(scenarios[0], "cpu")
     devices = sorted({own_device(scenario, "auto") for scenario in scenarios})
-    engines = dict.fromkeys(engine_on(settings, device) for device in devices)
+    engines = dict.fromkeys(engine_on(learner, device)[0] for device in devices)
     return {"engine": " and ".join(engines), "device": " and ".join(devices)}
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from l2d2c_sim.scenario.learners import LEARNERS
+from l2d2c_sim.scenario.learners import LEARNERS, PAPERS_NETWORK, PPOSettings
 from l2d2c_sim.scenario.schema import PROTOCOLS, ProtocolSettings, Scenario
 from l2d2c_sim.scenario.tasks import SUITES
 
@@ -19,6 +19,7 @@ _DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
     },
 }
 _DEFAULTS |= dict.fromkeys(("metaworld", "minatar", "envpool"), _DEFAULTS["gymnasium"])
+_FIRST_KEYS = PPOSettings.model_fields.keys() - PAPERS_NETWORK.keys()
 
 
 def with_suite_defaults(settings: dict[Any, Any]) -> dict[Any, Any]:
@@ -36,6 +37,30 @@ def with_suite_defaults(settings: dict[Any, Any]) -> dict[Any, Any]:
             defaults = {"rollout": defaults["rollout"]}
         filled[name] = defaults | written
     return filled
+
+
+def fitted(defaults: dict[str, Any], written: dict[str, Any], steps: int) -> dict[str, Any]:
+    """A learner's settings over its defaults, for slots of so many steps.
+
+    A slot is a whole number of iterations, and an iteration of minibatches. What is not written gives way.
+    """
+    if not defaults or (written.keys() >= _FIRST_KEYS and "mask" not in written):
+        return written  # the second was saved before there was any other learner than the paper's
+    learner = defaults | written
+    envs, rollout = int(learner["envs"]), int(learner["rollout"])
+    if "envs" not in written:
+        envs = _divisor(steps // rollout if "rollout" in written else steps, envs)
+    if "rollout" not in written and steps % envs == 0:
+        rollout = _divisor(steps // envs, min(rollout, steps // envs))
+    share = envs * rollout / (defaults["envs"] * defaults["rollout"])
+    minibatches = _divisor(envs * rollout, max(1, round(share * defaults["minibatches"])))
+    return defaults | {"envs": envs, "rollout": rollout, "minibatches": minibatches} | written
+
+
+def _divisor(whole: int, wanted: int) -> int:
+    """The nearest within a factor of two. If there is none, `wanted` stays, and the scenario is refused."""
+    divisors = (each for each in range((wanted + 1) // 2, 2 * wanted + 1) if whole % each == 0)
+    return min(divisors, key=lambda each: max(each / wanted, wanted / each), default=wanted)
 
 
 def with_inherited_protocols(settings: dict[Any, Any]) -> dict[Any, Any]:

@@ -119,7 +119,7 @@ def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
             return str(find(file_kind, str(upper), folder).resolve())
         except BadInput as error:
             raise BadSetting(key, str(error)) from None
-    if key == "network.topology.graph":
+    if key in ("network.topology.graph", "learner.network"):
         return located(upper, folder)
     if key == "tasks.envs":
         return _located_environments(upper, folder)

@@ -1,6 +1,6 @@
 """The settings that several learners share. Each learner's own are its inner `Settings`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -13,10 +13,29 @@ from l2d2c_sim.scenario.fields import (
     Probability,
     Section,
     Seed32,
+    lower_case,
     snake_case,
 )
 from l2d2c_sim.scenario.names import LEARNER
 from l2d2c_sim.scenario.plugins import Plugins
+
+# This is the learner that the kernels accelerate, and the only one before release 0.3.0.
+PAPERS_NETWORK = {
+    "mask": "binary",
+    "network": "mlp",
+    "activation": "relu",
+    "critic": "shared",
+    "deviation": "head",
+    "optimiser": "rmsprop",
+}
+
+
+def _network(given: Any) -> Any:
+    if lower_case(given) in ("mlp", "conv"):
+        return lower_case(given)
+    if ":" not in str(given):
+        raise ValueError(f"write mlp, conv, or a function of your own as module:function, not '{given}'.")
+    return given
 
 
 class LearnerShape(Section):
@@ -25,7 +44,7 @@ class LearnerShape(Section):
     kind: str = LEARNER.default
     rollout: Annotated[Count, Field(le=100_000)] = 320
     envs: Annotated[Count, Field(le=1024)] = 4
-    hidden: Annotated[list[Annotated[Count, Field(le=4096)]], Field(min_length=1, max_length=8)] = [200] * 3
+    hidden: Annotated[list[Annotated[Count, Field(le=4096)]], Field(max_length=8)] = [200] * 3
 
     @property
     def steps_per_iteration(self) -> int:
@@ -35,6 +54,12 @@ class LearnerShape(Section):
 class PPOSettings(LearnerShape):
     """Of every learner that trains by PPO."""
 
+    mask: Annotated[Literal["binary", "continuous"], AnyCase] = "binary"
+    network: Annotated[str, BeforeValidator(_network)] = "mlp"
+    activation: Annotated[Literal["relu", "tanh"], AnyCase] = "relu"
+    critic: Annotated[Literal["shared", "separate"], AnyCase] = "shared"
+    deviation: Annotated[Literal["head", "free"], AnyCase] = "head"
+    optimiser: Annotated[Literal["rmsprop", "adam"], AnyCase] = "rmsprop"
     epochs: Annotated[Count, Field(le=1000)] = 1
     minibatches: Count = 64
     learning_rate: Positive = 1.5e-4
@@ -45,6 +70,20 @@ class PPOSettings(LearnerShape):
     discount: Probability = 0.99
     gae_lambda: Probability = 0.99
     backbone_seed: Seed32 = 9157
+
+    @model_validator(mode="before")
+    @classmethod
+    def _heads_follow_a_users_module(cls, given: Any) -> Any:
+        is_own = isinstance(given, dict) and ":" in str(given.get("network"))
+        return {"hidden": []} | given if is_own else given
+
+    @model_validator(mode="after")
+    def _has_layers(self) -> Self:
+        if not self.hidden and self.network == "mlp":
+            raise BadSetting("hidden", "the network mlp needs at least one layer, such as [64].")
+        if not self.hidden and self.network != "conv" and self.activation != "relu":
+            raise BadSetting("activation", "it follows the layers of learner.hidden, and there are none.")
+        return self
 
 
 class MaskSettings(PPOSettings):
@@ -65,7 +104,7 @@ class MaskPPOSettings(MaskSettings):
     @model_validator(mode="after")
     def _fused_takes_no_batch(self) -> Self:
         if self.batch and self.engine == "fused":
-            raise BadSetting("batch", "only the triton engine trains jobs in batches. Write engine: auto.")
+            raise BadSetting("batch", "the fused engine trains jobs singly. Write engine: auto.")
         return self
 
 

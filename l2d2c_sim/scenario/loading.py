@@ -11,6 +11,7 @@ from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.bundled import find
 from l2d2c_sim.scenario.consistency import check_consistency
 from l2d2c_sim.scenario.defaults import (
+    fitted,
     with_fitting_queries,
     with_honest_watch,
     with_inherited_protocols,
@@ -19,9 +20,10 @@ from l2d2c_sim.scenario.defaults import (
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
-from l2d2c_sim.scenario.plugins import file_in, label
+from l2d2c_sim.scenario.learners import LEARNERS
+from l2d2c_sim.scenario.plugins import class_of, file_in, label
 from l2d2c_sim.scenario.schema import PROTOCOLS, Scenario
-from l2d2c_sim.scenario.tasks import without_measured
+from l2d2c_sim.scenario.tasks import GymnasiumTasks, without_measured
 
 MAX_EXTENDS = 20
 
@@ -74,6 +76,22 @@ def as_stated(layers: Layers) -> Layers:
         return layers
     stated = list(map(without_measured, envs)) if isinstance(envs, list) else without_measured(envs)
     return Layers(layers.settings | {"tasks": tasks | {"envs": stated}}, layers.origins)
+
+
+def with_learner_defaults(layers: Layers) -> Layers:
+    """Under what is written go the learner's own defaults for Gymnasium tasks, which only it can try."""
+    settings = with_inherited_protocols(with_suite_defaults(layers.settings))
+    scenario = validate(Scenario, Layers(settings, layers.origins))
+    if not isinstance(scenario.tasks, GymnasiumTasks):
+        return layers
+    written = LEARNERS.spelt_out(layers.settings.get("learner", {}))
+    written = written.model_dump() if isinstance(written, Section) else written
+    try:
+        defaults = class_of(scenario.learner).defaults(scenario)
+    except BadSetting as error:
+        raise layers.locate(error) from None
+    learner = fitted(defaults, written, scenario.curriculum.steps_per_slot)
+    return Layers(layers.settings | {"learner": learner}, layers.origins)
 
 
 def resolve(layers: Layers) -> Scenario:
@@ -156,7 +174,7 @@ def code_references(settings: dict[str, Any]) -> list[tuple[Any, Any]]:
     topology = settings.get("network", {}).get("topology")
     places: list[tuple[Any, Any]] = [
         *((section.get("protocol"), key) for section in sections for key in PROTOCOLS.keys),
-        (settings.get("learner"), "kind"),
+        *((settings.get("learner"), key) for key in ("kind", "network")),
         (settings.get("adversaries"), "behaviour"),
         (topology if isinstance(topology, dict) else None, "graph"),
         *(

@@ -12,11 +12,11 @@ from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import slug
 from l2d2c_sim.learning.devices import asked_for
 from l2d2c_sim.plan.expectations import figure_names, runs_own_code, why_no_figure
-from l2d2c_sim.plan.plan import Plan, make_plan
+from l2d2c_sim.plan.plan import Plan, make_plan, resolve_anew
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings
-from l2d2c_sim.scenario.loading import Source, as_stated, portable, read_layers, resolve, settings_of
+from l2d2c_sim.scenario.loading import Source, portable, read_layers, settings_of
 from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.sim.definitions import Definitions, gather, references_in_memory
 from l2d2c_sim.studies.cell import Cell, code_of
@@ -115,7 +115,7 @@ class Design:
                     layers = layers.overridden({key: value}, part.place(f"{choice.key}.{key}"), part.folder)
             for override in self._overrides:
                 layers = layers.overridden(override, "--set", Path())
-            scenario = resolve(as_stated(layers))
+            scenario = resolve_anew(layers)
             watches = part.settings.metrics.watch or list(dict.fromkeys([*scenario.evaluation.watch, "each"]))
             # The IQM of success needs the collective's on each task.
             needed = dict.fromkeys([*watches, *["collective"] * (part.settings.metrics.aggregate == "iqm")])

@@ -26,8 +26,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from l2d2c_sim.core.jobs import Handle, Job, Mask
-from l2d2c_sim.kernels.compiled import LANES
-from l2d2c_sim.learning.backbone import layer_shapes, score_count
+from l2d2c_sim.learning.backbone import backbone_of
+from l2d2c_sim.learning.compiled import LANES
 from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.learning.ppo.batch import RMS_DECAY, RMS_EPSILON
 from l2d2c_sim.scenario.learners import MaskPPOSettings
@@ -92,7 +92,7 @@ def stable_baselines(settings, tasks, task: int, iterations: int) -> None:
     )
     weights = sum(each.numel() for each in model.policy.parameters() if each.ndim == 2)
     constant_input = isinstance(tasks, GymnasiumTasks)  # ours has one in place of biases
-    assert weights + constant_input * settings.hidden[0] == score_count(layer_shapes(tasks, settings.hidden))
+    assert weights + constant_input * settings.hidden[0] == backbone_of(tasks, settings).size
     model.learn(iterations * settings.steps_per_iteration)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import l2d2c_sim as l2
-from l2d2c_sim.kernels.cpu.trainer import FusedTrainer
+from l2d2c_sim.kernels.cpu.engine import FusedEngine
 from l2d2c_sim.learning import devices
 from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.runs import gpu_check
@@ -34,20 +34,17 @@ def gpu(monkeypatch):
     """Its `fault` changes each update, and `batches` has the size of each."""
     state = SimpleNamespace(free=80 * 10**9, check=lambda: 1e-6, fault=lambda _, update: update, batches=[])
 
-    class StandIn(FusedTrainer):
-        def __init__(self, backbone, collector, host, device, batch):
-            super().__init__(host, collector)
-
+    class StandIn(FusedEngine):
         def train(self, iterations):
             state.batches.append(len(iterations))
             return list(map(state.fault, iterations, super().train(iterations)))
 
-    trainer = SimpleNamespace(TritonTrainer=StandIn)
-    monkeypatch.setitem(sys.modules, "l2d2c_sim.kernels.cuda.trainer", trainer)
+    trainer = SimpleNamespace(TritonEngine=StandIn)
+    monkeypatch.setitem(sys.modules, "l2d2c_sim.kernels.cuda.engine", trainer)
     monkeypatch.delenv("TRITON_INTERPRET")
     monkeypatch.setattr(devices, "shutil", SimpleNamespace(which=lambda name: name))
     monkeypatch.setattr(devices, "find_gpu", lambda: state.free and devices.Gpu("A GPU", state.free))
-    monkeypatch.setattr(devices, "gap_from_cpu", lambda *_: state.check())
+    monkeypatch.setattr(devices.kernels(), "gap_from_cpu", lambda *_: state.check())
     return state
 
 
@@ -81,6 +78,7 @@ def no_compiler():
         ({"tasks": {"suite": "gymnasium", "envs": "CartPole-v1"}}, "cpu", "rollouts need the CPU"),
         ({"tasks.depth": 10}, "cpu", "rollouts need the CPU"),
         ({"learner.minibatches": 4}, "cpu", "minibatches are too large"),
+        ({"learner.optimiser": "adam"}, "cpu", "only with --device cuda"),
         ({"learner.engine": "fused"}, "cpu", "fused engine was asked for"),
         ({"learner.engine": "torch"}, "cpu", "torch engine was asked for"),
     ],
@@ -189,18 +187,19 @@ def test_a_crash_drops_its_job_from_a_batch(gpu):
     assert (crashed.summary["iterations"], crashed.broken) == (30, [])
 
 
-def test_the_other_engines_say_that_they_take_no_batch():
+def test_the_fused_engine_says_that_it_takes_no_batch():
     with pytest.raises(l2.BadInput, match="Write engine: auto"):
         l2.run(RUN, {"learner.batch": 2, "learner.engine": "fused"})
-    summary = l2.run(RUN, {"learner.batch": 2, "learner.engine": "torch", "until": "6 s"}).summary
+    summary = l2.run(RUN, {"learner.batch": 2, "until": "6 s"}, device="cpu").summary
     assert summary["batch"] == 1
-    assert "learner.batch has no effect: the torch engine trains jobs singly." in summary["warnings"]
+    assert any("learner.batch has no effect" in warning for warning in summary["warnings"])
 
 
 @pytest.mark.parametrize(
     ("changes", "device", "said"),
     [
-        ({"learner.engine": "triton"}, "cpu", "the triton engine needs a GPU"),
+        ({}, "cpu", "the triton engine needs a GPU"),
+        ({"learner.optimiser": "adam"}, "cuda", "needs learner.optimiser: rmsprop"),
         (
             {"tasks": {"suite": "gymnasium", "envs": [many_actions]}},
             "cuda",
@@ -215,7 +214,7 @@ def test_the_other_engines_say_that_they_take_no_batch():
 )
 def test_what_the_triton_engine_cannot_do_is_refused_before_the_run(gpu, tmp_path, changes, device, said):
     with pytest.raises(l2.BadInput, match=said):
-        l2.run(RUN, changes, device=device, out=tmp_path / "run")
+        l2.run(RUN, changes | {"learner.engine": "triton"}, device=device, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 

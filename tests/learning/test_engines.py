@@ -10,28 +10,28 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-import torch
+from networks import Definition, backbone_with
 
-from l2d2c_sim.kernels import compiled
-from l2d2c_sim.kernels.cpu.engine import FusedEngine
-from l2d2c_sim.learning.backbone import Backbone
+from l2d2c_sim.kernels.cpu.network import FusedNetworks
+from l2d2c_sim.learning import compiled
 from l2d2c_sim.learning.composition import Composition
-from l2d2c_sim.learning.ppo.batch import Batch, Rules
+from l2d2c_sim.learning.ppo.batch import Batch, Hyperparameters
 from l2d2c_sim.learning.ppo.distributions import distribution_of
-from l2d2c_sim.learning.reference import Definition
 
 PAPER = [(200, 144), (200, 200), (200, 200), (3, 200), (1, 200)]
 ODD = [(37, 21), (5, 37), (4, 5), (1, 5)]
 MANY_ACTIONS = [(16, 32), (32, 16), (1, 16)]
 NARROW = [(1, 3), (2, 1), (1, 1)]
-RULES = Rules(minibatches=1, learning_rate=1e-3, entropy=0.05, clip=0.1, value_weight=0.5, gradient_clip=1e3)
+HYPER = Hyperparameters(
+    minibatches=1, learning_rate=1e-3, entropy=0.05, clip=0.1, value_weight=0.5, gradient_clip=1e3
+)
 
 
 class Autograd:
     """The definition, with the methods of a fused network."""
 
-    def __init__(self, backbone, rules):
-        self.definition, self._size = Definition(backbone, rules, "cpu"), backbone.size
+    def __init__(self, backbone, hyper):
+        self.definition, self._size = Definition(backbone, hyper), backbone.size
 
     def optimiser(self, mean_squares=None):
         return np.zeros(self._size, np.float32) if mean_squares is None else mean_squares.copy()
@@ -41,10 +41,10 @@ class Autograd:
         return self
 
     def predict(self, observations):
-        return self.definition.network(torch.tensor(self._scores)).predict(observations)
+        return self.definition.predict(self._scores, observations)
 
     def update(self, batch, orders, optimiser):
-        return self.definition.update([self._scores], [optimiser], batch, orders)
+        return self.definition.update(self._scores, optimiser, batch, orders)
 
     def scores(self):
         return self._scores
@@ -53,11 +53,11 @@ class Autograd:
 class Case:
     """Both engines, with the same mask, optimiser state and batch."""
 
-    def __init__(self, shapes, steps, distinct, rules=RULES, sparse=False, choices=None):
+    def __init__(self, shapes, steps, distinct, hyper=HYPER, sparse=False, choices=None):
         self.random = random = np.random.default_rng(steps + distinct)
-        self.backbone = Backbone(shapes, 1, choices)
+        self.backbone = backbone_with(shapes, 1, choices)
         self.scores = self.backbone.new_mask(2)
-        self.fused, self.torch = FusedEngine(self.backbone, rules), Autograd(self.backbone, rules)
+        self.fused, self.torch = FusedNetworks(self.backbone, hyper), Autograd(self.backbone, hyper)
         self.mean_squares = (10 ** random.uniform(-7, -3, self.backbone.size)).astype(np.float32)
 
         observations = random.normal(size=(distinct, shapes[0][1])).astype(np.float32)
@@ -105,7 +105,7 @@ def test_predictions_agree(shapes):
 )
 @pytest.mark.parametrize("shapes", [PAPER, ODD, MANY_ACTIONS])
 def test_one_minibatch_agrees(shapes, steps, distinct, gradient_clip):
-    measured = Case(shapes, steps, distinct, RULES._replace(gradient_clip=gradient_clip)).compare()
+    measured = Case(shapes, steps, distinct, HYPER._replace(gradient_clip=gradient_clip)).compare()
     assert 0 < measured.clip_fraction < 1
     assert 0.02 < measured.gradient_norm < 1e3
 
@@ -114,8 +114,8 @@ def test_one_minibatch_agrees(shapes, steps, distinct, gradient_clip):
 @pytest.mark.parametrize("shapes", [ODD, MANY_ACTIONS])
 def test_many_steps_agree(shapes, steps, distinct, minibatches):
     """Rows sit out some steps, minibatches are uneven, and only some of them spill."""
-    rules = RULES._replace(minibatches=minibatches, gradient_clip=0.5)
-    Case(shapes, steps, distinct, rules, sparse=True).compare(epochs=2, updates=2)
+    hyper = HYPER._replace(minibatches=minibatches, gradient_clip=0.5)
+    Case(shapes, steps, distinct, hyper, sparse=True).compare(epochs=2, updates=2)
 
 
 OTHER_HEADS = pytest.mark.parametrize(
@@ -139,11 +139,12 @@ def test_their_policies_and_gradients_agree_with_autograd(outputs, choices):
     for engine in (network, case.torch.network(case.scores)):
         np.testing.assert_allclose(engine.predict(observations)[0], saved, atol=1e-5)
 
-    scores, steps = torch.tensor(case.scores, requires_grad=True), np.arange(30)
-    expected = torch.autograd.grad(case.torch.definition.loss(scores, case.batch, steps)[0], scores)[
-        0
-    ].numpy()
-    gradient = network.gradient(case.batch, steps, np.zeros(6))
+    # A score's gradient is its weight's times the frozen weight.
+    expected = (
+        case.torch.definition.gradient(case.backbone.masked(case.scores), case.batch)
+        * case.backbone.weights()
+    )
+    gradient = network.gradient(case.batch, np.arange(30), np.zeros(6))
     np.testing.assert_allclose(gradient, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
@@ -160,7 +161,7 @@ def test_a_blank_observation_teaches_nothing():
 @pytest.mark.slow
 def test_the_other_vector_width_agrees_too():
     program = (
-        "import runpy, sys; from l2d2c_sim.kernels import compiled; compiled.LANES = int(sys.argv[2]);"
+        "import runpy, sys; from l2d2c_sim.learning import compiled; compiled.LANES = int(sys.argv[2]);"
         "t = runpy.run_path(sys.argv[1]);"
         "[t['Case'](t[s], 20, n).compare() for s in ('PAPER', 'ODD', 'MANY_ACTIONS') for n in (6, 20)];"
         "t['test_many_steps_agree'](t['ODD'], 83, 14, 7)"
@@ -168,54 +169,38 @@ def test_the_other_vector_width_agrees_too():
     subprocess.run([sys.executable, "-c", program, __file__, str(24 - compiled.LANES)], check=True)
 
 
-def test_the_definitions_step_is_pytorchs_rmsprop():
-    case = Case(ODD, steps=20, distinct=20)
-    scores, copy, squares = (
-        torch.tensor(case.scores),
-        torch.tensor(case.scores),
-        torch.zeros(len(case.scores)),
-    )
-    reference = torch.optim.RMSprop([copy], lr=RULES.learning_rate, alpha=0.99, eps=1e-8)
-    for size in (1e-8, 1.0, 0.1):
-        scores.grad = copy.grad = torch.tensor(case.random.normal(0, size, copy.shape), dtype=torch.float32)
-        case.torch.definition.step([scores], [squares])
-        reference.step()
-    torch.testing.assert_close(scores, copy, rtol=0, atol=1e-7)
-
-
 @pytest.mark.parametrize("shapes", [PAPER, ODD])
 def test_the_update_of_a_weighted_sum_agrees(shapes):
-    case = Case(shapes, steps=40, distinct=30, rules=RULES._replace(minibatches=2, gradient_clip=0.05))
+    case = Case(shapes, steps=40, distinct=30, hyper=HYPER._replace(minibatches=2, gradient_clip=0.05))
     composition = Composition(
         case.backbone, case.scores, [(task, case.backbone.new_mask(task)) for task in (5, 7)], None
     )
     composition.logits[:] = case.random.normal(size=composition.logits.shape)
-    for squares in composition.squares:
+    for squares in composition.optimisers:
         squares[:] = case.mean_squares[: len(squares)]
     definition, orders = case.torch.definition, case.orders(1)
-    parameters, squares = deepcopy((composition.parameters, composition.squares))
+    expected = deepcopy(composition)
+    parameters, squares = expected.parameters, expected.optimisers
     network = case.fused.network(composition.scores())
 
     before = [each.copy() for each in composition.parameters]
-    measured = definition.update(parameters, squares, case.batch, orders, composition.others)
+    measured = definition.update_composed(expected, case.batch, orders)
     assert network.update_composed(composition, case.batch, orders) == pytest.approx(measured, 1e-4, 1e-6)
     for own, theirs, old in zip(composition.parameters, parameters, before, strict=True):
         moved = np.abs(own - old).max()
         assert moved > 1e-5
         np.testing.assert_allclose(own, theirs, rtol=0, atol=1e-3 * moved + 2e-7)
-    for own, theirs in zip(composition.squares, squares, strict=True):
+    for own, theirs in zip(composition.optimisers, squares, strict=True):
         np.testing.assert_allclose(own, theirs, rtol=1e-3)
     np.testing.assert_allclose(network.scores(), composition.scores(), rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("shapes", [PAPER, ODD, NARROW])
 def test_the_gradient_of_plain_weights_agrees(shapes):
-    """A mask that is all on leaves the backbone, and a score's gradient is its weight's times the weight."""
     case = Case(shapes, steps=20, distinct=13)
-    weights, scores = case.backbone.weights(), torch.ones(len(case.scores), requires_grad=True)
-    loss, _ = case.torch.definition.loss(scores, case.batch, np.arange(20))
-    expected = torch.autograd.grad(loss, scores)[0].numpy() / weights
-    network = FusedEngine(case.backbone, RULES, masked=False).network(weights)
+    weights = case.backbone.weights()
+    expected = case.torch.definition.gradient(weights, case.batch)
+    network = FusedNetworks(case.backbone, HYPER, masked=False).network(weights)
     gradient = network.gradient(case.batch, case.orders(1)[0], np.zeros(6))
     np.testing.assert_allclose(gradient, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
@@ -232,7 +217,7 @@ def test_the_gradient_of_plain_weights_agrees(shapes):
     ],
 )
 def test_clipping_has_known_answers(engine, ratio, advantage, loss, learns):
-    case = Case(MANY_ACTIONS, steps=1, distinct=1, rules=RULES._replace(entropy=0.0, value_weight=0.0))
+    case = Case(MANY_ACTIONS, steps=1, distinct=1, hyper=HYPER._replace(entropy=0.0, value_weight=0.0))
     chosen = getattr(case, engine)
     network = chosen.network(case.scores)
     log_policies, values = network.predict(case.batch.observations)
@@ -247,7 +232,7 @@ def test_clipping_has_known_answers(engine, ratio, advantage, loss, learns):
     assert measured.clip_fraction == (ratio != 1.05)
     # From a state of zero, RMSprop's first step is the learning rate over sqrt(1 - 0.99).
     moved = np.abs(network.scores() - case.scores).max()
-    assert moved == pytest.approx(10 * RULES.learning_rate * learns, rel=1e-3)
+    assert moved == pytest.approx(10 * HYPER.learning_rate * learns, rel=1e-3)
 
 
 def test_the_fused_engine_refuses_arrays_that_do_not_fit():

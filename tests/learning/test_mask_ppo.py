@@ -1,24 +1,27 @@
-import csv
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 import small
 from msgspec.structs import replace
+from networks import action_probabilities
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Handle, Job, Mask
-from l2d2c_sim.learning.backbone import action_probabilities
 from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.learning.ppo.rollout import Actor, Episodes
-from l2d2c_sim.scenario.learners import MaskPPOSettings
+from l2d2c_sim.scenario.learners import PAPERS_NETWORK, MaskPPOSettings
 from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 
-REFERENCE = Path(__file__).parents[3] / "shared" / "reference" / "learning_curves.csv"
+# The training return in each of the first 20 iterations of the authors' released learner (DMIU-ShELL/L2D2-C
+# at f8cb587). It is the mean over the 16 default tasks, with one run from scratch on each.
+AUTHORS_CURVE = [
+    *(0.006, 0.01, 0.014, 0.031, 0.054, 0.097, 0.154, 0.256, 0.409, 0.567),
+    *(0.718, 0.816, 0.876, 0.917, 0.941, 0.963, 0.965, 0.977, 0.986, 0.988),
+]
 SMALL = {"hidden": [48, 48], "rollout": 32, "minibatches": 4, "learning_rate": 3e-3}
 FIRST = Job(agent=0, number=0, task=1, mask=None, state=None, seed=2**64 - 1, mask_seed=2**63)
 both_engines = pytest.mark.parametrize("engine", ["fused", "torch"])
@@ -63,20 +66,14 @@ def test_it_learns_a_task_and_the_saved_mask_solves_the_real_environment():
     assert rewards == [0, 0, 0, 0, 0, 1, 0]
 
 
-@pytest.mark.skipif(not REFERENCE.exists(), reason="the authors' curves are not here")
 @pytest.mark.slow
 def test_the_mean_curve_is_the_authors():
-    with REFERENCE.open() as file:
-        rows = [row for row in csv.DictReader(file) if row["benchmark"] == "ctgraph"]
-    theirs = np.zeros(20)
-    for row in rows:
-        theirs[int(row["iteration"]) - 1] += float(row["mean_return"]) / 16
     learner = make()
     # Three runs a task: the mean of one run a task is too noisy for a bound at every iteration.
     jobs = [replace(FIRST, task=run % 16, seed=100 * run, mask_seed=10_000 + run) for run in range(48)]
     with ThreadPoolExecutor(2) as pool:
         curves = list(pool.map(lambda job: [each.performance for each in practise(learner, 20, job)], jobs))
-    assert np.abs(np.mean(curves, axis=0) - theirs).max() < 0.12
+    assert np.abs(np.mean(curves, axis=0) - AUTHORS_CURVE).max() < 0.12
 
 
 def test_the_engines_collect_the_same_rollout():
@@ -163,7 +160,10 @@ TASK_CHANGES = {"depth": 3, "branching": 3, "wait_probability": 0.5, "image_seed
 
 
 def test_no_setting_is_left_untested():
-    single_valued, tested_apart = {"kind", "suite"}, {"engine", "device", "batch", "new_mask"}
+    single_valued, tested_apart = (
+        {"kind", "suite"},
+        {"engine", "device", "batch", "new_mask", *PAPERS_NETWORK},
+    )
     assert set(MaskPPOSettings.model_fields) - single_valued == {*CHANGES, *tested_apart}
     assert set(CTGraphTasks.model_fields) - single_valued == {*TASK_CHANGES, "count", "images", "paths"}
 

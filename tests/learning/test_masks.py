@@ -5,14 +5,14 @@ from hashlib import sha256
 import numpy as np
 import pytest
 import small
+from networks import action_probabilities
 
-from l2d2c_sim.learning.backbone import action_probabilities, encoded_size
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 
 LEARNER = small.mask_ppo(MaskPPOSettings(), CTGraphTasks(), "cpu")
 MASK = LEARNER.backbone.new_mask(1)
-every_encoding = pytest.mark.parametrize("encoding", ["scores", "half", "bits"])
+every_encoding = pytest.mark.parametrize("encoding", ["scores", "half", "int8", "bits"])
 
 
 def sent(mask, encoding, learner=LEARNER):
@@ -40,9 +40,10 @@ def test_a_new_mask_is_uniform_in_each_layers_range():
         assert quartiles == pytest.approx([-1, -0.5, 0, 0.5, 1], abs=2 / np.sqrt(layer.size))
 
 
-@pytest.mark.parametrize(("encoding", "size"), [("scores", 438_400), ("half", 219_200), ("bits", 13_700)])
+@pytest.mark.parametrize(
+    ("encoding", "size"), [("scores", 438_400), ("half", 219_200), ("int8", 109_620), ("bits", 13_700)]
+)
 def test_the_papers_sizes(encoding, size):
-    assert encoded_size(CTGraphTasks(), [200] * 3, encoding) == size
     assert LEARNER.size(encoding) == len(LEARNER.encode(MASK, encoding)) == size
 
 
@@ -51,7 +52,7 @@ def test_a_mask_need_not_fill_its_last_byte(encoding):
     tasks = CTGraphTasks(branching=3)
     learner = small.mask_ppo(MaskPPOSettings(hidden=[5]), tasks, "cpu")
     mask = learner.backbone.new_mask(0)
-    assert len(learner.encode(mask, encoding)) == encoded_size(tasks, [5], encoding)
+    assert len(learner.encode(mask, encoding)) == learner.size(encoding)
     assert np.array_equal(sent(mask, encoding, learner) > 0, mask > 0)
 
 
@@ -71,6 +72,9 @@ def test_what_each_encoding_loses():
     assert np.array_equal(
         sent(MASK, "half")[np.abs(MASK) > 1e-7], MASK.astype(np.float16)[np.abs(MASK) > 1e-7]
     )
+    for name, layer in LEARNER.tensors(sent(MASK, "int8") - MASK).items():
+        step = np.abs(LEARNER.tensors(MASK)[name]).max() / 127
+        assert 0.2 * step < np.abs(layer).mean() < 0.3 * step
     for layer in LEARNER.tensors(sent(MASK, "bits")).values():
         assert np.allclose(np.abs(layer), 0.25 / np.sqrt(layer.shape[1]))
 
@@ -97,12 +101,12 @@ def test_a_saved_mask_gives_the_policy_that_was_trained(tmp_path):
 
     save_file(LEARNER.tensors(MASK), tmp_path / "mask")
     observations = LEARNER.suite.table(0).observations
-    log_policies, _ = LEARNER.networks.network(MASK).predict(observations)
+    log_policies, _ = LEARNER.policy(MASK, 0).predict(observations)
     saved = action_probabilities(load_file(tmp_path / "mask"), observations.reshape(-1, 12, 12), 9157)
     np.testing.assert_allclose(saved, np.exp(log_policies), atol=1e-6)
 
 
 def test_tensors_under_other_names_are_refused():
     prefixed = {f"task_0/{name}": layer for name, layer in LEARNER.tensors(MASK).items()}
-    with pytest.raises(ValueError, match="one mask's layers"):
-        action_probabilities(prefixed, np.zeros(144), 9157)
+    with pytest.raises(ValueError, match="names and shapes"):
+        LEARNER.from_tensors(prefixed)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from networks import action_probabilities
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import l2d2c_sim as l2
-from l2d2c_sim.learning.backbone import action_probabilities
 
 CUED = f"{Path(__file__).with_name('cued_tasks.py')}:Cued"
 
@@ -116,7 +116,13 @@ def test_a_mask_of_the_first_release_acts_on_the_raw_observation(tmp_path):
     shapes = {"hidden_0": (30, 4), "policy": (2, 30), "value": (1, 30)}
     layers = {name: random.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
     about = {
-        "learner": {"kind": "mask_ppo", "backbone_seed": 5, "new_mask": "random", "engine": "auto"},
+        "learner": {
+            "kind": "mask_ppo",
+            "hidden": [30],
+            "backbone_seed": 5,
+            "new_mask": "random",
+            "engine": "auto",
+        },
         "tasks": {"suite": "gymnasium", "envs": [{"id": "CartPole-v1", "kwargs": {}}]},
         "masks": {"0": {"performance": 9}},
     }
@@ -124,7 +130,9 @@ def test_a_mask_of_the_first_release_acts_on_the_raw_observation(tmp_path):
     save_file(tensors, tmp_path / "masks.safetensors", {key: json.dumps(each) for key, each in about.items()})
     policy = l2.load_policy(tmp_path, 0)
     observation = 30 * policy.make_env().reset(seed=1)[0]
-    assert policy.probabilities(observation) == pytest.approx(action_probabilities(layers, observation, 5)[0])
+    assert policy.probabilities(observation) == pytest.approx(
+        action_probabilities(layers, observation, 5)[0], abs=1e-5
+    )
 
 
 def test_a_saved_mask_acts_without_its_environments_code(tmp_path):

@@ -2,15 +2,14 @@ import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
+from networks import backbone_with
 
 from l2d2c_sim.core.jobs import Job
-from l2d2c_sim.kernels.cpu.stepwise import Stepwise
-from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.learner import make_learner
 from l2d2c_sim.learning.ppo.batch import Batch
 from l2d2c_sim.learning.ppo.distributions import distribution_of
 from l2d2c_sim.learning.ppo.targets import advantages_and_returns, normalised
-from l2d2c_sim.methods.ewc.learner import fisher_diagonal
+from l2d2c_sim.learning.pytorch.fisher import fisher_diagonal
 from l2d2c_sim.methods.impala.learner import v_trace
 from l2d2c_sim.scenario.loading import read_layers, resolve
 
@@ -52,7 +51,7 @@ def test_off_policy_v_trace_by_arithmetic():
 @pytest.mark.parametrize("tasks", [CARTPOLE, PENDULUM, {"depth": 1}])
 def test_a_trajectory_holds_all_that_its_own_actor_would_learn_from(tasks):
     learner = make("impala", tasks, gae_lambda=1)
-    network, generator = learner.networks.network(learner.model(FIRST).weights), np.random.default_rng(0)
+    network, generator = learner.policy(learner.model(FIRST), 0), np.random.default_rng(0)
     seen = learner.collector.collect(network, 0, learner.collector.begin(0, generator), 0.0, generator)
     corrected = learner._corrected(network, seen.trajectory())
     assert np.array_equal(corrected.observations[corrected.shown], seen.batch.observations[seen.batch.shown])
@@ -63,14 +62,14 @@ def test_a_trajectory_holds_all_that_its_own_actor_would_learn_from(tasks):
 
 def test_two_dd_ppo_workers_equal_one_learner_on_the_joined_minibatch():
     learner, jobs = make("dd_ppo", gradient_clip=0.5), [replace(FIRST, seed=seed) for seed in (1, 2)]
-    lives = [each.state for each in learner.train([replace(job, operation="roll_out") for job in jobs])]
-    one, other = (life.update._batch for life in lives)
-    for life in lives:
-        life.squares[:] = 1e-4
+    states = [each.state for each in learner.train([replace(job, operation="roll_out") for job in jobs])]
+    one, other = (state.update._batch for state in states)
+    for state in states:
+        state.optimiser[:] = 1e-4
 
     def both(**changes):
         return learner.train(
-            [replace(job, state=life, **changes) for job, life in zip(jobs, lives, strict=True)]
+            [replace(job, state=state, **changes) for job, state in zip(jobs, states, strict=True)]
         )
 
     gradients = tuple(each.attachment.content for each in both(operation="differentiate"))
@@ -79,15 +78,15 @@ def test_two_dd_ppo_workers_equal_one_learner_on_the_joined_minibatch():
 
     joined = Batch(*map(np.concatenate, zip(one, other._replace(shown=other.shown + 128), strict=True)))
     weights = learner.model(FIRST).weights.copy()
-    update = Stepwise(learner.networks.network(weights), joined, np.arange(256)[None])
-    update.descend([weights], [np.full_like(weights, 1e-4)], [update.gradient()])
+    gradient = learner.host.network(weights, 0).gradient(joined, np.arange(256), np.zeros(6))
+    learner.host.descend(weights, np.full_like(weights, 1e-4), gradient)
     assert np.abs(weights - learner.model(FIRST).weights).max() > 1e-4
     np.testing.assert_allclose(first, weights, rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("choices", [(), (2, 2)])
 def test_the_fisher_estimate_of_other_heads_is_the_mean_squared_score_of_sampled_actions(choices):
-    random, backbone = np.random.default_rng(0), Backbone([(6, 3), (4, 6), (1, 6)], 0, choices)
+    random, backbone = np.random.default_rng(0), backbone_with([(6, 3), (4, 6), (1, 6)], 0, choices)
     weights, observation = (
         random.normal(0, 0.7, size).astype(np.float32) for size in (backbone.size, (1, 3))
     )
@@ -114,7 +113,7 @@ def test_the_fisher_estimate_of_other_heads_is_the_mean_squared_score_of_sampled
 
 
 def test_the_fisher_estimate_is_the_direct_sum():
-    random, backbone = np.random.default_rng(0), Backbone([(7, 5), (6, 7), (3, 6), (1, 6)], 0)
+    random, backbone = np.random.default_rng(0), backbone_with([(7, 5), (6, 7), (3, 6), (1, 6)], 0)
     weights, observations = (random.normal(size=size).astype(np.float32) for size in (backbone.size, (4, 5)))
     shown, expected = np.array([0, 3, 3, 1, 3]), np.zeros(backbone.size)
     flat = torch.tensor(weights, dtype=torch.float64, requires_grad=True)

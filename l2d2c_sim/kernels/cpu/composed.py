@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import LANES, inlined, kernel, routine
 from l2d2c_sim.kernels.cpu import gradients, masks, ppo, rmsprop
 from l2d2c_sim.kernels.cpu import vectors as v
 from l2d2c_sim.kernels.cpu.emit import GROUP
 from l2d2c_sim.kernels.cpu.layout import Weights, Work
 from l2d2c_sim.kernels.cpu.rmsprop import Optimiser
-from l2d2c_sim.learning.ppo.batch import CLIP_EPSILON, RMS_DECAY, RMS_EPSILON, Batch, Rules
+from l2d2c_sim.learning.compiled import LANES, inlined, kernel, routine
+from l2d2c_sim.learning.ppo.batch import CLIP_EPSILON, RMS_DECAY, RMS_EPSILON, Batch, Hyperparameters
 
 
 class Sum(NamedTuple):
@@ -36,7 +36,7 @@ def update(
     choices: np.ndarray,
     mixed: Sum,
     optimiser: Optimiser,
-    rules: Rules,
+    hyper: Hyperparameters,
     batch: Batch,
     orders: np.ndarray,
     gradient: np.ndarray,
@@ -45,16 +45,16 @@ def update(
     """Changes the first source, the logits and the scores, and adds the diagnostics to `totals`."""
     length, lists = orders.shape[1], ppo.make_lists(weights, batch)
     _softmax(mixed)
-    for minibatch in range(len(orders) * rules.minibatches):
-        epoch, index = minibatch // rules.minibatches, minibatch % rules.minibatches
-        steps = orders[epoch][index * length // rules.minibatches : (index + 1) * length // rules.minibatches]
-        count = ppo.propagate(weights, work, choices, rules, batch, steps, lists, totals)
+    for minibatch in range(len(orders) * hyper.minibatches):
+        epoch, index = minibatch // hyper.minibatches, minibatch % hyper.minibatches
+        steps = orders[epoch][index * length // hyper.minibatches : (index + 1) * length // hyper.minibatches]
+        count = ppo.propagate(weights, work, choices, hyper, batch, steps, lists, totals)
         gradients.store(weights.layers, work, -(-count // GROUP), gradient)
         norm = sqrt(_pull_back(weights, work, mixed, gradient))
         totals[ppo.GRADIENT_NORM] += norm
-        scale = min(1.0, rules.gradient_clip / (norm + CLIP_EPSILON))
-        _step_own(weights, work, mixed, optimiser, gradient, scale, rules.learning_rate)
-        _step_logits(mixed, scale, rules.learning_rate)
+        scale = min(1.0, hyper.gradient_clip / (norm + CLIP_EPSILON))
+        _step_own(weights, work, mixed, optimiser, gradient, scale, hyper.learning_rate)
+        _step_logits(mixed, scale, hyper.learning_rate)
         _softmax(mixed)
         _add_up(weights, work, mixed)
 

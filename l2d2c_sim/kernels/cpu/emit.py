@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from l2d2c_sim.kernels.compiled import HAS_AVX512, LANES
+from l2d2c_sim.learning.compiled import HAS_AVX512, LANES
 
 GROUP = 8
 

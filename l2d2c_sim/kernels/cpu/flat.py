@@ -1,29 +1,23 @@
 """RMSprop and sums on flat arrays, for updates that do more between gradient and step than mask-PPO does."""
 
-from collections.abc import Sequence
 from math import sqrt
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import LANES, kernel
 from l2d2c_sim.kernels.cpu import vectors as v
 from l2d2c_sim.kernels.cpu.rmsprop import FLOOR
-from l2d2c_sim.learning.ppo.batch import CLIP_EPSILON, RMS_DECAY, RMS_EPSILON, Rules
+from l2d2c_sim.learning.compiled import LANES, kernel
+from l2d2c_sim.learning.ppo.batch import CLIP_EPSILON, RMS_DECAY, RMS_EPSILON, Hyperparameters
 
 _RUN = 64 * LANES  # so many products are summed in float32
 
 
-def descend(
-    parameters: Sequence[np.ndarray],
-    squares: Sequence[np.ndarray],
-    gradients: Sequence[np.ndarray],
-    rules: Rules,
-) -> float:
-    """Clips the joint gradient and steps in place. Gives the norm before clipping."""
-    norm = sqrt(sum(dot(gradient, gradient) for gradient in gradients))
-    scale = min(1.0, rules.gradient_clip / (norm + CLIP_EPSILON))
-    for own, mean_squares, gradient in zip(parameters, squares, gradients, strict=True):
-        _step(own, mean_squares, gradient, scale, rules.learning_rate)
+def descend(weights: np.ndarray, squares: np.ndarray, gradient: np.ndarray, hyper: Hyperparameters) -> float:
+    """Clips the gradient and steps in place. Gives the norm before clipping."""
+    norm = sqrt(dot(gradient, gradient))
+    _step(
+        weights, squares, gradient, min(1.0, hyper.gradient_clip / (norm + CLIP_EPSILON)), hyper.learning_rate
+    )
     return norm
 
 

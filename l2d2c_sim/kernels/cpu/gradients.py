@@ -1,31 +1,31 @@
-"""A minibatch's gradient and its norm, from its signals and errors.
+"""A minibatch's gradient and its norm, from its activations and deltas.
 
 A signed score's gradient is the layer's magnitude times the sum, over the minibatch's members, of its
-input's signal times its output's error. ReLU leaves most rows without an error for some of the members.
+input's activation times its output's error. ReLU leaves most rows without a delta for some of the members.
 """
 
 from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import LANES, inlined, routine
 from l2d2c_sim.kernels.cpu import vectors as v
 from l2d2c_sim.kernels.cpu.emit import GROUP
 from l2d2c_sim.kernels.cpu.layout import Work, place
 from l2d2c_sim.kernels.cpu.passes import find_live
+from l2d2c_sim.learning.compiled import LANES, inlined, routine
 
 _HALF = GROUP // 2
 
 
 @inlined
 def _form_row(work: Work, groups: int, layer: Any, row: int, target: np.ndarray, start: int) -> None:
-    errors, places, factors = work.errors, work.places, work.factors
+    deltas, places, factors = work.deltas, work.places, work.factors
     magnitude, inputs, output = layer.magnitude, place(layer.first_input), place(layer.first_output + row)
     blocks, count = layer.width // LANES, 0
     for group in range(groups):
         for member in range(GROUP):
-            first = group * errors.shape[1] + member * LANES
-            error = v.get(errors, first + output)
+            first = group * deltas.shape[1] + member * LANES
+            error = v.get(deltas, first + output)
             v.put(factors, count, error * magnitude)
             v.put(places, count, first + inputs)
             count += error != 0
@@ -49,7 +49,7 @@ def _sum_terms(
     factors, places = v.splat_each(work.factors, first), v.get_each(work.places, first)
     for block in range(blocks):
         at = start + block * LANES
-        total = v.sum_products(terms, factors, work.signals, places, block * LANES * GROUP)
+        total = v.sum_products(terms, factors, work.activations, places, block * LANES * GROUP)
         v.store(target, at, total + v.load(target, at) if adding else total)
 
 
@@ -58,7 +58,7 @@ def store(layers: np.ndarray, work: Work, groups: int, gradient: np.ndarray) -> 
     """Writes only the live rows of `gradient`, and returns their squared norm."""
     total = 0.0
     for index, layer in enumerate(layers):
-        count = find_live(work, work.errors[:groups], index + 1, layer.first_output, layer.outputs)
+        count = find_live(work, work.deltas[:groups], index + 1, layer.first_output, layer.outputs)
         for row in work.live[layer.first_output :][:count]:
             start, squares = layer.start + row * layer.width, v.splat(0.0)
             _form_row(work, groups, layer, row, gradient, start)
@@ -73,15 +73,15 @@ def squared_norm(layers: np.ndarray, work: Work, members: int) -> float:
     """The squared norm of the first group's gradient, without forming it.
 
     A layer's weights share one magnitude, so its part is that squared, times the sum over all pairs of
-    members of (signals · signals) × (errors · errors).
+    members of (activations · activations) × (deltas · deltas).
     """
-    total, signals, errors = 0.0, work.signals[0], work.errors[0]
+    total, activations, deltas = 0.0, work.activations[0], work.deltas[0]
     left, right = work.scratch, work.scratch[GROUP:]
     for layer in layers:
         part = 0.0
         for member in range(members):
-            _dot_products(signals, member, layer.first_input, layer.width, left)
-            _dot_products(errors, member, layer.first_output, layer.height, right)
+            _dot_products(activations, member, layer.first_input, layer.width, left)
+            _dot_products(deltas, member, layer.first_output, layer.height, right)
             for other in range(member + 1):
                 part += np.float64(left[other]) * right[other] * (1 + (other < member))
         total += max(part, 0.0) * layer.magnitude * layer.magnitude

@@ -8,16 +8,17 @@ The masked weights are int8, and lie twice *by strip*, so that either pass reads
 [layer][block of outputs][input][lane] going forward, and [layer][block of inputs][output][lane] going back.
 
 Anything with one entry a unit numbers the units of all levels together (the observation, each hidden layer,
-the heads), with each level padded to whole blocks. Signals and errors lie as [group][block][member][lane].
+the heads), with each level padded to whole blocks. Activations and deltas lie as
+[group][block][member][lane].
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import LANES, inlined
 from l2d2c_sim.kernels.cpu.emit import GROUP
 from l2d2c_sim.learning.backbone import Backbone, weight_magnitude
+from l2d2c_sim.learning.compiled import LANES, inlined
 
 _LAYER = np.dtype(
     [
@@ -51,11 +52,11 @@ class Weights(NamedTuple):
 class Work(NamedTuple):
     """The observations that are passing through the network, in groups of eight."""
 
-    signals: np.ndarray  # by group: each unit's output
-    errors: np.ndarray  # by group: the loss's gradient at each unit, before its ReLU
+    activations: np.ndarray  # by group: each unit's output
+    deltas: np.ndarray  # by group: the loss's gradient at each unit, before its ReLU
     live: np.ndarray  # from each level's first unit on: those of its units that are not 0 for every member
     live_counts: np.ndarray  # by level
-    users: np.ndarray  # by unit: a bit for each member of the first group that has an error there
+    users: np.ndarray  # by unit: a bit for each member of the first group that has a delta there
     crossed: np.ndarray  # by row, a bit for each score: whether the step in hand took it to or past 0
     scratch: np.ndarray  # room for a group's worth of all units
     places: np.ndarray  # room for a number for each member of each group
@@ -106,8 +107,8 @@ class Layout:
         groups = -(-observations // GROUP)
         by_unit = aligned((2 * groups + 1) * self.units * GROUP, np.float32).reshape(2 * groups + 1, -1)
         return Work(
-            signals=by_unit[:groups],
-            errors=by_unit[groups:-1],
+            activations=by_unit[:groups],
+            deltas=by_unit[groups:-1],
             live=np.zeros(self.units, np.int64),
             live_counts=np.zeros(len(self.layers) + 1, np.int64),
             users=aligned(self.units, np.int32),
@@ -134,5 +135,5 @@ def _padded(units: int) -> int:
 
 @inlined
 def place(unit: int) -> int:
-    """Where the first member's signal or error for a unit lies. The next member's is LANES further on."""
+    """Where the first member's activation or delta for a unit lies. The next member's is LANES further on."""
     return (unit & -LANES) * GROUP + (unit & (LANES - 1))

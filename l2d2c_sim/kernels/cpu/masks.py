@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import LANES, inlined, kernel
 from l2d2c_sim.kernels.cpu import vectors as v
 from l2d2c_sim.kernels.cpu.layout import Weights
+from l2d2c_sim.learning.compiled import LANES, inlined, kernel
 
 
 @kernel

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import LANES, inlined, kernel, routine
 from l2d2c_sim.kernels.cpu import vectors as v
 from l2d2c_sim.kernels.cpu.emit import GROUP
 from l2d2c_sim.kernels.cpu.layout import Weights, Work, place
+from l2d2c_sim.learning.compiled import LANES, inlined, kernel, routine
 from l2d2c_sim.learning.ppo.batch import LOG_DEVIATION_MIDDLE, LOG_DEVIATION_REACH
 
 _HAS_32_REGISTERS = LANES == 16
@@ -16,21 +16,23 @@ _HAS_32_REGISTERS = LANES == 16
 
 @routine
 def forward(weights: Weights, work: Work, group: int, observations: np.ndarray, chosen: np.ndarray) -> None:
-    """Fills in a group's signals for the chosen observations. Its spare members see zeros."""
-    layers, signals = weights.layers, work.signals[group]
+    """Fills in a group's activations for the chosen observations. Its spare members see zeros."""
+    layers, activations = weights.layers, work.activations[group]
     inputs = layers[0].inputs
     whole = inputs & -LANES
     for member in range(GROUP):
         spare = member >= len(chosen)
         source = observations[chosen[0 if spare else member]]
         for unit in range(0, whole, LANES):
-            v.store(signals, place(unit) + member * LANES, v.splat(0.0) if spare else v.load(source, unit))
+            v.store(
+                activations, place(unit) + member * LANES, v.splat(0.0) if spare else v.load(source, unit)
+            )
         for unit in range(whole, inputs):
-            signals[place(unit) + member * LANES] = 0 if spare else source[unit]
+            activations[place(unit) + member * LANES] = 0 if spare else source[unit]
     for index, layer in enumerate(layers):
-        count = find_live(work, work.signals[group : group + 1], index, layer.first_input, layer.inputs)
+        count = find_live(work, work.activations[group : group + 1], index, layer.first_input, layer.inputs)
         live = work.live[layer.first_input :][:count]
-        source, target = signals[place(layer.first_input) :], signals[place(layer.first_output) :]
+        source, target = activations[place(layer.first_input) :], activations[place(layer.first_output) :]
         _multiply(
             len(chosen), weights.forward[layer.start :], layer.width, live, source, layer.height, target
         )
@@ -42,18 +44,18 @@ def forward(weights: Weights, work: Work, group: int, observations: np.ndarray, 
 
 @routine
 def backward(weights: Weights, work: Work, group: int, members: int) -> None:
-    """Carries a group's errors at the heads back to every hidden layer, and lists the units that have any."""
-    signals, errors = work.signals[group], work.errors[group]
+    """Carries a group's deltas at the heads back to every hidden layer, and lists the units that have any."""
+    activations, deltas = work.activations[group], work.deltas[group]
     for index in range(len(weights.layers) - 1, -1, -1):
         layer = weights.layers[index]
-        count = find_live(work, work.errors[group : group + 1], index + 1, layer.first_output, layer.outputs)
+        count = find_live(work, work.deltas[group : group + 1], index + 1, layer.first_output, layer.outputs)
         if index:
             live = work.live[layer.first_output :][:count]
             below, above = place(layer.first_input), place(layer.first_output)
             strips, magnitude = weights.backward[layer.start :], v.splat(layer.magnitude)
-            _multiply(members, strips, layer.height, live, errors[above:], layer.width, errors[below:])
+            _multiply(members, strips, layer.height, live, deltas[above:], layer.width, deltas[below:])
             for at in range(below, above, LANES):
-                v.store(errors, at, v.where_positive(v.load(signals, at), v.load(errors, at) * magnitude))
+                v.store(deltas, at, v.where_positive(v.load(activations, at), v.load(deltas, at) * magnitude))
 
 
 @routine
@@ -121,11 +123,11 @@ def _tiles(first: int, members: int, blocks: int, product: Any, start: int, end:
 
 
 @routine
-def read_heads(signals: np.ndarray, first: int, choices: np.ndarray, policy: np.ndarray) -> float:
+def read_heads(activations: np.ndarray, first: int, choices: np.ndarray, policy: np.ndarray) -> float:
     """Writes one member's policy, and returns its value. `first` is the heads' first unit."""
     outputs, start = len(policy), 0
     for output in range(outputs):
-        policy[output] = signals[place(first + output)]
+        policy[output] = activations[place(first + output)]
     if not len(choices):
         for output in range(outputs // 2, outputs):
             policy[output] = LOG_DEVIATION_MIDDLE + LOG_DEVIATION_REACH * tanh(
@@ -141,7 +143,7 @@ def read_heads(signals: np.ndarray, first: int, choices: np.ndarray, policy: np.
         for option in range(start, start + options):
             policy[option] -= normaliser
         start += options
-    return signals[place(first + outputs)]
+    return activations[place(first + outputs)]
 
 
 @kernel
@@ -160,5 +162,5 @@ def predict(
             chosen[member] = first + member
         forward(weights, work, np.int64(0), observations, chosen[:members])  # type: ignore[arg-type]
         for member in range(members):
-            signals = work.signals[0][member * LANES :]
-            values[first + member] = read_heads(signals, heads, choices, policies[first + member])
+            activations = work.activations[0][member * LANES :]
+            values[first + member] = read_heads(activations, heads, choices, policies[first + member])

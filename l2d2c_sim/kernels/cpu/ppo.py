@@ -1,7 +1,7 @@
 """A whole PPO update in one compiled call.
 
 Steps that saw the same observation have the same forward pass, and the backward pass is linear in the
-errors. So a minibatch sends each distinct observation through once, with its steps' errors summed.
+deltas. So a minibatch sends each distinct observation through once, with its steps' deltas summed.
 """
 
 from math import exp, sqrt
@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import LANES, inlined, kernel, routine
 from l2d2c_sim.kernels.cpu import gradients, rmsprop
 from l2d2c_sim.kernels.cpu import vectors as v
 from l2d2c_sim.kernels.cpu.emit import GROUP
 from l2d2c_sim.kernels.cpu.layout import Weights, Work, place
 from l2d2c_sim.kernels.cpu.passes import backward, forward, read_heads
 from l2d2c_sim.kernels.cpu.rmsprop import Optimiser
+from l2d2c_sim.learning.compiled import LANES, inlined, kernel, routine
 from l2d2c_sim.learning.ppo.batch import (
     CLIP_EPSILON,
     LOG_DEVIATION_MIDDLE,
     LOG_DEVIATION_REACH,
     LOG_ROOT_TWO_PI,
     Batch,
-    Rules,
+    Hyperparameters,
 )
 
 # The order of Diagnostics' fields.
@@ -45,7 +45,7 @@ def update(
     work: Work,
     choices: np.ndarray,
     optimiser: Optimiser,
-    rules: Rules,
+    hyper: Hyperparameters,
     batch: Batch,
     orders: np.ndarray,
     gradient: np.ndarray,
@@ -53,17 +53,17 @@ def update(
 ) -> None:
     """Changes the scores and the optimiser, and adds each minibatch's diagnostics to `totals`."""
     layers, length, lists = weights.layers, orders.shape[1], make_lists(weights, batch)
-    for minibatch in range(len(orders) * rules.minibatches):
-        epoch, index = minibatch // rules.minibatches, minibatch % rules.minibatches
-        first, last = index * length // rules.minibatches, (index + 1) * length // rules.minibatches
-        count = propagate(weights, work, choices, rules, batch, orders[epoch][first:last], lists, totals)
+    for minibatch in range(len(orders) * hyper.minibatches):
+        epoch, index = minibatch // hyper.minibatches, minibatch % hyper.minibatches
+        first, last = index * length // hyper.minibatches, (index + 1) * length // hyper.minibatches
+        count = propagate(weights, work, choices, hyper, batch, orders[epoch][first:last], lists, totals)
         if count > GROUP:
             stored, norm = gradient, sqrt(gradients.store(layers, work, -(-count // GROUP), gradient))
         else:
             stored, norm = gradient[:0], sqrt(gradients.squared_norm(layers, work, count))
         totals[GRADIENT_NORM] += norm
-        scale = min(1.0, rules.gradient_clip / (norm + CLIP_EPSILON))
-        rmsprop.step(weights, work, optimiser, stored, scale, rules.learning_rate, minibatch % 2 == 1)
+        scale = min(1.0, hyper.gradient_clip / (norm + CLIP_EPSILON))
+        rmsprop.step(weights, work, optimiser, stored, scale, hyper.learning_rate, minibatch % 2 == 1)
 
 
 @kernel
@@ -71,14 +71,14 @@ def differentiate(
     weights: Weights,
     work: Work,
     choices: np.ndarray,
-    rules: Rules,
+    hyper: Hyperparameters,
     batch: Batch,
     steps: np.ndarray,
     gradient: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     """Writes one minibatch's gradient by row, and adds to `totals` all diagnostics but its norm."""
-    count = propagate(weights, work, choices, rules, batch, steps, make_lists(weights, batch), totals)
+    count = propagate(weights, work, choices, hyper, batch, steps, make_lists(weights, batch), totals)
     for at in range(0, len(gradient), LANES):
         v.store(gradient, at, v.splat(0.0))
     gradients.store(weights.layers, work, -(-count // GROUP), gradient)
@@ -96,13 +96,13 @@ def propagate(
     weights: Weights,
     work: Work,
     choices: np.ndarray,
-    rules: Rules,
+    hyper: Hyperparameters,
     batch: Batch,
     steps: np.ndarray,
     lists: _Lists,
     totals: np.ndarray,
 ) -> int:
-    """Fills in a minibatch's signals and errors, and gives the number of its distinct observations."""
+    """Fills in a minibatch's activations and deltas, and gives the number of its distinct observations."""
     latest, earlier, distinct, policy = lists
     heads, count = weights.layers[-1].first_output, 0
     for step in steps:
@@ -114,14 +114,14 @@ def propagate(
     for group in range(-(-count // GROUP)):
         chosen = distinct[group * GROUP : min((group + 1) * GROUP, count)]
         forward(weights, work, group, batch.observations, chosen)
-        signals, errors = work.signals[group], work.errors[group]
-        for at in range(place(heads), len(errors), LANES):
-            v.store(errors, at, v.splat(0.0))
+        activations, deltas = work.activations[group], work.deltas[group]
+        for at in range(place(heads), len(deltas), LANES):
+            v.store(deltas, at, v.splat(0.0))
         for member, shown in enumerate(chosen):
-            value = read_heads(signals[member * LANES :], heads, choices, policy)
-            own_errors = errors[place(heads) + member * LANES :]
+            value = read_heads(activations[member * LANES :], heads, choices, policy)
+            own_errors = deltas[place(heads) + member * LANES :]
             _loss(
-                choices, policy, value, rules, batch, latest[shown], earlier, len(steps), own_errors, totals
+                choices, policy, value, hyper, batch, latest[shown], earlier, len(steps), own_errors, totals
             )
             latest[shown] = _NONE
         backward(weights, work, group, len(chosen))
@@ -133,39 +133,39 @@ def _loss(
     choices: np.ndarray,
     policy: np.ndarray,
     value: float,
-    rules: Rules,
+    hyper: Hyperparameters,
     batch: Batch,
     step: int,
     earlier: np.ndarray,
     size: int,
-    errors: np.ndarray,
+    deltas: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Sets one member's errors at the heads, from its list of steps in a minibatch of `size`."""
+    """Sets one member's deltas at the heads, from its list of steps in a minibatch of `size`."""
     weight = 1 / size
     share = all_slopes = value_error = 0.0
     while step != _NONE:
         action, advantage = batch.actions[step], batch.advantages[step]
         log_ratio = _log_probability(choices, policy, action) - batch.log_probabilities[step]
         ratio = exp(log_ratio)
-        clipped = min(max(ratio, 1 - rules.clip), 1 + rules.clip)
+        clipped = min(max(ratio, 1 - hyper.clip), 1 + hyper.clip)
         if ratio * advantage <= clipped * advantage:  # otherwise the objective is flat
             slope = -weight * ratio * advantage
-            _add_slope(choices, policy, action, slope, errors)
+            _add_slope(choices, policy, action, slope, deltas)
             all_slopes += slope
         miss = np.float64(value) - batch.returns[step]
-        value_error += weight * 2 * rules.value_weight * miss
+        value_error += weight * 2 * hyper.value_weight * miss
         share += weight
         totals[_POLICY_LOSS] -= weight * min(ratio * advantage, clipped * advantage)
         totals[_VALUE_LOSS] += weight * miss * miss
         totals[_APPROX_KL] += weight * (ratio - 1 - log_ratio)
         totals[_CLIP_FRACTION] += weight * (ratio != clipped)
         step = earlier[step]
-    errors[place(len(policy))] = value_error
+    deltas[place(len(policy))] = value_error
     if len(choices):
-        entropy = _through_softmax(choices, policy, share * rules.entropy, all_slopes, errors)
+        entropy = _through_softmax(choices, policy, share * hyper.entropy, all_slopes, deltas)
     else:
-        entropy = _through_bound(policy, share * rules.entropy, errors)
+        entropy = _through_bound(policy, share * hyper.entropy, deltas)
     totals[_ENTROPY] += share * entropy
 
 
@@ -185,26 +185,26 @@ def _log_probability(choices: np.ndarray, policy: np.ndarray, action: np.ndarray
 
 @inlined
 def _add_slope(
-    choices: np.ndarray, policy: np.ndarray, action: np.ndarray, slope: float, errors: np.ndarray
+    choices: np.ndarray, policy: np.ndarray, action: np.ndarray, slope: float, deltas: np.ndarray
 ) -> None:
     """Adds `slope` times the gradient of the action's log-probability with respect to the policy."""
     start = 0
     for part in range(len(action)):
         if len(choices):
-            errors[place(start + int(action[part]))] += slope
+            deltas[place(start + int(action[part]))] += slope
             start += choices[part]
         else:
             precision = exp(-np.float64(policy[len(action) + part]))
             distance = (np.float64(action[part]) - policy[part]) * precision
-            errors[place(part)] += slope * distance * precision
-            errors[place(len(action) + part)] += slope * (distance * distance - 1)
+            deltas[place(part)] += slope * distance * precision
+            deltas[place(len(action) + part)] += slope * (distance * distance - 1)
 
 
 @inlined
 def _through_softmax(
-    choices: np.ndarray, policy: np.ndarray, bonus: float, all_slopes: float, errors: np.ndarray
+    choices: np.ndarray, policy: np.ndarray, bonus: float, all_slopes: float, deltas: np.ndarray
 ) -> float:
-    """Carries the errors back to the head, with those of the entropy's `bonus`. Gives the entropy."""
+    """Carries the deltas back to the head, with those of the entropy's `bonus`. Gives the entropy."""
     total, start = 0.0, 0
     for options in choices:
         entropy = 0.0
@@ -213,18 +213,18 @@ def _through_softmax(
         for option in range(start, start + options):
             # d log p(a) / d logit = [a] − p, and d entropy / d logit = −p (log p + entropy).
             pull = bonus * (policy[option] + entropy) - all_slopes
-            errors[place(option)] += exp(np.float64(policy[option])) * pull
+            deltas[place(option)] += exp(np.float64(policy[option])) * pull
         total += entropy
         start += options
     return total
 
 
 @inlined
-def _through_bound(policy: np.ndarray, bonus: float, errors: np.ndarray) -> float:
+def _through_bound(policy: np.ndarray, bonus: float, deltas: np.ndarray) -> float:
     """The same for a Gaussian, whose deviations have been through a tanh."""
     entropy = 0.0
     for output in range(len(policy) // 2, len(policy)):
         bent = (policy[output] - LOG_DEVIATION_MIDDLE) / LOG_DEVIATION_REACH
-        errors[place(output)] = (errors[place(output)] - bonus) * (1 - bent * bent)
+        deltas[place(output)] = (deltas[place(output)] - bonus) * (1 - bent * bent)
         entropy += policy[output] + 0.5 + LOG_ROOT_TWO_PI
     return entropy

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import LANES, inlined, routine
 from l2d2c_sim.kernels.cpu import vectors as v
 from l2d2c_sim.kernels.cpu.emit import GROUP
 from l2d2c_sim.kernels.cpu.layout import Weights, Work, aligned, place
 from l2d2c_sim.kernels.cpu.masks import threshold
+from l2d2c_sim.learning.compiled import LANES, inlined, routine
 from l2d2c_sim.learning.ppo.batch import RMS_DECAY, RMS_EPSILON
 
 # Roots are estimated from their reciprocals, so no square may be 0. This one's root vanishes beside epsilon.
@@ -52,9 +52,9 @@ def step(
     The direction changes no result. Taking turns starts each sweep on what the last one left in the cache.
     """
     layers, boost = weights.layers, age(optimiser)
-    signals, errors, users, crossed, formed = (
-        work.signals,
-        work.errors,
+    activations, deltas, users, crossed, formed = (
+        work.activations,
+        work.deltas,
         work.users,
         work.crossed,
         work.scratch,
@@ -75,10 +75,10 @@ def step(
         if not len(rows):
             continue
         for unit in range(outputs, outputs + layer.height, LANES):
-            v.store_users(users, unit, errors, place(unit))
+            v.store_users(users, unit, deltas, place(unit))
         for at in range(0, width, LANES):
             v.store(formed, at, v.splat(0.0))
-        last, source = len(rows) - 1, signals[0][place(inputs) :]
+        last, source = len(rows) - 1, activations[0][place(inputs) :]
         before = first + v.get(rows, last if downwards else 0) * width
         for position in range(len(rows)):
             here = last - position if downwards else position
@@ -90,7 +90,7 @@ def step(
             else:
                 members = v.get(users, outputs + row)
                 places = v.places_of(members)
-                factors = v.splat_scaled(errors, places, place(outputs + row), factor)
+                factors = v.splat_scaled(deltas, places, place(outputs + row), factor)
                 _sweep_for(v.count_bits(members), rule, span, factors, source, places)
             before = span[1]
         for block in range(width // LANES):
@@ -112,24 +112,24 @@ def age(optimiser: Optimiser) -> float:
 
 
 @inlined
-def _sweep_for(terms: int, rule: Any, span: Any, factors: Any, signals: Any, places: Any) -> None:
+def _sweep_for(terms: int, rule: Any, span: Any, factors: Any, activations: Any, places: Any) -> None:
     # Each branch has its number of terms compiled in.
     if terms == 1:
-        _sweep(1, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(1, rule, span, factors, activations, places, GROUP * LANES)
     elif terms == 2:
-        _sweep(2, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(2, rule, span, factors, activations, places, GROUP * LANES)
     elif terms == 3:
-        _sweep(3, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(3, rule, span, factors, activations, places, GROUP * LANES)
     elif terms == 4:
-        _sweep(4, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(4, rule, span, factors, activations, places, GROUP * LANES)
     elif terms == 5:
-        _sweep(5, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(5, rule, span, factors, activations, places, GROUP * LANES)
     elif terms == 6:
-        _sweep(6, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(6, rule, span, factors, activations, places, GROUP * LANES)
     elif terms == 7:
-        _sweep(7, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(7, rule, span, factors, activations, places, GROUP * LANES)
     else:
-        _sweep(GROUP, rule, span, factors, signals, places, GROUP * LANES)
+        _sweep(GROUP, rule, span, factors, activations, places, GROUP * LANES)
 
 
 @inlined

@@ -18,7 +18,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from l2d2c_sim.kernels.compiled import HAS_AVX, LANES
 from l2d2c_sim.kernels.cpu import emit
 from l2d2c_sim.kernels.cpu.emit import (
     BITS,
@@ -33,6 +32,7 @@ from l2d2c_sim.kernels.cpu.emit import (
     ZERO,
     operation,
 )
+from l2d2c_sim.learning.compiled import HAS_AVX, LANES
 
 
 @operation(VECTOR)

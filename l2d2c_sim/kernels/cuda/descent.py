@@ -1,7 +1,8 @@
-"""From a minibatch's signals and errors to new scores.
+"""From a minibatch's activations and deltas to new scores.
 
-The gradient is never stored. A part's is its weights times errorsᵀ · signals, and all its weights have one
-size. So its squared norm is that size squared, times the sum of the two Gram matrices' elementwise product.
+The gradient is never stored. A part's is its weights times deltasᵀ · activations, and all its weights
+have one size. So its squared norm is that size squared, times the sum of the two Gram matrices' elementwise
+product.
 """
 
 import triton
@@ -29,18 +30,18 @@ NORM = tl.constexpr(batch.Diagnostics._fields.index("gradient_norm"))
 @triton.jit
 def _outer(
     tile_table: tl.tensor,
-    signals: tl.tensor,
-    errors: tl.tensor,
+    activations: tl.tensor,
+    deltas: tl.tensor,
     count: tl.tensor,
     UNITS: tl.constexpr,
     ALIGNMENT: tl.constexpr,
 ) -> tl.tensor:
-    """The tile of errorsᵀ · signals, from a job's own rows."""
+    """The tile of deltasᵀ · activations, from a job's own rows."""
     entry = tile_table + tl.program_id(0) * TILE_FIELDS
     outputs = tl.load(entry + 6) * DOWN + tl.arange(0, DOWN)[:, None]
     inputs = tl.load(entry + 7) * ACROSS + tl.arange(0, ACROSS)[None, :]
     is_output, is_input = outputs < tl.load(entry + 1), inputs < tl.load(entry + 2) * ALIGNMENT
-    above, below = errors + tl.load(entry + 3) + outputs, signals + tl.load(entry + 4) * GROUP + inputs
+    above, below = deltas + tl.load(entry + 3) + outputs, activations + tl.load(entry + 4) * GROUP + inputs
     total = tl.zeros((DOWN, ACROSS), tl.float32)
     at = 0
     while at < count:
@@ -85,8 +86,8 @@ def _gram(
 
 @kernel
 def gram(
-    signals: tl.tensor,
-    errors: tl.tensor,
+    activations: tl.tensor,
+    deltas: tl.tensor,
     part_table: tl.tensor,
     magnitudes: tl.tensor,
     counts: tl.tensor,
@@ -103,7 +104,7 @@ def gram(
     if group * GROUP >= count:
         return
     entry, own = part_table + part * PART_FIELDS, job * height * UNITS
-    above, below = errors + own + tl.load(entry + 3), signals + own + tl.load(entry + 4) * GROUP
+    above, below = deltas + own + tl.load(entry + 3), activations + own + tl.load(entry + 4) * GROUP
     ours, total = group * GROUP + tl.arange(0, GROUP), tl.zeros((GROUP, GROUP), tl.float32)
     other = 0
     while other <= group:
@@ -120,8 +121,8 @@ def gram(
 @kernel
 def project(
     scores: tl.tensor,
-    signals: tl.tensor,
-    errors: tl.tensor,
+    activations: tl.tensor,
+    deltas: tl.tensor,
     signs: tl.tensor,
     tile_table: tl.tensor,
     magnitudes: tl.tensor,
@@ -145,7 +146,7 @@ def project(
         return
     part, places, exists = tile(tile_table, ALIGNMENT)
     count, own = tl.load(counts + job * minibatches + minibatch), job * height * UNITS
-    gradient = _outer(tile_table, signals + own, errors + own, count, UNITS, ALIGNMENT)
+    gradient = _outer(tile_table, activations + own, deltas + own, count, UNITS, ALIGNMENT)
     gradient *= tl.load(magnitudes + part) * tl.load(signs + places, exists, 0).to(tl.float32)
     results = tile_slopes + job * room * TILES + tl.program_id(0)
     tl.store(results, tl.sum(tl.sum(gradient * tl.load(scores + job * SIZE + places, exists, 0.0), 1), 0))
@@ -285,8 +286,8 @@ def step(
     scores: tl.tensor,
     squares: tl.tensor,
     weights: tl.tensor,
-    signals: tl.tensor,
-    errors: tl.tensor,
+    activations: tl.tensor,
+    deltas: tl.tensor,
     signs: tl.tensor,
     tile_table: tl.tensor,
     magnitudes: tl.tensor,
@@ -313,7 +314,7 @@ def step(
     seat, rows, sign = job * SIZE + places, job * height * UNITS, tl.load(signs + places, exists, 0)
     own, square = tl.load(scores + seat, exists, 0.0), tl.load(squares + seat, exists, 0.0)
     factor = tl.load(factors + job * MOST_PARTS + part) * tl.load(magnitudes + part)
-    gradient = _outer(tile_table, signals + rows, errors + rows, count, UNITS, ALIGNMENT)
+    gradient = _outer(tile_table, activations + rows, deltas + rows, count, UNITS, ALIGNMENT)
     own, square = _rmsprop(own, square, gradient * factor * sign.to(tl.float32), rate)
     shares += job * room * MOST_PARTS + part
     total = blend(own, addresses + job * room, shares, tl.load(source_counts + job), places, exists)

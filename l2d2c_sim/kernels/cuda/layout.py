@@ -1,8 +1,8 @@
 """How the network is cut up for the kernels. This needs neither Triton nor PyTorch.
 
 Scores lie as in the backbone. A *part* is a hidden layer or one of the two heads, and a *tile* is a piece of
-a part's scores. A *row* is one observation's signals, or errors, at all units: the inputs, each hidden layer,
-and the heads. Rows pass through the kernels a *group* at a time.
+a part's scores. A *row* is one observation's activations, or deltas, at all units: the inputs, each hidden
+layer, and the heads. Rows pass through the kernels a *group* at a time.
 """
 
 from itertools import accumulate

@@ -33,7 +33,7 @@ def product(left: tl.tensor, right: tl.tensor, total: tl.tensor) -> tl.tensor:
 
 @kernel
 def forward(
-    signals: tl.tensor,
+    activations: tl.tensor,
     weights: tl.tensor,
     observations: tl.tensor,
     shown: tl.tensor,
@@ -54,7 +54,7 @@ def forward(
     FIRST_INPUT: tl.constexpr,
     HEADS: tl.constexpr,
 ) -> None:
-    """The first layer gathers its observations, and keeps them among the signals for the gradient."""
+    """The first layer gathers its observations, and keeps them among the activations for the gradient."""
     job = tl.program_id(2).to(tl.int64)
     count = tl.load(counts + job * minibatches + minibatch)
     if tl.program_id(1) * GROUP >= count:
@@ -62,7 +62,7 @@ def forward(
     rows = tl.program_id(1) * GROUP + tl.arange(0, GROUP)
     outputs = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     is_row, is_output = (rows < count)[:, None], (outputs < OUTPUTS)[None, :]
-    own = signals + (job * height + rows[:, None]) * UNITS
+    own = activations + (job * height + rows[:, None]) * UNITS
     if FIRST_INPUT == 0:
         chosen = tl.load(shown + job * length + first + rows, rows < count, 0)
         source = observations + (job * known + chosen[:, None]) * INPUTS
@@ -86,8 +86,8 @@ def forward(
 
 @kernel
 def backward(
-    signals: tl.tensor,
-    errors: tl.tensor,
+    activations: tl.tensor,
+    deltas: tl.tensor,
     weights: tl.tensor,
     counts: tl.tensor,
     magnitude: tl.tensor,
@@ -102,7 +102,7 @@ def backward(
     FIRST_OUTPUT: tl.constexpr,
     FIRST_INPUT: tl.constexpr,
 ) -> None:
-    """From the errors at a layer's outputs to those before the ReLU at its inputs."""
+    """From the deltas at a layer's outputs to those before the ReLU at its inputs."""
     job = tl.program_id(2).to(tl.int64)
     count = tl.load(counts + job * minibatches + minibatch)
     if tl.program_id(1) * GROUP >= count:
@@ -116,18 +116,18 @@ def backward(
     for at in range(0, OUTPUTS, BLOCK):
         outputs = at + tl.arange(0, BLOCK)
         is_output = outputs < OUTPUTS
-        given = tl.load(errors + own + FIRST_OUTPUT + outputs[None, :], is_row & is_output[None, :], 0.0)
+        given = tl.load(deltas + own + FIRST_OUTPUT + outputs[None, :], is_row & is_output[None, :], 0.0)
         signs = tl.load(matrix + outputs[:, None] * INPUTS, is_output[:, None] & is_input, 0)
         total = product(given, signs.to(tl.float32), total)
     places = own + FIRST_INPUT + inputs[None, :]
-    is_active = tl.load(signals + places, is_row & is_input, 0.0) > 0
-    tl.store(errors + places, tl.where(is_active, total * magnitude, 0.0), is_row & is_input)
+    is_active = tl.load(activations + places, is_row & is_input, 0.0) > 0
+    tl.store(deltas + places, tl.where(is_active, total * magnitude, 0.0), is_row & is_input)
 
 
 @kernel
 def loss(
-    signals: tl.tensor,
-    errors: tl.tensor,
+    activations: tl.tensor,
+    deltas: tl.tensor,
     targets: tl.tensor,
     order: tl.tensor,
     step_rows: tl.tensor,
@@ -150,7 +150,7 @@ def loss(
     CHOICES: tl.constexpr,
     TARGETS: tl.constexpr,
 ) -> None:
-    """Each row's errors at the heads, summed over the steps that saw it, and the group's diagnostics.
+    """Each row's deltas at the heads, summed over the steps that saw it, and the group's diagnostics.
 
     A step's `targets` are its action's earlier log-probability, its advantage, its return and its action.
     """
@@ -167,7 +167,7 @@ def loss(
         row = tl.load(step_rows + job * length + first + step, step < steps, -1)
         is_mine = (row >= group * GROUP) & (row < (group + 1) * GROUP)
         if tl.max(is_mine.to(tl.int32), 0) > 0:
-            heads = signals + (job * height + row) * UNITS + HEADS
+            heads = activations + (job * height + row) * UNITS + HEADS
             taken = tl.load(order + job * length + first + step, is_mine, 0)
             target = targets + (job * length + taken) * TARGETS
             if CHOICES > 0:
@@ -200,7 +200,7 @@ def loss(
             figures += tl.where(field == 4, tl.sum((ratio != clipped).to(tl.float32), 0), 0.0)
         at += GROUP
     places = (job * height + rows[:, None]) * UNITS + HEADS + columns
-    tl.store(errors + places, total, (rows < count)[:, None] & (columns <= POLICY))
+    tl.store(deltas + places, total, (rows < count)[:, None] & (columns <= POLICY))
     tl.store(group_figures + (job * (height // GROUP) + group) * FIGURES + field, share * figures)
 
 

@@ -10,17 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.kernels.cpu.engine import FusedEngine
-from l2d2c_sim.kernels.cuda.engine import DeviceComposition, Optimiser, Seat, TritonEngine
+from l2d2c_sim.kernels.cpu.network import FusedNetworks
+from l2d2c_sim.kernels.cuda.stack import DeviceComposition, DeviceStack, Optimiser, Seat
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.composition import Composition
-from l2d2c_sim.learning.ppo.batch import Batch, Rules
+from l2d2c_sim.learning.ppo.batch import Batch, Hyperparameters
 from l2d2c_sim.learning.ppo.distributions import distribution_of
 
 # Every term of the loss counts, and the gradient is clipped.
-_RULES = Rules(minibatches=2, learning_rate=1e-3, entropy=0.05, clip=0.1, value_weight=0.5, gradient_clip=0.1)
+_HYPER = Hyperparameters(
+    minibatches=2, learning_rate=1e-3, entropy=0.05, clip=0.1, value_weight=0.5, gradient_clip=0.1
+)
 _SOURCES = 1, 3, 1, 2  # of each job
-_EXCUSE = 100
+_OUTLIER_FACTOR = 100
 
 
 class _Job(NamedTuple):
@@ -41,9 +43,9 @@ def disagreement(backbone: Backbone, minibatch: int, device: str) -> float:
 
     It is infinite if the update does not repeat to the bit. On a GPU the repeat is the graph's first replay.
     """
-    cpu, steps = FusedEngine(backbone, _RULES), _RULES.minibatches * minibatch
+    cpu, steps = FusedNetworks(backbone, _HYPER), _HYPER.minibatches * minibatch
     jobs = [_job(cpu, backbone, steps, sources, seed) for seed, sources in enumerate(_SOURCES)]
-    engine = TritonEngine(backbone, _RULES, device, len(jobs), steps, steps)
+    engine = DeviceStack(backbone, _HYPER, device, len(jobs), steps, steps)
     first, second = (_on_device(engine, backbone, jobs) for _ in range(2))
     gaps = []
     for job, found, again in zip(jobs, first, second, strict=True):
@@ -55,14 +57,14 @@ def disagreement(backbone: Backbone, minibatch: int, device: str) -> float:
         gaps.append(float(max(of_scores, *of_figures)))
     # Now and then rounding decides a score or a ReLU input near 0, so one job may be further off.
     *_, second_worst, worst = sorted(gaps)
-    return max(second_worst, worst / _EXCUSE)
+    return max(second_worst, worst / _OUTLIER_FACTOR)
 
 
-def _job(cpu: FusedEngine, backbone: Backbone, steps: int, sources: int, seed: int) -> _Job:
+def _job(cpu: FusedNetworks, backbone: Backbone, steps: int, sources: int, seed: int) -> _Job:
     random, distribution = np.random.default_rng(seed), distribution_of(backbone.choices)
     scores, *others = (backbone.new_mask(10 * seed + source) for source in range(sources))
     labelled = list(enumerate(others))
-    observations = random.standard_normal((steps, backbone.shapes[0][1]), np.float32)
+    observations = random.standard_normal((steps, backbone.spaces.inputs), np.float32)
     shown = random.integers(steps, size=steps)
     whole = Composition(backbone, scores, labelled, None).scores()
     policies = cpu.network(whole).predict(observations)[0][shown]
@@ -74,20 +76,20 @@ def _job(cpu: FusedEngine, backbone: Backbone, steps: int, sources: int, seed: i
     return _Job(scores, labelled, squares, batch, random.permutation(steps)[None])
 
 
-def _on_cpu(cpu: FusedEngine, backbone: Backbone, job: _Job) -> _Result:
+def _on_cpu(cpu: FusedNetworks, backbone: Backbone, job: _Job) -> _Result:
     if not job.others:
         network = cpu.network(job.scores)
         diagnostics = network.update(job.batch, job.orders, cpu.optimiser(job.squares))
         return _Result(network.scores() - job.scores, np.array(diagnostics))
     composition = Composition(backbone, job.scores, job.others, None)
-    composition.squares[0][:] = job.squares
+    composition.optimisers[0][:] = job.squares
     before = composition.scores()
     network = cpu.network(before)
     diagnostics = network.update_composed(composition, job.batch, job.orders)
     return _Result(network.scores() - before, np.array(diagnostics))
 
 
-def _on_device(engine: TritonEngine, backbone: Backbone, jobs: Sequence[_Job]) -> list[_Result]:
+def _on_device(engine: DeviceStack, backbone: Backbone, jobs: Sequence[_Job]) -> list[_Result]:
     seats, befores = [], []
     for job in jobs:
         own, others = engine.tensor(job.scores), [(label, engine.tensor(each)) for label, each in job.others]

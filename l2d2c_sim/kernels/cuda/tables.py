@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import kernel
-from l2d2c_sim.learning.iteration import Iteration
+from l2d2c_sim.learning.compiled import kernel
+from l2d2c_sim.learning.engine import Iteration
 from l2d2c_sim.learning.ppo.experience import Collector
 from l2d2c_sim.learning.ppo.rollout import Episodes, Trace, walk
 from l2d2c_sim.learning.ppo.targets import advantages_and_returns, normalised, performance

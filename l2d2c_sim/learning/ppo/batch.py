@@ -26,8 +26,8 @@ class Batch(NamedTuple):
     returns: np.ndarray
 
 
-class Rules(NamedTuple):
-    """The settings of an update, in a form that compiled code can read."""
+class Hyperparameters(NamedTuple):
+    """These are the settings of an update, in a form that compiled code can read."""
 
     minibatches: int
     learning_rate: float
@@ -37,7 +37,7 @@ class Rules(NamedTuple):
     gradient_clip: float
 
     @classmethod
-    def of(cls, settings: PPOSettings) -> "Rules":
+    def of(cls, settings: PPOSettings) -> "Hyperparameters":
         return cls(*(getattr(settings, name) for name in cls._fields))
 
     def cuts(self, steps: int) -> list[int]:

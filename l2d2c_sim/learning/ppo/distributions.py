@@ -5,7 +5,6 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from l2d2c_sim.learning.backbone import softmax
 from l2d2c_sim.learning.ppo.batch import LOG_DEVIATION_MIDDLE, LOG_DEVIATION_REACH, LOG_ROOT_TWO_PI
 
 
@@ -34,14 +33,6 @@ class Categorical:
         options = self._starts + actions.reshape(*policies.shape[:-1], -1)
         return np.asarray(np.take_along_axis(policies, options, axis=-1).sum(axis=-1))
 
-    def fisher_factors(self, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The Fisher information at the head is Σ share × error errorᵀ. Both lie by row, then by term."""
-        chances = np.hstack([softmax(head[:, part]) for part in self._parts])
-        errors = np.zeros((*head.shape, head.shape[1]))
-        for part in self._parts:
-            errors[:, part, part] = np.eye(part.stop - part.start) - chances[:, None, part]
-        return chances, errors
-
     def _shaped(self, actions: np.ndarray) -> np.ndarray:
         return actions[:, 0] if len(self._parts) == 1 else actions
 
@@ -69,12 +60,6 @@ class Gaussian:
             (-(distances**2) / 2 - log_deviations - LOG_ROOT_TWO_PI).sum(axis=-1).astype(np.float32)
         )
 
-    def fisher_factors(self, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As `Categorical`'s. It is 1 / deviation² for a mean, and 2 for the log of a deviation."""
-        slopes = 1 - np.tanh(_halves(head)[1] / LOG_DEVIATION_REACH) ** 2
-        shares = np.hstack([np.exp(-2 * _halves(self.policy(head))[1]), 2 * slopes**2])
-        return shares, np.tile(np.eye(head.shape[1]), (len(head), 1, 1))
-
 
 def distribution_of(choices: Sequence[int]) -> Categorical | Gaussian:
     return Categorical(choices) if choices else Gaussian()
@@ -90,4 +75,5 @@ def _choose(chances: Sequence[float], draw: float) -> int:
         draw -= chance
         if draw < 0:
             return option
-    return len(chances) - 1
+    # Rounding has left the chances a little short of 1. The last option may be one that the task lacks.
+    return max(range(len(chances)), key=chances.__getitem__)

@@ -10,7 +10,7 @@ from l2d2c_sim.core.jobs import Rollout
 from l2d2c_sim.learning.ppo import stepping
 from l2d2c_sim.learning.ppo.batch import Batch, Policy
 from l2d2c_sim.learning.ppo.rollout import Actor, Episodes, Tabulated, Trace
-from l2d2c_sim.learning.ppo.stepping import Environments, Steps
+from l2d2c_sim.learning.ppo.stepping import Environments, Played, Steps
 from l2d2c_sim.learning.ppo.targets import advantages_and_returns, make_batch, normalised, performance
 from l2d2c_sim.scenario.learners import PPOSettings
 from l2d2c_sim.tasks.scaling import Scaler
@@ -82,22 +82,25 @@ class Collector:
         That is NaN for a peer's mask, whose claim no figure takes on trust: whole episodes then measure it.
         """
         settings = self.settings
-        if isinstance(running, Episodes):
-            table = self.suite.table(task)
-            assert table is not None
-            actor = Actor(policy, table)
-            trace = actor.act(running, settings.rollout, generator)
-            batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
-            earned, ended, trajectory = trace.earned, trace.ended, partial(_of_trace, actor, trace)
-        else:
+        if not isinstance(running, Episodes):
             assert not isinstance(policy, Tabulated)
             steps = running.act(policy, settings.rollout, generator)
-            scaled = self._scaler(task).rewards(steps.rewards, steps.terminated, settings.discount)
-            batch = self._batch(steps, scaled)
-            earned, ended, trajectory = steps.earned, steps.ended, partial(_of_steps, steps, scaled)
-        if np.isnan(earlier) and not ended.any(axis=1).all():
-            earlier, _ = self.play(policy, task, settings.envs, generator)
-        return Experience(batch, *performance(earned, ended, earlier), trajectory)
+            return self.experience_of(steps, policy, task, earlier, generator)
+        table = self.suite.table(task)
+        assert table is not None
+        actor = Actor(policy, table)
+        trace = actor.act(running, settings.rollout, generator)
+        batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
+        measured = self._performance(trace, policy, task, earlier, generator)
+        return Experience(batch, *measured, partial(_of_trace, actor, trace))
+
+    def experience_of(
+        self, steps: Steps, policy: Policy, task: int, earlier: float, generator: np.random.Generator
+    ) -> Experience:
+        """The same for steps that have been taken in environments already."""
+        scaled = self._scaler(task).rewards(steps.rewards, steps.terminated, self.settings.discount)
+        measured = self._performance(steps, policy, task, earlier, generator)
+        return Experience(self._batch(steps, scaled), *measured, partial(_of_steps, steps, scaled))
 
     def orders(self, generator: np.random.Generator) -> np.ndarray:
         """For each epoch, a rollout's steps in random order."""
@@ -106,12 +109,24 @@ class Collector:
 
     def play(
         self, policy: Policy | Tabulated, task: int, episodes: int, generator: np.random.Generator
-    ) -> tuple[float, int]:
-        """The mean return of whole episodes, and their steps together."""
+    ) -> Played:
+        """Plays whole episodes."""
         if table := self.suite.table(task):
-            return Actor(policy, table).play(episodes, generator)
+            return Played(*Actor(policy, table).play(episodes, generator))
         assert not isinstance(policy, Tabulated)
-        return stepping.play(policy, self.suite, task, self._scaler(task), episodes, generator)[:2]
+        return stepping.play(policy, self.suite, task, self._scaler(task), episodes, generator)
+
+    def _performance(
+        self,
+        taken: Trace | Steps,
+        policy: Policy | Tabulated,
+        task: int,
+        earlier: float,
+        generator: np.random.Generator,
+    ) -> tuple[float, int]:
+        if np.isnan(earlier) and not taken.ended.any(axis=1).all():
+            earlier = self.play(policy, task, self.settings.envs, generator).mean_return
+        return performance(taken.earned, taken.ended, earlier)
 
     def _scaler(self, task: int) -> Scaler:
         return self._scalers.get(task, _UNSCALED)

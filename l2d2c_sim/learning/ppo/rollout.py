@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import kernel
+from l2d2c_sim.learning.compiled import kernel
 from l2d2c_sim.learning.ppo.batch import Policy
 from l2d2c_sim.tasks.table import Moves, Table
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from l2d2c_sim.kernels.compiled import kernel
+from l2d2c_sim.learning.compiled import kernel
 from l2d2c_sim.learning.ppo.batch import NORMALISING_EPSILON, Batch
 from l2d2c_sim.learning.ppo.rollout import Actor, Trace
 

@@ -10,12 +10,12 @@ from l2d2c_sim.methods.dd_ppo.protocol import Worker
 from l2d2c_sim.seam import (
     Attachment,
     Job,
-    Life,
     Model,
     Outcome,
     PPOSettings,
     Probability,
     WeightLearner,
+    WeightState,
     frozen,
 )
 
@@ -38,19 +38,19 @@ class DDPPO(WeightLearner):
 
     Settings = DDPPOSettings
 
-    def roll_out(self, job: Job, life: Life) -> Outcome:
-        self.begin_iteration(job, life, self.model(job))
-        return Outcome(None, life.performance, life)
+    def roll_out(self, job: Job, state: WeightState) -> Outcome:
+        self.begin_iteration(job, state, self.model(job))
+        return Outcome(None, state.performance, state)
 
-    def differentiate(self, job: Job, life: Life) -> Outcome:
-        self._apply(job, life)
-        gradient = frozen(life.update.gradient())
-        return Outcome(None, life.performance, life, attachment=Attachment(gradient.nbytes, gradient))
+    def differentiate(self, job: Job, state: WeightState) -> Outcome:
+        self._apply(job, state)
+        gradient = frozen(state.update.gradient())
+        return Outcome(None, state.performance, state, attachment=Attachment(gradient.nbytes, gradient))
 
-    def finish(self, job: Job, life: Life) -> Outcome:
-        self._apply(job, life)
-        return self.end_update(job, life, Model(frozen(life.weights)))
+    def finish(self, job: Job, state: WeightState) -> Outcome:
+        self._apply(job, state)
+        return self.end_update(job, state, Model(frozen(state.weights)))
 
-    def _apply(self, job: Job, life: Life) -> None:
+    def _apply(self, job: Job, state: WeightState) -> None:
         if job.inputs:
-            self.descend(life, reduce(np.add, job.inputs) / np.float32(len(job.inputs)))
+            self.descend(state, reduce(np.add, job.inputs) / np.float32(len(job.inputs)))

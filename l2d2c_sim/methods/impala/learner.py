@@ -10,13 +10,13 @@ from l2d2c_sim.seam import (
     Attachment,
     Batch,
     Job,
-    Life,
     Model,
     Outcome,
     Policy,
     PPOSettings,
     Probability,
     WeightLearner,
+    WeightState,
     compiled,
     distribution_of,
     frozen,
@@ -38,23 +38,23 @@ class Impala(WeightLearner):
 
     Settings = ImpalaSettings
 
-    def play_newest(self, job: Job, life: Life) -> Outcome:
+    def play_newest(self, job: Job, state: WeightState) -> Outcome:
         model = job.inputs[0] if job.inputs else self.model(job)
-        seen = self.act(job, life, self.networks.network(model.weights), np.random.default_rng(job.seed))
+        seen = self.act(job, state, self.policy(model, job.task), np.random.default_rng(job.seed))
         trajectory = seen.trajectory()
         attachment = Attachment(trajectory.encoded_size, trajectory)
-        return Outcome(model, life.performance, life, (float(life.episodes),), attachment)
+        return Outcome(model, state.performance, state, (float(state.episodes),), attachment)
 
-    def learn(self, job: Job, life: Life) -> Outcome:
-        life.weights = self.model(job).weights.copy()
-        network = self.networks.network(life.weights)
+    def learn(self, job: Job, state: WeightState) -> Outcome:
+        state.weights = self.model(job).weights.copy()
+        network = self.host.network(state.weights, job.task)
         self.begin_update(
-            life, network, self._corrected(network, job.inputs[0]), np.random.default_rng(job.seed)
+            state, network, self._corrected(network, job.inputs[0]), np.random.default_rng(job.seed)
         )
-        while not life.update.is_over:
-            self.descend(life, life.update.gradient())
-        model = self.end_update(job, life, Model(frozen(life.weights))).payload
-        return Outcome(model, 0.0, life, attachment=Attachment(model.weights.nbytes, model))
+        while not state.update.is_over:
+            self.descend(state, state.update.gradient())
+        model = self.end_update(job, state, Model(frozen(state.weights))).payload
+        return Outcome(model, 0.0, state, attachment=Attachment(model.weights.nbytes, model))
 
     def _corrected(self, policy: Policy, trajectory: Any) -> Batch:
         """PPO's ratios start from the learner's own policy, so the first gradient is IMPALA's.

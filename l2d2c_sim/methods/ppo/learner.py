@@ -1,6 +1,6 @@
 """The learner. It has no protocol beyond following agent 0's curriculum."""
 
-from l2d2c_sim.seam import Job, Life, Model, OneNetwork, Outcome, WeightLearner, frozen
+from l2d2c_sim.seam import Job, Model, OneNetwork, Outcome, WeightLearner, WeightState, frozen
 
 
 class PPO(WeightLearner):
@@ -8,8 +8,8 @@ class PPO(WeightLearner):
 
     protocol = OneNetwork
 
-    def iterate(self, job: Job, life: Life) -> Outcome:
-        self.begin_iteration(job, life, self.model(job))
-        while not life.update.is_over:
-            self.descend(life, life.update.gradient())
-        return self.end_update(job, life, Model(frozen(life.weights)))
+    def iterate(self, job: Job, state: WeightState) -> Outcome:
+        self.begin_iteration(job, state, self.model(job))
+        while not state.update.is_over:
+            self.descend(state, state.update.gradient())
+        return self.end_update(job, state, Model(frozen(state.weights)))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from msgspec import msgpack
 
-from l2d2c_sim.kernels.cuda.scores import on_host
+from l2d2c_sim.learning.device_scores import on_host
 
 _ATOMS = frozenset((type(None), bool, int, float, str, bytes))
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple}

@@ -16,10 +16,10 @@ import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
 
-from l2d2c_sim.kernels.cuda.engine import DeviceComposition, Optimiser, Seat, TritonEngine
 from l2d2c_sim.kernels.cuda.layout import MOST_HEAD_OUTPUTS
-from l2d2c_sim.learning.backbone import Backbone, shapes_between
-from l2d2c_sim.learning.ppo.batch import Rules
+from l2d2c_sim.kernels.cuda.stack import DeviceComposition, DeviceStack, Optimiser, Seat
+from l2d2c_sim.learning.backbone import Backbone, Spaces
+from l2d2c_sim.learning.ppo.batch import Hyperparameters
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 
 DUMP = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
@@ -78,9 +78,10 @@ def compile_for(capability, network):
     triton.runtime.driver.set_active(Absent(capability))
     run, triton.JITFunction.run = triton.JITFunction.run, launch
     inputs, outputs, choices = NETWORKS[network]
-    backbone = Backbone(shapes_between(inputs, SETTINGS.hidden, outputs), 1, choices)
+    choices = (outputs,) if choices is None else choices
+    backbone = Backbone(Spaces(inputs, choices, len(choices) or outputs // 2), SETTINGS)
     steps = SETTINGS.steps_per_iteration
-    engine = TritonEngine(backbone, Rules.of(SETTINGS), "cpu", 12, steps, 16, 16)
+    engine = DeviceStack(backbone, Hyperparameters.of(SETTINGS), "cpu", 12, steps, 16, 16)
     scores = engine.tensor(backbone.new_mask(1))
     engine.load([Seat(DeviceComposition(backbone, scores, [(0, scores)], None), Optimiser())])
     engine.predict([np.zeros((16, inputs), np.float32)])

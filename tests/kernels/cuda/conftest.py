@@ -46,5 +46,5 @@ def gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "graph", capture)
     monkeypatch.setattr(Graph, "replays", 0)
     monkeypatch.setattr(devices, "find_gpu", lambda: devices.Gpu("A GPU", 80 * 10**9))
-    monkeypatch.setattr(devices, "is_interpreted", lambda: False)
+    monkeypatch.setattr(devices.kernels(), "is_interpreted", lambda: False)
     return Graph

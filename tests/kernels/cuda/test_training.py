@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import small
 import torch
+from l2d2c_sim.kernels.cpu.trainer import FusedEngine
 from msgspec.structs import replace
 from safetensors.numpy import load_file
 from torch.overrides import TorchFunctionMode
@@ -18,9 +19,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Handle, Job, Mask, Mixture
-from l2d2c_sim.kernels.cpu.trainer import FusedTrainer
-from l2d2c_sim.kernels.cuda.scores import DeviceScores
 from l2d2c_sim.learning import devices
+from l2d2c_sim.learning.device_scores import DeviceScores
 from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.runs.resume.packing import pack
 from l2d2c_sim.scenario.learners import MaskPPOSettings
@@ -45,7 +45,7 @@ RUN = {
 
 @pytest.fixture
 def trusted(gpu, monkeypatch):
-    monkeypatch.setattr(devices, "gap_from_cpu", lambda *_: 0.0)
+    monkeypatch.setattr(devices.kernels(), "gap_from_cpu", lambda *_: 0.0)
 
 
 def job(number, **changes):
@@ -135,7 +135,7 @@ def test_a_batch_takes_under_1000_launches_and_copies_no_mask(trusted, monkeypat
         "triton.runtime.interpreter.InterpretedFunction.run", lambda *_, **__: launches.append(1)
     )
     learner = small.mask_ppo(MaskPPOSettings(new_mask=new_mask), CTGraphTasks(), "cuda")
-    for array in learner._trainer._engine._gpu.values.values():
+    for array in learner._trainer._stack._gpu.values.values():
         if isinstance(array, torch.Tensor):
             array.zero_()
     held = {5: Mask(Handle(0, 0), 0.0, learner.untrained(5))}
@@ -203,13 +203,13 @@ class Halfway(MaskPPO):
 def test_code_that_reads_payloads_gets_the_results_that_arrays_give(monkeypatch, changes):
     """Both runs have the same updates, which the CPU engine makes. Only the kind of payload differs."""
     settings = RUN | {"learner": SMALL, "protocol": {}, "evaluation": {}}
-    plain, train = l2.run(settings, changes), FusedTrainer.train
+    plain, train = l2.run(settings, changes), FusedEngine.train
 
     def on_device(self, iterations):
         updates = train(self, [each._replace(scores=np.asarray(each.scores)) for each in iterations])
         return [each._replace(scores=DeviceScores(torch.tensor(each.scores))) for each in updates]
 
-    monkeypatch.setattr(FusedTrainer, "train", on_device)
+    monkeypatch.setattr(FusedEngine, "train", on_device)
     assert not l2.diff(plain, l2.run(settings, changes))
 
 

@@ -19,8 +19,8 @@ LANES = 16 if HAS_AVX512 else 8
 _HERE = Path(__file__).parent
 # Everything that a kernel calls, or whose constants and field order it compiles in.
 _SOURCES = [
-    *sorted(_HERE.glob("cpu/*.py")),
-    *(_HERE.parent / "learning" / "ppo" / name for name in ("batch.py", "rollout.py", "targets.py")),
+    *sorted(_HERE.parent.glob("kernels/cpu/*.py")),
+    *(_HERE / "ppo" / name for name in ("batch.py", "rollout.py", "targets.py")),
     _HERE.parent / "tasks" / "table.py",
 ]
 _VERSION = blake2b(b"".join(path.read_bytes() for path in [*_SOURCES, Path(__file__)]), digest_size=6)

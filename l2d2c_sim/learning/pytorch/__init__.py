@@ -1,0 +1,1 @@
+"""The general learner: any network, mask and optimiser, in PyTorch."""

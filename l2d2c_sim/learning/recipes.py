@@ -1,0 +1,48 @@
+"""The learner's defaults for Gymnasium tasks, by their spaces. docs/learner.md says how they were chosen."""
+
+from typing import Any
+
+from l2d2c_sim.learning.backbone import Spaces
+from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.tasks.suite import make_suite
+
+_COMMON = {
+    "mask": "continuous",
+    "hidden": [64, 64],
+    "activation": "tanh",
+    "critic": "separate",
+    "optimiser": "adam",
+    "learning_rate": 3e-4,
+    "envs": 8,
+    "rollout": 256,
+    "epochs": 10,
+    "minibatches": 16,
+    "clip": 0.2,
+    "gae_lambda": 0.95,
+    "entropy": 0.0,
+    "gradient_clip": 0.5,
+}
+_CONTINUOUS = {"deviation": "free"}
+_PICTURES = {"network": "conv", "hidden": [128], "activation": "relu", "critic": "shared", "entropy": 0.01}
+# A user's module has its own layers and activations.
+_OWN_MODULE = {"hidden": [], "activation": "relu"}
+
+
+def recipe_for(scenario: Scenario) -> dict[str, Any]:
+    """There is none for a scenario that asks for what only the paper's learner has."""
+    settings: Any = scenario.learner
+    if getattr(settings, "engine", None) in ("fused", "triton"):
+        return {}
+    if scenario.protocol.mask_encoding == "bits" and settings.mask == "binary":
+        return {}
+    spaces = Spaces.of(make_suite(scenario.tasks))
+    network = settings.network if "network" in settings.model_fields_set else None
+    recipe = _COMMON | ({} if spaces.choices else _CONTINUOUS)
+    if spaces.picture and network != "mlp":
+        recipe |= _PICTURES
+    if ":" in settings.network:
+        recipe |= _OWN_MODULE
+    # A subclass's `Settings` may have defaults of its own.
+    own, papers = type(settings).model_fields, PPOSettings.model_fields
+    return recipe | {key: own[key].default for key in recipe if own[key].default != papers[key].default}

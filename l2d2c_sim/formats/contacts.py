@@ -139,7 +139,8 @@ def _paired(
     repeats: Counter[tuple[str, str, str]] = Counter()
     sides = list(zip(sources, targets, interfaces, strict=True))
     last_ups = {(times[at], side): at for at, side in enumerate(sides) if ups[at]}
-    spans, idle, instants = [], 0, set()
+    instants: set[int] = set()
+    spans, idle = [], 0
     for at in sorted(range(len(times)), key=times.__getitem__):
         side = sides[at]
         # Sorting a file puts the `down` of a sighting of no length before its `up`.

@@ -8,16 +8,7 @@ from itertools import chain
 import networkx as nx
 
 from l2d2c_sim.core.wording import counted
-from l2d2c_sim.formats.listing import (
-    MAX_NODES,
-    MAX_RECORDS,
-    Link,
-    Listing,
-    Node,
-    Unreadable,
-    check_count,
-    quote,
-)
+from l2d2c_sim.formats.listing import Link, Listing, Node, Unreadable, check_size, quote
 from l2d2c_sim.formats.names import LINK_QUANTITIES, role_of
 from l2d2c_sim.formats.quantities import is_integer, looks_numeric
 from l2d2c_sim.formats.rows import Row, Sheet, split_rows
@@ -64,7 +55,7 @@ def read_edges(sheet: Sheet, given: Sequence[str] | None, stated: bool) -> Listi
         raise Unreadable(None, f"{problem}. Give the file as `network.contacts: {{trace: ...}}`. {advice}.")
     ends = list(zip(*table.nodes("source", "target"), strict=True))
     nodes = list(dict.fromkeys(chain.from_iterable(ends)))
-    check_count(len(nodes), MAX_NODES, "nodes")
+    check_size(len(nodes), len(ends))
     if not header:
         _refuse_what_is_no_link(table.rows, ends)
     values = [role for role in LINK_QUANTITIES if role in table.columns]
@@ -88,7 +79,7 @@ def read_edges(sheet: Sheet, given: Sequence[str] | None, stated: bool) -> Listi
 def read_adjacency(text: str) -> Listing:
     """Read a node and its neighbours from each line."""
     rows = split_rows(text).rows
-    check_count(sum(len(row.cells) - 1 for row in rows), MAX_RECORDS, "links")
+    check_size(0, sum(len(row.cells) - 1 for row in rows))
     numbered = all(is_integer(row.cells[0]) for row in rows[len(rows) // 2 : -1] or rows[-1:])
     for row in rows:
         is_remark = numbered and not all(is_integer(cell) for cell in row.cells if cell)
@@ -146,7 +137,7 @@ def _dictionary(text: str, line: int) -> dict[str, object]:
 def _counted_names(names: list[str], row: Row) -> list[str]:
     """A node count also declares the nodes that have no link."""
     count = int(row.text)
-    check_count(count, MAX_NODES, "nodes")
+    check_size(count, 0)
     for first in (0, 1):
         if set(names) <= set(numbered := [str(number) for number in range(first, first + count)]):
             return numbered

@@ -8,17 +8,7 @@ import re
 from collections.abc import Iterator
 
 from l2d2c_sim.core.time import SECOND
-from l2d2c_sim.formats.listing import (
-    MAX_NODES,
-    MAX_RECORDS,
-    Link,
-    Listing,
-    Node,
-    Unreadable,
-    check_count,
-    check_depth,
-    quote,
-)
+from l2d2c_sim.formats.listing import Link, Listing, Node, Unreadable, check_depth, check_size, quote
 from l2d2c_sim.formats.quantities import bare_number, looks_numeric
 
 _TOKEN = re.compile(r'"[^"]*"|#.*|[^\s\[\]"]+|[\[\]"\n]')
@@ -54,8 +44,7 @@ class _Block(dict[str, list[object]]):
 
 
 def read_gml(text: str) -> Listing:
-    check_count(len(re.findall(r"node\s*\[", text)), MAX_NODES, "nodes")
-    check_count(len(re.findall(r"edge\s*\[", text)), MAX_RECORDS, "links")
+    check_size(len(re.findall(r"node\s*\[", text)), len(re.findall(r"edge\s*\[", text)))
     graphs = _parse(text).blocks("graph")
     if len(graphs) != 1:
         raise Unreadable(None, f"the file has {len(graphs)} 'graph [ ... ]' blocks. It needs exactly one.")

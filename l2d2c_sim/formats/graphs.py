@@ -14,7 +14,7 @@ from l2d2c_sim.core.time import MILLISECOND
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.formats.edges import SCHEMA, read_adjacency, read_edges
 from l2d2c_sim.formats.gml import read_gml
-from l2d2c_sim.formats.listing import MAX_NODES, Listing, Unreadable, check_count, quote, reading, text_of
+from l2d2c_sim.formats.listing import Listing, Unreadable, check_size, quote, reading, text_of
 from l2d2c_sim.formats.matrix import read_matrix
 from l2d2c_sim.formats.node_link import read_node_link, to_node_link
 from l2d2c_sim.formats.rows import split_rows
@@ -156,7 +156,7 @@ def _add_nodes(graph: nx.DiGraph, listing: Listing, converter: Converter) -> tup
         raise Unreadable(
             None, f"the file, read as {listing.format}, has no nodes. Check it, and its `format`."
         )
-    check_count(len(listing.nodes), MAX_NODES, "nodes")
+    check_size(len(listing.nodes), len(listing.links))
     positions, notes = find_positions(listing.nodes)
     indices: dict[str, int] = {}
     for index, (name, attributes, place) in enumerate(listing.nodes):

@@ -112,6 +112,11 @@ def check_count(count: int, limit: int, things: str) -> None:
         )
 
 
+def check_size(nodes: int, links: int) -> None:
+    check_count(nodes, MAX_NODES, "nodes")
+    check_count(links, MAX_RECORDS, "links")
+
+
 def check_depth(depth: int, place: Place) -> None:
     if depth > MAX_DEPTH:
         raise Unreadable(place, f"the nesting is deeper than the limit of {MAX_DEPTH} levels. Flatten it.")

@@ -13,14 +13,12 @@ import networkx as nx
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.formats.listing import (
     MAX_DEPTH,
-    MAX_NODES,
-    MAX_RECORDS,
     Link,
     Listing,
     Node,
     Unreadable,
-    check_count,
     check_depth,
+    check_size,
     quote,
 )
 
@@ -32,7 +30,8 @@ def read_node_link(text: str) -> Listing:
     keys = [key for key in ("edges", "links") if isinstance(document, dict) and key in document]
     if len(keys) != 1 or "nodes" not in document:
         raise Unreadable(None, f"node-link JSON has 'nodes', and either 'edges' or 'links': {_SHAPE}")
-    nodes, links = _objects(document, "nodes", MAX_NODES), _objects(document, keys[0], MAX_RECORDS)
+    nodes, links = _objects(document, "nodes"), _objects(document, keys[0])
+    check_size(len(nodes), len(links))
     listing = Listing("node-link JSON", directed=bool(document.get("directed")))
     if not any("id" in node for node in nodes):  # D3 refers to nodes by name or by position
         by_name = bool(links) and isinstance(links[0].get("source"), str)
@@ -89,11 +88,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _objects(document: dict[str, Any], key: str, limit: int) -> list[dict[str, Any]]:
+def _objects(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
     items = document[key]
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise Unreadable(None, f"'{key}' must be a list of objects: {_SHAPE}")
-    check_count(len(items), limit, key)
     return items
 
 

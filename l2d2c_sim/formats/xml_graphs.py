@@ -13,17 +13,7 @@ from xml.parsers import expat
 import networkx as nx
 from networkx.readwrite.graphml import GraphMLReader
 
-from l2d2c_sim.formats.listing import (
-    MAX_NODES,
-    MAX_RECORDS,
-    Link,
-    Listing,
-    Node,
-    Unreadable,
-    check_count,
-    check_depth,
-    quote,
-)
+from l2d2c_sim.formats.listing import Link, Listing, Node, Unreadable, check_depth, check_size, quote
 
 _NAMESPACE = f"{{{GraphMLReader.NS_GRAPHML}}}"
 _KIBIBYTE = 8 * 1024
@@ -109,8 +99,7 @@ def read_gexf(text: str) -> Listing:
 
 def _parse(text: str) -> tuple[Element, dict[Element, int]]:
     """Give the document and each element's line. ElementTree's parser tells no lines and has no limits."""
-    check_count(text.count("<node "), MAX_NODES, "nodes")
-    check_count(text.count("<edge "), MAX_RECORDS, "links")
+    check_size(text.count("<node "), text.count("<edge "))
     parser, builder = expat.ParserCreate(namespace_separator="}"), TreeBuilder()
     lines: dict[Element, int] = {}
     open_tags: list[str] = []

@@ -95,9 +95,8 @@ def bound_settings(scenario: Scenario) -> dict[str, Any]:
 
 def _unless_stated(bound_to: dict[str, Any]) -> dict[str, Any]:
     """A fit that was made before a setting existed holds only for how things were then."""
-    earlier: dict[str, Any] = (
-        {"tasks.images": "by_state", "tasks.paths": None} if "tasks.depth" in bound_to else {}
-    )
+    trees = {"tasks.images": "by_state", "tasks.paths": None, "tasks.leaves": None}
+    earlier: dict[str, Any] = trees if "tasks.depth" in bound_to else {}
     earlier |= {f"learner.{key}": value for key, value in PAPERS_NETWORK.items()}
     if bound_to.get("tasks.suite") == "gymnasium":
         earlier["tasks.scale"] = False

@@ -6,14 +6,15 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from l2d2c_sim.agent.actions import Actions, Admit, Adopt, Evaluate, Train
 from l2d2c_sim.agent.behaviour import Behaviour
+from l2d2c_sim.agent.directory import Catalogue, Claim, Directory
 from l2d2c_sim.agent.discovery import Broadcast, Discovery, Gossip, Neighbours
 from l2d2c_sim.agent.hubs import CLAIM_LIFE_IN_REPORTS, HubDiscovery
 from l2d2c_sim.agent.membership import Handler
-from l2d2c_sim.agent.messages import ALIVE, BYE, IDQ, MR, MTR, NOMASK, QR, Message, Query
-from l2d2c_sim.agent.protocol import Actions, Adopt, Check, Evaluate, OneNetwork, Protocol, Train, World
+from l2d2c_sim.agent.messages import ALIVE, BYE, Message, Query, TaskQuery
+from l2d2c_sim.agent.protocol import Check, OneNetwork, Protocol, World
 from l2d2c_sim.agent.standing import Standing
-from l2d2c_sim.agent.verification import Verifier, VerifySettings
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Attachment, Job, Mask, Mixture, Outcome, Rollout
@@ -31,10 +32,11 @@ from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.warnings import query_warnings
 from l2d2c_sim.results.checks.invariants import AdoptionRule
 from l2d2c_sim.results.store.summary import Verdict
-from l2d2c_sim.scenario.fields import AnyCase, Count, Duration, Number, Period, Probability
+from l2d2c_sim.scenario.fields import AnyCase, Count, Duration, Number, Period, Probability, Whole
 from l2d2c_sim.scenario.fields import Section as Settings
 from l2d2c_sim.scenario.learners import PPOSettings
-from l2d2c_sim.scenario.schema import ProtocolSettings, Scenario
+from l2d2c_sim.scenario.protocols import QuerySettings, RequestSettings
+from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.table import frozen
 
 __all__ = [
@@ -44,13 +46,9 @@ __all__ = [
     "CONTACT",
     "GOES_DOWN",
     "GOES_UP",
-    "IDQ",
-    "MR",
-    "MTR",
-    "NOMASK",
-    "QR",
     "SECOND",
     "Actions",
+    "Admit",
     "Adopt",
     "Adopted",
     "AdoptionRule",
@@ -61,9 +59,12 @@ __all__ = [
     "Batch",
     "Behaviour",
     "Broadcast",
+    "Catalogue",
     "Check",
+    "Claim",
     "Count",
     "CustomLearner",
+    "Directory",
     "Discovery",
     "Draws",
     "Duration",
@@ -90,23 +91,24 @@ __all__ = [
     "Policy",
     "Probability",
     "Protocol",
-    "ProtocolSettings",
     "Query",
+    "QuerySettings",
     "QueryStep",
     "Record",
+    "RequestSettings",
     "Rollout",
     "Scenario",
     "Send",
     "SetTimer",
     "Settings",
     "Standing",
+    "TaskQuery",
     "Train",
     "Trained",
     "Verdict",
-    "Verifier",
-    "VerifySettings",
     "WeightLearner",
     "WeightState",
+    "Whole",
     "World",
     "compiled",
     "distribution_of",

@@ -8,8 +8,9 @@ from l2d2c_sim.agent.messages import KINDS
 from l2d2c_sim.agent.wire import Decoder, frame
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.handshake import WIRE_VERSION, Addresses, Hello, terms_of
+from l2d2c_sim.plugins import L2D2C
 
-_decode = Decoder([*KINDS, Hello, Addresses]).decode
+_decode = Decoder([*L2D2C.messages, *KINDS, Hello, Addresses]).decode
 
 
 def receive(connection):

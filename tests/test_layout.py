@@ -53,3 +53,16 @@ def test_every_public_class_says_what_it_is():
 def test_an_edit_to_any_file_of_the_cpu_engine_outdates_its_compiled_code():
     engine = {path for path in TREES if re.search(r"@(routine|inlined|intrinsic)", path.read_text())}
     assert engine and engine <= set(compiled._SOURCES)
+
+
+def test_only_its_own_folder_tells_the_papers_messages_apart():
+    """`plugins.py` hands them on to users, and the migration of a summary must know the first release's."""
+    papers = {"IDQ", "QR", "MR", "MTR", "NOMASK"}
+    knowing = {
+        path.relative_to(PACKAGE).as_posix()
+        for path, tree in TREES.items()
+        for node in ast.walk(tree)
+        for word in (getattr(node, field, None) for field in ("id", "attr", "name", "value"))
+        if isinstance(word, str) and word in papers and path.parent != PACKAGE / "methods" / "l2d2c"
+    }
+    assert knowing == {"plugins.py", "results/store/summary.py"}

@@ -3,12 +3,12 @@
 import pytest
 import small
 
-from l2d2c_sim.agent.messages import MR, MTR
 from l2d2c_sim.agent.wire import frame
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.core.version import RUN_FORMAT
 from l2d2c_sim.network.state import NetworkState
+from l2d2c_sim.plugins import MR, MTR
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.results.store.run import Run
 from l2d2c_sim.results.store.tables import TableStore

@@ -5,19 +5,23 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
+from l2d2c_sim.agent.actions import Admit, Adopt, Evaluate, Train
 from l2d2c_sim.agent.behaviour import Behaviour
+from l2d2c_sim.agent.intake import Intake
 from l2d2c_sim.agent.membership import Handler, MembershipProtocol
-from l2d2c_sim.agent.messages import BYE, CLAIM, DIRECTORY, PROBE, Message
-from l2d2c_sim.agent.protocol import Adopt, Evaluate, Protocol, Train
+from l2d2c_sim.agent.messages import ABOUT, BYE, CLAIM, DIRECTORY, PROBE, Message
+from l2d2c_sim.agent.protocol import Protocol
 from l2d2c_sim.agent.standing import Memory, Standing
+from l2d2c_sim.agent.wire import map_masks, may_hold_masks
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.core.jobs import EVALUATE, Handle, Job, Mask, Outcome
+from l2d2c_sim.core.jobs import EVALUATE, Handle, Job, Outcome
 from l2d2c_sim.core.node import Action, Compute, Send, SetTimer
-from l2d2c_sim.core.records import Adopted, Note, Trained
+from l2d2c_sim.core.records import Note, Trained
 from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learning.stand_ins import StandIn
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.scenario.plugins import class_of
+from l2d2c_sim.scenario.plugins import class_of, declared
 
 
 class Agent:
@@ -25,9 +29,9 @@ class Agent:
 
     def __init__(self, plan: Plan, host: int, memory: Memory, learner: Learner) -> None:
         scenario, place = plan.scenario, plan.place(host)
-        self._id, self._timetable, self._memory, self._learner = host, plan.timetable, memory, learner
+        self._id, self._timetable, self._memory = host, plan.timetable, memory
         self._is_server = host == scenario.agents.count
-        kind: type[Protocol] = scenario.protocol_class(place.settings)
+        kind: type[Protocol] = class_of(place.settings)
         self._follows = 0 if kind.one_curriculum else host
         self._starts_as = 0 if kind.common_start else host
         self._keeps_rollouts = kind.keeps_rollouts or learner.keeps_rollouts
@@ -38,30 +42,32 @@ class Agent:
             standing.masks, standing.allies = behaviour.shown(), plan.adversaries
         self._protocol = protocol = (kind.server if self._is_server and kind.server else kind)(self._standing)
         self._parts: list[Any] = [protocol.discovery, protocol] if protocol.uses_discovery else [protocol]
+        self._intake = Intake(standing, memory, protocol)
         self._membership = (
-            MembershipProtocol(memory.members, place.settings, self) if protocol.uses_membership else None
+            MembershipProtocol(memory.members, protocol.settings, self) if protocol.uses_membership else None
         )
         self._handlers: dict[type, Handler] = self._membership.handlers() if self._membership else {}
         if protocol.uses_discovery:
-            own: list[type] = [CLAIM, DIRECTORY, *protocol.discovery.messages]
+            own: list[type] = [CLAIM, DIRECTORY, ABOUT, *declared(type(protocol.discovery))]
             self._handlers |= dict.fromkeys(own, protocol.discovery.receive)
         self._handlers |= protocol.handlers()
         self._floors_differ = plan.floors_differ
         self._job_seeds = Draws(place.seed, "jobs").under(host)
         self._mask_seeds = Draws(place.seed, "masks")
 
-        self._task: int | None = None  # None between slots
+        self._task: int | None = None  # It is None between slots.
         self._mask_seed = self._evaluations = self._queries_seen = 0
         self._slot_is_new = True
         self._state: Any = None
         self._running: Train | Evaluate | None = None
-        self._queue: deque[Train | Evaluate] | None = None  # made when needed: most agents never queue
-        self._adoptions: list[Adopt] = []
-        self._iteration_is_due = False
+        self._queue: deque[Train | Evaluate] | None = None  # It is made when needed, to save memory.
+        self._for_driver: list[Action] = []
+        self._iteration_is_due = self._has_edited = False
+        self._stand_in = learner if isinstance(learner, StandIn) else None
 
     @property
     def is_waiting(self) -> bool:
-        return self._protocol.is_waiting
+        return self._protocol.is_waiting or self._intake.trials > 0
 
     def start(self, now: int) -> list[Action]:
         actions = (self._membership.start(now) if self._membership else []) + self._tell("start", now)
@@ -73,6 +79,8 @@ class Agent:
         if self._floors_differ:
             task = getattr(message, "task", None)
             self._standing.topic = task if isinstance(task, int) else self._task or 0
+        if (trust := self._standing.trust) and sender != self._id and may_hold_masks(type(message)):
+            map_masks(message, trust.doubt)
         handle = self._handlers.get(type(message)) or self._protocol.receive
         if self._membership is None or self._memory.members.is_online(sender) or type(message) is BYE:
             actions = handle(now, sender, message)
@@ -95,7 +103,7 @@ class Agent:
         return self._carry_out(now, self._end_job(outcome, now))
 
     def refused(self, now: int, receiver: int, message: Message) -> list[Action]:
-        if type(message) is PROBE:  # the peer is still offline, or has been heard from since
+        if type(message) is PROBE:  # The peer is still offline, or has been heard from since.
             return []
         if self._membership is None:
             return self._carry_out(now, self._protocol.refused(now, receiver, message))
@@ -127,62 +135,50 @@ class Agent:
         return [action for part in self._parts for action in getattr(part, hook)(*arguments) or ()]
 
     def _carry_out(self, now: int, wanted: Any) -> list[Action]:
-        """Keep the actions that are the agent's own business, go on with its work, and give the driver's."""
-        actions = self._sift(wanted)
+        """Do what the protocol wants, go on with the agent's work, and give the driver its actions."""
+        self._do(now, wanted)
         while self._running is None:
-            if self._adoptions:
-                actions += self._adopt(now)
+            self._adopt(now)
             if self._queue:
-                actions.append(self._start_job(self._queue.popleft()))
+                self._for_driver.append(self._start_job(self._queue.popleft()))
                 self._queue = self._queue or None
             elif self._iteration_is_due:
-                actions += self._sift(self._begin_iteration(now))
+                self._do(now, self._begin_iteration(now))
             else:
                 break
+        if self._stand_in and self._stand_in.was_edited:
+            self._stand_in.was_edited = False
+            self._for_driver += [] if self._has_edited else [Note("unjudged")]
+            self._has_edited = True
+        actions, self._for_driver = self._for_driver, []
         return actions
 
-    def _sift(self, wanted: Any) -> list[Action]:
-        actions: list[Action] = []
+    def _do(self, now: int, wanted: Any) -> None:
+        """Keep the actions that are the agent's own business, and set the others aside for the driver."""
         if self._standing.made:
-            actions += self._standing.made
+            self._for_driver += self._standing.made
             self._standing.made.clear()
         for action in wanted or ():
             kind = type(action)
-            if kind is Adopt:
-                self._adoptions.append(action)
+            if kind is Adopt or kind is Admit:
+                self._do(now, self._intake.admit(now, action))
+            elif kind is Train and action.inputs and self._task is not None:
+                self._do(now, self._intake.screen(self._task, action, self._enqueue))
             elif kind is Train or kind is Evaluate:
-                self._queue = self._queue or deque()
-                self._queue.append(action)
+                self._enqueue(action)
             elif self._behaviour and kind is Send:
-                actions += self._behaviour.tamper(action)
+                self._for_driver += self._behaviour.tamper(action)
             else:
-                actions.append(action)
-        return actions
+                self._for_driver.append(action)
 
-    def _adopt(self, now: int) -> list[Action]:
-        by_task: dict[int, list[Adopt]] = {}
-        for adoption in self._adoptions:
-            by_task.setdefault(adoption.task, []).append(adoption)
-        self._adoptions.clear()
-        actions: list[Action] = []
-        for task, waiting in by_task.items():
-            self._standing.topic = task
-            best_first = sorted(waiting, key=lambda adoption: -adoption.mask.performance)
-            if taken := next(
-                (each for each in best_first if self._protocol.accept(now, task, each.mask)), None
-            ):
-                provider = self._id if taken.provider is None else taken.provider
-                actions.append(Adopted(task, provider, taken.mask, self._standing.claim(task)))
-                self._hold(task, taken.mask)
-                self._memory.untrained.add(task)
-        self._standing.topic = self._task or 0
-        return actions
+    def _enqueue(self, work: Train | Evaluate) -> None:
+        self._queue = self._queue or deque()
+        self._queue.append(work)
 
-    def _hold(self, task: int, mask: Mask) -> None:
-        masks = self._memory.masks
-        masks[task] = mask
-        if self._learner.one_network:
-            masks.update(dict.fromkeys(masks, mask))
+    def _adopt(self, now: int) -> None:
+        if self._intake.waiting:
+            self._for_driver += self._intake.settle(now)
+            self._standing.topic = self._task or 0
 
     def _begin_training(self, now: int) -> list[Action]:
         self._iteration_is_due = True
@@ -210,7 +206,7 @@ class Agent:
 
     def _begin_task(self, task: int) -> None:
         self._task, self._slot_is_new = task, True
-        first = self._timetable.task(self._starts_as, 0) if self._learner.one_network else task
+        first = self._timetable.task(self._starts_as, 0) if self._memory.masks.is_shared else task
         self._mask_seed = self._mask_seeds.bits(self._starts_as, first)
 
     def _start_job(self, work: Train | Evaluate) -> Compute:
@@ -229,7 +225,7 @@ class Agent:
                 inputs=(work.episodes,),
                 operation=EVALUATE,
             )
-            return Compute(trial, 0)  # its steps, and so its time, are known only afterwards
+            return Compute(trial, 0)  # Its steps, and so its time, are known only afterwards.
         if self._is_server and work.task is not None:
             self._begin_task(work.task)
         task, masks = self._task, memory.masks
@@ -239,7 +235,7 @@ class Agent:
             agent=self._id,
             number=number,
             task=task,
-            mask=next(iter(masks.values()), None) if self._learner.one_network else masks.get(task),
+            mask=masks.serving(task),
             state=self._state,
             seed=self._job_seeds.bits(number),
             mask_seed=self._mask_seed,
@@ -250,7 +246,7 @@ class Agent:
             operation=work.operation,
             keep_rollout=self._keeps_rollouts,
         )
-        self._state, self._slot_is_new = None, False  # the job owns the state now
+        self._state, self._slot_is_new = None, False  # The job owns the state now.
         duration = self._timetable.duration(self._id, number)
         return Compute(job, duration if work.share == 1 else round(work.share * duration))
 
@@ -267,26 +263,21 @@ class Agent:
         memory, per_slot = self._memory, self._timetable.per_slot
         number = memory.iteration
         mask = outcome.as_mask(Handle(self._id, number))
-        self._hold(task, mask)
+        memory.masks.put(task, mask)
         memory.practice[task] = memory.practice.get(task, 0) + 1
         memory.untrained.discard(task)
         memory.iteration += 1
-        if self._is_server:  # it has no curriculum, and no rows in the training table
+        if self._is_server:  # It has no curriculum, and no rows in the training table.
             return self._protocol.iteration_ended(now, task, outcome)
 
-        actions: list[Any] = [Trained(number // per_slot, number, task, mask, outcome.statistics)]
+        self._for_driver.append(Trained(number // per_slot, number, task, mask, outcome.statistics))
         if outcome.composition:
-            actions.append(Note("compose", task, detail=outcome.composition))
-        for action in self._protocol.iteration_ended(now, task, outcome) or ():
-            if isinstance(action, Adopt):
-                self._adoptions.append(action)
-            else:
-                actions.append(action)
-        if self._adoptions:
-            actions += [*self._sift(()), *self._adopt(now)]
+            self._for_driver.append(Note("compose", task, detail=outcome.composition))
+        self._do(now, self._protocol.iteration_ended(now, task, outcome))
+        self._adopt(now)
         if memory.iteration % per_slot == 0:
             self._task = None
-            self._state = self._state if self._learner.one_network else None
-            actions += self._tell("slot_ended", now, task)
+            self._state = self._state if memory.masks.is_shared else None
+            self._do(now, self._tell("slot_ended", now, task))
         self._iteration_is_due = memory.iteration < self._timetable.iterations
-        return actions if self._iteration_is_due else [*actions, Note("finish")]
+        return [] if self._iteration_is_due else [Note("finish")]

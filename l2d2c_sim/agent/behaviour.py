@@ -5,7 +5,7 @@ from typing import Any
 
 from l2d2c_sim.agent.standing import Standing
 from l2d2c_sim.agent.wire import carries_masks, map_masks
-from l2d2c_sim.core.jobs import Mask
+from l2d2c_sim.core.jobs import Attachment, Mask
 from l2d2c_sim.core.node import Send
 from l2d2c_sim.plan.plan import Plan
 
@@ -38,8 +38,10 @@ class Behaviour:
             return [send]
         return [Send(map_masks(send.message, self._forge), send.receivers)] if self.sends_masks else []
 
-    def _forge(self, mask: Mask) -> Mask:
-        """Under a name of the adversary's own, so that nothing takes its performance for an earned one."""
+    def _forge(self, mask: Mask | Attachment) -> Mask | Attachment:
+        """A forgery gets the adversary's own name, so that nothing takes its claim for an earned one."""
+        if isinstance(mask, Attachment):
+            return mask
         tasks = (task for task, held in self.held.items() if held.payload is mask.payload)
         payload = self.payload_sent(next(tasks, self.standing.topic), mask.payload)
         return Mask(self.standing.new_handle(), mask.performance, payload)

@@ -3,54 +3,62 @@
 from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
-from l2d2c_sim.agent.messages import IDQ, QR, Message
+from l2d2c_sim.agent.directory import Catalogue
+from l2d2c_sim.agent.messages import Message, Query
 from l2d2c_sim.agent.standing import Standing
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.node import Action, Send
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.scenario.schema import ProtocolSettings
+from l2d2c_sim.scenario.fields import Section
+from l2d2c_sim.scenario.plugins import class_of
+from l2d2c_sim.scenario.protocols import FanoutSettings
 
 
 class Discovery:
     """A strategy, made anew for each incarnation of an agent. Most need only `targets`."""
 
-    messages: tuple[type[Message], ...] = ()  # kinds of its own, which come to `receive`
+    messages: tuple[type[Message], ...] = ()  # These kinds of its own come to `receive`.
     uses_hubs: ClassVar[bool] = False
+    asks_all: ClassVar[bool] = False  # A query goes to every online peer, so it must find any better mask.
+    asks_neighbours: ClassVar[bool] = False
 
     def __init__(self, standing: Standing) -> None:
         self.standing = standing
         self.settings: Any = standing.place.settings
-        self._latest: tuple[int, IDQ, Sequence[int]] | None = None  # a query's time, itself and its receivers
+        self.catalogue: Catalogue = class_of(self.settings).Catalogue(standing)
+        self._latest: tuple[int, Query, Sequence[int]] | None = None  # This is when, what and whom it asked.
 
     @classmethod
-    def reach(cls, plan: Plan, settings: ProtocolSettings) -> float:
-        """About how many peers a query goes to, for the estimate of a run's size."""
+    def shared_settings(cls) -> list[type[Section]]:
+        """The strategy reads these groups of keys beside its own `Settings`. Here `probes` does."""
+        return [FanoutSettings]
+
+    @classmethod
+    def reach(cls, plan: Plan, settings: Any) -> float:
+        """Estimate how many peers a query goes to, for the size of a run."""
         return plan.scenario.agents.count - 1
 
-    def targets(self, query: IDQ) -> Sequence[int]:
-        """The peers to send the query to."""
+    def targets(self, query: Query) -> Sequence[int]:
+        """Name the peers to send the query to."""
         return self.standing.members.online()
 
-    def ask(self, now: int, query: IDQ) -> list[Action]:
+    def ask(self, now: int, query: Query) -> list[Action]:
         return self.send(now, query, self.targets(query))
 
-    def answer(self, now: int, asker: int, query: IDQ) -> list[Action]:
-        """Offer this agent's own mask, if it is better by the margin."""
-        mask = self.standing.masks.get(query.task)
-        if mask is None or not self.standing.beats(mask.performance, query.performance, query.task):
-            return []
-        offer = QR(query.incarnation, query.query, query.task, self.standing.place.agent, mask.performance)
-        return [Send(offer, [asker])]
+    def answer(self, now: int, asker: int, query: Query) -> list[Action]:
+        """Reply from this agent's own masks, if any is worth offering."""
+        reply = self.catalogue.answer(query)
+        return [] if reply is None else [Send(reply, [asker])]
 
     def start(self, now: int) -> list[Action]:
         return []
 
     def receive(self, now: int, sender: int, message: Message) -> list[Action]:
-        """A message of the strategy's own."""
+        """A message of the strategy's own has arrived."""
         return []
 
     def timer(self, now: int, tag: tuple[Any, ...]) -> list[Action]:
-        """A timer that the strategy set."""
+        """A timer that the strategy set is due."""
         return []
 
     def slot_ended(self, now: int, task: int) -> list[Action]:
@@ -69,11 +77,11 @@ class Discovery:
         return []
 
     def missed(self) -> Collection[int]:
-        """Offline peers to probe before the others."""
+        """Name the offline peers to probe before the others."""
         return ()
 
     def probes(self) -> Sequence[int]:
-        """The offline peers to probe beside a query."""
+        """Name the offline peers to probe beside a query."""
         members, fanout = self.standing.members, self.settings.fanout
         missed = members.next_offline(fanout - 1, self.missed())
         return list(dict.fromkeys([*missed, *members.next_offline(fanout - len(missed))]))
@@ -89,37 +97,45 @@ class Discovery:
         self._latest = asked, query, [*receivers, peer]
         return [Send(query, [peer])]
 
-    def send(self, now: int, query: IDQ, receivers: Sequence[int]) -> list[Action]:
+    def send(self, now: int, query: Query, receivers: Sequence[int]) -> list[Action]:
         """Send a query, and keep it for the peers that its probes may find."""
         self._latest = (now, query, receivers) if self.standing.members.offline else None
         return [Send(query, receivers)]
 
-    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
-        """Whether the query would have gone to this peer too. A user's `targets` may not bear repeating."""
+    def _would_ask(self, peer: int, query: Query, receivers: Sequence[int]) -> bool:
+        """Say whether the query would have gone to this peer. A user's `targets` may not bear repeating."""
         return False
 
 
 class Broadcast(Discovery):
-    """Every online peer, as in the paper."""
+    """A query goes to every online peer, as in the paper."""
+
+    asks_all = True
+
+    @classmethod
+    def shared_settings(cls) -> list[type[Section]]:
+        return []
 
     def probes(self) -> Sequence[int]:
         return list(self.standing.members.offline)
 
-    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
+    def _would_ask(self, peer: int, query: Query, receivers: Sequence[int]) -> bool:
         return peer in self.targets(query)
 
 
 class Neighbours(Broadcast):
-    """The peers that are one link away."""
+    """A query goes to the peers that are one link away."""
+
+    asks_all, asks_neighbours = False, True
 
     @classmethod
-    def reach(cls, plan: Plan, settings: ProtocolSettings) -> float:
+    def reach(cls, plan: Plan, settings: Any) -> float:
         layout, agents = plan.layout, plan.scenario.agents.count
         if layout.links is None:
             return agents - 1
         return sum(len(layout.neighbours(agent) or ()) for agent in range(agents)) / agents
 
-    def targets(self, query: IDQ) -> Sequence[int]:
+    def targets(self, query: Query) -> Sequence[int]:
         members, neighbours = self.standing.members, self.standing.place.neighbours
         return members.online() if neighbours is None else list(filter(members.is_online, neighbours))
 
@@ -132,19 +148,19 @@ class Neighbours(Broadcast):
 
 
 class Gossip(Discovery):
-    """`fanout` random online peers."""
+    """A query goes to `fanout` random online peers."""
 
     @classmethod
-    def reach(cls, plan: Plan, settings: ProtocolSettings) -> float:
-        return settings.fanout
+    def reach(cls, plan: Plan, settings: Any) -> float:
+        return float(settings.fanout)
 
     def __init__(self, standing: Standing) -> None:
         super().__init__(standing)
         self._draws = Draws(standing.place.seed, "gossip")
 
-    def targets(self, query: IDQ) -> Sequence[int]:
+    def targets(self, query: Query) -> Sequence[int]:
         fanout = self.settings.fanout
         return self.standing.members.sample(fanout, self._draws, query.incarnation, query.query)
 
-    def _would_ask(self, peer: int, query: IDQ, receivers: Sequence[int]) -> bool:
+    def _would_ask(self, peer: int, query: Query, receivers: Sequence[int]) -> bool:
         return len(receivers) < self.settings.fanout and peer in self.targets(query)

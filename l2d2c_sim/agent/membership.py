@@ -12,7 +12,7 @@ from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.node import Action, Send, SetTimer
 from l2d2c_sim.core.records import Note
 from l2d2c_sim.plan.plan import Roster
-from l2d2c_sim.scenario.schema import ProtocolSettings
+from l2d2c_sim.scenario.protocols import MembershipSettings
 
 
 class Membership:
@@ -87,7 +87,7 @@ class MembershipProtocol:
 
     __slots__ = ("_joins", "_members", "_probes", "_probing", "_settings", "_watcher", "_welcomed")
 
-    def __init__(self, members: Membership, settings: ProtocolSettings, watcher: Watcher) -> None:
+    def __init__(self, members: Membership, settings: MembershipSettings, watcher: Watcher) -> None:
         self._members, self._settings, self._watcher = members, settings, watcher
         self._joins = self._probes = 0
         self._probing = False

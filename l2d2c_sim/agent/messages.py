@@ -4,65 +4,38 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from l2d2c_sim.core.jobs import Mask
-
 
 class Message(Struct, frozen=True, array_like=True, gc=False):
-    """A kind of message: typed fields and a `tag`. The class's name is its kind in every table.
+    """A kind of message has typed fields and a `tag`. The class's name is its kind in every table.
 
-    Fields may hold any number of `Mask`s, alone or in tuples, lists and dicts.
+    Fields may hold any number of `Mask`s, alone or in tuples, lists and dicts. Code outside a method never
+    asks which kind a message is, only whether it is a query, a request or bulk (`wire.carries_masks`).
     """
 
+    is_query: ClassVar[bool] = False
     is_request: ClassVar[bool] = False  # Its sender waits for masks, and notes "expired" if none come.
+    meaning: ClassVar[str] = ""  # A report's glossary says this of a built-in kind.
 
 
 class Query(Message, frozen=True):
     """A question to peers, which `network.query_drop` may cancel. `Protocol.query_id` fills its fields."""
 
-    incarnation: int
-    query: int
-
-
-class IDQ(Query, frozen=True, tag=1):
-    """The task identification query: who has a better mask for this task?"""
-
-    task: int
-    performance: float
-    failed: tuple[int, ...] = ()  # providers that a hub should not name
-
-
-class QR(Message, frozen=True, tag=2):
-    """The query response: the provider has one."""
+    is_query = True
 
     incarnation: int
     query: int
+
+
+class TaskQuery(Query, frozen=True):
+    """Who has a better mask for this task? Any discovery strategy can answer such a query, hubs included."""
+
     task: int
-    provider: int
     performance: float
+    failed: tuple[int, ...] = ()  # A hub should not name these providers.
 
-
-class MR(Message, frozen=True, tag=3):
-    """The mask request: send me your mask for this task."""
-
-    is_request = True
-
-    request: int
-    task: int
-
-
-class MTR(Message, frozen=True, tag=4):
-    """The mask transfer: here it is."""
-
-    request: int
-    task: int
-    mask: Mask
-
-
-class NOMASK(Message, frozen=True, tag=5):
-    """I hold none."""
-
-    request: int
-    task: int
+    def offer(self, provider: int, performance: float) -> Message:
+        """Make the reply which says that this provider has one."""
+        raise NotImplementedError(f"Give {type(self).__name__} the method `offer`.")
 
 
 class JOIN(Message, frozen=True, tag=6):
@@ -91,35 +64,38 @@ class PROBE(Message, frozen=True, tag=10):
 
 
 class ALIVE(Message, frozen=True, tag=11):
-    """I am."""
+    """I am here."""
 
 
 class CLAIM(Message, frozen=True, tag=12):
-    """To a hub: my performance on these tasks. A complete report replaces all my earlier claims."""
+    """An agent tells its hub what it has. A complete report replaces all its earlier claims."""
 
     incarnation: int
-    claims: tuple[tuple[int, float], ...]
+    claims: tuple[tuple[int, float], ...]  # Each is a key of the protocol's catalogue, and a performance.
     complete: bool
 
 
 class Listing(Struct, frozen=True, array_like=True, gc=False):
     """One claim, as hubs pass it on."""
 
-    task: int
+    key: int
     provider: int
     performance: float
-    lifetime_ms: int  # what is left of it, because clocks differ
+    lifetime_ms: int  # Clocks differ, so a listing says how long it has left.
 
 
 class DIRECTORY(Message, frozen=True, tag=13):
-    """Between hubs: claims of my own agents."""
+    """A hub tells another the claims of its own agents."""
 
     listings: tuple[Listing, ...]
-    restarted: bool = False  # I have lost my directory, so send me yours
+    restarted: bool = False  # The sender has lost its directory, and wants the receiver's.
 
 
-KINDS: tuple[type[Message], ...] = (
-    *(IDQ, QR, MR, MTR, NOMASK),
-    *(JOIN, TABLE, ANNOUNCE, BYE, PROBE, ALIVE),
-    *(CLAIM, DIRECTORY),
-)
+class ABOUT(Message, frozen=True, tag=14):
+    """This goes ahead of a claim whose key alone does not say what the mask is for."""
+
+    key: int
+    about: bytes
+
+
+KINDS: tuple[type[Message], ...] = (JOIN, TABLE, ANNOUNCE, BYE, PROBE, ALIVE, CLAIM, DIRECTORY, ABOUT)

@@ -5,10 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from l2d2c_sim.agent.membership import Membership
+from l2d2c_sim.agent.store import MaskStore
+from l2d2c_sim.agent.trust import Trust
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.records import Made
 from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learning.stand_ins import StandIn
 from l2d2c_sim.plan.plan import Place, Plan, Roster
+from l2d2c_sim.scenario.protocols import MembershipSettings
+
+MARGIN = 0.1  # This is the paper's.
 
 _MADE_PER_INCARNATION = 2**32
 
@@ -18,10 +24,10 @@ class Memory:
     """What outlives a crash."""
 
     members: Membership
-    masks: dict[int, Mask] = field(default_factory=dict)
-    practice: dict[int, int] = field(default_factory=dict)  # iterations so far, by task
-    untrained: set[int] = field(default_factory=set)  # tasks whose mask is as a peer sent it
-    iteration: int = 0  # the next one to train
+    masks: MaskStore[Mask]
+    practice: dict[int, int] = field(default_factory=dict)  # This counts the iterations of each task.
+    untrained: set[int] = field(default_factory=set)  # These tasks' masks are as a peer sent them.
+    iteration: int = 0  # This is the next one to train.
     incarnation: int = 0
 
     def forget_masks(self) -> None:
@@ -32,7 +38,7 @@ class Memory:
 
 def first_membership(plan: Plan, agent: int, via: Sequence[int] = ()) -> Membership:
     """What the agent knows when it first comes up. A newcomer knows only `via`."""
-    bootstrap = via or plan.scenario.protocol.bootstrap
+    bootstrap = via or plan.scenario.protocol_keys(MembershipSettings).bootstrap
     if bootstrap or agent in plan.schedule.joins:
         return Membership(agent, Roster(), [peer for peer in bootstrap or () if peer != agent])
     return Membership(agent, plan.founders)
@@ -43,6 +49,7 @@ class Standing:
 
     __slots__ = (
         "_count",
+        "_margin",
         "_memory",
         "allies",
         "incarnation",
@@ -51,17 +58,24 @@ class Standing:
         "masks",
         "members",
         "place",
+        "store",
         "topic",
+        "trust",
     )
 
     def __init__(self, place: Place, memory: Memory, learner: Learner) -> None:
         self.place, self.learner = place, learner
         self.incarnation, self.members = memory.incarnation, memory.members
-        self.masks: Mapping[int, Mask] = memory.masks
-        self.allies: Collection[int] = ()  # of an adversary: all of them
-        self.topic = 0  # the task of the message in hand, or else the one that the agent trains
-        self.made: list[Made] = []  # until the agent has recorded them
+        self.store = memory.masks
+        self.masks: Mapping[int, Mask] = memory.masks  # An adversary shows others in their place.
+        trial = getattr(place.settings, "verify", None)
+        plays = place.agent < place.scenario.agents.count  # A server has no environments to try a mask in.
+        self.trust = Trust(place.agent, trial) if trial and plays else None
+        self.allies: Collection[int] = ()  # An adversary knows all the others.
+        self.topic = 0  # This is the task of the message in hand, or else the one in training.
+        self.made: list[Made] = []  # These wait for the agent to record them.
         self._memory, self._count = memory, 0
+        self._margin: float = getattr(place.settings, "margin", MARGIN)
 
     @property
     def iteration(self) -> int:
@@ -75,15 +89,18 @@ class Standing:
 
     def beats(self, theirs: float, own: float, task: int | None = None) -> bool:
         """Whether one performance is above another by the margin. By default, on the task in hand."""
-        place = self.place
-        floor = place.floors[self.topic if task is None else task]
-        return theirs - place.settings.margin * abs(theirs - floor) > own
+        floor = self.place.floors[self.topic if task is None else task]
+        return theirs - self._margin * abs(theirs - floor) > own
 
     def new_handle(self) -> Handle:
         self._count += 1
         return Handle(self.place.agent, -(self.incarnation * _MADE_PER_INCARNATION + self._count))
 
     def make_mask(self, task: int, payload: Any, performance: float, sources: Sequence[Mask]) -> Mask:
-        handle = self.new_handle()
-        self.made.append(Made(task, handle, float(performance), tuple(mask.handle for mask in sources)))
-        return Mask(handle, float(performance), payload)
+        mask = Mask(self.new_handle(), float(performance), payload)
+        self.made.append(Made(task, mask.handle, mask.performance, tuple(each.handle for each in sources)))
+        if self.trust and (not sources or any(map(self.trust.doubts, sources))):
+            self.trust.doubt(mask)
+        if isinstance(self.learner, StandIn) and not any(payload is each.payload for each in sources):
+            self.learner.was_edited = True
+        return mask

@@ -16,7 +16,6 @@ from l2d2c_sim.core.jobs import Attachment, Mask
 
 PREFIX_BYTES = 4
 
-_OPEN_TYPES = frozenset((Mask, Attachment, Any, object, tuple, list, dict))
 _encode = msgpack.Encoder().encode
 
 
@@ -37,17 +36,24 @@ def field_types(kind: type) -> frozenset[Any]:
 
 @cache
 def carries_masks(kind: type) -> bool:
-    """Whether it is declared to. Such a kind travels as a transfer does, and counts as mask bytes."""
+    """A kind that declares masks or attachments travels as a transfer does, and counts as mask bytes."""
     return not field_types(kind).isdisjoint((Mask, Attachment))
 
 
 @cache
-def _may_carry_masks(kind: type) -> bool:
-    return not field_types(kind).isdisjoint(_OPEN_TYPES)
+def may_hold_masks(kind: type) -> bool:
+    """A field whose type is left open may hold one too."""
+    return not field_types(kind).isdisjoint((Mask, Any, object, tuple, list, dict))
+
+
+def masks_in(value: Any) -> list[Mask]:
+    found: list[Any] = []
+    map_masks(value, found.append)
+    return [item for item in found if isinstance(item, Mask)]
 
 
 def map_masks(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of a message in which each mask and attachment has been through `change`."""
+    """Copy a message, in which each mask and attachment has been through `change`."""
     if isinstance(value, Mask | Attachment):
         return change(value)
     if isinstance(value, Struct):
@@ -61,7 +67,7 @@ def map_masks(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def frame(message: Message) -> bytes:
-    """The whole frame, of a message whose masks' payloads are bytes."""
+    """Give the whole frame of a message whose masks' payloads are bytes."""
     try:
         body = _encode(message)
     except TypeError as error:
@@ -70,15 +76,15 @@ def frame(message: Message) -> bytes:
     return len(body).to_bytes(PREFIX_BYTES, "big") + body
 
 
-def measure(message: Message, mask_bytes: int) -> tuple[bytes, int, bool]:
-    """The frame without its payloads, its real size, and whether it has masks. No payload is copied."""
-    if not _may_carry_masks(type(message)):
+def measure(message: Message, size_of: Callable[[Mask], int]) -> tuple[bytes, int, bool]:
+    """Give the frame without its payloads, its real size, and whether it has masks. No payload is copied."""
+    if not (may_hold_masks(type(message)) or carries_masks(type(message))):
         data = frame(message)
         return data, len(data), False
     sizes = []
 
     def empty(item: Mask | Attachment) -> Any:
-        sizes.append(mask_bytes if isinstance(item, Mask) else item.size)
+        sizes.append(size_of(item) if isinstance(item, Mask) else item.size)
         return Mask(item.handle, item.performance, b"") if isinstance(item, Mask) else b""
 
     data = frame(map_masks(message, empty))
@@ -93,7 +99,7 @@ class Decoder:
         self._decode = msgpack.Decoder(reduce(or_, kinds)).decode
 
     def decode(self, body: bytes) -> Message:
-        """A frame without its length. Payloads stay encoded. Raises ValueError on anything else."""
+        """Read a frame without its length, or raise ValueError. Payloads stay encoded."""
         try:
             message: Message = self._decode(body)
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:

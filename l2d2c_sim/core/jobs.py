@@ -20,7 +20,7 @@ class Handle(NamedTuple):
 
     agent: int
     job: int  # negative for a mask that was made from others
-    encoding: Encoding = "scores"
+    encoding: str = "scores"  # After a codec of the user's, this is a checksum of the bytes.
 
     @property
     def is_trained(self) -> bool:

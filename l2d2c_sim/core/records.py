@@ -147,6 +147,7 @@ EVENT_KINDS = (
         "hub",
         "compose",
         "skipped",
+        "unjudged",
         "unprotected",
     ),
     *(*GOES_DOWN, *GOES_UP, "amnesia", "partition", "heal", "link_down", "link_up", "degrade", "restore"),

@@ -3,9 +3,11 @@
 from itertools import count, islice
 from typing import Any
 
+from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import MILLISECOND
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.protocols import ConnectionSettings, QuerySettings, RequestSettings
 from l2d2c_sim.scenario.units import format_duration
 
 Settings = dict[str, Any]
@@ -67,12 +69,15 @@ class _Author:
     def _window(self) -> Settings:
         if self._below(2):
             return self._span() | {"loss": self._pick([0.2, 0.5, 0.9, 1])}
-        protocol = self._plan.scenario.protocol
-        timeout = self._pick([protocol.reply_window, protocol.connect_timeout, protocol.transfer_timeout])
+        keys = self._plan.scenario.protocol_keys
+        window, connect = keys(QuerySettings).reply_window, keys(ConnectionSettings).connect_timeout
+        timeout = self._pick([window, connect, keys(RequestSettings).transfer_timeout])
         return self._span() | {"latency": format_duration(timeout * self._pick([1, 2, 4]) // 2)}
 
     def _drop(self) -> Settings:
-        kinds = ["MR", "MTR"] * 2 + [kind.__name__ for kind in self._plan.message_kinds]
+        every = self._plan.message_kinds
+        weighty = [kind for kind in every if kind.is_request or carries_masks(kind)]
+        kinds = [kind.__name__ for kind in (*weighty, *weighty, *every)]
         return {"drop": {"kind": self._pick(kinds), "nth": 1 + self._below(3)}}
 
     def _join(self) -> Settings:

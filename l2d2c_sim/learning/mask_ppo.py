@@ -33,7 +33,7 @@ class MaskPPO(NetworkLearner):
     def __init__(self, scenario: Scenario, device: str) -> None:
         super().__init__(scenario, device)
         is_binary = self.settings.mask == "binary"
-        if scenario.protocol.mask_encoding == "bits" and not is_binary:
+        if scenario.mask_encoding == "bits" and not is_binary:
             problem = "bits cannot carry a continuous mask. Write int8, or learner.mask: binary."
             raise BadSetting("protocol.mask_encoding", problem)
         self.policy_encoding = "bits" if is_binary else "scores"

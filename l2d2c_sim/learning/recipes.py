@@ -34,7 +34,7 @@ def recipe_for(scenario: Scenario) -> dict[str, Any]:
     settings: Any = scenario.learner
     if getattr(settings, "engine", None) in ("fused", "triton"):
         return {}
-    if scenario.protocol.mask_encoding == "bits" and settings.mask == "binary":
+    if scenario.mask_encoding == "bits" and settings.mask == "binary":
         return {}
     spaces = Spaces.of(make_suite(scenario.tasks))
     network = settings.network if "network" in settings.model_fields_set else None

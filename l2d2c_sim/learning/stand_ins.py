@@ -32,6 +32,7 @@ class StandIn(Learner):
     inline = True
     learns = False
     may_use_gpu = False
+    was_edited = False  # A protocol has made a payload of its own. Its agent then says so, and clears this.
 
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:
         return [self._iterate(job) for job in jobs]
@@ -64,6 +65,7 @@ class StandIn(Learner):
         return self.floors[task]
 
     def from_tensors(self, tensors: Mapping[str, np.ndarray]) -> float:
+        self.was_edited = True
         return float(tensors["performance"][0])
 
 
@@ -123,7 +125,7 @@ class Surrogate(StandIn):
                 f"and these have "
                 f"{per_slot}. Later iterations are drawn as the last fitted one."
             )
-        if self.scenario.protocol.mask_encoding != fit.mask_encoding:
+        if self.scenario.mask_encoding != fit.mask_encoding:
             yield (
                 f"The surrogate was fitted with `{fit.mask_encoding}` masks. Another encoding changes the "
                 "bytes here, and not the learning."

@@ -11,9 +11,10 @@ from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.plan.plan import Plan, strategy_of
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.scenario.loading import code_references, settings_of
+from l2d2c_sim.scenario.protocols import MembershipSettings
 from l2d2c_sim.scenario.units import format_rate
 
 MAX_AGENTS = 200
@@ -33,7 +34,7 @@ def not_emulated(plan: Plan) -> list[str]:
     fields = type(network).model_fields
     keys = [f"network.{name}" for name in emulated.split() if getattr(network, name) != fields[name].default]
     keys += ["network.topology's links"] * (network.topology.kind != "mesh")
-    keys += ["protocol.bootstrap"] * bool(scenario.protocol.bootstrap)
+    keys += ["protocol.bootstrap"] * bool(scenario.protocol_keys(MembershipSettings).bootstrap)
     return keys + [name for name in ("faults", "churn") if getattr(scenario, name)]
 
 
@@ -79,11 +80,8 @@ def check_feasible(plan: Plan, speed: float) -> None:
 def _routes(plan: Plan, network: NetworkState) -> Iterator[tuple[int, int, Route]]:
     agents = range(plan.scenario.hosts)
     for sender in (agent for agent in agents if network.up[agent]):
-        near = (
-            plan.layout.neighbours(sender)
-            if plan.scenario.protocol_of(sender).discovery == "neighbours"
-            else None
-        )
+        strategy = strategy_of(plan.scenario.protocol_of(sender))
+        near = plan.layout.neighbours(sender) if strategy and strategy.asks_neighbours else None
         for receiver in agents if near is None else near:
             if receiver != sender and (route := network.route(sender, receiver)):
                 yield sender, receiver, route

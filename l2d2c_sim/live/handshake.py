@@ -56,7 +56,7 @@ def terms_of(plan: Plan) -> dict[str, str]:
     terms = {
         "backbone": f"{kind}, hidden {learner.get('hidden')}, seed {learner.get('backbone_seed')}",
         "task set": json.dumps(tasks, sort_keys=True),
-        "mask encoding": scenario.protocol.mask_encoding,
+        "mask encoding": scenario.mask_encoding,
         "message set": " ".join(f"{k.__struct_config__.tag}={k.__name__}" for k in plan.message_kinds),
     }
     return {name: _shortened(text) for name, text in terms.items()}

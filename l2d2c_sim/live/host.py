@@ -9,6 +9,7 @@ from l2d2c_sim.agent.agent import Agent
 from l2d2c_sim.agent.membership import Membership
 from l2d2c_sim.agent.messages import Message
 from l2d2c_sim.agent.standing import Memory
+from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.jobs import Job, Outcome
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
@@ -24,6 +25,7 @@ from l2d2c_sim.live.listener import Listener
 from l2d2c_sim.live.outbox import Outbox
 from l2d2c_sim.live.store import Store
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.protocols import ConnectionSettings
 from l2d2c_sim.scenario.schema import Scenario
 
 HOUSEKEEPING_S = 1.0
@@ -69,7 +71,7 @@ class Host:
 
     def start(self, members: Membership, epoch: int = 0, amnesia: bool = False) -> None:
         store, setup = self._store, self._setup
-        self._memory = Memory(members, incarnation=setup.incarnation)
+        self._memory = Memory(members, MaskStore(self._learner), incarnation=setup.incarnation)
         store.restore(self._memory, amnesia)
         now = self.catch_up()
         store.journal.write(
@@ -114,7 +116,7 @@ class Host:
         self.endpoint.log(Lost(outgoing.number, cause, hops, unsent))
 
     def unreachable(self, outgoing: Outgoing) -> None:
-        due = outgoing.sent + self._plan.scenario.protocol.connect_timeout
+        due = outgoing.sent + self._plan.scenario.protocol_keys(ConnectionSettings).connect_timeout
         self._clock.at(due, self._on_time, "refused", outgoing.receiver, outgoing.message)
 
     def _cancelled(self, message: Message, receivers: Sequence[int]) -> Sequence[int]:

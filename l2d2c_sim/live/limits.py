@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.network.tcp import IDLE_CLOSE
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.protocols import ConnectionSettings, RequestSettings
 
 CONNECTIONS_PER_PEER = 4  # two in use, and two that are being replaced
 QUEUED_MESSAGES = 1024  # for each peer
@@ -35,16 +36,16 @@ class Limits:
 
 
 def limits_for(plan: Plan, speed: float = 1.0, least_patience: float = 0.0) -> Limits:
-    scenario, protocol = plan.scenario, plan.scenario.protocol
+    scenario = plan.scenario
     agents = scenario.hosts
-    connect = max(seconds(protocol.connect_timeout) / speed, least_patience)
+    connect = max(seconds(scenario.protocol_keys(ConnectionSettings).connect_timeout) / speed, least_patience)
     iterations = speed / seconds(min(map(plan.timetable.iteration_time, range(agents))))
     return Limits(
         strangers=min(64 + 2 * agents, 512),
         frame_bytes=2**18 + 16 * agents + 128 * scenario.tasks.total,
         connect=connect,
         greeting=connect + 2,
-        stall=max(seconds(protocol.transfer_timeout) / speed, connect),
+        stall=max(seconds(scenario.protocol_keys(RequestSettings).transfer_timeout) / speed, connect),
         idle=2 * max(seconds(IDLE_CLOSE), connect),
         messages=max(1000, 20 * iterations),
         masks=max(20, 4 * iterations),

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from l2d2c_sim.agent.messages import MR, Message
+from l2d2c_sim.agent.messages import Message
 from l2d2c_sim.agent.wire import PREFIX_BYTES, carries_masks
 from l2d2c_sim.live.endpoint import Endpoint
 from l2d2c_sim.live.handshake import Addresses, Hello
@@ -107,7 +107,7 @@ class Listener:
                     endpoint.locate(agent, address, incarnation, first_hand=False)
             else:
                 read = Read(hello.stream, next(positions), PREFIX_BYTES + len(body))
-                if (hello.masks or isinstance(message, MR)) and not self._masks[peer].take():
+                if (hello.masks or message.is_request) and not self._masks[peer].take():
                     endpoint.refuse(
                         f"agent {peer}", Refusal("mask_rate", "it requests or sends too many masks")
                     )

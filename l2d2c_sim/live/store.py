@@ -11,6 +11,7 @@ from l2d2c_sim.agent.standing import Memory
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.core.records import Adopted, Made, Measured, QueryStep, Record, Trained
+from l2d2c_sim.learning.codec import for_disk
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.journal import (
     Began,
@@ -37,7 +38,7 @@ def load_mask(folder: Path, saved: Saved, learner: Learner) -> Mask | None:
     path = _mask_file(folder, saved)
     if not path.is_file() or crc32(data := path.read_bytes()) != saved.checksum:
         return None
-    return Mask(saved.handle, saved.performance, learner.decode(data, "scores"))
+    return Mask(saved.handle, saved.performance, for_disk(learner).decode(learner, data, "scores"))
 
 
 def load_history(folder: Path, saved: Saved, learner: Learner) -> Mask:
@@ -47,7 +48,9 @@ def load_history(folder: Path, saved: Saved, learner: Learner) -> Mask:
         data = history.read(saved.length)
     if crc32(data) != saved.history_checksum:
         raise BadInput(f"{folder / HISTORY}: the mask at byte {saved.offset:,} is missing or damaged.")
-    return Mask(saved.handle, saved.performance, learner.decode(data, learner.policy_encoding))
+    return Mask(
+        saved.handle, saved.performance, for_disk(learner).decode(learner, data, learner.policy_encoding)
+    )
 
 
 def _mask_file(folder: Path, saved: Saved) -> Path:
@@ -92,8 +95,6 @@ class Store:
             memory.forget_masks()
         for task, saved in versions.items():
             self._load_newest(memory, task, saved)
-        if self._learner.one_network and memory.masks:
-            memory.masks.update(dict.fromkeys(memory.masks, next(reversed(memory.masks.values()))))
         self._stale = list(set((self._folder / MASKS).iterdir()) - set(self._files.values()))
 
     def entries(self, records: Sequence[Record], memory: Memory) -> list[Entry]:
@@ -130,7 +131,8 @@ class Store:
     def _load_newest(self, memory: Memory, task: int, versions: Sequence[Saved]) -> None:
         for saved in reversed(versions):
             if mask := load_mask(self._folder, saved, self._learner):
-                memory.masks[task], self._files[task] = mask, _mask_file(self._folder, saved)
+                memory.masks.put(task, mask)
+                self._files[task] = _mask_file(self._folder, saved)
                 break
         newest = _mask_file(self._folder, versions[-1])
         if self._files.get(task) != newest:
@@ -151,8 +153,8 @@ class Store:
         return Counted(record) if isinstance(record, QueryStep) else Noted(record)
 
     def _save(self, task: int, mask: Mask) -> Saved:
-        whole = self._learner.encode(mask.payload, "scores")
-        brief = self._learner.encode(mask.payload, self._encoding)
+        whole = for_disk(self._learner).encode(self._learner, mask.payload, "scores")
+        brief = for_disk(self._learner).encode(self._learner, mask.payload, self._encoding)
         place = self._history.tell(), len(brief)
         saved = Saved(mask.handle, float(mask.performance), *place, crc32(brief), crc32(whole))
         self._history.write(brief)

@@ -59,7 +59,7 @@ def runs_own_code(scenario: Scenario) -> bool:
     classes = [class_of(scenario.adversaries, "behaviour")] if scenario.adversaries else []
     own = (each.protocol for each in scenario.agents.per_agent.values() if each.protocol)
     for settings in scenario.protocol, *own:
-        classes.append(scenario.protocol_class(settings))
+        classes.append(class_of(settings))
         if classes[-1].uses_discovery:
             classes.append(class_of(settings, "discovery"))
     return not all(each.__module__.startswith("l2d2c_sim.") for each in classes)

@@ -9,6 +9,7 @@ from typing import Any
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
+from l2d2c_sim.learning.codec import MaskCodec
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.faults.churn import replay_trace
 from l2d2c_sim.network.faults.contacts import ContactTrace, check_random_contacts, contact_trace
@@ -20,9 +21,11 @@ from l2d2c_sim.plan.timetable import Timetable
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.loading import as_stated, resolve, with_learner_defaults
+from l2d2c_sim.scenario.names import BROUGHT
 from l2d2c_sim.scenario.network import Mesh, TopologyFile
-from l2d2c_sim.scenario.plugins import class_of, label
-from l2d2c_sim.scenario.schema import ProtocolSettings, Scenario
+from l2d2c_sim.scenario.plugins import class_of, declared, label
+from l2d2c_sim.scenario.protocols import HubSettings, MembershipSettings, ProtocolSettings
+from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.floors import bests_of, floors_of
 from l2d2c_sim.tasks.trials import Trials
 
@@ -69,23 +72,22 @@ class Plan:
         self.floors_differ = min(self.floors) != max(self.floors)
         self.learner_class: type[Learner] = class_of(scenario.learner)
         learner = _trial_learner(self.learner_class, scenario)
-        self.mask_bytes = int(learner.size(scenario.protocol.mask_encoding))
+        self.mask_bytes = MaskCodec(learner).typical_bytes()
         self.engine, self.engine_reason = learner.engine, learner.engine_reason  # on a CPU
         self.learner_warnings = list(learner.warnings())
         # Each is a subclass of `agent.protocol.Protocol`, which builds on plans.
-        self.protocol: Any = scenario.protocol_class(scenario.protocol)
+        self.protocol: Any = class_of(scenario.protocol)
+        self.settings: Any = scenario.protocol  # Only its class knows which keys these have.
+        self.discovery: Any = strategy_of(scenario.protocol)
         own = {agent: each.protocol for agent, each in scenario.agents.per_agent.items() if each.protocol}
         self.protocols: dict[int | None, tuple[Any, ProtocolSettings]] = {  # by agent, and None for the rest
-            agent: (scenario.protocol_class(settings), settings)
+            agent: (class_of(settings), settings)
             for agent, settings in ({None: scenario.protocol} | own).items()
         }
         self.message_kinds: list[Any] = []
         for protocol, settings in self.protocols.values():
             self.message_kinds = protocol.message_kinds(settings, self.message_kinds)
-        self.uses_hubs = any(
-            protocol.uses_discovery and class_of(settings, "discovery").uses_hubs
-            for protocol, settings in self.protocols.values()
-        )
+        self.uses_hubs = any(isinstance(settings, HubSettings) for _, settings in self.protocols.values())
         self.contact_trace = contact_trace(scenario)
         self.layout = _layout(scenario, self.contact_trace)
         self.limits = limits_of(self.layout, scenario.network, scenario.seed)
@@ -104,8 +106,11 @@ class Plan:
     @property
     def protocol_name(self) -> str:
         """One that a learner brings goes by the learner's name."""
-        scenario = self.scenario
-        return label((scenario.learner if scenario.is_brought(scenario.protocol) else scenario.protocol).kind)
+        return label(self.scenario.protocol.kind.removeprefix(BROUGHT))
+
+    @property
+    def has_queries(self) -> bool:
+        return any(kind.is_query for kind in self.message_kinds)
 
     @property
     def why_no_liveness(self) -> str | None:
@@ -195,6 +200,13 @@ class Plan:
     def _check_protocols(self) -> None:
         if self.scenario.adversaries and self.adversaries:
             class_of(self.scenario.adversaries, "behaviour").check(self)
+        talks = any(declared(protocol) for protocol, _ in self.protocols.values())
+        if self.scenario.network.query_drop and talks and not self.has_queries:
+            problem = f"{self.protocol_name} makes no queries, so it would share as before. Use network.loss."
+            raise BadSetting("network.query_drop", problem)
+        catalogues = [
+            kind.Catalogue for kind, settings in self.protocols.values() if isinstance(settings, HubSettings)
+        ]
         for agent, (protocol, settings) in self.protocols.items():
             try:
                 if (
@@ -206,6 +218,12 @@ class Plan:
                 if protocol.server not in (None, self.protocol.server):
                     raise BadSetting(
                         "protocol.kind", "this has a server, so it must be the scenario's protocol."
+                    )
+                if settings.kind.startswith(BROUGHT) and not self.scenario.is_brought(settings):
+                    raise BadSetting("protocol.kind", "name a learner as learner.kind.")
+                if isinstance(settings, HubSettings) and protocol.Catalogue is not catalogues[0]:
+                    raise BadSetting(
+                        "protocol.discovery", "the hubs list masks in another protocol's way. Use gossip."
                     )
                 protocol.check(self, settings)
             except BadSetting as error:
@@ -238,10 +256,11 @@ class Plan:
                 yield key, change.time
 
     def _check_limits(self) -> None:
-        scenario, protocol, churn = self.scenario, self.scenario.protocol, self.scenario.churn
+        scenario, churn = self.scenario, self.scenario.churn
+        protocol = scenario.protocol_keys(MembershipSettings)
         periods = {"evaluation.every": scenario.checkpoint_interval}
         if self.uses_hubs:
-            periods["protocol.report_interval"] = protocol.report_interval
+            periods["protocol.report_interval"] = scenario.protocol_keys(HubSettings).report_interval
         if scenario.faults or churn or protocol.bootstrap or scenario.network.contacts:
             periods["protocol.probe_interval"] = protocol.probe_period
             periods["protocol.connect_timeout"] = protocol.connect_timeout
@@ -260,6 +279,11 @@ class Plan:
         if churn and churn.up and 5 * churn.up < slowest and scenario.until is None:
             problem = "agents would hardly ever stay up for a whole iteration. Raise it, or set `until`."
             raise BadSetting("churn.up", problem)
+
+
+def strategy_of(settings: ProtocolSettings) -> Any:
+    """Give the class of the discovery strategy, or None for a protocol that uses none."""
+    return class_of(settings, "discovery") if class_of(settings).uses_discovery else None
 
 
 def make_plan(layers: Layers, trials: Trials | None = None, as_saved: bool = False) -> Plan:
@@ -321,7 +345,7 @@ def _topology(scenario: Scenario, agents: int, contacts: ContactTrace) -> Layout
 
 
 def _hubs(scenario: Scenario, layout: Layout) -> Sequence[int]:
-    named = scenario.protocol.hubs
+    named = scenario.protocol_keys(HubSettings).hubs
     hubs = range(named) if isinstance(named, int) else named
     if layout.hubs and (hubs is None or list(hubs) == list(layout.hubs)):
         return layout.hubs

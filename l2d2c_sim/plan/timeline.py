@@ -11,6 +11,7 @@ from l2d2c_sim.network.faults.contacts import all_links, contact_changes
 from l2d2c_sim.network.faults.schedule import CHURN, CONTACT, Change, Holds, random_churn
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.protocols import MembershipSettings
 
 DEFAULT_BOOTSTRAP_PEERS = 3
 
@@ -138,7 +139,7 @@ class Timeline:
             up = list(
                 islice((peer for peer in self._arrived if self.network.up[peer]), DEFAULT_BOOTSTRAP_PEERS)
             )
-            named = self.via.get(agent) or self._plan.scenario.protocol.bootstrap
+            named = self.via.get(agent) or self._plan.scenario.protocol_keys(MembershipSettings).bootstrap
             self.via[agent] = named or up or list(islice(self._arrived, DEFAULT_BOOTSTRAP_PEERS))
             self._arrived[agent] = None
         return kinds

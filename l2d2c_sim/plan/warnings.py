@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import median
+from typing import Any
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import SECOND, seconds
@@ -12,17 +13,15 @@ from l2d2c_sim.network import tcp
 from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.network.state import NetworkState
-from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.scenario.names import DISCOVERY
+from l2d2c_sim.plan.plan import Plan, strategy_of
 from l2d2c_sim.scenario.network import Network
-from l2d2c_sim.scenario.schema import ProtocolSettings
+from l2d2c_sim.scenario.plugins import class_of
+from l2d2c_sim.scenario.protocols import MaskSettings
 
 # Routes are tried between all agents up to this many, and between a seeded sample of more.
 SAMPLED_AGENTS = 32
 SAMPLED_TRANSFERS = 15  # of a mask over a route that loses packets
 MANY_LATE = 0.1  # of the replies
-
-_READ_ONLY_BY = {"fanout": ("gossip", "hub"), "report_interval": ("hub",), "hubs": ("hub",)}
 
 
 def find_warnings(plan: Plan) -> list[str]:
@@ -35,6 +34,7 @@ def find_warnings(plan: Plan) -> list[str]:
                 *_unconnected(plan),
                 *_without_contacts(plan),
                 *of_protocols,
+                *_without_effect(plan),
                 *_idle_link_defaults(plan),
                 *plan.learner_warnings,
             ]
@@ -42,10 +42,10 @@ def find_warnings(plan: Plan) -> list[str]:
     )
 
 
-def query_warnings(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
+def query_warnings(plan: Plan, protocol: Any) -> Iterator[str]:
     """Warn for a protocol that asks through its discovery, waits for replies, and then fetches masks."""
     agents = range(plan.scenario.agents.count)
-    asks_neighbours = plan.layout.routers and protocol.discovery == "neighbours" and len(agents) > 1
+    asks_neighbours = plan.layout.routers and strategy_of(protocol).asks_neighbours and len(agents) > 1
     if asks_neighbours and (alone := [agent for agent in agents if not plan.layout.neighbours(agent)]):
         yield f"No other agent is one link away from {_some(alone)}, whose queries reach nobody."
     yield from _timing(plan, protocol)
@@ -55,11 +55,20 @@ def query_warnings(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
             f"With this probe_interval an offline peer is probed only every {seconds(turn):,.0f} s or so, "
             "and contacts may pass unnoticed. Leave it out, and each query has probes of its own."
         )
-    is_users = ":" in protocol.kind + protocol.discovery or protocol.discovery not in DISCOVERY.built_in
-    for name, readers in () if is_users else _READ_ONLY_BY.items():
-        changed = getattr(protocol, name) != ProtocolSettings.model_fields[name].default
-        if changed and protocol.discovery not in readers and not (name == "hubs" and plan.scenario.faults):
-            yield f"protocol.{name} changes nothing under {protocol.discovery} discovery."
+
+
+def _without_effect(plan: Plan) -> Iterator[str]:
+    """Name the keys of other sections that no agent's protocol reads."""
+    scenario, name = plan.scenario, plan.protocol_name
+    if scenario.network.query_drop and not plan.has_queries:
+        yield f"network.query_drop changes nothing, because {name} makes no queries."
+    protocols = {agent: class_of(scenario.protocol_of(agent)) for agent in scenario.curriculum.per_agent}
+    if keys := [
+        f"curriculum.per_agent.{agent}" for agent, kind in protocols.items() if agent and kind.one_curriculum
+    ]:
+        yield f"Under {name} agents follow agent 0's curriculum, so it ignores: {', '.join(keys)}."
+    if plan.adversaries and not any(isinstance(each, MaskSettings) for _, each in plan.protocols.values()):
+        yield f"The adversaries have no masks to forge, because {name} sends none."
 
 
 def late_faults(plan: Plan) -> list[str]:
@@ -93,7 +102,7 @@ def _without_contacts(plan: Plan) -> Iterator[str]:
             yield f"The trace has no contact for {_some(alone)}, which can reach nobody."
 
 
-def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
+def _timing(plan: Plan, protocol: Any) -> Iterator[str]:
     scenario = plan.scenario
     network = NetworkState(plan.layout, scenario.network, scenario.seed, plan.limits)
     drawn = islice(Draws(scenario.seed, "warnings").shuffled(scenario.agents.count), SAMPLED_AGENTS)
@@ -103,7 +112,7 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
     transfers: dict[tuple[float, ...], float] = {}  # most routes are alike
     for agent in sample:
         place = plan.place(agent)
-        near = place.neighbours if protocol.discovery == "neighbours" else None
+        near = place.neighbours if strategy_of(protocol).asks_neighbours else None
         providers = sample if near is None else near[:SAMPLED_AGENTS]
         asked = place.own_hubs[:1] or providers
         for peer in {*asked, *providers} - {agent}:
@@ -147,12 +156,12 @@ def _timing(plan: Plan, protocol: ProtocolSettings) -> Iterator[str]:
         )
 
 
-def _keeps_connections(plan: Plan, protocol: ProtocolSettings) -> bool:
+def _keeps_connections(plan: Plan, protocol: Any) -> bool:
     """Say whether agents ask the same peers so often that only their first queries need connections."""
-    scenario = plan.scenario
-    slot = scenario.iterations_per_slot * scenario.agents.iteration_time
-    queries = protocol.queries_per_slot * (1 - scenario.network.query_drop)
-    return protocol.discovery in ("broadcast", "neighbours") and slot < queries * tcp.IDLE_CLOSE
+    scenario, strategy = plan.scenario, strategy_of(protocol)
+    messages = class_of(protocol).count_messages(plan, protocol) * (1 - scenario.network.query_drop)
+    connected_time = plan.iterations * scenario.agents.iteration_time * plan.reach(protocol)
+    return bool(strategy.asks_all or strategy.asks_neighbours) and connected_time < messages * tcp.IDLE_CLOSE
 
 
 def _transfer_time(route: Route, size: int, is_tcp: bool) -> float:

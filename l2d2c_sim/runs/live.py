@@ -28,6 +28,7 @@ from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.runs.saving import save_masks
 from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings
 from l2d2c_sim.scenario.plugins import label
+from l2d2c_sim.scenario.protocols import QuerySettings
 
 
 class JournalRunner(Runner, ABC):
@@ -105,7 +106,7 @@ class LiveRunner(JournalRunner):
         )
         summary["live"] |= {"speed": self._speed, "worst_delay_s": seconds(delay)}
         summary["warnings"] += run_warnings(self._plan, summary)
-        if delay > self._plan.scenario.protocol.reply_window:
+        if self._plan.has_queries and delay > self._plan.scenario.protocol_keys(QuerySettings).reply_window:
             summary["warnings"].append(
                 f"This machine held an event up by {readable_seconds(seconds(delay))} of scenario time, "
                 "more than reply_window. Replies may have been late for that alone: lower --speed."

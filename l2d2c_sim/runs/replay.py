@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.core.records import (
@@ -183,7 +184,7 @@ class Replay:
         self.trainers: set[int] = set()  # of the masks that were adopted
         self._learner, self._folders = learner, folders
         self._observers = observers
-        self._held: dict[tuple[int, int], Saved] = {}  # by agent and task
+        self._held = {agent: MaskStore[Saved](learner) for agent in folders}
         self._last_record = 0
 
     def play(
@@ -212,12 +213,12 @@ class Replay:
         }
 
     def _saved(self, holder: int, task: int) -> Mask | None:
-        saved = self._held.get((holder, 0 if self._learner.one_network else task))
+        saved = self._held[holder].serving(task)
         return load_mask(self._folders[holder], saved, self._learner) if saved else None
 
     def _take(self, now: int, agent: int, entry: Entry) -> None:
         if isinstance(entry, Learned | Took):
-            self._held[agent, 0 if self._learner.one_network else entry.task] = entry.mask
+            self._held[agent].put(entry.task, entry.mask)
             mask = load_history(self._folders[agent], entry.mask, self._learner)
             if isinstance(entry, Learned):
                 self._record(

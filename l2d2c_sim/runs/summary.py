@@ -41,8 +41,8 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
             "links": layout.link_count,
         },
         "protocol": plan.protocol_name,
-        "discovery": label(scenario.protocol.discovery) if plan.protocol.uses_discovery else None,
-        "mask_encoding": None if scenario.is_brought(scenario.protocol) else scenario.protocol.mask_encoding,
+        "discovery": label(plan.settings.discovery) if plan.discovery else None,
+        "mask_encoding": getattr(plan.settings, "mask_encoding", None),
         "notes": list(plan.notes),
         "payload_name": "weights" if learner.one_network and payloads == "masks" else payloads,
     }
@@ -98,6 +98,11 @@ def run_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
 def exchange_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
     """Say what went wrong between the agents. This holds on a real network too."""
     yield from summary["failures"]
+    if summary["events"].get("unjudged"):
+        yield (
+            f"A protocol has edited masks, and the learner {summary['learner']} cannot tell what that "
+            "does: each of its masks is one number. Use a real learner to see what the edited masks earn."
+        )
     messages = summary["messages"]
     requests = [kind.__name__ for kind in plan.message_kinds if kind.is_request]
     sent = sum(messages[kind]["sent"] for kind in requests)

@@ -6,6 +6,7 @@ from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.scenario.fields import MAX_TASKS
 from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.scenario.protocols import HubSettings, MembershipSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks
 
@@ -100,18 +101,18 @@ def _check_batches(scenario: Scenario) -> None:
 
 
 def _check_ids(scenario: Scenario) -> None:
-    protocol, tasks = scenario.protocol, scenario.tasks.total
+    hubs, tasks = scenario.protocol_keys(HubSettings).hubs, scenario.tasks.total
     agents_named: dict[str, Iterable[int]] = {
         "curriculum.per_agent": scenario.curriculum.per_agent,
         "agents.per_agent": scenario.agents.per_agent,
         "network.per_node": scenario.network.per_node,
-        "protocol.bootstrap": protocol.bootstrap or (),
-        "protocol.hubs": protocol.hubs if isinstance(protocol.hubs, list) else (),
+        "protocol.bootstrap": scenario.protocol_keys(MembershipSettings).bootstrap or (),
+        "protocol.hubs": hubs if isinstance(hubs, list) else (),
         "evaluation.watch": [int(watch) for watch in scenario.evaluation.watch if watch.isdecimal()],
     }
     for key, ids in agents_named.items():
         check_range(key, ids, scenario.hosts if key == "network.per_node" else scenario.agents.count, "agent")
-    if isinstance(protocol.hubs, int) and protocol.hubs > scenario.agents.count:
+    if isinstance(hubs, int) and hubs > scenario.agents.count:
         raise BadSetting("protocol.hubs", f"hubs are agents, so write at most {scenario.agents.count}.")
     orders = {f"curriculum.per_agent.{agent}": own for agent, own in scenario.curriculum.per_agent.items()}
     for key, order in ({"curriculum.order": scenario.curriculum.order} | orders).items():
@@ -133,9 +134,11 @@ def _check_adversaries(scenario: Scenario) -> None:
 
 
 def _check_protocols(scenario: Scenario) -> None:
-    common = scenario.protocol
+    agreed = dict(scenario.protocol)
     for agent, own in scenario.agents.per_agent.items():
-        for key in _COMMON_KEYS if own.protocol else ():
-            if getattr(own.protocol, key) != getattr(common, key):
-                problem = "all agents must agree on this. Set it under `protocol`."
+        for key, value in own.protocol or ():
+            if key in _COMMON_KEYS and agreed.setdefault(key, value) != value:
+                problem = (
+                    "all agents must agree on this. Set it under `protocol`, or alike for each that has it."
+                )
                 raise BadSetting(f"agents.per_agent.{agent}.protocol.{key}", problem)

@@ -3,7 +3,8 @@
 from typing import Any
 
 from l2d2c_sim.scenario.learners import LEARNERS, PAPERS_NETWORK, PPOSettings
-from l2d2c_sim.scenario.schema import PROTOCOLS, ProtocolSettings, Scenario
+from l2d2c_sim.scenario.protocols import PROTOCOLS, keys_read
+from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import SUITES
 
 _DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
@@ -73,7 +74,7 @@ def with_inherited_protocols(settings: dict[Any, Any]) -> dict[Any, Any]:
     def inherit(own: Any) -> Any:
         if not isinstance(own, dict) or not isinstance(own.get("protocol"), dict):
             return own
-        accepted = PROTOCOLS.keys_of(common | own["protocol"])
+        accepted = keys_read(common | own["protocol"], settings.get("learner", {}))
         return own | {"protocol": {key: common[key] for key in common if key in accepted} | own["protocol"]}
 
     by_agent = {agent: inherit(own) for agent, own in by_agent.items()}
@@ -83,8 +84,8 @@ def with_inherited_protocols(settings: dict[Any, Any]) -> dict[Any, Any]:
 def with_fitting_queries(scenario: Scenario) -> Scenario:
     """Unless their number is written, a short slot has one query for each iteration."""
 
-    def fit(protocol: ProtocolSettings | None) -> ProtocolSettings | None:
-        if protocol is None or "queries_per_slot" in protocol.model_fields_set:
+    def fit(protocol: Any) -> Any:
+        if not hasattr(protocol, "queries_per_slot") or "queries_per_slot" in protocol.model_fields_set:
             return protocol
         queries = min(protocol.queries_per_slot, scenario.iterations_per_slot)
         return protocol.model_copy(update={"queries_per_slot": queries})

@@ -13,7 +13,8 @@ from l2d2c_sim.scenario.kinds import Kinds
 from l2d2c_sim.scenario.learners import LEARNERS
 from l2d2c_sim.scenario.network import TOPOLOGIES, TRACE_KEYS
 from l2d2c_sim.scenario.plugins import Plugins, located
-from l2d2c_sim.scenario.schema import ADVERSARIES, PROTOCOLS
+from l2d2c_sim.scenario.protocols import PROTOCOLS, keys_read
+from l2d2c_sim.scenario.schema import ADVERSARIES
 from l2d2c_sim.scenario.tasks import SUITES
 
 _KINDS: dict[str, Kinds | Plugins] = {
@@ -60,14 +61,21 @@ class Layers:
         """These with `settings` laid over them. Its paths are relative to `folder`."""
         located = Layers(self.settings, self.origins | origins)
         try:
-            return Layers(_merge(self.settings, settings, "", folder), located.origins)
+            return Layers(
+                _for_the_learner(_merge(self.settings, settings, "", folder), settings), located.origins
+            )
         except BadSetting as error:
             raise located.locate(error) from None
 
     def overridden(self, overrides: Mapping[str, Any], place: str, folder: Path) -> "Layers":
         """The same for dotted keys, in order."""
         layers = self
-        for dotted, value in overrides.items():
+        # Naming another class clears the keys that it lacks. A second pass sets those again, to be refused.
+        names_class = any(
+            str(dotted).endswith(("kind", "discovery", "protocol", "learner")) for dotted in overrides
+        )
+        again = [each for each in overrides.items() if names_class and "protocol" in str(each[0]).split(".")]
+        for dotted, value in (*overrides.items(), *again):
             parts = [plain_key(part.strip()) for part in str(dotted).split(".")]
             if "" in parts or len(parts) > 10:
                 raise BadInput(f"{place}: '{dotted}' is not a key such as agents.count.")
@@ -85,6 +93,16 @@ class Layers:
                 return BadInput(f"{place}: {error}")
             key = key.rpartition(".")[0]
         return BadInput(f"{self.origins['']}: {error}" if "" in self.origins else str(error))
+
+
+def _for_the_learner(merged: dict[Any, Any], upper: dict[Any, Any]) -> dict[Any, Any]:
+    """A learner may bring a protocol, which clears the lower keys that it lacks, as naming it would."""
+    protocol, learner = merged.get("protocol"), merged.get("learner", {})
+    if "learner" not in upper or not isinstance(protocol, dict):
+        return merged
+    written = PROTOCOLS.spelt_out(upper.get("protocol")) or ()
+    cleared = {*PROTOCOLS.keys_of(protocol)} - {*keys_read(protocol, learner), *written}
+    return merged | {"protocol": {key: value for key, value in protocol.items() if key not in cleared}}
 
 
 def _nest(parts: list[Any], value: Any, present: Any, place: str) -> Any:

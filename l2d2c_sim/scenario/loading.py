@@ -18,11 +18,13 @@ from l2d2c_sim.scenario.defaults import (
     with_suite_defaults,
 )
 from l2d2c_sim.scenario.documents import read_document
+from l2d2c_sim.scenario.earlier import lists_every_key, without_unread_keys
 from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
 from l2d2c_sim.scenario.learners import LEARNERS
 from l2d2c_sim.scenario.plugins import class_of, file_in, label
-from l2d2c_sim.scenario.schema import PROTOCOLS, Scenario
+from l2d2c_sim.scenario.protocols import PROTOCOLS
+from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import GymnasiumTasks, without_measured
 
 MAX_EXTENDS = 20
@@ -66,7 +68,10 @@ def read_layers(source: Source, folder: Path = Path(), seen: tuple[Path, ...] = 
             layers = read_layers(str(parent), path.parent, (*seen, path.resolve()))
         except BadInput as error:
             raise BadInput(f"{origins['extends']}: extends: {error}") from None
-    return layers.under(settings, origins | {"": str(path)}, path.parent)
+    layers = layers.under(settings, origins | {"": str(path)}, path.parent)
+    return (
+        Layers(without_unread_keys(layers.settings), layers.origins) if lists_every_key(settings) else layers
+    )
 
 
 def as_stated(layers: Layers) -> Layers:

@@ -3,9 +3,21 @@
 A class is imported only when a scenario names it, in the same way as a user's `module:Class`.
 """
 
+from typing import Any
+
 from l2d2c_sim.scenario.plugins import Role
 
-PROTOCOL = Role(
+# A protocol that a learner brings is named by this and the learner's name.
+BROUGHT = "the learner "
+
+
+class _ProtocolRole(Role):
+    def find(self, name: str) -> Any:
+        brought = name.startswith(BROUGHT) and LEARNER.find(name.removeprefix(BROUGHT)).protocol
+        return brought or super().find(name)
+
+
+PROTOCOL = _ProtocolRole(
     "kind",
     "l2d2c_sim.agent.protocol:Protocol",
     "l2d2c_sim.protocols",

@@ -28,7 +28,7 @@ class Role(NamedTuple):
     def default(self) -> str:
         return next(iter(self.built_in))
 
-    def find(self, name: str) -> type:
+    def find(self, name: str) -> Any:
         """Raises `BadSetting` if the name is of no fitting class."""
         reference = self.built_in.get(name) or (name if ":" in name else self._entry_points().get(name))
         if reference is None:
@@ -53,7 +53,10 @@ class Role(NamedTuple):
 
 
 class Plugins:
-    """A section whose keys are those of `base`, and of the inner `Settings` of each class that it names."""
+    """A section whose keys are those of `base`, and those that each class named in it reads.
+
+    A later role counts only if an earlier class brings its key, as a protocol that asks brings `discovery`.
+    """
 
     def __init__(self, base: type[Section], *roles: Role) -> None:
         self.keys = tuple(role.key for role in roles)
@@ -79,9 +82,16 @@ class Plugins:
         except BadSetting:  # validation says so, with the key's place
             return list(self._base.model_fields)
 
+    def classes_of(self, given: Mapping[Any, Any]) -> list[Any]:
+        return list(_CLASSES[self._section(given)].values())
+
     def _section(self, given: Mapping[Any, Any]) -> type[Section]:
-        classes = tuple(map(Role.find, self._roles, self.chosen(given)))
-        return _section_with(self._base, self.keys, classes)
+        section, classes = self._base, dict[str, type]()
+        for role, name in zip(self._roles, self.chosen(given), strict=True):
+            if role.key in section.model_fields:
+                classes[role.key] = role.find(name)
+                section = _section_with(self._base, tuple(classes), tuple(classes.values()))
+        return section
 
     def _build(self, given: Any) -> Section:
         if isinstance(given, Section):
@@ -89,12 +99,17 @@ class Plugins:
         given = self.spelt_out(given)
         if not isinstance(given, dict):
             raise ValueError(f"write a name, or keys such as '{self.keys[0]}: {self._roles[0].default}'.")
-        section, role, names = self._section(given), self._roles[0], self.chosen(given)
+        section = self._section(given)
+        chosen = zip(self.keys, self.chosen(given), strict=True)
+        names = {key: name for key, name in chosen if key in section.model_fields}
         for key in (key for key in given if key not in section.model_fields):
-            if owner := next((name for name in role.built_in if key in self.keys_of({role.key: name})), None):
-                problem = f"{label(names[0])} has no such setting. It belongs to {role.key}: {owner}."
-                raise BadSetting(key, problem)
-        return section.model_validate(given | dict(zip(self.keys, names, strict=True)))
+            for role in self._roles:
+                if owners := [name for name in role.built_in if key in self.keys_of({role.key: name})]:
+                    name = label(names.get(role.key, names[self.keys[0]]))
+                    raise BadSetting(
+                        key, f"{name} has no such setting. It belongs to {role.key}: {owners[0]}."
+                    )
+        return section.model_validate(given | names)
 
 
 def _plain(name: Any) -> str:
@@ -111,6 +126,7 @@ def _section_with(base: type[Section], keys: tuple[str, ...], classes: tuple[typ
                 problem = f"{plugin.__name__}.Settings must be a subclass of l2d2c_sim.plugins.Settings."
                 raise BadSetting(key, problem)
             parts.append(own)
+        parts += getattr(plugin, "shared_settings", list)()
     parts = list(dict.fromkeys([*parts, base]))
     bases = tuple(part for part in parts if not any(issubclass(p, part) for p in parts if p is not part))
     section: type[Section] = create_model(f"{classes[0].__name__}Settings", __base__=bases)
@@ -121,6 +137,12 @@ def _section_with(base: type[Section], keys: tuple[str, ...], classes: tuple[typ
 def class_of(settings: Section, key: str = "kind") -> Any:
     """The class that these settings name under `key`. Its type lies in a layer above this one."""
     return _CLASSES[type(settings)][key]
+
+
+def declared(plugin: type | None) -> list[Any]:
+    """The kinds of message that a class lists. It keeps its parents', as it does their settings."""
+    parents = reversed(plugin.__mro__) if plugin else ()
+    return list(dict.fromkeys(kind for parent in parents for kind in vars(parent).get("messages", ())))
 
 
 def located(reference: Any, folder: Path) -> Any:

@@ -1,13 +1,13 @@
 """A whole scenario. docs/scenarios.md explains every key."""
 
-from itertools import islice
-from typing import Annotated, Any, Literal
+from itertools import chain, islice
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.jobs import Encoding
-from l2d2c_sim.core.time import MILLISECOND, MINUTE, SECOND
+from l2d2c_sim.core.time import MINUTE, SECOND
 from l2d2c_sim.scenario.expect import Expect, gather_figures
 from l2d2c_sim.scenario.faults import Churn, Fault
 from l2d2c_sim.scenario.fields import (
@@ -24,12 +24,14 @@ from l2d2c_sim.scenario.fields import (
     lower_case,
 )
 from l2d2c_sim.scenario.learners import LEARNERS, LearnerShape
-from l2d2c_sim.scenario.names import BEHAVIOUR, DISCOVERY, PROTOCOL
+from l2d2c_sim.scenario.names import BEHAVIOUR, BROUGHT
 from l2d2c_sim.scenario.network import Network
 from l2d2c_sim.scenario.plugins import Plugins, class_of
+from l2d2c_sim.scenario.protocols import AnyProtocol, MaskSettings, ProtocolSettings, beside_learner
 from l2d2c_sim.scenario.tasks import SUITES, CTGraphTasks, TaskSettings
 from l2d2c_sim.scenario.units import parse_probability
 
+Group = TypeVar("Group", bound=Section)
 Order = Annotated[Literal["random", "shuffled", "sequential", "by_agent"] | Ids, AnyCase]
 
 
@@ -57,33 +59,6 @@ class Curriculum(Section):
     steps_per_slot: Count = 12_800
     tasks_per_agent: Count | None = None
     per_agent: dict[Whole, Order] = {}
-
-
-class ProtocolSettings(Section):
-    """The keys of discovery, queries and membership, which any protocol may use."""
-
-    kind: str = PROTOCOL.default
-    discovery: str = DISCOVERY.default
-    hubs: Count | Annotated[list[Whole], Field(min_length=1), AfterValidator(_distinct)] | None = None
-    fanout: Count = 3
-    queries_per_slot: Whole = 5
-    margin: Probability = 0.1
-    reply_window: Period = 200 * MILLISECOND
-    transfer_timeout: Period = 60 * SECOND
-    mask_encoding: Annotated[Encoding, AnyCase] = "scores"
-    bootstrap: Ids | None = None
-    probe_interval: Period | None = None  # by default, each query has probes of its own
-    connect_timeout: Period = 3 * SECOND
-    report_interval: Period = 5 * MINUTE
-
-    @property
-    def probe_period(self) -> int:
-        """The time between the probes that go out whether or not the agent asks for anything."""
-        return self.probe_interval or 30 * SECOND
-
-
-PROTOCOLS = Plugins(ProtocolSettings, PROTOCOL, DISCOVERY)
-AnyProtocol = Annotated[SerializeAsAny[ProtocolSettings], PROTOCOLS.validator]
 
 
 class AgentSettings(Section):
@@ -159,6 +134,24 @@ class Scenario(Section):
     record: Recording = Field(default_factory=Recording)
     expect: Annotated[Expect, BeforeValidator(gather_figures)] = Field(default_factory=Expect)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_learners_protocol(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+
+        def named(section: Any, default: Any = None) -> Any:
+            protocol = section.get("protocol", default) if isinstance(section, dict) else None
+            if protocol is None:
+                return section
+            return section | {"protocol": beside_learner(protocol, given.get("learner", {}))}
+
+        agents = given.get("agents")
+        if isinstance(agents, dict) and isinstance(agents.get("per_agent"), dict):
+            by_agent = {agent: named(own) for agent, own in agents["per_agent"].items()}
+            given = given | {"agents": agents | {"per_agent": by_agent}}
+        return named(given, {})
+
     def adversary_ids(self) -> list[int]:
         return self.adversaries.among(self.agents.count, self.seed) if self.adversaries else []
 
@@ -166,17 +159,28 @@ class Scenario(Section):
         own = self.agents.per_agent.get(host)
         return (own and own.protocol) or self.protocol
 
+    def protocol_keys(self, group: type[Group]) -> Group:
+        """Give the first protocol's settings that have this group of keys, or else the group's defaults."""
+        own = (each.protocol for each in self.agents.per_agent.values())
+        return (
+            next((each for each in chain([self.protocol], own) if isinstance(each, group)), None) or group()
+        )
+
     def protocol_class(self, settings: ProtocolSettings) -> Any:
-        """The class that these settings name. A learner's own protocol takes the default one's place."""
-        return (self.is_brought(settings) and class_of(self.learner).protocol) or class_of(settings)
+        return class_of(settings)
 
     def is_brought(self, settings: ProtocolSettings) -> bool:
-        return settings.kind == PROTOCOL.default and class_of(self.learner).protocol is not None
+        """Say whether these are the settings of the learner's own protocol."""
+        return settings.kind == BROUGHT + self.learner.kind
+
+    @property
+    def mask_encoding(self) -> Encoding:
+        return self.protocol_keys(MaskSettings).mask_encoding
 
     @property
     def hosts(self) -> int:
         """The machines that run a node: the agents, and after them the protocol's server if it has one."""
-        return self.agents.count + (self.protocol_class(self.protocol).server is not None)
+        return self.agents.count + (class_of(self.protocol).server is not None)
 
     @property
     def iterations_per_slot(self) -> int:

@@ -1,23 +1,25 @@
 """The agents' machines: they hand events to nodes, and carry out the nodes' actions."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from l2d2c_sim.agent.agent import Agent
 from l2d2c_sim.agent.messages import Message
 from l2d2c_sim.agent.standing import Memory, first_membership
+from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.wire import map_masks
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.core.jobs import Jobs, Mask
+from l2d2c_sim.core.jobs import Jobs
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Record, Trained
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
+from l2d2c_sim.learning.codec import MaskCodec
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.store.message_log import MessageLog
+from l2d2c_sim.scenario.protocols import ConnectionSettings
 from l2d2c_sim.sim.clock import Clock, Event
 from l2d2c_sim.sim.transport import Transport
 
@@ -41,7 +43,8 @@ class Hosts:
         after_curriculum: Callable[[int], None],
     ) -> None:
         """`after_curriculum` is told of each agent that has finished and waits for nothing more."""
-        self.transport = Transport(plan, clock, network, log, self)
+        self._codec = MaskCodec(learner)
+        self.transport = Transport(plan, clock, network, log, self, self._codec)
         self.memories: dict[int, Memory] = {}  # of the agents that have ever been up
         self.timers_run = self.nodes_react = True
         self.awaits_job = False
@@ -51,7 +54,7 @@ class Hosts:
         self._invariants, self._network = invariants, network
         self._after_iteration, self._after_curriculum = after_iteration, after_curriculum
         self._finishing: set[int] = set()  # agents that have trained their last, and still wait
-        self._encoding = plan.scenario.protocol.mask_encoding
+        self._refusal_delay = plan.scenario.protocol_keys(ConnectionSettings).connect_timeout
         self._nodes: list[Node | None] = [None] * plan.scenario.hosts
         last_fault = max((change.time for change in plan.schedule.changes), default=0)
         self._patience = plan.duration + last_fault + STALLED_ITERATIONS * plan.scenario.agents.iteration_time
@@ -60,7 +63,7 @@ class Hosts:
 
     def boot(self, agent: int, via: Sequence[int] = ()) -> None:
         if agent not in self.memories:
-            self.memories[agent] = Memory(first_membership(self._plan, agent, via))
+            self.memories[agent] = Memory(first_membership(self._plan, agent, via), MaskStore(self._learner))
         memory = self.memories[agent]
         memory.incarnation = self._lives[agent]
         node = self._nodes[agent] = Agent(self._plan, agent, memory, self._learner)
@@ -107,14 +110,15 @@ class Hosts:
     def deliver(self, sender: int, receiver: int, message: Message, has_masks: bool) -> None:
         node = self._nodes[receiver]
         if node is not None and self.nodes_react:
-            if has_masks and self._encoding != "scores":
-                message = map_masks(message, self._through_the_wire)
+            if has_masks and self._codec.changes_masks:
+                message = map_masks(message, self._codec.carry)
             if (actions := node.receive(self._clock.now, sender, message)) or self._finishing:
                 self._act(receiver, actions)
 
     def refuse(self, sender: int, receiver: int, message: Message) -> None:
-        delay = self._plan.scenario.protocol.connect_timeout
-        self._clock.after(delay, self._on_refusal, (sender, self._lives[sender], receiver, message))
+        self._clock.after(
+            self._refusal_delay, self._on_refusal, (sender, self._lives[sender], receiver, message)
+        )
 
     def transferred(self, sender: int, receiver: int, message: Message) -> None:
         if (node := self._nodes[sender]) is not None and self.nodes_react:
@@ -180,12 +184,3 @@ class Hosts:
             outcome = self._jobs.collect(agent)
             self.awaits_job = False
             self._act(agent, node.job_done(self._clock.now, outcome))
-
-    def _through_the_wire(self, mask: Any) -> Any:
-        """Encoding what was decoded loses nothing more, so this is needed once for a mask."""
-        if not isinstance(mask, Mask) or mask.handle.encoding == self._encoding:
-            return mask
-        return mask.encoded(mask.handle._replace(encoding=self._encoding), self._encode_and_decode)
-
-    def _encode_and_decode(self, payload: Any) -> Any:
-        return self._learner.decode(self._learner.encode(payload, self._encoding), self._encoding)

@@ -6,6 +6,7 @@ from typing import Protocol
 from l2d2c_sim.agent.messages import BYE, PROBE, Message, Query
 from l2d2c_sim.agent.wire import measure
 from l2d2c_sim.core.records import CANCELLED, DELIVERED, REFUSED
+from l2d2c_sim.learning.codec import MaskCodec
 from l2d2c_sim.network.carrier import Carrier, Due, Envelope, Trip
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
@@ -27,19 +28,19 @@ class Transport:
     """The carrier's `Driver`. A cargo is the message, when it was sent, its kind's code and its task."""
 
     def __init__(
-        self, plan: Plan, clock: Clock, network: NetworkState, log: MessageLog, nodes: Nodes
+        self, plan: Plan, clock: Clock, network: NetworkState, log: MessageLog, nodes: Nodes, codec: MaskCodec
     ) -> None:
         self.carrier = Carrier(plan.scenario, network, self)
         self.last_activity = 0
         self.last_cut = [0] * plan.scenario.hosts  # when each agent last lost part of an exchange
         self._clock, self._network, self._log, self._nodes = clock, network, log, nodes
-        self._mask_bytes, self._overhead = plan.mask_bytes, plan.scenario.network.overhead
+        self._size_of, self._overhead = codec.size, plan.scenario.network.overhead
 
     def send(self, sender: int, message: Message, receivers: Sequence[int]) -> None:
         if not receivers:
             return
         now, kind = self._clock.now, type(message)
-        data, size, has_masks = measure(message, self._mask_bytes)
+        data, size, has_masks = measure(message, self._size_of)
         cargo = message, now, self._log.posted(kind, data, has_masks), getattr(message, "task", -1)
         envelope = Envelope(sender, kind.__name__, size + self._overhead, has_masks, kind is BYE, cargo)
         if isinstance(message, Query):

@@ -21,7 +21,7 @@ from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.loading import code_references, read_layers
 from l2d2c_sim.scenario.plugins import class_of, installed_sources
-from l2d2c_sim.scenario.schema import PROTOCOLS
+from l2d2c_sim.scenario.protocols import PROTOCOLS
 from l2d2c_sim.sim.definitions import Definitions
 
 RECEIPT = "cell.json"
@@ -79,7 +79,12 @@ def _plugin_sources(plan: Plan) -> set[Path]:
     What lies beside a scenario is one of its input files instead.
     """
     sections: list[tuple[Any, str]] = [(plan.scenario.learner, "kind")]
-    sections += [(settings, key) for _, settings in plan.protocols.values() for key in PROTOCOLS.keys]
+    sections += [
+        (settings, key)
+        for _, settings in plan.protocols.values()
+        for key in PROTOCOLS.keys
+        if hasattr(settings, key)
+    ]
     bases = [base for each in sections for base in class_of(*each).__mro__[:-1]]
     modules = [base.__module__ for base in bases if "<locals>" not in base.__qualname__]
     named = plan.scenario.model_dump(mode="json", include={"tasks", "network", "adversaries"})

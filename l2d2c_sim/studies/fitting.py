@@ -80,7 +80,7 @@ def fit_surrogate(
             "iterations": len(pooled),
         },
         iterations_per_slot=scenario.iterations_per_slot,
-        mask_encoding=scenario.protocol.mask_encoding,
+        mask_encoding=scenario.mask_encoding,
         scales=scales if any(scale != Scale() for scale in scales) else [],
         edges=EDGES,
         cells=_cells(pooled, scales),

@@ -76,7 +76,7 @@ def test_a_whole_protocol_with_a_server_and_several_masks_in_a_message(driver, e
     one = 29_600 * {"scores": 4, "bits": 1 / 8}[encoding]
     sizes = run.messages.query("kind == 'ALL' and sender == 0")["bytes"] / one
     assert sizes.tolist() == pytest.approx([1, 3], abs=0.03)
-    assert run.summary["payload_kinds"] == ["MTR", "ALL"]
+    assert run.summary["payload_kinds"] == ["ALL"]
     assert run.summary["bytes_control"] == run.summary["messages"]["GO"]["bytes"]
     assert run.summary["sim_time_s"] >= 3 * 10 + 2 * 5
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from measuring import cost_of, verdicts
 
-from l2d2c_sim.agent.messages import IDQ, QR
 from l2d2c_sim.agent.wire import frame
 from l2d2c_sim.live.journal import Learned
 from l2d2c_sim.plan.plan import make_plan
+from l2d2c_sim.plugins import IDQ, QR
 from l2d2c_sim.scenario.loading import read_layers
 
 sys.path.append(str(Path(__file__).parents[1]))

@@ -29,9 +29,9 @@ WHOLLY_LISTED = {
     "Study": {"manifest", "about", "page"},
     "MaskPolicy": set(),
     "Difference": set(),
-    "Protocol": {"message_kinds", "queries_made"},
+    "Protocol": {"message_kinds", "queries_made", "shared_settings"},
     "L2D2C": {"Settings"},
-    "Discovery": {"send", "uses_hubs"},
+    "Discovery": {"send", "uses_hubs", "asks_neighbours", "shared_settings"},
 }
 
 # A table's first heading names the owner, and its first column names the members.

@@ -53,6 +53,7 @@ TABLES = {
     "Key of `learner`, with `kind: dd_ppo` or `kind: impala`": learner("dd_ppo"),
     "Key of `protocol`, with `kind: mosaic`": protocol("mosaic"),
     "Key of `protocol`, with `kind: fedavg`": protocol("fedavg"),
+    "Key of `protocol`, with `discovery: hub`": further("protocol", "discovery")("hub"),
     "Key of `protocol.verify`": (
         lambda given: scenario({"protocol": {"verify": given}}).protocol.verify,
         set(),

@@ -15,12 +15,12 @@ from agents import AgentProcess, eventually, make_certificates, tls_options
 from msgspec.structs import replace
 from socket_peer import Peer, next_of
 
-from l2d2c_sim.agent.messages import IDQ, MR, MTR, NOMASK, QR
 from l2d2c_sim.agent.wire import frame
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.live.handshake import Hello
 from l2d2c_sim.live.journal import Learned, Took
 from l2d2c_sim.plan.plan import make_plan
+from l2d2c_sim.plugins import IDQ, MR, MTR, NOMASK, QR
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.loading import read_layers
 

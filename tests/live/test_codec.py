@@ -11,6 +11,7 @@ from l2d2c_sim.learning.learner import make_learner
 from l2d2c_sim.live.addresses import Address, read_peers
 from l2d2c_sim.live.codec import Codec
 from l2d2c_sim.live.limits import Refusal
+from l2d2c_sim.plugins import IDQ, MR, MTR, NOMASK, QR
 
 PLAN = small.plan({"learner.hidden": [1]})
 CODEC = Codec(PLAN, make_learner(PLAN.scenario, "cpu"))
@@ -29,18 +30,19 @@ def some(item, most=2):
 
 
 messages = st.one_of(
-    st.builds(m.IDQ, number, number, task, performance, some(agent)),
-    st.builds(m.QR, number, number, task, agent, performance),
+    st.builds(IDQ, number, number, task, performance, some(agent)),
+    st.builds(QR, number, number, task, agent, performance),
     st.builds(
-        m.MTR,
+        MTR,
         number,
         task,
         st.builds(Mask, st.builds(Handle, agent, number, st.just("scores")), performance, performance),
     ),
-    *(st.builds(kind, number, task) for kind in (m.MR, m.NOMASK)),
+    *(st.builds(kind, number, task) for kind in (MR, NOMASK)),
     *(st.builds(kind) for kind in (m.JOIN, m.BYE, m.PROBE, m.ALIVE)),
     st.builds(m.TABLE, some(agent), some(agent)),
     st.builds(m.ANNOUNCE, agent),
+    st.builds(m.ABOUT, number, st.binary()),
     st.builds(m.CLAIM, number, some(st.tuples(task, performance)), st.booleans()),
     st.builds(m.DIRECTORY, some(st.builds(m.Listing, task, agent, performance, number)), st.booleans()),
 )
@@ -76,12 +78,14 @@ def test_what_is_no_message_is_refused(body):
 
 @pytest.mark.parametrize("size", [0, 255, 256, 65_535, 65_536])
 def test_a_transfers_size_needs_no_copy_of_its_mask(size):
-    transfer = m.MTR(1, 2, Mask(Handle(3, 4), 0.5, None))
-    assert measure(transfer, size)[1] == len(frame(m.MTR(1, 2, Mask(Handle(3, 4), 0.5, bytes(size)))))
+    transfer = MTR(1, 2, Mask(Handle(3, 4), 0.5, None))
+    assert measure(transfer, lambda mask: size)[1] == len(
+        frame(MTR(1, 2, Mask(Handle(3, 4), 0.5, bytes(size))))
+    )
 
 
 def test_the_frame_of_version_1():
-    assert frame(m.IDQ(0, 5, 3, 0.5)).hex() == "0000000f9601000503cb3fe000000000000090"
+    assert frame(IDQ(0, 5, 3, 0.5)).hex() == "0000000f9601000503cb3fe000000000000090"
 
 
 @pytest.mark.parametrize(

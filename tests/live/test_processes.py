@@ -16,6 +16,7 @@ from agents import AgentProcess, eventually
 
 import l2d2c_sim as l2
 from l2d2c_sim.agent.standing import Memory, first_membership
+from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.records import Trained
 from l2d2c_sim.learning.learner import make_learner
@@ -80,13 +81,19 @@ def test_a_journal_cut_at_any_byte_gives_the_masks_that_were_committed(tmp_path)
     for number in range(3):
         trained = Trained(0, number, 0, Mask(Handle(0, number), number, float(number)), ())
         store.journal.write(
-            0, store.entries([trained], Memory(first_membership(plan, 0), iteration=number + 1))
+            0,
+            store.entries(
+                [trained], Memory(first_membership(plan, 0), MaskStore(learner), iteration=number + 1)
+            ),
         )
         ends.append((tmp_path / JOURNAL).stat().st_size)
     whole = (tmp_path / JOURNAL).read_bytes()
     for length in range(len(whole) + 1):
         (tmp_path / JOURNAL).write_bytes(whole[:length])
-        memory, committed = Memory(first_membership(plan, 0)), sum(end <= length for end in ends)
+        memory, committed = (
+            Memory(first_membership(plan, 0), MaskStore(learner)),
+            sum(end <= length for end in ends),
+        )
         Store(tmp_path, learner, False).restore(memory, False)
         assert (memory.iteration, [mask.payload for mask in memory.masks.values()]) == (
             committed,

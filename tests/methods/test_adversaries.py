@@ -100,7 +100,7 @@ def test_verification_passes_a_liar_over_and_asks_the_next_best(behaviour, failu
 def test_a_provider_is_passed_over_only_for_a_while_and_episodes_take_time():
     verify = {"pass_over": "15 s", "episodes": 128}
     result = run("inflate", {"protocol.verify": verify, "curriculum.slots": 6})
-    assert len(of_agent_0(result, "reject")) == 2
+    assert result.events.query("kind == 'reject' and agent == 0")["time_s"].tolist() == [31, 72, 109]
     assert result.training.query("agent == 0")["time_s"].tolist()[:2] == [24, 24 + 7 + 10]
 
 

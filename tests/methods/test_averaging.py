@@ -81,7 +81,7 @@ def test_fedavg_goes_on_from_the_mean_which_a_server_makes(driver):
     assert returns(result) == [0.1, 0.375]
     assert set(result.messages.query("kind == 'UPDATE'")["receiver"]) == {4}
     assert result.summary["adoptions"] == 8
-    assert result.summary["payload_kinds"] == ["MTR", "UPDATE", "AGGREGATE"]
+    assert result.summary["payload_kinds"] == ["UPDATE", "AGGREGATE"]
 
 
 @pytest.mark.parametrize(
@@ -241,10 +241,6 @@ def test_verification_keeps_a_saboteurs_payload_out(kind):
 def test_explore_finds_nothing(cli, kind):
     status, out, err = cli(f"explore explore --schedules 10 --set protocol.kind={kind} protocol.round=3")
     assert status == 0, out + err
-
-
-def test_settings_without_an_effect_are_named():
-    assert "no use for: protocol.margin" in run("fedavg", {"protocol.margin": 0.2}).summary["warnings"][0]
 
 
 @pytest.mark.parametrize(

@@ -158,9 +158,7 @@ def test_actors_never_wait_for_a_learner_that_is_dead_or_behind():
 
 
 def test_what_a_baseline_ignores_is_named_and_it_does_not_run_live():
-    (warning,) = run("ppo", {"protocol.mask_encoding": "bits", "curriculum.per_agent.1": [1]}).summary[
-        "warnings"
-    ]
-    assert warning.endswith("ignores: protocol.mask_encoding, curriculum.per_agent.1.")
+    (warning,) = run("ppo", {"curriculum.per_agent.1": [1]}).summary["warnings"]
+    assert "curriculum.per_agent.1" in warning
     with pytest.raises(l2.BadInput, match="only in simulation"):
         l2.run("quick", {"learner.kind": "ppo"}, backend="live")

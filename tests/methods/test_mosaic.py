@@ -55,7 +55,7 @@ def test_only_similar_and_better_masks_are_fetched_and_no_message_names_a_task(d
     result = run({"curriculum.steps_per_slot": 6 * 512}, **driver)
     assert fetches(result) == {(1, 0), (3, 2)}
     assert result.messages["task"].isna().all()
-    assert set(result.messages.query("kind == 'SEEK'")["bytes"]) == {29_600 + 20}
+    assert set(result.messages.query("kind == 'SEEK'")["bytes"]) == {29_600 + 21}
     assert set(result.compositions.query("agent == 1")["source"].dropna()) == {0}
 
 
@@ -71,6 +71,8 @@ def test_the_numbers_of_the_tasks_decide_nothing():
         ({"protocol.discovery": "neighbours", "network.topology": "star"}, {(1, 0)}),
         ({"protocol.discovery": "gossip", "protocol.mask_encoding": "half"}, {(1, 0), (3, 2)}),
         ({"protocol.mask_encoding": "bits", "protocol.embedding": "mean"}, {(1, 0), (3, 2)}),
+        ({"protocol.discovery": "hub"}, {(1, 0), (3, 2)}),
+        ({"protocol.discovery": "hub", "protocol.hubs": [3], "protocol.embedding": "mean"}, {(1, 0), (3, 2)}),
         ({"network.query_drop": 1}, set()),
         ({"adversaries": {"agents": [2], "behaviour": "withhold"}}, {(1, 0)}),
     ],
@@ -118,7 +120,7 @@ def test_a_mask_that_comes_after_its_request_expired_is_still_mixed_in():
 
 def test_the_cheap_embedding_has_its_own_size_and_threshold():
     result = run({"protocol.embedding": "mean"})
-    assert set(result.messages.query("kind == 'SEEK'")["bytes"]) == {592 + 20}
+    assert set(result.messages.query("kind == 'SEEK'")["bytes"]) == {592 + 21}
     assert result.settings["protocol"]["similarity"] == 0.7
 
 
@@ -151,8 +153,8 @@ def test_explore_finds_nothing(cli, tmp_path):
     ("changes", "message"),
     [
         ({"learner": {"kind": "scripted"}}, "needs real rollouts"),
-        ({"protocol.discovery": "hub"}, "goes by task ids"),
-        ({"protocol.verify": {}}, "no such setting"),
+        ({"protocol.margin": 0.2}, "no such setting"),
+        ({"protocol.verify.pass_over": "1 min"}, "pass_over: unknown key"),
     ],
 )
 def test_what_cannot_work_is_refused(changes, message):

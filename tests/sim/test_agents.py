@@ -133,7 +133,6 @@ def test_counts_alone_give_the_same_totals():
     [
         ({"network.latency": "150 ms"}, "reply_window is 0.2 s"),
         ({"network.uplink": "40 kbit/s"}, "transfer_timeout is 60 s"),
-        ({"protocol.fanout": 2}, "changes nothing under broadcast"),
     ],
 )
 def test_what_would_silently_stop_sharing_is_warned_of(changes, words):

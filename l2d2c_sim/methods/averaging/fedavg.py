@@ -22,6 +22,7 @@ from l2d2c_sim.seam import (
     Period,
     Plan,
     Probability,
+    RequestSettings,
     Send,
     SetTimer,
     Standing,
@@ -34,6 +35,7 @@ _TRIM = 0.25
 class UPDATE(Message, frozen=True, tag=40):
     """To the server: what I have trained in this round, by task."""
 
+    meaning = "what an agent trained in a round, sent to the server"
     is_request = True
 
     iteration: int  # how many I have done, by which I know the answer
@@ -45,6 +47,7 @@ class UPDATE(Message, frozen=True, tag=40):
 class LOOKUP(Message, frozen=True, tag=41):
     """To the server, within a round: I have come to this task, or have just come up."""
 
+    meaning = "a request to the server for its latest average"
     is_request = True
 
     iteration: int
@@ -54,11 +57,13 @@ class LOOKUP(Message, frozen=True, tag=41):
 class AGGREGATE(Message, frozen=True, tag=42):
     """From the server: go on from these, by task."""
 
+    meaning = "the server’s average, sent to an agent"
+
     iteration: int
     masks: dict[int, Mask]
 
 
-class FedAvgSettings(RoundSettings):
+class FedAvgSettings(RoundSettings, RequestSettings):
     """The keys of `protocol`. docs/methods.md explains them."""
 
     aggregate: Annotated[Literal["mean", "median", "trimmed_mean"], AnyCase] = "mean"
@@ -101,7 +106,7 @@ class Server(Averaging):
 
     def receive(self, now: int, sender: int, message: Message) -> Actions:
         if isinstance(message, LOOKUP):
-            stored = self.standing.masks.get(0 if self.learner.one_network else message.task)
+            stored = self.standing.store.serving(message.task)
             return [Send(AGGREGATE(message.iteration, {message.task: stored} if stored else {}), [sender])]
         if not (isinstance(message, UPDATE) and message.masks and _are_tasks(message.masks, self.standing)):
             return []
@@ -125,11 +130,10 @@ class Server(Averaging):
         # One that is down refuses this, and is then not waited for again.
         actions: Actions = [Send(ALIVE(), self._silent())]
         updates, self._updates, self._round = sorted(self._updates.items()), {}, number + 1
-        one_network = self.learner.one_network
         reported: dict[int, list[Mask]] = {}
         for _, update in updates:
             for task, mask in update.masks.items():
-                reported.setdefault(0 if one_network else task, []).append(mask)
+                reported.setdefault(self.key(task), []).append(mask)
         fresh = {task: self.combine(task, masks, self._reduce) for task, masks in reported.items()}
         actions += [Adopt(task, mask) for task, mask in fresh.items()]
         actions += [
@@ -139,8 +143,8 @@ class Server(Averaging):
         ]
         known = {**self.standing.masks, **fresh}
         for agent, update in updates:
-            wanted = [task for task in (*update.masks, update.task) if task in known]
-            masks = {update.task: known[0]} if one_network else {task: known[task] for task in wanted}
+            wanted = {self.key(task): task for task in (*update.masks, update.task)}
+            masks = {task: known[key] for key, task in wanted.items() if key in known}
             actions.append(Send(AGGREGATE(update.iteration, masks), [agent]))
         return actions
 
@@ -151,22 +155,22 @@ class FedAvg(Averaging):
     Settings = FedAvgSettings
     messages = (UPDATE, LOOKUP, AGGREGATE)
     server = Server
+    passes_over = False  # The server is the only provider.
 
     def __init__(self, standing: Standing) -> None:
         super().__init__(standing)
         self._awaited: int | None = None  # the iteration of the open question
         self._task: int | None = None
-        self._trials = 0  # aggregates that are yet to be verified
 
     @property
     def is_waiting(self) -> bool:
-        return self._awaited is not None or self._trials > 0
+        return self._awaited is not None
 
     def train(self, now: int, task: int) -> Actions:
         iteration, previous, self._task = self.standing.iteration, self._task, task
         if trained := self.end_round():
             return self._ask(UPDATE(iteration, task, trained, False), self.settings.deadline)
-        is_new = previous is None if self.learner.one_network else task != previous
+        is_new = previous is None or self.key(task) != self.key(previous)
         # Those who begin with the run do so within one iteration's time, when the server has nothing yet.
         is_late = iteration or now >= self.standing.place.scenario.agents.iteration_time
         return self._ask(LOOKUP(iteration, task), 0) if is_new and is_late else [Train()]
@@ -186,17 +190,11 @@ class FedAvg(Averaging):
             return []
         actions: Actions = []
         for task, mask in message.masks.items():
-            if task in self._trained:
+            if task in self._trained.values():
                 continue  # it has not been reported yet, and so is newer than the server's
             if mask.handle[:2] in (own.handle[:2] for own in self.standing.masks.values()):
                 continue
-            adopt = partial(self._adopt, task, sender)
-            self._trials += 1
-            actions += (
-                [self.verifier.try_out(task, sender, mask, adopt)]
-                if self.verifier
-                else adopt(now, mask, True)
-            )
+            actions.append(Adopt(task, mask, sender))
         return actions + self._go_on()
 
     def refused(self, now: int, receiver: int, message: Any) -> Actions:
@@ -211,10 +209,6 @@ class FedAvg(Averaging):
                 "They had too few updates to leave one out, so each was their mean. An aggregate takes only "
                 "the agents that trained its task in that round: give them one curriculum, or use `verify`."
             )
-
-    def _adopt(self, task: int, server: int, now: int, mask: Mask, is_sound: bool) -> Actions:
-        self._trials -= 1
-        return [Adopt(task, mask, server)] if is_sound else []
 
     def _ask(self, question: UPDATE | LOOKUP, wait: int) -> Actions:
         self._awaited = question.iteration

@@ -7,13 +7,13 @@ from typing import Any
 from l2d2c_sim.methods.averaging.rounds import Averaging
 from l2d2c_sim.seam import (
     Actions,
+    Admit,
     Adopt,
     Draws,
     Mask,
     Message,
     Outcome,
     Plan,
-    ProtocolSettings,
     Send,
     Standing,
 )
@@ -21,6 +21,8 @@ from l2d2c_sim.seam import (
 
 class MODEL(Message, frozen=True, tag=44):
     """My payload for this task."""
+
+    meaning = "an agent’s mask or weights, sent to a peer to be averaged"
 
     task: int
     mask: Mask
@@ -30,7 +32,6 @@ class GossipAveraging(Averaging):
     """Each round an agent sends its payload to a random peer in reach, which averages it with its own."""
 
     messages = (MODEL,)
-    ignores = (*Averaging.ignores, "protocol.transfer_timeout")
 
     def __init__(self, standing: Standing) -> None:
         super().__init__(standing)
@@ -58,8 +59,7 @@ class GossipAveraging(Averaging):
         return self._in_reach or ()
 
     @classmethod
-    def warnings(cls, plan: Plan, settings: ProtocolSettings) -> Iterator[str]:
-        yield from super().warnings(plan, settings)
+    def warnings(cls, plan: Plan, settings: Any) -> Iterator[str]:
         agents, forwarding = plan.scenario.agents.count, plan.scenario.network.forwarding
         if not forwarding and (alone := sum(plan.layout.in_reach(a, False) == [] for a in range(agents))):
             yield f"Without forwarding, {alone:,} of the {agents:,} agents have no peer to send a model to."
@@ -82,30 +82,19 @@ class GossipAveraging(Averaging):
 
     def accept(self, now: int, task: int, mask: Mask) -> bool:
         """Of several averages that came together, the last holds all the others."""
-        if self._merged.get(self._key(task)) is not mask:
+        if self._merged.get(self.key(task)) is not mask:
             return False
-        del self._merged[self._key(task)]
+        del self._merged[self.key(task)]
         return True
 
     def _take_waiting(self, now: int) -> Actions:
         waiting, self._waiting = self._waiting, []
-        actions: Actions = []
-        for sender, model in waiting:
-            merge = partial(self._merge, model.task, sender)
-            if self.verifier is None:
-                actions += merge(now, model.mask, True)
-            elif sender not in self.verifier.distrusted(now):
-                actions.append(self.verifier.try_out(model.task, sender, model.mask, merge))
-        return actions
+        return [
+            Admit(model.task, model.mask, sender, partial(self._merge, model.task, sender))
+            for sender, model in waiting
+        ]
 
-    def _merge(self, task: int, sender: int, now: int, mask: Mask, is_sound: bool) -> Actions:
-        if not is_sound:
-            return []
-        masks = self.standing.masks
-        held = next(iter(masks.values()), None) if self.learner.one_network else masks.get(task)
-        own = self._merged.get(self._key(task), held)
-        merged = self._merged[self._key(task)] = self.combine(task, [own, mask] if own else [mask])
+    def _merge(self, task: int, sender: int, now: int, mask: Mask) -> Actions:
+        own = self._merged.get(self.key(task), self.standing.store.serving(task))
+        merged = self._merged[self.key(task)] = self.combine(task, [own, mask] if own else [mask])
         return [Adopt(task, merged, sender)]
-
-    def _key(self, task: int) -> int:
-        return 0 if self.learner.one_network else task

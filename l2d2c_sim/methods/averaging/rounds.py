@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +14,12 @@ from l2d2c_sim.seam import (
     Outcome,
     Plan,
     Protocol,
-    ProtocolSettings,
+    Settings,
     Standing,
-    Verifier,
-    VerifySettings,
 )
 
 
-class RoundSettings(VerifySettings):
+class RoundSettings(Settings):
     """The keys of `protocol` that both have."""
 
     round: Count = 10  # iterations
@@ -32,25 +30,19 @@ class Averaging(Protocol):
 
     Settings: type[RoundSettings] = RoundSettings
     common_start = True
-    ignores: ClassVar[tuple[str, ...]] = (
-        *("protocol.discovery", "protocol.hubs", "protocol.fanout", "protocol.report_interval"),
-        *("protocol.queries_per_slot", "protocol.margin", "protocol.reply_window", "network.query_drop"),
-    )
 
     def __init__(self, standing: Standing) -> None:
         super().__init__(standing)
         self.agents = standing.place.scenario.agents.count
-        self.verifier = Verifier(standing, self.settings.verify) if self.settings.verify else None
-        self._trained: dict[int, None] = {}  # the tasks of this round
+        self.key = standing.store.key
+        self._trained: dict[int, int] = {}  # For each key of the store, this is its last task in the round.
 
     @property
     def has_finished(self) -> bool:
         return self.standing.iteration == self.standing.place.scenario.iterations_per_agent
 
     def iteration_ended(self, now: int, task: int, outcome: Outcome) -> Actions:
-        if self.learner.one_network:
-            self._trained.clear()  # its one payload is sent once
-        self._trained[task] = None
+        self._trained[self.key(task)] = task
         return []
 
     def end_round(self) -> dict[int, Mask]:
@@ -58,7 +50,7 @@ class Averaging(Protocol):
         if self.standing.iteration % self.settings.round and not self.has_finished:
             return {}
         trained, self._trained = self._trained, {}
-        return {task: self.standing.masks[task] for task in trained}
+        return {task: self.standing.masks[task] for task in trained.values()}
 
     def combine(self, task: int, masks: Sequence[Mask], reduce: Callable[..., Any] = np.mean) -> Mask:
         """`reduce` takes a stack of arrays and `axis=0`. The result claims the masks' mean performance."""
@@ -70,7 +62,7 @@ class Averaging(Protocol):
         return self.make_mask(task, self.learner.from_tensors(combined), claim, masks)
 
     @classmethod
-    def check(cls, plan: Plan, settings: ProtocolSettings) -> None:
+    def check(cls, plan: Plan, settings: Any) -> None:
         learner = plan.learner_class
         if plan.scenario.learner.kind == "surrogate":
             problem = (

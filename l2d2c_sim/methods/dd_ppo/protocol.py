@@ -14,7 +14,7 @@ from l2d2c_sim.seam import (
     OneNetwork,
     Outcome,
     Plan,
-    ProtocolSettings,
+    RequestSettings,
     Send,
     SetTimer,
     Standing,
@@ -41,7 +41,7 @@ class Worker(OneNetwork):
     """One that has missed a step has other weights, so it is never taken back, and goes on alone."""
 
     messages = (GRADIENT, RESEND)
-    ignores = tuple(key for key in OneNetwork.ignores if not key.endswith("_timeout"))
+    Settings = RequestSettings
     payload_name = "gradients"
 
     def __init__(self, standing: Standing) -> None:
@@ -58,7 +58,7 @@ class Worker(OneNetwork):
         self._unanswered: Counter[int] = Counter()
 
     @classmethod
-    def count_messages(cls, plan: Plan, settings: ProtocolSettings) -> int:
+    def count_messages(cls, plan: Plan, settings: Any) -> int:
         learner: Any = plan.scenario.learner
         return int(plan.iterations * learner.epochs * learner.minibatches * (plan.scenario.agents.count - 1))
 

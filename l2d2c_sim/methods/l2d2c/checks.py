@@ -40,13 +40,13 @@ def margin_rule(margin: float, floors: Sequence[float]) -> AdoptionRule:
 def why_no_liveness(plan: Plan) -> str | None:
     """Liveness is promised only once nothing is being lost any more."""
     scenario = plan.scenario
-    if scenario.protocol.discovery not in ("broadcast", "hub"):
+    if not (plan.discovery.asks_all or plan.uses_hubs):
         return "only broadcast and hub discovery promise it"
     if len(plan.protocols) > 1:
         return "some agents have a protocol of their own"
-    if plan.adversaries or getattr(scenario.protocol, "verify", None):
+    if plan.adversaries or plan.settings.verify:
         return "adversaries and verification may keep a better mask from an agent"
-    if scenario.protocol.discovery == "hub" and not scenario.network.forwarding:
+    if plan.uses_hubs and not scenario.network.forwarding:
         return "without forwarding, a hub may know only of providers that are out of the asker's reach"
     if plan.limits.vary:
         return "a rate trace may hold messages up for any time"
@@ -59,14 +59,16 @@ def why_no_liveness(plan: Plan) -> str | None:
 
 def repair_time(plan: Plan) -> int:
     """How long the protocol may take to forget the last fault."""
-    scenario, protocol = plan.scenario, plan.scenario.protocol
+    scenario, protocol = plan.scenario, plan.settings
     if not isinstance(scenario.expect.liveness, bool):
         return scenario.expect.liveness
-    time = protocol.transfer_timeout + protocol.connect_timeout
-    if protocol.probe_interval or protocol.discovery == "hub":  # or else each query probes all offline peers
+    time: int = protocol.transfer_timeout + protocol.connect_timeout
+    if protocol.probe_interval or plan.uses_hubs:  # Or else each query probes all offline peers.
         # Every other probe may go to a missed hub, so a peer's turn comes within twice their number.
         time += 2 * scenario.agents.count * protocol.probe_period
-    return time + (CLAIM_LIFE_IN_REPORTS + 1) * protocol.report_interval * (protocol.discovery == "hub")
+    if plan.uses_hubs:
+        time += (CLAIM_LIFE_IN_REPORTS + 1) * protocol.report_interval
+    return time
 
 
 class Liveness:
@@ -118,7 +120,7 @@ class Liveness:
 
     def _compare(self, now: int, agent: int, task: int) -> None:
         scenario, held = self._plan.scenario, self._held[task]
-        margin, floor = scenario.protocol.margin, self._plan.floors[task]
+        margin, floor = self._plan.settings.margin, self._plan.floors[task]
         # A hub takes a claim of the floor for no mask at all, and it hides any that are lower.
         least = floor if self._plan.uses_hubs else -math.inf
         for other in range(scenario.agents.count):
@@ -152,7 +154,7 @@ class Liveness:
         asked = self._fruitless[asker, task] = [
             at for at in (*self._fruitless[asker, task], now) if at >= due
         ]
-        protocol = self._plan.scenario.protocol
+        protocol = self._plan.settings
         # A mask is adopted at the boundary after it came, and jitter at most doubles an iteration.
         answer = (
             protocol.reply_window + protocol.transfer_timeout + 2 * self._plan.timetable.iteration_time(asker)
@@ -164,7 +166,7 @@ class Liveness:
             )
 
     def _in_reach(self, asker: int, provider: int) -> bool:
-        if self._plan.scenario.protocol.discovery != "hub":
+        if not self._plan.uses_hubs:
             return self._can_call(asker, provider)
         own, theirs = self._hub_of(asker), self._hub_of(provider)
         if own is None or theirs is None:

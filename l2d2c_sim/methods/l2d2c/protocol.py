@@ -6,12 +6,8 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from l2d2c_sim.methods.l2d2c.checks import Liveness, margin_rule, why_no_liveness
+from l2d2c_sim.methods.l2d2c.messages import IDQ, MR, MTR, NOMASK, QR
 from l2d2c_sim.seam import (
-    IDQ,
-    MR,
-    MTR,
-    NOMASK,
-    QR,
     Actions,
     Adopt,
     AdoptionRule,
@@ -19,17 +15,18 @@ from l2d2c_sim.seam import (
     Check,
     Handler,
     Mask,
+    Message,
     Note,
     Plan,
+    Probability,
     Protocol,
-    ProtocolSettings,
+    QuerySettings,
     QueryStep,
     Send,
     SetTimer,
     Standing,
     Train,
-    Verifier,
-    VerifySettings,
+    Whole,
     World,
     query_warnings,
 )
@@ -45,9 +42,9 @@ class Offer(NamedTuple):
 
     provider: int
     performance: float
-    delay: int  # from the query to this answer
+    delay: int  # This is the time from the query to this answer.
     query: int
-    asked: int  # when
+    asked: int  # This is when the query left.
 
 
 @dataclass(slots=True)
@@ -61,36 +58,38 @@ class _Query:
 class L2D2C(Protocol):
     """The paper's protocol. A subclass overrides a decision: `choose`, `serve`, `received` or `accept`."""
 
-    Settings = VerifySettings
+    class Settings(QuerySettings):
+        queries_per_slot: Whole = 5
+        margin: Probability = 0.1
+
+    messages: tuple[type[Message], ...] = (IDQ, QR, MR, MTR, NOMASK)
     uses_discovery = True
 
     def __init__(self, standing: Standing) -> None:
         super().__init__(standing)
         self._per_slot = standing.place.scenario.iterations_per_slot
         self._positions = _query_positions(self._per_slot, self.settings.queries_per_slot)
-        self._open_queries: dict[int, _Query] = {}  # those that have led to no request yet, oldest first
-        self._requests: dict[int, dict[int, int]] = {}  # the open ones: by task and provider, their query
-        self._missing: dict[tuple[int, int], int] = {}  # by query and provider, when the query left
-        self._serving: set[tuple[int, int]] = set()  # (asker, task)
-        self._verifier = Verifier(standing, self.settings.verify) if self.settings.verify else None
-        self._next_best: dict[int, list[Offer]] = {}  # with verification: the offers not yet tried, by task
+        self._open_queries: dict[int, _Query] = {}  # These have led to no request yet, oldest first.
+        self._requests: dict[int, dict[int, int]] = {}  # Each open one has its query, by task and provider.
+        self._missing: dict[tuple[int, int], int] = {}  # By query and provider, this is when the query left.
+        self._serving: set[tuple[int, int]] = set()  # These are pairs of asker and task.
+        self._trust = standing.trust
+        self._next_best: dict[int, list[Offer]] = {}  # Verification keeps each task's untried offers.
 
     def choose(self, now: int, task: int, offers: Sequence[Offer]) -> Sequence[Offer]:
-        """The offers to request. They are in order of arrival, and a late one comes alone."""
+        """Pick the offers to request. They are in order of arrival, and a late one comes alone."""
         return [max(offers, key=lambda offer: (offer.performance, -offer.provider))]
 
     def serve(self, now: int, asker: int, task: int) -> Mask | None:
-        """The mask to send to a peer that requests one. With None it is told that there is none."""
+        """Give the mask to send to a peer that requests one. With None it is told that there is none."""
         return self.standing.masks.get(task)
 
     def received(self, now: int, task: int, provider: int, mask: Mask) -> Actions:
         """A requested mask has come."""
-        if self._verifier:
-            return [self._verifier.try_out(task, provider, mask, partial(self._verified, task, provider))]
         return [Adopt(task, mask, provider)]
 
     def accept(self, now: int, task: int, mask: Mask) -> bool:
-        """Only a mask that still beats the agent's own by the margin."""
+        """Take only a mask that still beats the agent's own by the margin."""
         return self.standing.beats(mask.performance, self.standing.claim(task), task)
 
     def request_failed(self, now: int, task: int, provider: int) -> Actions:
@@ -103,7 +102,7 @@ class L2D2C(Protocol):
         horizon = now - window - self.settings.transfer_timeout
         while queries and queries[oldest := next(iter(queries))].asked < horizon:
             del queries[oldest]
-        failed = self._verifier.distrusted(now) if self._verifier and self.discovery.uses_hubs else ()
+        failed = self._trust.avoided(now) if self._trust and self.discovery.uses_hubs else ()
         query = IDQ(*self.query_id(), task, self.standing.claim(task), failed)
         queries[query.query] = _Query(task, now)
         closing = SetTimer(window, partial(self._close_window, query.query))
@@ -131,6 +130,9 @@ class L2D2C(Protocol):
             NOMASK: self._on_no_mask,
         }
 
+    def rejected(self, now: int, task: int, provider: int) -> Actions:
+        return self._give_up(now, task, provider)
+
     def refused(self, now: int, receiver: int, message: Any) -> Actions:
         if not isinstance(message, MR):
             return []
@@ -143,7 +145,7 @@ class L2D2C(Protocol):
         return []
 
     @classmethod
-    def check(cls, plan: Plan, settings: ProtocolSettings) -> None:
+    def check(cls, plan: Plan, settings: Any) -> None:
         queries, iterations = settings.queries_per_slot, plan.scenario.iterations_per_slot
         if queries > iterations:
             problem = f"{queries} queries are more than one for each iteration of a slot. Write {iterations}."
@@ -155,22 +157,21 @@ class L2D2C(Protocol):
             raise BadSetting("protocol.kind", problem)
 
     @classmethod
-    def warnings(cls, plan: Plan, settings: ProtocolSettings) -> Iterator[str]:
+    def warnings(cls, plan: Plan, settings: Any) -> Iterator[str]:
         return query_warnings(plan, settings) if settings.queries_per_slot else iter(())
 
     @classmethod
-    def count_messages(cls, plan: Plan, settings: ProtocolSettings) -> int:
-        return round(
-            plan.iterations * settings.queries_per_slot / plan.timetable.per_slot * plan.reach(settings)
-        )
+    def count_messages(cls, plan: Plan, settings: Any) -> int:
+        queries: float = plan.iterations * settings.queries_per_slot / plan.timetable.per_slot
+        return round(queries * plan.reach(settings))
 
     @classmethod
-    def adoption_rules(cls, plan: Plan, settings: ProtocolSettings) -> list[AdoptionRule]:
+    def adoption_rules(cls, plan: Plan, settings: Any) -> list[AdoptionRule]:
         return [margin_rule(settings.margin, plan.floors)] if cls.accept is L2D2C.accept else []
 
     @classmethod
     def why_no_liveness(cls, plan: Plan) -> str | None:
-        return why_no_liveness(plan) if cls is L2D2C else super().why_no_liveness(plan)
+        return why_no_liveness(plan)
 
     @classmethod
     def liveness(cls, plan: Plan, world: World) -> Check:
@@ -201,11 +202,11 @@ class L2D2C(Protocol):
         return actions
 
     def _request_some(self, now: int, task: int, offers: Sequence[Offer]) -> Actions:
-        if self._verifier:
-            distrusted = self._verifier.distrusted(now)
-            offers = [offer for offer in offers if offer.provider not in distrusted]
+        if self._trust:
+            avoided = self._trust.avoided(now)
+            offers = [offer for offer in offers if offer.provider not in avoided]
         chosen = self.choose(now, task, offers) if offers else ()
-        if self._verifier:
+        if self._trust:
             self._next_best[task] = [offer for offer in offers if offer not in chosen]
         return [action for offer in chosen for action in self.request(now, task, offer)]
 
@@ -214,15 +215,11 @@ class L2D2C(Protocol):
         better = [offer for offer in offers if self.standing.beats(offer.performance, own, task)]
         return self._request_some(now, task, better) if better and task not in self._requests else []
 
-    def _verified(self, task: int, provider: int, now: int, mask: Mask, is_sound: bool) -> Actions:
-        adoption = Adopt(task, mask, provider)  # `accept` goes by what it earned
-        return [adoption] if is_sound else [adoption, *self._give_up(now, task, provider)]
-
     def _expire(self, task: int, offer: Offer, now: int) -> Actions:
         if self._requests.get(task, {}).get(offer.provider) != offer.query:
             return []
-        if self._verifier:
-            self._verifier.distrust(now, offer.provider)
+        if self._trust:
+            self._trust.avoid(now, offer.provider)
         return [Note("expired", task, offer.provider), *self._give_up(now, task, offer.provider)]
 
     def _on_request(self, now: int, asker: int, request: MR) -> Actions:
@@ -263,5 +260,5 @@ class L2D2C(Protocol):
 
 @lru_cache(maxsize=8)
 def _query_positions(iterations: int, queries: int) -> frozenset[int]:
-    """Evenly spread over a slot, from its first iteration."""
+    """Queries are spread evenly over a slot, from its first iteration."""
     return frozenset(k * iterations // queries for k in range(queries))

@@ -1,6 +1,6 @@
 """The exchange. No message names a task: an agent uses task ids only to keep its own things apart."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from l2d2c_sim.methods.mosaic.embedding import cosine, draw_samples, transport_solver, wasserstein
+from l2d2c_sim.methods.mosaic.catalogue import Embeddings
+from l2d2c_sim.methods.mosaic.embedding import draw_samples, transport_solver, wasserstein
+from l2d2c_sim.methods.mosaic.messages import FETCH, MASK, MATCH, SEEK, Match
 from l2d2c_sim.seam import (
     Actions,
     AnyCase,
@@ -18,63 +20,29 @@ from l2d2c_sim.seam import (
     Handler,
     Mask,
     MaskPPO,
-    Message,
     Mixture,
     Note,
     Outcome,
     Plan,
     Protocol,
-    ProtocolSettings,
-    Query,
+    QuerySettings,
     QueryStep,
     Send,
     SetTimer,
-    Settings,
     Standing,
     Train,
     query_warnings,
 )
 
 
-class SEEK(Query, frozen=True, tag=48):
-    """My task looks like this, and I earn this much."""
-
-    embedding: bytes  # float32
-    performance: float
-
-
-class MATCH(Message, frozen=True, tag=49):
-    """My closest task is this similar. `entry` is its place among those that I have met."""
-
-    incarnation: int
-    query: int
-    entry: int
-    similarity: float
-    performance: float
-
-
-class FETCH(Message, frozen=True, tag=50):
-    """Send me that mask."""
-
-    query: int
-    entry: int
-
-
-class MASK(Message, frozen=True, tag=51):
-    """Here it is."""
-
-    query: int
-    mask: Mask
-
-
-class MosaicSettings(Settings):
+class MosaicSettings(QuerySettings):
     """The keys of `protocol`. docs/methods.md explains them."""
 
     embedding: Annotated[Literal["wasserstein", "mean"], AnyCase] = "wasserstein"
     similarity: Annotated[float, Field(ge=-1, le=1)] = 0.5
     only_better: bool = True
     top: Count | None = None
-    round: Count = 10  # iterations from one query to the next
+    round: Count = 10  # This many iterations lie between two queries.
 
     @model_validator(mode="before")
     @classmethod
@@ -88,11 +56,12 @@ class MosaicSettings(Settings):
 class _Search:
     asked: int
     task: int
-    matches: dict[int, MATCH] = field(default_factory=dict)  # by peer, until the window closes
+    matches: list[Match] = field(default_factory=list)  # These wait for the window to close.
     is_answered: bool = False
     is_closed: bool = False
-    fetched: set[int] = field(default_factory=set)  # the peers that were asked for their masks
-    awaited: set[int] = field(default_factory=set)  # those of them whose masks have not come
+    fetched: set[int] = field(default_factory=set)  # These peers were asked for their masks.
+    awaited: set[int] = field(default_factory=set)  # The masks of these have not come.
+    expired: set[int] = field(default_factory=set)
 
 
 class Mosaic(Protocol):
@@ -101,15 +70,17 @@ class Mosaic(Protocol):
     Settings = MosaicSettings
     messages = (SEEK, MATCH, FETCH, MASK)
     uses_discovery = keeps_rollouts = True
-    ignores = ("protocol.queries_per_slot", "protocol.margin")
+    passes_over = False  # A peer's claim is for another task, so a mask that does badly here shows no lie.
+    Catalogue = Embeddings
 
     def __init__(self, standing: Standing) -> None:
         super().__init__(standing)
         self._draws = Draws(standing.place.seed, "embeddings")
-        self._embeddings: dict[int, np.ndarray] = {}  # by task, in the order in which they were met
-        self._searches: dict[int, _Search] = {}  # of this slot, by query
-        self._arrived: dict[int, Mask] = {}  # by provider, until the next iteration begins
-        self._iterations = 0  # in this slot
+        assert isinstance(self.discovery.catalogue, Embeddings)
+        self._embeddings = self.discovery.catalogue
+        self._searches: dict[int, _Search] = {}  # These are the slot's, by query.
+        self._arrived: dict[int, Mask] = {}  # These wait for the next iteration, by provider.
+        self._iterations = 0  # This counts those of the slot.
 
     def train(self, now: int, task: int) -> Actions:
         arrived, self._arrived = self._arrived, {}
@@ -131,7 +102,7 @@ class Mosaic(Protocol):
             if self.settings.embedding == "mean"
             else wasserstein(samples, self._draws.bits())
         )
-        self._embeddings[task] = ((self._embeddings.get(task, 0.0) + new) / 2).astype("<f4")
+        self._embeddings.update(task, new)
         self._iterations += 1
         slot_goes_on = standing.iteration % standing.place.scenario.iterations_per_slot
         return (
@@ -140,22 +111,27 @@ class Mosaic(Protocol):
 
     def slot_ended(self, now: int, task: int) -> Actions:
         """What was sought for this task is of no use for the next."""
+        missing = [
+            note
+            for number, search in self._searches.items()
+            for note in self._expire(number, search.fetched, now)
+        ]
         self._searches, self._arrived, self._iterations = {}, {}, 0
-        return []
+        return missing
 
     def handlers(self) -> dict[type, Handler]:
-        return {SEEK: self._on_seek, MATCH: self._on_match, FETCH: self._on_fetch, MASK: self._on_mask}
+        return {
+            SEEK: self.discovery.answer,
+            MATCH: self._on_match,
+            FETCH: self._on_fetch,
+            MASK: self._on_mask,
+        }
 
     @classmethod
     def check(cls, plan: Plan, settings: Any) -> None:
         if not issubclass(plan.learner_class, MaskPPO):
             problem = "MOSAIC needs real rollouts and masks, so learner.kind must be mask_ppo."
             raise BadSetting("protocol.kind", problem)
-        if plan.uses_hubs:
-            problem = (
-                "a hub's directory goes by task ids, which MOSAIC lacks. Use broadcast, neighbours or gossip."
-            )
-            raise BadSetting("protocol.discovery", problem)
         if plan.timetable.per_slot < 2:
             raise BadSetting(
                 "curriculum.steps_per_slot", "MOSAIC asks after a slot's first iteration, so it needs more."
@@ -165,76 +141,68 @@ class Mosaic(Protocol):
             transport_solver()  # now, or a live agent would miss its first queries while it imports
 
     @classmethod
-    def warnings(cls, plan: Plan, settings: ProtocolSettings) -> Iterator[str]:
-        yield from super().warnings(plan, settings)
-        yield from query_warnings(plan, settings)
+    def warnings(cls, plan: Plan, settings: Any) -> Iterator[str]:
+        return query_warnings(plan, settings)
 
     @classmethod
     def count_messages(cls, plan: Plan, settings: Any) -> int:
         return int(plan.iterations / min(settings.round, plan.timetable.per_slot) * plan.reach(settings))
 
     def _ask(self, now: int, task: int) -> Actions:
-        query: Any = SEEK(*self.query_id(), self._embeddings[task].tobytes(), self.standing.claim(task))
+        own = self._embeddings.claim(task)
+        query = SEEK(*self.query_id(), own.key, own.about, own.performance)
         self._searches[query.query] = _Search(now, task)
         closing = SetTimer(self.settings.reply_window, partial(self._close_window, query.query))
-        sent = self.discovery.send(now, query, self.discovery.targets(query))
-        return [QueryStep("queries", task), *sent, closing]
+        return [QueryStep("queries", task), *self.discovery.ask(now, query), closing]
 
-    def _on_seek(self, now: int, asker: int, seek: SEEK) -> Actions:
-        if not self._embeddings:
-            return []
-        theirs = np.frombuffer(seek.embedding, "<f4", len(seek.embedding) // 4)
-        similarities = [cosine(own, theirs) for own in self._embeddings.values()]
-        entry = int(np.argmax(similarities))
-        claim = self.standing.claim(list(self._embeddings)[entry])
-        return [Send(MATCH(seek.incarnation, seek.query, entry, similarities[entry], claim), [asker])]
-
-    def _on_match(self, now: int, peer: int, match: MATCH) -> Actions:
-        """The window only ranks the replies, so a later one is judged alone, while the slot lasts."""
-        search = self._searches.get(match.query)
-        if search is None or match.incarnation != self.standing.incarnation:
+    def _on_match(self, now: int, sender: int, reply: MATCH) -> Actions:
+        """The window only ranks the replies, so a later one is weighed alone, while the slot lasts."""
+        search = self._searches.get(reply.query)
+        if search is None or reply.incarnation != self.standing.incarnation:
             return [QueryStep("late_replies")]
         answered = [] if search.is_answered else [QueryStep("answered")]
         search.is_answered = True
         if search.is_closed:
-            return [QueryStep("late_replies"), *answered, *self._fetch(match.query, {peer: match})]
-        search.matches[peer] = match
+            return [QueryStep("late_replies"), *answered, *self._fetch(reply.query, reply.matches)]
+        search.matches += reply.matches
         return [*answered]
 
     def _close_window(self, number: int, now: int) -> Actions:
         search = self._searches.get(number)
         if search is None:
             return []
-        matches, search.matches, search.is_closed = search.matches, {}, True
+        matches, search.matches, search.is_closed = search.matches, [], True
         return self._fetch(number, matches)
 
-    def _fetch(self, number: int, matches: Mapping[int, MATCH]) -> Actions:
+    def _fetch(self, number: int, matches: Iterable[Match]) -> Actions:
         search, settings = self._searches[number], self.settings
         least = self.standing.claim(search.task) if settings.only_better else -np.inf
-        fitting = sorted(
-            (-match.performance, peer)
-            for peer, match in matches.items()
+        keys = {
+            match.provider: match.key
+            for match in sorted(matches, key=lambda match: (-match.performance, match.provider))
             if match.similarity >= settings.similarity and match.performance > least
-        )
+        }
         room = None if settings.top is None else settings.top - len(search.fetched)
-        peers = [peer for _, peer in fitting if peer not in search.fetched][:room]
+        peers = [peer for peer in keys if peer not in search.fetched][:room]
         if not peers:
             return []
         search.fetched.update(peers)
         search.awaited.update(peers)
         expiry = SetTimer(settings.transfer_timeout, partial(self._expire, number, peers))
-        return [*(Send(FETCH(number, matches[peer].entry), [peer]) for peer in peers), expiry]
+        return [*(Send(FETCH(number, keys[peer]), [peer]) for peer in peers), expiry]
 
-    def _expire(self, number: int, peers: Sequence[int], now: int) -> Actions:
-        """A mask that still comes after this is used all the same."""
+    def _expire(self, number: int, peers: Iterable[int], now: int) -> Actions:
+        """A mask that still comes after this is used all the same, while the slot lasts."""
         search = self._searches.get(number)
         if search is None:
             return []
-        return [Note("expired", search.task, peer) for peer in sorted(search.awaited.intersection(peers))]
+        missing = search.awaited.intersection(peers) - search.expired
+        search.expired |= missing
+        return [Note("expired", search.task, peer) for peer in sorted(missing)]
 
     def _on_fetch(self, now: int, asker: int, fetch: FETCH) -> Actions:
-        tasks = list(self._embeddings)
-        mask = self.standing.masks.get(tasks[fetch.entry]) if 0 <= fetch.entry < len(tasks) else None
+        task = self._embeddings.task_of(fetch.key)
+        mask = None if task is None else self.standing.masks.get(task)
         return [Send(MASK(fetch.query, mask), [asker])] if mask else []
 
     def _on_mask(self, now: int, provider: int, message: MASK) -> Actions:

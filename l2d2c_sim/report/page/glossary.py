@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from l2d2c_sim.scenario.names import PROTOCOL
+from l2d2c_sim.scenario.plugins import declared
+
 
 class Term(NamedTuple):
     """`pattern` finds it in a text, where the name and its plural would not do. An abbreviation is
@@ -22,12 +25,12 @@ TERMS = (
     Term("ICR", "instant cumulative return, the sum over all tasks of the mean evaluation return"),
     Term("PA", "performance advantage, an ICR over the baseline’s at the same time"),
     Term("TA", "time advantage, the baseline’s time to reach a level of ICR over this group’s"),
-    # The kinds of message.
-    Term("IDQ", "task identification query, which asks who has a better mask for a task"),
-    Term("QR", "query response, which offers a better mask"),
-    Term("MR", "mask request, which asks for an offered mask"),
-    Term("MTR", "mask transfer, the message that carries the mask"),
-    Term("NOMASK", "the answer to a request for a mask that the provider does not hold"),
+    # A protocol says what its own kinds of message mean.
+    *(
+        Term(kind.__name__, kind.meaning)
+        for name in PROTOCOL.built_in
+        for kind in declared(PROTOCOL.find(name))
+    ),
     Term("JOIN", "a newcomer’s first message"),
     Term("TABLE", "the list of peers that answers a newcomer"),
     Term("ANNOUNCE", "the news that a peer has joined"),
@@ -35,15 +38,8 @@ TERMS = (
     Term("PROBE", "a question whether an offline peer is back"),
     Term("ALIVE", "a peer’s answer that it is back"),
     Term("CLAIM", "an agent’s report of its performance to its hub"),
+    Term("ABOUT", "a description of a mask that a hub lists, such as its task’s embedding"),
     Term("DIRECTORY", "the claims that one hub passes to another"),
-    Term("SEEK", "a query that describes a task without naming it"),
-    Term("MATCH", "a peer’s answer of how similar its closest task is"),
-    Term("FETCH", "a request for the mask of a similar task"),
-    Term("MASK", "the message that carries the mask of a similar task"),
-    Term("UPDATE", "what an agent trained in a round, sent to the server"),
-    Term("LOOKUP", "a request to the server for its latest average"),
-    Term("AGGREGATE", "the server’s average, sent to an agent"),
-    Term("MODEL", "an agent’s mask or weights, sent to a peer to be averaged"),
     Term("GRADIENT", "a worker’s gradient for one minibatch"),
     Term("RESEND", "a request for a gradient that has not come"),
     Term("TRAJECTORY", "an actor’s rollout, sent to the central learner"),

@@ -20,7 +20,7 @@ MAX_MARKS = 1500  # of each kind
 MAX_BINS = 120
 
 _LOST = "#A8A8A8"
-_PAPER_KINDS = ("IDQ", "QR", "MR", "MTR")
+_MAIN_KINDS = 4
 _SYMBOLS = ("circle", "diamond", "square", "triangle-up", "triangle-down", "star", "pentagon", "hexagram")
 
 
@@ -40,9 +40,9 @@ def timeline_figures(facts: RunFacts, time: TimeAxis) -> list[Block]:
 
 
 def kind_colours(summary: Summary) -> dict[str, str]:
-    """For each kind that was sent. The paper's four have the same colours in every run."""
+    """Colour each kind that was sent. A protocol's own kinds come first, and so keep theirs in every run."""
     sent = [kind for kind, total in summary["messages"].items() if total["sent"]]
-    order = list(dict.fromkeys([*_PAPER_KINDS, *sent]))
+    order = list(dict.fromkeys([*list(summary["messages"])[:_MAIN_KINDS], *sent]))
     return {kind: style.colour(order.index(kind)) for kind in sent}
 
 

@@ -63,6 +63,10 @@ class Invariants:
             self._check_adoption(now, agent, record)
         elif type(record) is Made:
             self._add_other(record.handle, self._digest(record.task, record.performance))
+            if not record.sources and agent not in self._adversaries:
+                self.breach(
+                    "provenance", now, f"agent {agent} made a mask for task {record.task} from nothing"
+                )
             for source in (
                 source
                 for source in record.sources

@@ -11,6 +11,7 @@ from l2d2c_sim.scenario.documents import read_document, to_yaml
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.loading import portable, read_layers, resolve
+from l2d2c_sim.scenario.protocols import MembershipSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.units import format_duration
 from l2d2c_sim.tasks.floors import with_floors
@@ -72,7 +73,8 @@ def first_difference(one: Scenario, other: Scenario) -> str | None:
 def _identity(scenario: Scenario) -> dict[str, Any]:
     settings, files = portable(scenario)
     # Release 0.1 saved its default as 30 s, and an agent of that release must be able to go on.
-    settings["protocol"]["probe_interval"] = format_duration(scenario.protocol.probe_period)
+    if isinstance(scenario.protocol, MembershipSettings):
+        settings["protocol"]["probe_interval"] = format_duration(scenario.protocol.probe_period)
     if isinstance(scenario.learner, MaskPPOSettings):
         del settings["learner"]["device"]  # a run saves the one that it chose
     for env in settings["tasks"].get("envs", ()):

@@ -57,7 +57,7 @@ def test_liveness_holds_between_agents_that_stay_in_contact(simulate):
 
 def test_explore_finds_a_membership_that_does_not_look_for_its_peers(monkeypatch, tmp_path):
     monkeypatch.setattr(Broadcast, "probes", lambda self: ())
-    monkeypatch.setattr("l2d2c_sim.scenario.schema.ProtocolSettings.probe_period", 10**13)
+    monkeypatch.setattr("l2d2c_sim.scenario.protocols.MembershipSettings.probe_period", 10**13)
     monkeypatch.setattr("l2d2c_sim.explore.schedules._Author.faults", lambda self: [])
     monkeypatch.setattr("l2d2c_sim.explore.search.SHRINKING_S", 0.5)
     layers = read_layers("explore").overridden({"protocol.probe_interval": None}, "a test", tmp_path)

@@ -16,6 +16,7 @@ from l2d2c_sim.core.jobs import Mask, Outcome
 from l2d2c_sim.core.records import Record
 from l2d2c_sim.plan.plan import Plan, strategy_of
 from l2d2c_sim.results.checks.invariants import AdoptionRule
+from l2d2c_sim.results.checks.own_invariants import Invariant
 from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.plugins import class_of, declared
@@ -59,6 +60,7 @@ class Protocol:
     """
 
     messages: tuple[type[Message], ...] = ()  # It sends these kinds, and those of the classes above it.
+    invariants: tuple[type[Invariant], ...] = ()  # Every run checks these, and those of the classes above.
     server: ClassVar["type[Protocol] | None"] = None  # One more node runs this, with the id `agents.count`.
     uses_discovery: ClassVar[bool] = False  # It has a `discovery`, as `protocol.discovery` says.
     uses_membership: ClassVar[bool] = True  # Joins, goodbyes and probes keep `standing.members` true.

@@ -5,6 +5,7 @@ from typing import get_type_hints, is_typeddict
 
 from l2d2c_sim.core.errors import BadSetting, suggest
 from l2d2c_sim.core.records import EVENT_KINDS
+from l2d2c_sim.results.checks.own_invariants import invariants_of
 from l2d2c_sim.results.metrics.lifelong import LIFELONG_FIGURES
 from l2d2c_sim.results.store.summary import MeasureTotals, Summary
 from l2d2c_sim.scenario.consistency import check_agents
@@ -81,6 +82,7 @@ def why_no_figure(
 
 
 def check_expectations(scenario: Scenario, kinds: Sequence[str]) -> None:
+    invariants_of(scenario.protocol_class(scenario.protocol))
     expect, known = scenario.expect, figure_names(scenario, kinds)
     for name in expect.figures:
         if hint := why_no_figure(name, known, runs_own_code(scenario), ("fingerprint", "events", "liveness")):

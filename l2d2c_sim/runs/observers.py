@@ -13,6 +13,7 @@ from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
+from l2d2c_sim.results.checks.own_invariants import OwnInvariants
 from l2d2c_sim.results.metrics.agent_time import AgentTime
 from l2d2c_sim.results.metrics.evaluator import Evaluator, Scorer
 from l2d2c_sim.results.metrics.failures import Totals, failed_messages, failed_requests
@@ -79,6 +80,9 @@ class Observers:
         ]
         if scenario.faults or scenario.churn:
             observers.append(self.recovery)
+        self._own_invariants = OwnInvariants(plan.protocols)
+        if self._own_invariants.all:
+            observers.append(self._own_invariants)
         self._measure = [observer.record for observer in observers]
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
@@ -138,7 +142,7 @@ class Observers:
             "messages_recorded": "all" if self.keeps_messages else "counts",
             "churn": self.recovery.of_churn() if self._scenario.churn else None,
             "fingerprint": recorder.fingerprint(self.log.digest()),
-            "expectations": self.invariants.broken(),
+            "expectations": self.invariants.broken() + self._own_invariants.broken(),
         }
 
     def _failures(self, totals: Totals) -> list[str]:

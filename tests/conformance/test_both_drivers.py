@@ -137,3 +137,9 @@ def test_a_plug_in_measures_and_notes(run):
     result = run(changes | {"agents.per_agent.2.start": "1 s", "protocol.margin": 0.1})
     assert result.measures.set_index("agent")["value"].to_dict() == {0: 1, 1: 1, 2: 0}
     assert story(result, "cooled")[-1] == "cooled agent 0 (0.5)"
+
+
+def test_a_plug_ins_invariant_is_checked(run):
+    changes = {"protocol.kind": f"{Path(__file__).with_name('echo.py')}:WarmMeter"}
+    with pytest.raises((AssertionError, pytest.fail.Exception), match=r"invariant\.Warm.*agent 2 is cold"):
+        run(changes)

@@ -6,8 +6,8 @@ import small
 import l2d2c_sim as l2
 
 SOURCE = """
-from l2d2c_sim.core.jobs import Score
 from l2d2c_sim.learning.stand_ins import Scripted
+from l2d2c_sim.plugins import Score
 
 class Succeeding(Scripted):
     def score(self, payload, task, episodes, seed):

@@ -66,7 +66,11 @@ TERMS = (
         "zero-shot forward transfer",
         "the return above the floor on a task before the agent first trains on it, if it has a policy for it",
     ),
-    Term("score", "a return on a scale from the task’s floor (0) to its best (1), if every best is known"),
+    Term(
+        "score",
+        "a return on a scale from the task’s floor (0) to its best (1), if every best is known",
+        r"(training|final|mean) scores?|score in the first slot",
+    ),
     Term("success", "the share of episodes in which the task said that its goal was reached"),
     Term("adversary", "an agent that lies about its masks or spoils them", r"adversar(y|ies)|liars?"),
     # The network.

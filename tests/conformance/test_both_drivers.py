@@ -141,5 +141,7 @@ def test_a_plug_in_measures_and_notes(run):
 
 def test_a_plug_ins_invariant_is_checked(run):
     changes = {"protocol.kind": f"{Path(__file__).with_name('echo.py')}:WarmMeter"}
-    with pytest.raises((AssertionError, pytest.fail.Exception), match=r"invariant\.Warm.*agent 2 is cold"):
+    with pytest.raises(
+        (AssertionError, pytest.fail.Exception), match=r"(?s)invariant\.Warm.*agent 2 is cold"
+    ):
         run(changes)

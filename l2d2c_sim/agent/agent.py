@@ -10,6 +10,7 @@ from l2d2c_sim.agent.behaviour import Behaviour
 from l2d2c_sim.agent.intake import Intake
 from l2d2c_sim.agent.membership import Handler, MembershipProtocol
 from l2d2c_sim.agent.messages import ABOUT, BYE, CLAIM, DIRECTORY, PROBE, Message
+from l2d2c_sim.agent.mistakes import checked
 from l2d2c_sim.agent.protocol import Protocol
 from l2d2c_sim.agent.standing import Memory, Standing
 from l2d2c_sim.agent.wire import map_masks, may_hold_masks
@@ -38,9 +39,11 @@ class Agent:
         self._standing = standing = Standing(place, memory, learner)
         self._behaviour: Behaviour | None = None
         if scenario.adversaries and host in plan.adversaries:
-            self._behaviour = behaviour = class_of(scenario.adversaries, "behaviour")(standing)
+            self._behaviour = behaviour = checked(class_of(scenario.adversaries, "behaviour"), standing)
             standing.masks, standing.allies = behaviour.shown(), plan.adversaries
-        self._protocol = protocol = (kind.server if self._is_server and kind.server else kind)(self._standing)
+        self._protocol = protocol = checked(
+            kind.server if self._is_server and kind.server else kind, standing
+        )
         self._parts: list[Any] = [protocol.discovery, protocol] if protocol.uses_discovery else [protocol]
         self._intake = Intake(standing, memory, protocol)
         self._membership = (

@@ -9,6 +9,7 @@ from l2d2c_sim.agent.actions import Actions, Train
 from l2d2c_sim.agent.discovery import Discovery
 from l2d2c_sim.agent.membership import Handler
 from l2d2c_sim.agent.messages import KINDS, Message
+from l2d2c_sim.agent.mistakes import checked
 from l2d2c_sim.agent.standing import Standing
 from l2d2c_sim.agent.wire import may_hold_masks
 from l2d2c_sim.core.errors import BadSetting
@@ -80,7 +81,7 @@ class Protocol:
         self.settings: Any = standing.place.settings
         self.queries_made = 0
         if self.uses_discovery:
-            self.discovery = class_of(self.settings, "discovery")(standing)
+            self.discovery = checked(class_of(self.settings, "discovery"), standing)
 
     def make_mask(self, task: int, payload: Any, performance: float, sources: Sequence[Mask]) -> Mask:
         """Make a mask that comes from `sources` and not from training. The events table records that."""

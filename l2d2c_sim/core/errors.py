@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from l2d2c_sim.core.time import seconds
+
 
 class BadInput(ValueError):
     """Input that cannot be used. The message names the place, the cause and what would be right."""
@@ -22,6 +24,15 @@ class BadSetting(BadInput):
 
 class RunFailed(RuntimeError):
     """The input was fine, and the run could not be brought to its end."""
+
+
+class PluginMistake(RunFailed):
+    """A user's class has gone wrong inside an agent. Only the driver knows the time of every such call."""
+
+    def at(self, now: int) -> RunFailed:
+        failure = RunFailed(f"at {seconds(now):,.6g} s, {self}")
+        failure.__cause__ = self.__cause__
+        return failure
 
 
 class ExpectationWarning(UserWarning):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
+from l2d2c_sim.core.errors import PluginMistake
 from l2d2c_sim.core.time import SECOND
 
 
@@ -73,4 +74,4 @@ class Clock:
 
     def _fail(self, error: BaseException) -> None:
         if not self._failure.done():
-            self._failure.set_exception(error)
+            self._failure.set_exception(error.at(self.now()) if isinstance(error, PluginMistake) else error)

@@ -11,6 +11,7 @@ from l2d2c_sim.agent.messages import Message
 from l2d2c_sim.agent.standing import Memory
 from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.wire import carries_masks
+from l2d2c_sim.core.errors import PluginMistake
 from l2d2c_sim.core.jobs import Job, Outcome
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Trained
@@ -82,8 +83,11 @@ class Host:
             if agent not in setup.peers:  # the user's word is the later one
                 self.endpoint.locate(agent, Address(entry.host, entry.port), entry.incarnation, True)
         store.past = []
-        self._node = Agent(self._plan, self._agent, self._memory, self._learner)
-        self._act(now, self._node.start(now))
+        try:
+            self._node = Agent(self._plan, self._agent, self._memory, self._learner)
+            self._act(now, self._node.start(now))
+        except PluginMistake as mistake:
+            raise mistake.at(now) from mistake.__cause__
         self._clock.spawn(Listener(self.endpoint, self._deliver).serve())
         self._clock.spawn(self._keep_house())
 

@@ -53,6 +53,7 @@ class Place:
     hubs: Sequence[int]
     own_hubs: Sequence[int]  # those that this agent may use, its first choice first
     layout: Layout
+    message_kinds: Sequence[type]
 
     @property
     def neighbours(self) -> Sequence[int] | None:
@@ -175,6 +176,7 @@ class Plan:
             self.hubs,
             own_hubs,
             self.layout,
+            self.message_kinds,
         )
 
     def _own_hubs(self, agent: int) -> Sequence[int]:

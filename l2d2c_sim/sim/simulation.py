@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from l2d2c_sim.agent.protocol import Check
+from l2d2c_sim.core.errors import PluginMistake
 from l2d2c_sim.core.jobs import Jobs
 from l2d2c_sim.core.records import Observer
 from l2d2c_sim.learning.learner import Learner
@@ -84,6 +85,8 @@ class Simulation:
                 self.hosts.boot(agent)
             with self._stopping_between_events():
                 self._clock.run()
+        except PluginMistake as mistake:
+            raise mistake.at(self._clock.now) from mistake.__cause__
         finally:
             gc.set_threshold(*thresholds)
         for agent in self.hosts.memories:

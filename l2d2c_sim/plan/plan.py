@@ -64,7 +64,7 @@ class Place:
 class Plan:
     """All that follows from a scenario before it runs. Making one refuses what could not run."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, task_warnings: Sequence[str] = ()) -> None:
         self.scenario = scenario
         self.timetable = Timetable(scenario)
         self.floors = floors_of(scenario.tasks)
@@ -75,7 +75,7 @@ class Plan:
         learner = _trial_learner(self.learner_class, scenario)
         self.mask_bytes = MaskCodec(learner).typical_bytes()
         self.engine, self.engine_reason = learner.engine, learner.engine_reason  # on a CPU
-        self.learner_warnings = list(learner.warnings())
+        self.learner_warnings = [*task_warnings, *learner.warnings()]  # of the learner, and of what it learns
         # Each is a subclass of `agent.protocol.Protocol`, which builds on plans.
         self.protocol: Any = class_of(scenario.protocol)
         self.settings: Any = scenario.protocol  # Only its class knows which keys these have.
@@ -295,8 +295,10 @@ def make_plan(layers: Layers, trials: Trials | None = None, as_saved: bool = Fal
     """
     scenario = resolve(layers) if as_saved else resolve_anew(layers)
     try:
-        tasks = (trials or Trials()).settled(scenario.tasks, class_of(scenario.learner).scales_tasks)
-        return Plan(scenario.model_copy(update={"tasks": tasks}))
+        tasks, warnings = (trials or Trials()).settled(
+            scenario.tasks, class_of(scenario.learner).scales_tasks
+        )
+        return Plan(scenario.model_copy(update={"tasks": tasks}), warnings)
     except BadSetting as error:
         raise layers.locate(error) from None
 

@@ -13,15 +13,8 @@ class Trials:
         self._played: Played = {}
         self._settled: dict[tuple[str, bool], tuple[TaskSettings, list[str]]] = {}
 
-    def settled(self, tasks: TaskSettings, scaled: bool = False) -> TaskSettings:
-        """The same tasks, stating floors, MiniGrid's actions and, if `scaled`, scalings."""
-        return self._settle(tasks, scaled)[0]
-
-    def warnings(self, tasks: TaskSettings, scaled: bool = False) -> list[str]:
-        """Of what is odd in the environments, and does no harm."""
-        return self._settle(tasks, scaled)[1]
-
-    def _settle(self, tasks: TaskSettings, scaled: bool) -> tuple[TaskSettings, list[str]]:
+    def settled(self, tasks: TaskSettings, scaled: bool = False) -> tuple[TaskSettings, list[str]]:
+        """The same tasks, stating floors, MiniGrid's actions and, if `scaled`, scalings. Also warnings."""
         if isinstance(tasks, CTGraphTasks):
             return tasks, []
         name = tasks.model_dump_json(), scaled

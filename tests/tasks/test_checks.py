@@ -240,4 +240,4 @@ def test_a_long_list_is_tried_briefly_and_plans_that_share_trials_try_it_once():
 
 def test_results_that_exist_already_are_not_refused():
     tasks = GymnasiumTasks(envs=reference_to(lambda: wrappers.NormalizeObservation(Shows())))
-    assert Trials(refuse=False).settled(tasks).envs[0].floor == 5
+    assert Trials(refuse=False).settled(tasks)[0].envs[0].floor == 5

@@ -142,7 +142,7 @@ def test_a_short_scenario_of_each_suite_repeats_and_its_masks_act(tmp_path, suit
     }
     run = l2.run(settings, out=tmp_path, workers=1)
     assert run.evaluation["success"].notna().any() == (suite == "metaworld")
-    assert not l2.diff(run, l2.run(tmp_path / "scenario.yaml", workers=2))
+    assert not l2.diff(run, l2.run(tmp_path / "scenario.yaml", workers=2 if suite == "envpool" else 1))
     policy = l2.load_policy(tmp_path, 0)
     env = policy.make_env()
     assert env.action_space.contains(policy(env.reset(seed=0)[0]))

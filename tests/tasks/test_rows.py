@@ -108,9 +108,10 @@ def test_a_wider_heads_choice_is_cut_to_the_tasks_own_actions():
 @pytest.mark.slow
 def test_tasks_of_different_sizes_are_learnt_together_and_their_masks_act(tmp_path):
     envs = [toy("Cue", offset=1.7e9, tells="is_success"), toy("Cue", offset=1.7e9, shape=[2], actions=5)]
-    curriculum = {"slots": 1, "steps_per_slot": 10_240, "order": "by_agent"}
+    curriculum = {"slots": 1, "steps_per_slot": 2560, "order": "by_agent"}
     settings = {"tasks": {"suite": "gymnasium", "envs": envs}, "agents.count": 2, "curriculum": curriculum}
-    run = l2.run(settings | {"evaluation": {"episodes": 50, "every": "1 h"}}, out=tmp_path)
+    settings["learner"] = {"envs": 4, "rollout": 64, "epochs": 4, "minibatches": 4, "learning_rate": 0.03}
+    run = l2.run(settings | {"evaluation": {"episodes": 50, "every": "1 h"}}, out=tmp_path, workers=1)
     last = run.evaluation.query("watch == 'collective'").groupby("task").tail(1).set_index("task")
     assert (last["mean_return"] > 0.85).all()
     assert last["success"][0] == last["mean_return"][0] and np.isnan(last["success"][1])

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from l2d2c_sim.agent.directory import Catalogue, Directory, Entry
 from l2d2c_sim.agent.discovery import Gossip
-from l2d2c_sim.agent.messages import ABOUT, CLAIM, DIRECTORY, Listing, Message, Query, TaskQuery
+from l2d2c_sim.agent.messages import ABOUT, CLAIM, DIRECTORY, ListedClaim, Message, Query, TaskQuery
 from l2d2c_sim.agent.standing import Standing
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.node import Action, Send, SetTimer
@@ -88,7 +88,7 @@ class Hub:
                 news += self._enter(now, key, Entry(provider, performance, now + self._lifetime, True))
         return self._send(news, self._other_hubs()) if news else []
 
-    def _enter(self, now: int, key: int, entry: Entry) -> list[Listing]:
+    def _enter(self, now: int, key: int, entry: Entry) -> list[ListedClaim]:
         """Store a claim, and give what the other hubs should hear at once."""
         best = self._directory.best(now, key)
         self._directory.put(key, entry)
@@ -103,7 +103,7 @@ class Hub:
         self._told.update(((key, item.provider), item.performance) for item in news)
         return [_listing(now, key, item) for item in news]
 
-    def _digest(self, now: int) -> list[Listing]:
+    def _digest(self, now: int) -> list[ListedClaim]:
         directory, keys = self._directory, self._directory.listed()
         return [
             _listing(now, key, each) for key in keys for each in directory.best_own(now, key, SHARED_PER_KEY)
@@ -113,7 +113,7 @@ class Hub:
         place = self._standing.place
         return [hub for hub in place.hubs if hub != place.agent and self._standing.members.is_online(hub)]
 
-    def _send(self, listings: list[Listing], hubs: list[int], restarted: bool = False) -> list[Action]:
+    def _send(self, listings: list[ListedClaim], hubs: list[int], restarted: bool = False) -> list[Action]:
         if not (listings or restarted):
             return []
         about = self._directory.about
@@ -121,8 +121,8 @@ class Hub:
         return [*ahead, Send(DIRECTORY(tuple(listings), restarted), hubs)]
 
 
-def _listing(now: int, key: int, entry: Entry) -> Listing:
-    return Listing(key, entry.provider, entry.performance, (entry.expires - now) // MILLISECOND)
+def _listing(now: int, key: int, entry: Entry) -> ListedClaim:
+    return ListedClaim(key, entry.provider, entry.performance, (entry.expires - now) // MILLISECOND)
 
 
 class HubDiscovery(Gossip):

@@ -75,7 +75,7 @@ class CLAIM(Message, frozen=True, tag=12):
     complete: bool
 
 
-class Listing(Struct, frozen=True, array_like=True, gc=False):
+class ListedClaim(Struct, frozen=True, array_like=True, gc=False):
     """One claim, as hubs pass it on."""
 
     key: int
@@ -87,7 +87,7 @@ class Listing(Struct, frozen=True, array_like=True, gc=False):
 class DIRECTORY(Message, frozen=True, tag=13):
     """A hub tells another the claims of its own agents."""
 
-    listings: tuple[Listing, ...]
+    listings: tuple[ListedClaim, ...]
     restarted: bool = False  # The sender has lost its directory, and wants the receiver's.
 
 

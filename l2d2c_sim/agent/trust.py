@@ -1,13 +1,13 @@
 """What an agent that verifies masks remembers: which it has yet to try, and which providers to avoid."""
 
 from l2d2c_sim.core.jobs import Handle, Mask
-from l2d2c_sim.scenario.protocols import Trial, TrialOfProvider
+from l2d2c_sim.scenario.protocols import TrialOfProvider, TrialSettings
 
 
 class Trust:
     """An agent trusts only the masks that it has trained, has tried, or has made from such masks."""
 
-    def __init__(self, agent: int, settings: Trial) -> None:
+    def __init__(self, agent: int, settings: TrialSettings) -> None:
         self.episodes = settings.episodes
         self._pass_over = settings.pass_over if isinstance(settings, TrialOfProvider) else 0
         self._agent = agent

@@ -10,7 +10,7 @@ from l2d2c_sim.formats.ion import SIGNATURE, read_ion
 from l2d2c_sim.formats.listing import Contact, Meetings, Unreadable, listed, quote, reading, text_of
 from l2d2c_sim.formats.names import role_of
 from l2d2c_sim.formats.rows import split_rows
-from l2d2c_sim.formats.table import Schema, Table, read_table
+from l2d2c_sim.formats.table import HeadedRows, Schema, read_table
 from l2d2c_sim.formats.times import FOREVER, read_times
 from l2d2c_sim.formats.traces import IS_UP, is_up
 from l2d2c_sim.formats.values import Converter
@@ -64,7 +64,7 @@ def _read_one(text: str, settings: Contacts) -> Meetings:
         raise Unreadable(None, "none of the ONE's events is a CONN. Check the file, and its `format`.")
     roles = ["time", "", "source", "target", "event", "interface"]
     names = ["time" if settings.time_unit else "time_s", *roles[1:]]
-    table = Table(rows, names, {role: at for at, role in enumerate(roles) if role})
+    table = HeadedRows(rows, names, {role: at for at, role in enumerate(roles) if role})
     spellings = {number: name for name, number in reversed(numbers.items())}
     sources, targets = ([spellings[numbers[host]] for host in table.cells(role)] for role in roles[2:4])
     sightings = _paired(table, sources, targets, settings)
@@ -115,7 +115,7 @@ def _roles(names: Sequence[str]) -> list[str | None]:
     return ["bandwidth" if role == "rate" else role for role in roles]
 
 
-def _hold(table: Table, hold: int | None) -> int:
+def _hold(table: HeadedRows, hold: int | None) -> int:
     """A row with one time is a sighting, but a column that is left over may say when it ends."""
     has_states = any(cell.lower() in IS_UP for cell in table.rows[0].cells[2:]) and table.unused
     if has_states or (table.unused and not hold):
@@ -129,7 +129,7 @@ def _hold(table: Table, hold: int | None) -> int:
 
 
 def _paired(
-    table: Table, sources: list[str], targets: list[str], settings: Contacts
+    table: HeadedRows, sources: list[str], targets: list[str], settings: Contacts
 ) -> list[tuple[int, int, int]]:
     """Give the row, start and end of each sighting. Two devices each log their own, so those pair apart."""
     [times], ups = read_times(table, ["time"], settings.time_unit, SECOND), table.read("event", is_up)

@@ -8,7 +8,7 @@ from itertools import chain
 import networkx as nx
 
 from l2d2c_sim.core.wording import counted
-from l2d2c_sim.formats.listing import Link, Listing, Node, Unreadable, check_size, quote
+from l2d2c_sim.formats.listing import ListedLink, ListedNode, Listing, Unreadable, check_size, quote
 from l2d2c_sim.formats.names import LINK_QUANTITIES, role_of
 from l2d2c_sim.formats.quantities import is_integer, looks_numeric
 from l2d2c_sim.formats.rows import Row, Sheet, split_rows
@@ -66,13 +66,13 @@ def read_edges(sheet: Sheet, given: Sequence[str] | None, stated: bool) -> Listi
     for at, (line, _, _) in enumerate(table.rows):
         attributes = _dictionary(dictionaries[line], line) if line in dictionaries else {}
         attributes.update((name, cells[at]) for name, cells in stated_values.items() if cells[at])
-        listing.links.append(Link(ends[at][0], ends[at][1], attributes, line))
+        listing.links.append(ListedLink(ends[at][0], ends[at][1], attributes, line))
     if values and not (given or header):
         listing.notes.append("The third column has no name, and was taken as latency.")
     if count:
         nodes = _counted_names(nodes, count)
         listing.notes.append(f"Line {count.line} was taken as the number of nodes.")
-    listing.nodes = [Node(name, {}, None) for name in nodes]
+    listing.nodes = [ListedNode(name, {}, None) for name in nodes]
     return listing
 
 
@@ -87,8 +87,8 @@ def read_adjacency(text: str) -> Listing:
             problem = f"{quote(row.text)} is not a node and its neighbours like the other rows"
             raise Unreadable(row.line, f"{problem}. Put # before a remark, or use `topology.graph`.")
     graph = nx.parse_adjlist(("\n".join(filter(None, row.cells)) for row in rows), delimiter="\n")
-    links = [Link(source, target, {}, None, undirected=True) for source, target in graph.edges]
-    return Listing("an adjacency list", [Node(name, {}, None) for name in graph], links)
+    links = [ListedLink(source, target, {}, None, undirected=True) for source, target in graph.edges]
+    return Listing("an adjacency list", [ListedNode(name, {}, None) for name in graph], links)
 
 
 def _bare_columns(sheet: Sheet, stated: bool) -> list[str]:

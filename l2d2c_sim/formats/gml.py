@@ -8,7 +8,15 @@ import re
 from collections.abc import Iterator
 
 from l2d2c_sim.core.time import SECOND
-from l2d2c_sim.formats.listing import Link, Listing, Node, Unreadable, check_depth, check_size, quote
+from l2d2c_sim.formats.listing import (
+    ListedLink,
+    ListedNode,
+    Listing,
+    Unreadable,
+    check_depth,
+    check_size,
+    quote,
+)
 from l2d2c_sim.formats.quantities import bare_number, looks_numeric
 
 _TOKEN = re.compile(r'"[^"]*"|#.*|[^\s\[\]"]+|[\[\]"\n]')
@@ -51,10 +59,10 @@ def read_gml(text: str) -> Listing:
     graph = graphs[0]
     listing = Listing("GML", directed=graph.get("directed") == ["1"])
     for node in graph.blocks("node"):
-        listing.nodes.append(Node(node.take_name("id"), node.attributes(), node.line))
+        listing.nodes.append(ListedNode(node.take_name("id"), node.attributes(), node.line))
     for edge in graph.blocks("edge"):
         source, target = edge.take_name("source"), edge.take_name("target")
-        listing.links.append(Link(source, target, edge.attributes(), edge.line, not listing.directed))
+        listing.links.append(ListedLink(source, target, edge.attributes(), edge.line, not listing.directed))
     listing.shadow_units = _shadow_units(listing)
     return listing
 

@@ -51,7 +51,7 @@ def text_of(path: Path) -> str:
     return text
 
 
-class Node(NamedTuple):
+class ListedNode(NamedTuple):
     """A node as its file states it."""
 
     name: str
@@ -59,7 +59,7 @@ class Node(NamedTuple):
     place: Place
 
 
-class Link(NamedTuple):
+class ListedLink(NamedTuple):
     """A link as its file states it."""
 
     source: str
@@ -74,8 +74,8 @@ class Listing:
     """A topology as its file states it: nothing is merged or converted yet."""
 
     format: str
-    nodes: list[Node] = field(default_factory=list)
-    links: list[Link] = field(default_factory=list)
+    nodes: list[ListedNode] = field(default_factory=list)
+    links: list[ListedLink] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     caption: str = ""  # titles and comments above a table, which may mention a unit
     directed: bool = False

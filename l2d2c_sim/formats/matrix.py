@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from l2d2c_sim.core.wording import counted
-from l2d2c_sim.formats.listing import Link, Listing, Node, Unreadable, check_count, quote
+from l2d2c_sim.formats.listing import ListedLink, ListedNode, Listing, Unreadable, check_count, quote
 from l2d2c_sim.formats.names import LINK_QUANTITIES, role_of
 from l2d2c_sim.formats.quantities import DecimalMark, bare_number, is_blank, is_integer, looks_numeric
 from l2d2c_sim.formats.rows import Row, Sheet
@@ -50,7 +50,7 @@ def read_matrix(sheet: Sheet, missing: float | None, stated: bool) -> Listing | 
     listing = Listing("a latency matrix", notes=title_notes([row for row in sheet.rows if row.line < top]))
     listing.end_to_end = role_of(attribute) in ("latency", "rtt")
     listing.caption = f"{sheet.caption(top)} {corner if attribute != corner else ''}"
-    listing.nodes = [Node(name, {}, row.line) for name, row in zip(sources, body, strict=True)]
+    listing.nodes = [ListedNode(name, {}, row.line) for name, row in zip(sources, body, strict=True)]
     if header and (not labelled or all(map(is_integer, targets))):
         listing.notes.append(f"Line {header.line} was taken as the names of the nodes.")
     mark = DecimalMark((cell for row in body for cell in row.cells[labelled:]), sheet.delimiter)
@@ -68,7 +68,7 @@ def read_matrix(sheet: Sheet, missing: float | None, stated: bool) -> Listing | 
                 raise Unreadable(row.line, f"{problem}. {advice}.")
             else:
                 listing.links.append(
-                    Link(source, target, {attribute: mark.settle(value, row.line)}, row.line)
+                    ListedLink(source, target, {attribute: mark.settle(value, row.line)}, row.line)
                 )
     if unmeasured:
         listing.notes.append(f"Of the matrix's values, {unmeasured:,} stood for 'not measured'.")

@@ -13,9 +13,9 @@ import networkx as nx
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.formats.listing import (
     MAX_DEPTH,
-    Link,
+    ListedLink,
+    ListedNode,
     Listing,
-    Node,
     Unreadable,
     check_depth,
     check_size,
@@ -38,11 +38,11 @@ def read_node_link(text: str) -> Listing:
         nodes = [node | {"id": node.get("name") if by_name else index} for index, node in enumerate(nodes)]
     for index, node in enumerate(nodes):
         place = f"nodes[{index}]"
-        listing.nodes.append(Node(_take_name(node, "id", place), node, place))
+        listing.nodes.append(ListedNode(_take_name(node, "id", place), node, place))
     for index, link in enumerate(links):
         place = f"{keys[0]}[{index}]"
         source, target = _take_name(link, "source", place), _take_name(link, "target", place)
-        listing.links.append(Link(source, target, link, place, not listing.directed))
+        listing.links.append(ListedLink(source, target, link, place, not listing.directed))
     return listing
 
 

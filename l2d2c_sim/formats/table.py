@@ -42,7 +42,7 @@ class Schema(NamedTuple):
 
 
 @dataclass
-class Table:
+class HeadedRows:
     """Rows of data, with the name of each column and the column of each role."""
 
     rows: list[Row]
@@ -108,7 +108,9 @@ def own_header(sheet: Sheet, schema: Schema) -> Row | None:
     return min(found, key=lambda row: len(row.cells) != width, default=None)
 
 
-def read_table(sheet: Sheet, schema: Schema, given: Sequence[str] | None, bare: Sequence[str] = ()) -> Table:
+def read_table(
+    sheet: Sheet, schema: Schema, given: Sequence[str] | None, bare: Sequence[str] = ()
+) -> HeadedRows:
     """`given` is the scenario's `header`. `bare` has the columns of a known format that needs none."""
     header = own_header(sheet, schema)
     names = _checked(given, schema) if given else header.cells if header else list(bare)
@@ -137,7 +139,7 @@ def read_table(sheet: Sheet, schema: Schema, given: Sequence[str] | None, bare: 
         raise Unreadable(None, "the file has no rows of data. Check that it is the right one.")
     if header:
         names = _agreed(names, header, schema, bool(given))
-    table = Table(rows, names, _columns(names, schema), sheet.delimiter, title_notes(titles))
+    table = HeadedRows(rows, names, _columns(names, schema), sheet.delimiter, title_notes(titles))
     _check_widths(table, schema)
     if table.unused:
         table.notes.append(f"These columns were not used: {listed(table.unused)}.")
@@ -207,7 +209,7 @@ def _columns(names: Sequence[str], schema: Schema) -> dict[str, int]:
     return columns
 
 
-def _check_widths(table: Table, schema: Schema) -> None:
+def _check_widths(table: HeadedRows, schema: Schema) -> None:
     """A row may stop after the last column that it needs, or after the last that is used."""
     needed = max(table.columns[role] for role in schema.form(table.names) or () if role != "end") + 1
     used, width = max(table.columns.values()) + 1, len(table.names)

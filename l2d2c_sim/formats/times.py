@@ -9,7 +9,7 @@ from l2d2c_sim.core.time import DAY, MICROSECOND, SECOND
 from l2d2c_sim.formats.listing import Unreadable, quote
 from l2d2c_sim.formats.names import unit_of
 from l2d2c_sim.formats.quantities import bare_number, is_blank, nanoseconds, split_quantity
-from l2d2c_sim.formats.table import Table
+from l2d2c_sim.formats.table import HeadedRows
 from l2d2c_sim.scenario.units import MAX_DURATION, format_duration
 
 FOREVER = MAX_DURATION  # This is the end of a contact that has none.
@@ -21,7 +21,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _RELATIVE = {"bare numbers", "durations"}
 
 
-def read_times(table: Table, roles: Sequence[str], stated: int | None, default: int) -> list[list[int]]:
+def read_times(table: HeadedRows, roles: Sequence[str], stated: int | None, default: int) -> list[list[int]]:
     """`stated` is the scenario's `time_unit`. Dates and Unix times count from the earliest of them."""
     named = [unit_of(table.name(role)) for role in roles]
     shared = stated or next(filter(None, named), None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from l2d2c_sim.core.time import DAY, MILLISECOND
-from l2d2c_sim.formats.listing import Listing, Node, Place, Unreadable, listed, quote
+from l2d2c_sim.formats.listing import ListedNode, Listing, Place, Unreadable, listed, quote
 from l2d2c_sim.formats.names import KILOMETRES, LINK_QUANTITIES, Meaning, meaning_of, role_of
 from l2d2c_sim.formats.quantities import bits_a_second, is_blank, nanoseconds, split_quantity
 from l2d2c_sim.scenario.units import format_duration, format_rate, parse_probability, parse_rate
@@ -175,7 +175,7 @@ def great_circle(start: Position, end: Position) -> float:
     return 2 * EARTH_RADIUS * math.asin(min(1.0, math.sqrt(chord)))
 
 
-def find_positions(nodes: list[Node]) -> tuple[dict[int, Position], list[str]]:
+def find_positions(nodes: list[ListedNode]) -> tuple[dict[int, Position], list[str]]:
     """Give the position of each node that has one, by index, and notes on what was assumed."""
     named: dict[int, Position] = {}
     pairs: dict[int, Position] = {}
@@ -197,8 +197,8 @@ def find_positions(nodes: list[Node]) -> tuple[dict[int, Position], list[str]]:
         return named, []
     # Layout algorithms also write 'pos', in the unit square or in pixels.
     if all(max(map(abs, pair)) <= 1 for pair in pairs.values()) or not all(map(_on_earth, pairs.values())):
-        return named, ["Node positions look like a drawing's, not like degrees, and were not used."]
-    return named | pairs, ["Node positions were taken as [longitude, latitude] in degrees."]
+        return named, ["ListedNode positions look like a drawing's, not like degrees, and were not used."]
+    return named | pairs, ["ListedNode positions were taken as [longitude, latitude] in degrees."]
 
 
 def _degrees(value: object) -> float:

@@ -13,7 +13,15 @@ from xml.parsers import expat
 import networkx as nx
 from networkx.readwrite.graphml import GraphMLReader
 
-from l2d2c_sim.formats.listing import Link, Listing, Node, Unreadable, check_depth, check_size, quote
+from l2d2c_sim.formats.listing import (
+    ListedLink,
+    ListedNode,
+    Listing,
+    Unreadable,
+    check_depth,
+    check_size,
+    quote,
+)
 
 _NAMESPACE = f"{{{GraphMLReader.NS_GRAPHML}}}"
 _KIBIBYTE = 8 * 1024
@@ -56,11 +64,13 @@ def read_graphml(text: str) -> Listing:
     listing = Listing("GraphML", directed=graphs[0].get("edgedefault") == "directed")
     node_defaults, edge_defaults = defaults_for("node"), defaults_for("edge")
     for node in graphs[0].iter(f"{_NAMESPACE}node"):
-        listing.nodes.append(Node(required(node, "id"), node_defaults | data(node), lines[node]))
+        listing.nodes.append(ListedNode(required(node, "id"), node_defaults | data(node), lines[node]))
     for edge in graphs[0].iter(f"{_NAMESPACE}edge"):
         source, target = required(edge, "source"), required(edge, "target")
         directed = edge.get("directed", str(listing.directed)).lower() in ("true", "1")
-        listing.links.append(Link(source, target, edge_defaults | data(edge), lines[edge], not directed))
+        listing.links.append(
+            ListedLink(source, target, edge_defaults | data(edge), lines[edge], not directed)
+        )
     if any("bandwidthup" in node.attributes for node in listing.nodes):
         # Shadow 1 counts in KiB/s, and takes each link of a complete graph as the path between its nodes.
         listing.shadow_units = {"uplink": _KIBIBYTE, "downlink": _KIBIBYTE}
@@ -90,10 +100,12 @@ def read_gexf(text: str) -> Listing:
         )
     listing = Listing("GEXF", directed=graph.is_directed())
     for name, data in graph.nodes(data=True):
-        listing.nodes.append(Node(name, graph.graph.get("node_default", {}) | data, f"node {quote(name)}"))
+        listing.nodes.append(
+            ListedNode(name, graph.graph.get("node_default", {}) | data, f"node {quote(name)}")
+        )
     for source, target, data in graph.edges(data=True):
         stated, place = graph.graph.get("edge_default", {}) | data, f"link {quote(source)} to {quote(target)}"
-        listing.links.append(Link(source, target, stated, place, not listing.directed))
+        listing.links.append(ListedLink(source, target, stated, place, not listing.directed))
     return listing
 
 

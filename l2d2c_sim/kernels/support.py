@@ -3,7 +3,7 @@
 import math
 import os
 
-from l2d2c_sim.kernels.cuda.layout import MOST_HEAD_OUTPUTS, Layout, groups, states_on_device
+from l2d2c_sim.kernels.cuda.layout import MOST_HEAD_OUTPUTS, DeviceLayout, groups, states_on_device
 from l2d2c_sim.learning.network_learner import NetworkLearner
 from l2d2c_sim.scenario.learners import PAPERS_NETWORK
 
@@ -51,7 +51,7 @@ def why_no_gain(learner: NetworkLearner) -> str | None:
 
 def memory_needed(learner: NetworkLearner, batch: int) -> int:
     """The bytes that the triton engine takes on the GPU, if no two agents share a mask."""
-    scenario, layout = learner.scenario, Layout(learner.backbone)
+    scenario, layout = learner.scenario, DeviceLayout(learner.backbone)
     slots = math.ceil(scenario.iterations_per_agent / scenario.iterations_per_slot)
     masks = scenario.agents.count * (min(scenario.tasks.total, slots) + _TRAINING_COPIES)
     rows = max(_minibatch(learner), states := states_on_device(learner.suite))

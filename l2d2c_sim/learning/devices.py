@@ -25,7 +25,7 @@ _TORCH = "l2d2c_sim.learning.pytorch.engine:TorchEngine"
 _KERNELS = "l2d2c_sim.kernels"
 
 
-class Choice(NamedTuple):
+class DeviceChoice(NamedTuple):
     """A device, and why."""
 
     device: str
@@ -98,11 +98,11 @@ def with_device(scenario: Scenario, device: str) -> Scenario:
     return scenario.model_copy(update={"learner": scenario.learner.model_copy(update={"device": device})})
 
 
-def choose_device(learner: Learner, device: str) -> Choice:
+def choose_device(learner: Learner, device: str) -> DeviceChoice:
     """A GPU that was asked for by name is refused if it cannot be used. `auto` then takes the CPU."""
     asked, engine = asked_for(learner.scenario, device), learner.settings.engine
     if asked == "cpu":
-        return Choice("cpu")
+        return DeviceChoice("cpu")
     if asked == "auto":
         return _by_size(learner)
     if engine == "fused":
@@ -114,7 +114,7 @@ def choose_device(learner: Learner, device: str) -> Choice:
         raise BadInput(f"device cuda: PyTorch finds no CUDA device here. {remedy}.")
     if engine_on(learner, "cuda")[0] == "triton" and (problem := kernels().failed_check(learner)):
         raise BadInput(f"device cuda: {problem}. Use --device cpu, or learner.engine: torch.")
-    return Choice("cuda")
+    return DeviceChoice("cuda")
 
 
 def find_gpu() -> Gpu | None:
@@ -129,23 +129,23 @@ def find_gpu() -> Gpu | None:
         raise BadInput(f"the GPU cannot be started (RuntimeError: {first_line[:200]}).") from None
 
 
-def _by_size(learner: Learner) -> Choice:
+def _by_size(learner: Learner) -> DeviceChoice:
     scenario, engine = learner.scenario, learner.settings.engine
     if engine != "auto":
-        return Choice("cpu", f"the {engine} engine was asked for")
+        return DeviceChoice("cpu", f"the {engine} engine was asked for")
     if not shutil.which("nvidia-smi"):  # spares the import of torch
-        return Choice("cpu", "there is no GPU")
+        return DeviceChoice("cpu", "there is no GPU")
     if _obstacle(learner, "fused"):
-        return Choice("cpu", "the torch engine takes a GPU only with --device cuda")
+        return DeviceChoice("cpu", "the torch engine takes a GPU only with --device cuda")
     agents, iterations = scenario.agents.count, scenario.agents.count * scenario.iterations_per_agent
     if iterations < FEW_ITERATIONS or min(agents, batch_of(learner, "triton", "cuda")) < FEW_JOBS:
-        return Choice("cpu", "the run is too small to gain from a GPU")
+        return DeviceChoice("cpu", "the run is too small to gain from a GPU")
     if reason := kernels().why_no_gain(learner):
-        return Choice("cpu", reason)
+        return DeviceChoice("cpu", reason)
     if problem := _obstacle(learner, "triton") or _unusable(learner):
-        return Choice("cpu", problem, is_fallback=True)
+        return DeviceChoice("cpu", problem, is_fallback=True)
     size = f"{counted(iterations, 'iteration')} of {counted(agents, 'agent')}"
-    return Choice("cuda", f"{size}, and the GPU passed its check")
+    return DeviceChoice("cuda", f"{size}, and the GPU passed its check")
 
 
 def _unusable(learner: Learner) -> str | None:

@@ -35,7 +35,7 @@ class Scale(msgspec.Struct, frozen=True):
 _AS_IT_IS = Scale()
 
 
-class Cell(msgspec.Struct, frozen=True):
+class Situation(msgspec.Struct, frozen=True):
     """What real learners did next in one situation. Performances are levels of a `Scale`."""
 
     origin: Origin
@@ -56,7 +56,7 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     mask_encoding: str
     scales: list[Scale] = []  # by task; none where returns run from 0 to 1, and in format 1
     edges: list[float]
-    cells: Annotated[list[Cell], msgspec.Meta(min_length=1)]
+    cells: Annotated[list[Situation], msgspec.Meta(min_length=1)]
 
     def scale(self, task: int) -> Scale:
         return self.scales[task] if task < len(self.scales) else _AS_IT_IS

@@ -14,7 +14,7 @@ from l2d2c_sim.core.jobs import Encoding, Job, Outcome
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.learning.backbone import backbone_of
 from l2d2c_sim.learning.encodings import encoded_size
-from l2d2c_sim.learning.fit import Cell, read_fit
+from l2d2c_sim.learning.fit import Situation, read_fit
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.scenario.bundled import BUNDLED_FIT
 from l2d2c_sim.scenario.consistency import check_range
@@ -147,10 +147,10 @@ class Surrogate(StandIn):
         performance = scale.performance_at(following[job.seed * len(following) >> 64])
         return Outcome(performance, performance, min(position + 1, self._fit.iterations_per_slot - 1))
 
-    def _nearest(self, origin: str, position: int, band: int) -> Cell:
+    def _nearest(self, origin: str, position: int, band: int) -> Situation:
         """The cell itself, or the most alike if the real runs never came there."""
 
-        def distance(cell: Cell) -> tuple[int, int]:
+        def distance(cell: Situation) -> tuple[int, int]:
             steps = 3 * abs(cell.band - band) + abs(cell.position - position) + 2 * (cell.origin != origin)
             # Nothing else is like a new mask, or like the first iteration after a reset.
             unlike = (cell.origin == "new") != (origin == "new") or (cell.position == 0) != (position == 0)

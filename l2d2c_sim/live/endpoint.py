@@ -23,7 +23,7 @@ from l2d2c_sim.live.handshake import (
     read_hello,
     terms_of,
 )
-from l2d2c_sim.live.journal import Entry, Journal, Located, Read, Refused, Wrote
+from l2d2c_sim.live.journal import Entry, JournalWriter, Located, Read, Refused, Wrote
 from l2d2c_sim.live.limits import Limits, Refusal
 from l2d2c_sim.live.tls import Tls, certifies
 from l2d2c_sim.plan.plan import Plan
@@ -60,7 +60,7 @@ class Setup:
 class Endpoint:
     """One agent's end of all its connections."""
 
-    def __init__(self, plan: Plan, setup: Setup, clock: Clock, journal: Journal, codec: Codec) -> None:
+    def __init__(self, plan: Plan, setup: Setup, clock: Clock, journal: JournalWriter, codec: Codec) -> None:
         self.setup, self.limits, self.clock, self.codec = setup, setup.limits, clock, codec
         self.addresses = dict(setup.peers)
         self._refusals: Counter[str] = Counter()

@@ -204,7 +204,7 @@ def read_journal(folder: Path) -> tuple[list[Line], int]:
     return lines, at
 
 
-class Journal:
+class JournalWriter:
     """Appends pages to the file."""
 
     def __init__(self, folder: Path, valid_bytes: int) -> None:

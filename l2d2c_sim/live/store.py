@@ -19,7 +19,7 @@ from l2d2c_sim.live.journal import (
     Counted,
     Entry,
     Gauged,
-    Journal,
+    JournalWriter,
     Knows,
     Learned,
     Noted,
@@ -63,7 +63,7 @@ class Store:
     def __init__(self, folder: Path, learner: Learner, durable: bool) -> None:
         (folder / MASKS).mkdir(parents=True, exist_ok=True)
         self.past, valid_bytes = read_journal(folder)
-        self.journal = Journal(folder, valid_bytes)
+        self.journal = JournalWriter(folder, valid_bytes)
         self._folder, self._learner, self._durable = folder, learner, durable
         self._encoding = learner.policy_encoding
         self._history = (folder / HISTORY).open("ab")

@@ -37,13 +37,13 @@ class MembershipSettings(ConnectionSettings):
         return self.probe_interval or 30 * SECOND
 
 
-class Trial(Section):
+class TrialSettings(Section):
     """A peer's mask is played for this many episodes before it is used."""
 
     episodes: Annotated[Count, Field(le=100_000)] = 5
 
 
-class TrialOfProvider(Trial):
+class TrialOfProvider(TrialSettings):
     """A provider whose mask fails its trial is also passed over for a while."""
 
     pass_over: Period = 10 * MINUTE
@@ -53,7 +53,7 @@ class MaskSettings(Section):
     """A protocol has these keys if any of its messages can hold a mask."""
 
     mask_encoding: Annotated[Encoding, AnyCase] = "scores"
-    verify: Trial | None = None
+    verify: TrialSettings | None = None
 
 
 class WaryMaskSettings(MaskSettings):

@@ -10,7 +10,7 @@ import pandas as pd
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.version import VERSION
-from l2d2c_sim.learning.fit import Cell, Fit, Scale, bound_settings
+from l2d2c_sim.learning.fit import Fit, Scale, Situation, bound_settings
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.results.store.run import Run
 from l2d2c_sim.runs.runner import Runner
@@ -123,7 +123,7 @@ def _scales(seen: pd.DataFrame, floors: Sequence[float], bests: Sequence[float |
     ]
 
 
-def _cells(seen: pd.DataFrame, scales: Sequence[Scale]) -> list[Cell]:
+def _cells(seen: pd.DataFrame, scales: Sequence[Scale]) -> list[Situation]:
     floor, span = np.array([(scale.floor, scale.span) for scale in scales])[seen["task"]].T
     levels = seen.assign(
         band=np.searchsorted(EDGES, ((seen["before"] - floor) / span).fillna(0.0), side="right"),
@@ -135,5 +135,5 @@ def _cells(seen: pd.DataFrame, scales: Sequence[Scale]) -> list[Cell]:
         # Equal slices by their means, so that a rare relapse keeps its weight.
         kept = min(MAX_KEPT, len(values))
         means = np.repeat(values, kept).reshape(kept, -1).mean(axis=1)
-        cells.append(Cell(origin, int(position), int(band), len(values), means.round(4).tolist()))
+        cells.append(Situation(origin, int(position), int(band), len(values), means.round(4).tolist()))
     return cells

@@ -28,7 +28,7 @@ from l2d2c_sim.tasks.actions import ActionSpace, widest
 from l2d2c_sim.tasks.checks import OLD_API, check_environment, with_checked_states
 from l2d2c_sim.tasks.copies import Copies, SerialCopies
 from l2d2c_sim.tasks.rows import Flat, RowShape, read_actions, widest_row
-from l2d2c_sim.tasks.table import Table
+from l2d2c_sim.tasks.table import StateTable
 
 # For an environment that declares no limit of its own. Evaluation could otherwise last for ever.
 STEP_LIMIT = 10_000
@@ -187,7 +187,7 @@ class GymnasiumSuite:
             return PoolCopies(named.id, STEP_LIMIT, named.kwargs, seeds, self.row)
         return SerialCopies(partial(self.environment, task), seeds, self.row.precision)
 
-    def table(self, task: int) -> Table | None:
+    def table(self, task: int) -> StateTable | None:
         return None
 
     def most_states(self) -> int | None:

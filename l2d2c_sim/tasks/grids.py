@@ -16,7 +16,7 @@ from l2d2c_sim.tasks.environments import LONGEST_EPISODE, GymnasiumSuite, blamin
 from l2d2c_sim.tasks.floors import with_measured
 from l2d2c_sim.tasks.random_play import STEPS, mean_return, random_steps
 from l2d2c_sim.tasks.rows import Flat
-from l2d2c_sim.tasks.table import Table, Transition, frozen, tabulate
+from l2d2c_sim.tasks.table import StateTable, Transition, frozen, tabulate
 
 _IMAGE_SCALE = np.float32(0.1)
 _MOVES = 3  # left, right and forward: the actions that leave the grid as it is
@@ -28,7 +28,7 @@ _LATENESS_COST = 0.9  # in MiniGridEnv's reward
 Pose = tuple[int, int, int]  # x, y, direction
 
 
-class Grid(gymnasium.Wrapper):
+class FixedMiniGrid(gymnasium.Wrapper):
     """The scaled image, the first few actions, and the same layout at every reset."""
 
     def __init__(self, env: gymnasium.Env, actions: int, layout_seed: int | None) -> None:
@@ -121,8 +121,8 @@ def _punishing_floor(settings: MiniGridTasks, task: int) -> float | None:
     return mean_return(rewards, sum(ends)) if min(rewards) < 0 else None
 
 
-def _grid(settings: MiniGridTasks, task: int, env: gymnasium.Env) -> Grid:
-    return Grid(env, settings.actions or _MOVES, settings.layout_of(task))
+def _grid(settings: MiniGridTasks, task: int, env: gymnasium.Env) -> FixedMiniGrid:
+    return FixedMiniGrid(env, settings.actions or _MOVES, settings.layout_of(task))
 
 
 class MiniGridSuite(GymnasiumSuite):
@@ -133,19 +133,19 @@ class MiniGridSuite(GymnasiumSuite):
         self._tables = cache(self._build_table)
         super().__init__(self._settings)
 
-    def table(self, task: int) -> Table | None:
+    def table(self, task: int) -> StateTable | None:
         return self._tables(task)
 
     def most_states(self) -> int | None:
         tables = [table for table in map(self.table, range(self._settings.total)) if table]
         return max(len(table.shows) for table in tables) if len(tables) == self._settings.total else None
 
-    def _unflattened(self, task: int, **kwargs: Any) -> Grid:
+    def _unflattened(self, task: int, **kwargs: Any) -> FixedMiniGrid:
         return _grid(
             self._settings, task, limited(make_environment(self._settings, task, **kwargs), "max_steps")
         )
 
-    def _build_table(self, task: int) -> Table | None:
+    def _build_table(self, task: int) -> StateTable | None:
         if (layout_seed := self._settings.layout_of(task)) is None or self.offered(task) is not None:
             return None
         with closing(make_environment(self._settings, task)) as env:
@@ -156,7 +156,7 @@ class MiniGridSuite(GymnasiumSuite):
             survey = _Survey(Flat(_grid(self._settings, task, env), self.row), self.actions)
         observations, shows = np.unique(survey.observations, axis=0, return_inverse=True)
         moves = tabulate(survey)._replace(lateness_cost=_LATENESS_COST)
-        return Table(moves, frozen(observations), frozen(shows.ravel().astype(np.int64)))
+        return StateTable(moves, frozen(observations), frozen(shows.ravel().astype(np.int64)))
 
 
 def _has_plain_rules(env: gymnasium.Env) -> bool:

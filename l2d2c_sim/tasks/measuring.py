@@ -20,7 +20,7 @@ DISCOUNT = 0.9
 _ROUNDING_NOISE = 1e-14  # of a number's size
 
 
-class Part(NamedTuple):
+class ObservationPart(NamedTuple):
     """A stretch of the flat observation. A Box has its declared bounds, and a discrete part has none."""
 
     size: int
@@ -56,7 +56,7 @@ def contradicts(low: np.ndarray, high: np.ndarray, seen: np.ndarray) -> np.ndarr
 class Tally:
     """The sums of one task's random play. Keeping every picture would take gigabytes."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[ObservationPart]) -> None:
         self._parts, self._steps, self._terminations = parts, 0, 0
         size = sum(part.size for part in parts)
         self._mean, self._squares = np.zeros(size), np.zeros(size)
@@ -89,7 +89,7 @@ class Tally:
             "termination": round(self._terminations / self._steps, 4),
         }
 
-    def _of_part(self, part: Part, own: slice) -> tuple[Any, ...]:
+    def _of_part(self, part: ObservationPart, own: slice) -> tuple[Any, ...]:
         mean, variance = self._mean[own], self._squares[own] / self._steps
         least, most = self._least[own], self._most[own]
         if part.bounds is None:

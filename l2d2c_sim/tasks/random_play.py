@@ -22,7 +22,7 @@ STEPS = 4096
 _RESETS, _ACTIONS = Draws(0, "random play: resets"), Draws(0, "random play: actions")
 
 
-class Step(NamedTuple):
+class RandomStep(NamedTuple):
     """An observation, and what a random action earned there."""
 
     observation: Any
@@ -45,7 +45,7 @@ def _random_actions(space: gymnasium.Space[Any]) -> Callable[[int], Any]:
     return lambda step: actions.action([_ACTIONS.below(n, step, at) for at, n in enumerate(actions.choices)])
 
 
-def random_steps(env: gymnasium.Env, episodes: int = EPISODES) -> Iterator[Step]:
+def random_steps(env: gymnasium.Env, episodes: int = EPISODES) -> Iterator[RandomStep]:
     """Whole episodes, one after another. The environment must end them."""
     draw, taken = _random_actions(env.action_space), 0
     for episode in range(episodes):
@@ -55,7 +55,7 @@ def random_steps(env: gymnasium.Env, episodes: int = EPISODES) -> Iterator[Step]
             reward, ended = as_number(paid), bool(terminated or truncated)
             if not isfinite(reward):
                 raise BadInput(f"it gave a reward of {reward} under random actions. Rewards must be finite.")
-            yield Step(observation, reward, ended, bool(terminated))
+            yield RandomStep(observation, reward, ended, bool(terminated))
             observation, taken = following, taken + 1
         if taken >= STEPS:
             return

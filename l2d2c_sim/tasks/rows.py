@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.tasks.actions import ActionSpace, one_of
-from l2d2c_sim.tasks.measuring import Part
+from l2d2c_sim.tasks.measuring import ObservationPart
 
 # Shorter sides are more likely those of a table, such as a few stacked vectors.
 _LEAST_SIDE, _LEAST_GREY_SIDE = 5, 8
@@ -156,14 +156,14 @@ def _leaves(space: gymnasium.Space[Any]) -> Iterator[gymnasium.Space[Any]]:
         yield space
 
 
-def parts_of(space: gymnasium.Space[Any]) -> Iterator[Part]:
+def parts_of(space: gymnasium.Space[Any]) -> Iterator[ObservationPart]:
     """In the order in which they are flattened."""
     for leaf in _leaves(space):
         if isinstance(leaf, spaces.Box):
             bounds = leaf.low.astype(float).ravel(), leaf.high.astype(float).ravel()
-            yield Part(leaf.low.size, bounds, shape_of(leaf).picture is not None)
+            yield ObservationPart(leaf.low.size, bounds, shape_of(leaf).picture is not None)
         else:
-            yield Part(spaces.flatdim(leaf), None)
+            yield ObservationPart(spaces.flatdim(leaf), None)
 
 
 def read_actions(space: gymnasium.Space[Any]) -> ActionSpace | None:

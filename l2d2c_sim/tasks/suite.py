@@ -10,7 +10,7 @@ from l2d2c_sim.scenario.tasks import IMAGE_SIDE, CTGraphTasks, MiniGridTasks, Ta
 from l2d2c_sim.tasks.actions import ActionSpace, one_of
 from l2d2c_sim.tasks.copies import Copies, SerialCopies
 from l2d2c_sim.tasks.images import draw_images, mark_goal, to_observation
-from l2d2c_sim.tasks.table import Table, frozen, tabulate
+from l2d2c_sim.tasks.table import StateTable, frozen, tabulate
 from l2d2c_sim.tasks.tree import Tree
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Suite(Protocol):
     def copies(self, task: int, seeds: Sequence[int]) -> Copies:
         """One for each seed, with rows as those of `environment`."""
 
-    def table(self, task: int) -> Table | None:
+    def table(self, task: int) -> StateTable | None:
         """None if the task can only be stepped as an environment."""
 
     def most_states(self) -> int | None:
@@ -112,13 +112,13 @@ class CTGraphSuite:
 
         return SerialCopies(lambda: Flat(self.environment(task)), seeds, np.float32)
 
-    def table(self, task: int) -> Table:
+    def table(self, task: int) -> StateTable:
         return self._tables(task)
 
     def most_states(self) -> int:
         return int(self._largest.states)
 
-    def _build_table(self, task: int) -> Table:
+    def _build_table(self, task: int) -> StateTable:
         image_seed, depth, leaf = self.settings.goal_of(task)
         tree, moves = self._trees[depth], self._moves[depth]
         goal = tree.first_leaf + leaf
@@ -126,7 +126,7 @@ class CTGraphSuite:
         shows = tree.image_numbers(self.settings.image_rule)
         shows[goal] += tree.leaves
         observations = self._observations(image_seed, depth)
-        return Table(moves._replace(reward=frozen(reward)), observations, frozen(shows))
+        return StateTable(moves._replace(reward=frozen(reward)), observations, frozen(shows))
 
     def _draw_observations(self, image_seed: int, depth: int) -> np.ndarray:
         """Every plain image, then every leaf's again as a goal."""

@@ -38,7 +38,7 @@ class Moves(NamedTuple):
     lateness_cost: float = 0.0  # a reward shrinks by this share of itself, times steps / step_limit
 
 
-class Table(NamedTuple):
+class StateTable(NamedTuple):
     """One task. Tasks may share `observations`, so it can hold rows that this one never shows."""
 
     moves: Moves

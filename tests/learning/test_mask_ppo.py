@@ -11,7 +11,7 @@ from networks import action_probabilities
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Handle, Job, Mask
 from l2d2c_sim.learning.mask_ppo import MaskPPO
-from l2d2c_sim.learning.ppo.rollout import Actor, Episodes
+from l2d2c_sim.learning.ppo.rollout import Episodes, TableActor
 from l2d2c_sim.scenario.learners import PAPERS_NETWORK, MaskPPOSettings
 from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.tasks import CTGraphTasks
@@ -212,7 +212,7 @@ def test_a_deep_tree_trains_and_evaluates():
     assert outcome.statistics[-1] > 0  # episodes ended, since a wrong turn ends one
     assert (outcome.payload != learner.backbone.new_mask(FIRST.mask_seed)).mean() > 0.1
     table = learner.suite.table(4095)
-    assert Actor(Guide(table), table).play(25, np.random.default_rng(0))[0] == 1
+    assert TableActor(Guide(table), table).play(25, np.random.default_rng(0))[0] == 1
 
 
 def test_evaluation_samples_from_its_seed():

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from l2d2c_sim.learning.ppo import rollout
-from l2d2c_sim.learning.ppo.rollout import Actor, Episodes
+from l2d2c_sim.learning.ppo.rollout import Episodes, TableActor
 from l2d2c_sim.learning.ppo.targets import advantages_and_returns, make_batch, normalised, performance
 from l2d2c_sim.tasks.ctgraph import CTGraph
-from l2d2c_sim.tasks.table import Table, frozen, tabulate
+from l2d2c_sim.tasks.table import StateTable, frozen, tabulate
 
 
 class Player:
@@ -27,7 +27,7 @@ class Player:
 
 def actor(player=None, **graph):
     states = frozen(np.arange(16, dtype=np.int64))
-    return Actor(player or Player(), Table(tabulate(CTGraph(**graph)), states[:, None], states))
+    return TableActor(player or Player(), StateTable(tabulate(CTGraph(**graph)), states[:, None], states))
 
 
 def act(actor, steps, envs=1):

@@ -44,7 +44,7 @@ messages = st.one_of(
     st.builds(m.ANNOUNCE, agent),
     st.builds(m.ABOUT, number, st.binary()),
     st.builds(m.CLAIM, number, some(st.tuples(task, performance)), st.booleans()),
-    st.builds(m.DIRECTORY, some(st.builds(m.Listing, task, agent, performance, number)), st.booleans()),
+    st.builds(m.DIRECTORY, some(st.builds(m.ListedClaim, task, agent, performance, number)), st.booleans()),
 )
 
 

@@ -4,7 +4,7 @@ import pytest
 from tasks.toy_tasks import toy
 
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.learning.ppo.rollout import Actor, Episodes
+from l2d2c_sim.learning.ppo.rollout import Episodes, TableActor
 from l2d2c_sim.plan.plan import make_plan
 from l2d2c_sim.scenario.loading import read_layers, resolve
 from l2d2c_sim.scenario.tasks import MiniGridTasks
@@ -26,7 +26,7 @@ class Wanderer:
 def replay(suite, task, steps):
     """Walks the table, and repeats its actions in the real environment. Counts goals and time-outs."""
     table, env = suite.table(task), suite.environment(task)
-    trace = Actor(Wanderer(suite.actions), table).act(
+    trace = TableActor(Wanderer(suite.actions), table).act(
         Episodes.begin(table, 1), steps, np.random.default_rng(task)
     )
     seen = env.reset()[0]

@@ -9,7 +9,7 @@ from l2d2c_sim.learning.ppo.targets import advantages_and_returns
 from l2d2c_sim.scenario.tasks import GymnasiumTasks, Scaling
 from l2d2c_sim.tasks.actions import ActionSpace
 from l2d2c_sim.tasks.floors import with_floors
-from l2d2c_sim.tasks.measuring import Part, Tally, as_runs, centres_and_spreads
+from l2d2c_sim.tasks.measuring import ObservationPart, Tally, as_runs, centres_and_spreads
 from l2d2c_sim.tasks.scaling import Scaler
 
 
@@ -17,7 +17,9 @@ def tally_of(rows, low=-np.inf, high=np.inf, rewards=None, is_picture=False):
     """Each step is an episode."""
     rows = np.array(rows, float).reshape(len(rows), -1)
     size = rows.shape[1]
-    tally = Tally([Part(size, (np.full(size, low, float), np.full(size, high, float)), is_picture)])
+    tally = Tally(
+        [ObservationPart(size, (np.full(size, low, float), np.full(size, high, float)), is_picture)]
+    )
     for row, reward in zip(rows, rewards or [0] * len(rows), strict=True):
         tally.add(row, reward, True, True)
     return tally

@@ -14,12 +14,12 @@ from l2d2c_sim.kernels.cpu import gradients, masks, ppo, rmsprop
 from l2d2c_sim.kernels.cpu import vectors as v
 from l2d2c_sim.kernels.cpu.emit import GROUP
 from l2d2c_sim.kernels.cpu.layout import Weights, Work
-from l2d2c_sim.kernels.cpu.rmsprop import Optimiser
+from l2d2c_sim.kernels.cpu.rmsprop import RMSpropState
 from l2d2c_sim.learning.compiled import LANES, inlined, kernel, routine
 from l2d2c_sim.learning.ppo.batch import CLIP_EPSILON, RMS_DECAY, RMS_EPSILON, Batch, Hyperparameters
 
 
-class Sum(NamedTuple):
+class SumArrays(NamedTuple):
     """All but `sources` are by layer and source, with the two heads as layers of their own."""
 
     sources: np.ndarray  # one after another, each by row
@@ -34,8 +34,8 @@ def update(
     weights: Weights,
     work: Work,
     choices: np.ndarray,
-    mixed: Sum,
-    optimiser: Optimiser,
+    mixed: SumArrays,
+    optimiser: RMSpropState,
     hyper: Hyperparameters,
     batch: Batch,
     orders: np.ndarray,
@@ -66,7 +66,7 @@ def _part(weights: Weights, index: int, row: int) -> int:
 
 
 @routine
-def _pull_back(weights: Weights, work: Work, mixed: Sum, gradient: np.ndarray) -> float:
+def _pull_back(weights: Weights, work: Work, mixed: SumArrays, gradient: np.ndarray) -> float:
     """Sets the logits' gradient from the sum's. Gives the squared norm of that and the first source's."""
     sources, _, _, shares, slopes = mixed
     size, total = len(weights.scores), 0.0
@@ -101,8 +101,8 @@ def _dot(left: np.ndarray, first: int, right: np.ndarray, other: int, width: int
 def _step_own(
     weights: Weights,
     work: Work,
-    mixed: Sum,
-    optimiser: Optimiser,
+    mixed: SumArrays,
+    optimiser: RMSpropState,
     gradient: np.ndarray,
     scale: float,
     rate: float,
@@ -126,7 +126,7 @@ def _step_own(
 
 
 @routine
-def _step_logits(mixed: Sum, scale: float, rate: float) -> None:
+def _step_logits(mixed: SumArrays, scale: float, rate: float) -> None:
     _, logits, squares, _, slopes = mixed
     for part in range(len(logits)):
         for source in range(logits.shape[1]):
@@ -136,7 +136,7 @@ def _step_logits(mixed: Sum, scale: float, rate: float) -> None:
 
 
 @routine
-def _softmax(mixed: Sum) -> None:
+def _softmax(mixed: SumArrays) -> None:
     _, logits, _, shares, _ = mixed
     for part in range(len(logits)):
         highest, total = logits[part, 0], 0.0
@@ -150,7 +150,7 @@ def _softmax(mixed: Sum) -> None:
 
 
 @routine
-def _add_up(weights: Weights, work: Work, mixed: Sum) -> None:
+def _add_up(weights: Weights, work: Work, mixed: SumArrays) -> None:
     """Forms the scores a row at a time, which stays in the nearest cache while the sources pass."""
     sources, _, _, shares, _ = mixed
     scores, row_sum, size, last = weights.scores, work.scratch, len(weights.scores), shares.shape[1] - 1

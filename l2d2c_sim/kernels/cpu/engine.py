@@ -7,14 +7,14 @@ import numpy as np
 
 from l2d2c_sim.kernels.cpu import flat
 from l2d2c_sim.kernels.cpu.network import FusedNetwork, FusedNetworks
-from l2d2c_sim.kernels.cpu.rmsprop import Optimiser
+from l2d2c_sim.kernels.cpu.rmsprop import RMSpropState
 from l2d2c_sim.learning.engine import HostEngine, Iteration, Update
 
 
 class FusedEngine(HostEngine):
     """A whole update is one compiled call, which does not hold the GIL."""
 
-    def optimiser(self, of_composition: np.ndarray | None = None) -> Optimiser | np.ndarray:
+    def optimiser(self, of_composition: np.ndarray | None = None) -> RMSpropState | np.ndarray:
         if self.masked:
             return self._networks.optimiser(of_composition)
         return np.zeros(self.backbone.size, np.float32)

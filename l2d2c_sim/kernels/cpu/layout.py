@@ -63,7 +63,7 @@ class Work(NamedTuple):
     factors: np.ndarray  # and for a float
 
 
-class Layout:
+class HostLayout:
     """Unless `masked`, the "scores" are the weights themselves: signs and magnitudes 1, float strips."""
 
     def __init__(self, backbone: Backbone, masked: bool) -> None:

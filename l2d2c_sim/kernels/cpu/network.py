@@ -6,8 +6,8 @@ import numpy as np
 
 from l2d2c_sim.kernels.cpu import composed, masks, passes, ppo
 from l2d2c_sim.kernels.cpu.emit import GROUP
-from l2d2c_sim.kernels.cpu.layout import Layout, aligned
-from l2d2c_sim.kernels.cpu.rmsprop import Optimiser
+from l2d2c_sim.kernels.cpu.layout import HostLayout, aligned
+from l2d2c_sim.kernels.cpu.rmsprop import RMSpropState
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.composition import Composition
 from l2d2c_sim.learning.ppo.batch import RMS_DECAY, Batch, Diagnostics, Hyperparameters
@@ -19,7 +19,7 @@ _SPARE_MEMORIES = 64
 class _Memory:
     """All the memory that one network writes. It is used again, because fresh pages are slow to come by."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: HostLayout) -> None:
         self.weights = layout.weights()
         self.work = layout.work(GROUP)
         self.gradient = aligned(0, np.float32)  # a network that only predicts needs none
@@ -29,20 +29,20 @@ class FusedNetworks:
     """Makes networks of one backbone, and keeps their memory for the next."""
 
     def __init__(self, backbone: Backbone, hyper: Hyperparameters, masked: bool = True) -> None:
-        self.layout = Layout(backbone, masked)
+        self.layout = HostLayout(backbone, masked)
         self.hyper = hyper
         self._spare: deque[_Memory] = deque(maxlen=_SPARE_MEMORIES)
 
     def network(self, scores: np.ndarray) -> "FusedNetwork":
         return FusedNetwork(self.layout, self.hyper, scores, self._spare)
 
-    def optimiser(self, mean_squares: np.ndarray | None = None) -> Optimiser:
+    def optimiser(self, mean_squares: np.ndarray | None = None) -> RMSpropState:
         """RMSprop's state, by default at zero. Updates change it in place."""
         return _optimiser(self.layout, mean_squares)
 
 
-def _optimiser(layout: Layout, mean_squares: np.ndarray | None) -> Optimiser:
-    optimiser = Optimiser.at_zero(layout.size)
+def _optimiser(layout: HostLayout, mean_squares: np.ndarray | None) -> RMSpropState:
+    optimiser = RMSpropState.at_zero(layout.size)
     if mean_squares is not None:
         optimiser.squares[:] += layout.by_row(mean_squares / np.float32(1 - RMS_DECAY))
     return optimiser
@@ -52,7 +52,7 @@ class FusedNetwork:
     """It has its memory to itself while it lives, so any number of them can run at once."""
 
     def __init__(
-        self, layout: Layout, hyper: Hyperparameters, scores: np.ndarray, spare: deque[_Memory]
+        self, layout: HostLayout, hyper: Hyperparameters, scores: np.ndarray, spare: deque[_Memory]
     ) -> None:
         self.hyper = hyper
         self._layout = layout
@@ -82,7 +82,7 @@ class FusedNetwork:
             raise ValueError(f"Expected {size:,} float32 scores, not {scores.shape} of {scores.dtype}.")
         masks.load(self._memory.weights, _plain(scores))
 
-    def update(self, batch: Batch, orders: np.ndarray, optimiser: Optimiser) -> Diagnostics:
+    def update(self, batch: Batch, orders: np.ndarray, optimiser: RMSpropState) -> Diagnostics:
         """Mask-PPO. Each row of `orders` is an epoch's steps, cut into minibatches of nearly equal size."""
         memory, hyper, totals = self._memory, self.hyper, np.zeros(len(Diagnostics._fields))
         batch = self._prepared(batch, -(-orders.shape[1] // hyper.minibatches))
@@ -115,7 +115,9 @@ class FusedNetwork:
         sources = composition.by_row
         logits, optimiser = composition.logits, _optimiser(layout, composition.optimisers[0])
         shares, slopes = np.empty((2, *logits.shape))
-        mixed = composed.Sum(sources, logits, composition.optimisers[1].reshape(logits.shape), shares, slopes)
+        mixed = composed.SumArrays(
+            sources, logits, composition.optimisers[1].reshape(logits.shape), shares, slopes
+        )
         composed.update(
             memory.weights,
             memory.work,

@@ -14,7 +14,7 @@ from l2d2c_sim.kernels.cpu import vectors as v
 from l2d2c_sim.kernels.cpu.emit import GROUP
 from l2d2c_sim.kernels.cpu.layout import Weights, Work, place
 from l2d2c_sim.kernels.cpu.passes import backward, forward, read_heads
-from l2d2c_sim.kernels.cpu.rmsprop import Optimiser
+from l2d2c_sim.kernels.cpu.rmsprop import RMSpropState
 from l2d2c_sim.learning.compiled import LANES, inlined, kernel, routine
 from l2d2c_sim.learning.ppo.batch import (
     CLIP_EPSILON,
@@ -44,7 +44,7 @@ def update(
     weights: Weights,
     work: Work,
     choices: np.ndarray,
-    optimiser: Optimiser,
+    optimiser: RMSpropState,
     hyper: Hyperparameters,
     batch: Batch,
     orders: np.ndarray,

@@ -23,14 +23,14 @@ ROOT = (1 - RMS_DECAY) ** 0.5
 _HIGHEST_BOOST = 16.0
 
 
-class Optimiser(NamedTuple):
+class RMSpropState(NamedTuple):
     """RMSprop's state."""
 
     squares: np.ndarray  # by row: the mean squared gradient, times boost² / (1 − decay)
     boost: np.ndarray  # one float64
 
     @classmethod
-    def at_zero(cls, size: int) -> "Optimiser":
+    def at_zero(cls, size: int) -> "RMSpropState":
         return cls(aligned(size, np.float32, FLOOR), np.ones(1))
 
 
@@ -38,7 +38,7 @@ class Optimiser(NamedTuple):
 def step(
     weights: Weights,
     work: Work,
-    optimiser: Optimiser,
+    optimiser: RMSpropState,
     gradient: np.ndarray,
     scale: float,
     rate: float,
@@ -99,7 +99,7 @@ def step(
 
 
 @routine
-def age(optimiser: Optimiser) -> float:
+def age(optimiser: RMSpropState) -> float:
     """Returns the new step's boost, which is folded into the state now and then, long before it overflows."""
     squares, boost = optimiser
     if boost[0] > _HIGHEST_BOOST:

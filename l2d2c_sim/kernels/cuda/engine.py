@@ -13,7 +13,7 @@ from torch import Tensor
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.kernels.cpu.network import FusedNetworks
 from l2d2c_sim.kernels.cuda.layout import states_on_device
-from l2d2c_sim.kernels.cuda.stack import DeviceComposition, DeviceStack, Optimiser, Seat
+from l2d2c_sim.kernels.cuda.stack import DeviceComposition, DeviceRMSprop, DeviceStack, Seat
 from l2d2c_sim.kernels.cuda.tables import Seats, TableRollouts
 from l2d2c_sim.learning.backbone import Backbone, softmax
 from l2d2c_sim.learning.device_scores import DeviceScores
@@ -52,8 +52,8 @@ class TritonEngine(Engine):
         self._tables = TableRollouts(collector)
         self._lock = Lock()
 
-    def optimiser(self, of_composition: Optimiser | None = None) -> Optimiser:
-        return of_composition or Optimiser()
+    def optimiser(self, of_composition: DeviceRMSprop | None = None) -> DeviceRMSprop:
+        return of_composition or DeviceRMSprop()
 
     def compose(
         self, own: Any, others: Sequence[tuple[int, Any]], own_weight: float | None

@@ -23,7 +23,7 @@ MOST_HEAD_OUTPUTS = 128  # the loss holds a group's in registers
 MOST_STATES = 1024  # of a table whose every state the device predicts before a rollout
 
 
-class Part(NamedTuple):
+class ScoreMatrix(NamedTuple):
     """A matrix of scores, and the units on its two sides."""
 
     start: int
@@ -33,7 +33,7 @@ class Part(NamedTuple):
     first_input: int
 
 
-class Layout:
+class DeviceLayout:
     """The parts, and tables that describe them to kernels that cover all in one launch."""
 
     def __init__(self, backbone: Backbone) -> None:
@@ -47,14 +47,14 @@ class Layout:
         starts = [int(span.start) for span in backbone.spans]
         # The two heads lie together, and go forward and back as one layer.
         self.layers = [
-            Part(starts[index], widths[index + 1], widths[index], firsts[index + 1], firsts[index])
+            ScoreMatrix(starts[index], widths[index + 1], widths[index], firsts[index + 1], firsts[index])
             for index in range(len(hidden) + 1)
         ]
         self.heads = heads = self.layers[-1]
         self.parts = [
             *self.layers[:-1],
             heads._replace(outputs=policy_outputs),
-            Part(starts[-1], 1, last, heads.first_output + policy_outputs, heads.first_input),
+            ScoreMatrix(starts[-1], 1, last, heads.first_output + policy_outputs, heads.first_input),
         ]
         self.alignment = gcd(GROUP, *widths[:-1])
         self.magnitudes = np.array([weight_magnitude(part.inputs) for part in self.parts])
@@ -69,7 +69,7 @@ class Layout:
             np.int32,
         )
 
-    def _entry(self, part: Part) -> Part:
+    def _entry(self, part: ScoreMatrix) -> ScoreMatrix:
         """A kernel multiplies these out again, which shows the compiler that it may use wide loads."""
         return part._replace(
             start=part.start // self.alignment,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from l2d2c_sim.kernels.cpu.network import FusedNetworks
-from l2d2c_sim.kernels.cuda.stack import DeviceComposition, DeviceStack, Optimiser, Seat
+from l2d2c_sim.kernels.cuda.stack import DeviceComposition, DeviceRMSprop, DeviceStack, Seat
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.composition import Composition
 from l2d2c_sim.learning.ppo.batch import Batch, Hyperparameters
@@ -33,7 +33,7 @@ class _Job(NamedTuple):
     orders: np.ndarray
 
 
-class _Result(NamedTuple):
+class _Probed(NamedTuple):
     change: np.ndarray  # of the scores
     diagnostics: np.ndarray
 
@@ -76,31 +76,31 @@ def _job(cpu: FusedNetworks, backbone: Backbone, steps: int, sources: int, seed:
     return _Job(scores, labelled, squares, batch, random.permutation(steps)[None])
 
 
-def _on_cpu(cpu: FusedNetworks, backbone: Backbone, job: _Job) -> _Result:
+def _on_cpu(cpu: FusedNetworks, backbone: Backbone, job: _Job) -> _Probed:
     if not job.others:
         network = cpu.network(job.scores)
         diagnostics = network.update(job.batch, job.orders, cpu.optimiser(job.squares))
-        return _Result(network.scores() - job.scores, np.array(diagnostics))
+        return _Probed(network.scores() - job.scores, np.array(diagnostics))
     composition = Composition(backbone, job.scores, job.others, None)
     composition.optimisers[0][:] = job.squares
     before = composition.scores()
     network = cpu.network(before)
     diagnostics = network.update_composed(composition, job.batch, job.orders)
-    return _Result(network.scores() - before, np.array(diagnostics))
+    return _Probed(network.scores() - before, np.array(diagnostics))
 
 
-def _on_device(engine: DeviceStack, backbone: Backbone, jobs: Sequence[_Job]) -> list[_Result]:
+def _on_device(engine: DeviceStack, backbone: Backbone, jobs: Sequence[_Job]) -> list[_Probed]:
     seats, befores = [], []
     for job in jobs:
         own, others = engine.tensor(job.scores), [(label, engine.tensor(each)) for label, each in job.others]
         scores = DeviceComposition(backbone, own, others, None) if others else own
-        seats.append(Seat(scores, Optimiser(engine.tensor(job.squares))))
+        seats.append(Seat(scores, DeviceRMSprop(engine.tensor(job.squares))))
         befores.append(Composition(backbone, job.scores, job.others, None).scores())
     engine.load(seats)
     for seat, job in enumerate(jobs):
         engine.put(seat, job.batch)
     measured = engine.update(np.array([job.orders for job in jobs]))
     return [
-        _Result(scores.cpu().numpy() - before, np.array(diagnostics))
+        _Probed(scores.cpu().numpy() - before, np.array(diagnostics))
         for (scores, _), before, diagnostics in zip(engine.save(), befores, measured, strict=True)
     ]

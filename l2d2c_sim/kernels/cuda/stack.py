@@ -12,7 +12,7 @@ from torch import Tensor
 
 from l2d2c_sim.kernels.cuda import descent, passes, seating
 from l2d2c_sim.kernels.cuda.launching import Launcher
-from l2d2c_sim.kernels.cuda.layout import BLOCK, FIGURES, GROUP, MOST_PARTS, Layout, groups
+from l2d2c_sim.kernels.cuda.layout import BLOCK, FIGURES, GROUP, MOST_PARTS, DeviceLayout, groups
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.compiled import kernel
 from l2d2c_sim.learning.composition import Shares
@@ -20,7 +20,7 @@ from l2d2c_sim.learning.ppo.batch import Batch, Diagnostics, Hyperparameters
 
 
 @dataclass(slots=True)
-class Optimiser:
+class DeviceRMSprop:
     """RMSprop's mean squares, or None while they are all 0."""
 
     squares: Tensor | None = None
@@ -34,7 +34,7 @@ class DeviceComposition(Shares):
     ) -> None:
         super().__init__(backbone, [label for label, _ in others], own_weight)
         self.sources = [own, *(scores for _, scores in others)]
-        self.optimisers: list[Any] = [Optimiser(), np.zeros_like(self.logits)]
+        self.optimisers: list[Any] = [DeviceRMSprop(), np.zeros_like(self.logits)]
 
     def scores(self) -> "DeviceComposition":
         """It stands for its sum, which the kernels form."""
@@ -45,7 +45,7 @@ class Seat(NamedTuple):
     """A job in a batch. An update changes the optimiser and a composition, and never a tensor of scores."""
 
     scores: Tensor | DeviceComposition
-    optimiser: Optimiser
+    optimiser: DeviceRMSprop
 
 
 class _Result(NamedTuple):
@@ -70,7 +70,7 @@ class DeviceStack:
         known: int,
         asked: int = 0,
     ) -> None:
-        layout = self._layout = Layout(backbone)
+        layout = self._layout = DeviceLayout(backbone)
         gpu = self._gpu = Launcher(device, seats)
         self._cuts, self._tiles = np.array(hyper.cuts(steps)), len(layout.tile_table)
         self._groups = groups(min(groups(steps, hyper.minibatches), known))

@@ -9,7 +9,7 @@ import numpy as np
 from l2d2c_sim.core.jobs import Rollout
 from l2d2c_sim.learning.ppo import stepping
 from l2d2c_sim.learning.ppo.batch import Batch, Policy
-from l2d2c_sim.learning.ppo.rollout import Actor, Episodes, Tabulated, Trace
+from l2d2c_sim.learning.ppo.rollout import Episodes, TableActor, Tabulated, Trace
 from l2d2c_sim.learning.ppo.stepping import Environments, Played, Steps
 from l2d2c_sim.learning.ppo.targets import advantages_and_returns, make_batch, normalised, performance
 from l2d2c_sim.scenario.learners import PPOSettings
@@ -88,7 +88,7 @@ class Collector:
             return self.experience_of(steps, policy, task, earlier, generator)
         table = self.suite.table(task)
         assert table is not None
-        actor = Actor(policy, table)
+        actor = TableActor(policy, table)
         trace = actor.act(running, settings.rollout, generator)
         batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
         measured = self._performance(trace, policy, task, earlier, generator)
@@ -112,7 +112,7 @@ class Collector:
     ) -> Played:
         """Plays whole episodes."""
         if table := self.suite.table(task):
-            return Played(*Actor(policy, table).play(episodes, generator))
+            return Played(*TableActor(policy, table).play(episodes, generator))
         assert not isinstance(policy, Tabulated)
         return stepping.play(policy, self.suite, task, self._scaler(task), episodes, generator)
 
@@ -152,7 +152,7 @@ class Collector:
         )
 
 
-def _of_trace(actor: Actor, trace: Trace) -> Trajectory:
+def _of_trace(actor: TableActor, trace: Trace) -> Trajectory:
     rows, places = np.unique(actor.table.shows[[trace.states, trace.entered]], return_inverse=True)
     taken = actor.log_probabilities[trace.states, trace.actions]
     outcomes = trace.rewards, trace.terminated, trace.ended, trace.rewards

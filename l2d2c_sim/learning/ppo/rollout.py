@@ -7,7 +7,7 @@ import numpy as np
 
 from l2d2c_sim.learning.compiled import kernel
 from l2d2c_sim.learning.ppo.batch import Policy
-from l2d2c_sim.tasks.table import Moves, Table
+from l2d2c_sim.tasks.table import Moves, StateTable
 
 # Up to this many states, predicting them all is cheaper than stopping for each one that is reached.
 _FEW_STATES = 200
@@ -21,7 +21,7 @@ class Episodes(NamedTuple):
     earned: np.ndarray
 
     @classmethod
-    def begin(cls, table: Table, envs: int) -> "Episodes":
+    def begin(cls, table: StateTable, envs: int) -> "Episodes":
         return cls(np.full(envs, table.moves.start, np.int64), np.zeros(envs, np.int64), np.zeros(envs))
 
 
@@ -47,10 +47,10 @@ class Tabulated(NamedTuple):
     values: np.ndarray
 
 
-class Actor:
+class TableActor:
     """A fixed policy in one task. It asks the network about each state at most once."""
 
-    def __init__(self, network: Policy | Tabulated, table: Table) -> None:
+    def __init__(self, network: Policy | Tabulated, table: StateTable) -> None:
         self.table = table
         self._network = network
         states, actions, _ = table.moves.entered.shape

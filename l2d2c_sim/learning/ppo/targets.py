@@ -4,10 +4,10 @@ import numpy as np
 
 from l2d2c_sim.learning.compiled import kernel
 from l2d2c_sim.learning.ppo.batch import NORMALISING_EPSILON, Batch
-from l2d2c_sim.learning.ppo.rollout import Actor, Trace
+from l2d2c_sim.learning.ppo.rollout import TableActor, Trace
 
 
-def make_batch(actor: Actor, trace: Trace, discount: float, gae_lambda: float) -> Batch:
+def make_batch(actor: TableActor, trace: Trace, discount: float, gae_lambda: float) -> Batch:
     actor.consider(trace.entered)
     values, next_values = actor.values[trace.states], actor.values[trace.entered]
     advantages, returns = advantages_and_returns(

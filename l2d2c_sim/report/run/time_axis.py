@@ -162,7 +162,7 @@ class TimeAxis:
 
     def bins(self, seconds: Any, edges: np.ndarray) -> np.ndarray:
         """Say which bin each time is in. The run's last instant is in the last."""
-        return np.searchsorted(edges[1:-1], seconds, side="right")
+        return np.asarray(np.searchsorted(edges[1:-1], seconds, side="right"))
 
     def columns(self, edges: np.ndarray) -> dict[str, Any]:
         """These settings place a trace's values in the middles of these bins."""

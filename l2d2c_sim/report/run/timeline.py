@@ -148,9 +148,9 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
         for outcome, colour in (("delivered", colours[kind]), ("lost", _LOST), ("in_flight", style.INK)):
             if outcome in binned[kind]:
                 bars = binned[kind][outcome]
-                place = {"x": time.at((bars.index + 0.5) * width / SECOND), "yaxis": f"y{number}"}
-                place |= {"name": f"{style.text(kind)} {outcome}", "width": time.at([width / SECOND])[0]}
-                data.append(style.bars(bars.tolist(), colour) | place)
+                x, name = time.at((bars.index + 0.5) * width / SECOND), f"{style.text(kind)} {outcome}"
+                place = {"x": x, "yaxis": f"y{number}", "width": time.at([width / SECOND])[0]}
+                data.append(style.bars(bars.tolist(), colour, name=name) | place)
     above = {"xref": "paper", "yref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom"}
     names = [
         above | {"text": style.text(kind), "y": panel["domain"][1], "font": {"size": 11}, "showarrow": False}

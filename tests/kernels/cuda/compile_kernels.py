@@ -17,7 +17,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from l2d2c_sim.kernels.cuda.layout import MOST_HEAD_OUTPUTS
-from l2d2c_sim.kernels.cuda.stack import DeviceComposition, DeviceStack, Optimiser, Seat
+from l2d2c_sim.kernels.cuda.stack import DeviceComposition, DeviceRMSprop, DeviceStack, Seat
 from l2d2c_sim.learning.backbone import Backbone, Spaces
 from l2d2c_sim.learning.ppo.batch import Hyperparameters
 from l2d2c_sim.scenario.learners import MaskPPOSettings
@@ -83,7 +83,7 @@ def compile_for(capability, network):
     steps = SETTINGS.steps_per_iteration
     engine = DeviceStack(backbone, Hyperparameters.of(SETTINGS), "cpu", 12, steps, 16, 16)
     scores = engine.tensor(backbone.new_mask(1))
-    engine.load([Seat(DeviceComposition(backbone, scores, [(0, scores)], None), Optimiser())])
+    engine.load([Seat(DeviceComposition(backbone, scores, [(0, scores)], None), DeviceRMSprop())])
     engine.predict([np.zeros((16, inputs), np.float32)])
     engine.update(np.arange(steps)[None, None])
     engine.save()

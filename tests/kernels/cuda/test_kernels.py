@@ -59,7 +59,7 @@ def engine_for(jobs, hyper):
 
 def train(engine, jobs, updates=1):
     """For each job: its diagnostics, scores, mean squares, and a sum's logits and their mean squares."""
-    from l2d2c_sim.kernels.cuda.stack import DeviceComposition, Optimiser, Seat
+    from l2d2c_sim.kernels.cuda.stack import DeviceComposition, DeviceRMSprop, Seat
 
     seats = []
     for job in jobs:
@@ -67,7 +67,7 @@ def train(engine, jobs, updates=1):
         if others:
             scores = DeviceComposition(job.sum.backbone, scores, others, None)
             scores.logits[:], scores.optimisers[1].flat = job.sum.logits, job.sum.optimisers[1]
-        seats.append(Seat(scores, Optimiser(engine.tensor(job.sum.optimisers[0]))))
+        seats.append(Seat(scores, DeviceRMSprop(engine.tensor(job.sum.optimisers[0]))))
     for _ in range(updates):
         engine.load(seats)
         for seat, job in enumerate(jobs):

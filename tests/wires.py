@@ -12,7 +12,7 @@ from l2d2c_sim.plugins import MR, MTR
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.results.store.run import Run
 from l2d2c_sim.results.store.tables import TableStore
-from l2d2c_sim.sim.clock import Clock
+from l2d2c_sim.sim.clock import SimClock
 from l2d2c_sim.sim.transport import Transport
 
 MASK, PACKET = MTR(0, 0, Mask(Handle(0, 0), 0.5, 0.5)), MR(0, 0)
@@ -27,7 +27,7 @@ LINE = {"kind": "grid", "columns": 100}
 class Wires:
     def __init__(self, agents=5, **network):
         plan = small.plan({f"network.{key}": value for key, value in network.items()}, agents=agents)
-        self.clock, self._store = Clock(), TableStore(None, "scripted")
+        self.clock, self._store = SimClock(), TableStore(None, "scripted")
         self.network = NetworkState(plan.layout, plan.scenario.network, 1)
         self._log = MessageLog(self._store, plan.message_kinds, SECOND, keep_rows=True, slow_after=SECOND)
         self.transport = Transport(plan, self.clock, self.network, self._log, self)

@@ -56,7 +56,7 @@ class MaskSettings(Section):
     verify: TrialSettings | None = None
 
 
-class WaryMaskSettings(MaskSettings):
+class WaryTransferSettings(MaskSettings):
     """The same keys, for a protocol that can do without a provider."""
 
     verify: TrialOfProvider | None = None

@@ -17,7 +17,7 @@ class Event(simpy.Event):
         self.callbacks, self.value = [callback], value
 
 
-class Clock(simpy.Environment):
+class SimClock(simpy.Environment):
     """SimPy's environment, with callbacks in place of processes."""
 
     now: int

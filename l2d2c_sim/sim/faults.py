@@ -6,7 +6,7 @@ from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Note
 from l2d2c_sim.network.faults.schedule import Change
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
-from l2d2c_sim.sim.clock import Clock, Event
+from l2d2c_sim.sim.clock import Event, SimClock
 from l2d2c_sim.sim.hosts import Hosts
 
 _BREAKING = (*GOES_DOWN, "link_down", "partition")
@@ -15,7 +15,9 @@ _BREAKING = (*GOES_DOWN, "link_down", "partition")
 class Faults:
     """Faults go on after the last agent has finished, for as long as messages are in flight."""
 
-    def __init__(self, timeline: Timeline, clock: Clock, hosts: Hosts, gone: Callable[[int], None]) -> None:
+    def __init__(
+        self, timeline: Timeline, clock: SimClock, hosts: Hosts, gone: Callable[[int], None]
+    ) -> None:
         """`gone` is told of each agent that is down with no return scheduled."""
         self.effective: set[int | None] = set()  # the causes that have changed something
         self._timeline, self._clock, self._hosts, self._gone = timeline, clock, hosts, gone

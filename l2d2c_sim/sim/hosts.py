@@ -20,7 +20,7 @@ from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.scenario.protocols import ConnectionSettings
-from l2d2c_sim.sim.clock import Clock, Event
+from l2d2c_sim.sim.clock import Event, SimClock
 from l2d2c_sim.sim.transport import Transport
 
 # Timers alone would keep a run going for ever whose agents have all stopped training.
@@ -33,7 +33,7 @@ class Hosts:
     def __init__(
         self,
         plan: Plan,
-        clock: Clock,
+        clock: SimClock,
         network: NetworkState,
         learner: Learner,
         jobs: Jobs,

@@ -16,7 +16,7 @@ from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.results.store.message_log import MessageLog
-from l2d2c_sim.sim.clock import Clock, Event
+from l2d2c_sim.sim.clock import Event, SimClock
 from l2d2c_sim.sim.faults import Faults
 from l2d2c_sim.sim.hosts import Hosts
 
@@ -44,7 +44,7 @@ class Simulation:
         timeline = Timeline(plan)
         self.network = timeline.network
         self._plan, self._progress = plan, progress
-        self._clock = Clock()
+        self._clock = SimClock()
         self.hosts = Hosts(
             plan,
             self._clock,

@@ -11,7 +11,7 @@ from l2d2c_sim.network.carrier import Carrier, Due, Envelope, Trip
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.store.message_log import MessageLog
-from l2d2c_sim.sim.clock import Clock, Event
+from l2d2c_sim.sim.clock import Event, SimClock
 
 
 class Nodes(Protocol):
@@ -28,7 +28,13 @@ class Transport:
     """The carrier's `Driver`. A cargo is the message, when it was sent, its kind's code and its task."""
 
     def __init__(
-        self, plan: Plan, clock: Clock, network: NetworkState, log: MessageLog, nodes: Nodes, codec: MaskCodec
+        self,
+        plan: Plan,
+        clock: SimClock,
+        network: NetworkState,
+        log: MessageLog,
+        nodes: Nodes,
+        codec: MaskCodec,
     ) -> None:
         self.carrier = Carrier(plan.scenario, network, self)
         self.last_activity = 0

@@ -7,7 +7,9 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
 from l2d2c_sim.core.errors import RunFailed
 
@@ -15,10 +17,17 @@ _GRACE_S = 3
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
+class Ending(NamedTuple):
+    """The scenario time at which the timers stopped, and whether Ctrl-C stopped them."""
+
+    time: int
+    was_interrupted: bool = False
+
+
 def launch(
     scratch: Path, device: str, cores: int, speed: float, progress: Callable[[float], None] | None
-) -> int:
-    """Run the scenario in `scratch`, where each agent gets a folder. Gives when timers stopped."""
+) -> Ending:
+    """Run the scenario in `scratch`, where each agent gets a folder."""
     ours, theirs = Pipe()
     arguments = theirs.fileno(), scratch, device, cores, speed
     supervisor = subprocess.Popen(
@@ -29,15 +38,23 @@ def launch(
         start_new_session=True,  # Ctrl-C is for the launcher, which then ends them all
     )
     theirs.close()
+    has_begun = False
+
+    def advance(part: float) -> None:
+        nonlocal has_begun
+        has_begun = True
+        if progress:
+            progress(part)
+
     try:
-        while True:
-            kind, detail = ours.recv()
-            if kind == "done":
-                return int(detail)
-            if kind == "failed":
-                raise RunFailed(detail)
-            if progress:
-                progress(detail)
+        try:
+            return Ending(_await_end(ours, advance))
+        except KeyboardInterrupt:
+            if not has_begun:
+                raise
+            with suppress(ConnectionError):  # The run has just ended by itself.
+                ours.send("stop")
+            return Ending(_await_end(ours, None), was_interrupted=True)
     except EOFError:
         raise RunFailed("the process that supervises the agents has died.") from None
     finally:
@@ -47,3 +64,14 @@ def launch(
         if supervisor.returncode is None:
             os.killpg(supervisor.pid, signal.SIGKILL)
             supervisor.wait()
+
+
+def _await_end(supervisor: Connection, progress: Callable[[float], None] | None) -> int:
+    while True:
+        kind, detail = supervisor.recv()
+        if kind == "done":
+            return int(detail)
+        if kind == "failed":
+            raise RunFailed(detail)
+        if progress:
+            progress(detail)

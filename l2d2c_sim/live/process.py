@@ -10,6 +10,7 @@ from pathlib import Path
 
 from l2d2c_sim.agent.standing import first_membership
 from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.files import lack_of_room
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.clock import Clock, Pace
 from l2d2c_sim.live.emulation import EmulatedHost
@@ -89,4 +90,6 @@ class AgentProcess:
         if not isinstance(error, OSError | RunFailed):
             traceback.print_exception(error)
         cause = str(error) if isinstance(error, RunFailed) else f"{type(error).__name__}: {error}"
+        if words := lack_of_room(error):
+            cause = f"{self.folder}: there is no room to write ({words}). TMPDIR chooses another place."
         self.pipe.send(("failed", cause))

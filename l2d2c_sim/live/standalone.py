@@ -11,6 +11,7 @@ from pathlib import Path
 
 from l2d2c_sim.agent.membership import Membership
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.files import not_a_link
 from l2d2c_sim.learning.devices import with_device
 from l2d2c_sim.learning.learner import Learner, make_learner
 from l2d2c_sim.live.addresses import Address, listen_on
@@ -148,6 +149,8 @@ def check_exposure(options: AgentOptions) -> None:
 def _check_folder(folder: Path) -> None:
     if holds_anything(folder) and not (folder / JOURNAL).is_file():
         raise BadInput(f"{folder}: the folder is not empty, and is no agent's. Use another --out.")
+    for path in folder.rglob("*"):
+        not_a_link(path)
 
 
 def _keep_scenario(scenario: Scenario, folder: Path) -> None:

@@ -39,6 +39,10 @@ _QUIET_S = 0.03
 _PROGRESS_S = 0.2
 
 
+class _Stopped(Exception):
+    """The launcher has passed Ctrl-C on. A journal outlasts a kill, so the agents are simply killed."""
+
+
 class Supervisor:
     """Forks, kills and restarts the agents as the scenario's faults say."""
 
@@ -78,6 +82,8 @@ class Supervisor:
             self._tell(self._pace)
             self._stopped = self._follow(self._pace)
             return max(self._stopped, self._drain(self._pace))
+        except _Stopped:
+            return max(self._pace.now(), 0) if self._pace else 0
         finally:
             for agent in list(self._children):
                 self._kill(agent)
@@ -155,8 +161,9 @@ class Supervisor:
 
     def _listen(self, timeout: float | None) -> None:
         ready = wait([self._launcher, *(pipe for _, pipe in self._children.values())], timeout)
-        if self._launcher in ready:  # it never speaks, so it has gone
-            raise EOFError
+        if self._launcher in ready:
+            self._launcher.recv()  # This raises EOFError if the launcher has gone.
+            raise _Stopped
         for agent, child in list(self._children.items()):
             if child[1] in ready and self._children.get(agent) is child:
                 self._hear(agent, child[1])

@@ -1,13 +1,18 @@
 """A live run: agents' processes on this machine, and then the same folder as a simulation's."""
 
+import signal
+import sys
+import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from l2d2c_sim.core.files import needing_room
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.live.feasibility import check_feasible
@@ -26,7 +31,7 @@ from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.replay import Replay, pace_warnings
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.runs.saving import save_masks
-from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings
+from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings, unfinished
 from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.scenario.protocols import QuerySettings
 
@@ -72,26 +77,52 @@ class JournalRunner(Runner, ABC):
         return Run(as_summary(summary), folder and folder.absolute(), buffers, self._as_saved)
 
 
+@contextmanager
+def _asking_twice_to_stop() -> Iterator[None]:
+    """Until its tables are written, a live run exists only as journals, and it cannot be repeated."""
+
+    def warn(*_: Any) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        print("The run's tables are being written. Another Ctrl-C loses them.", file=sys.stderr)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    is_ours = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if is_ours:
+        signal.signal(signal.SIGINT, warn)
+    try:
+        yield
+    finally:
+        if is_ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 class LiveRunner(JournalRunner):
     """Starts a process for each agent, and then plays their journals."""
 
     def __init__(self, plan: Plan, name: str, workers: int | None, device: str, speed: float) -> None:
         check_feasible(plan, speed)
         super().__init__(plan, name, workers, own_device(plan.scenario, device))
-        self._speed, self._stopped = speed, 0
+        self._speed, self._stopped, self._was_interrupted = speed, 0, False
         self._timeline = Timeline(plan)
         self._agents: dict[int, Path] = {}
 
     def _execute(self, folder: Path | None, progress: Callable[[float], None] | None) -> Run:
+        """After Ctrl-C, a run that has a folder is given as far as it came."""
         with TemporaryDirectory(prefix="l2d2c-live-") as name:
             scratch = Path(name)
-            save_scenario(scratch, self._plan.scenario)
-            self._stopped = launch(scratch, self._learner.device, self._workers, self._speed, progress)
+            with needing_room(scratch):
+                save_scenario(scratch, self._plan.scenario)
+            ending = launch(scratch, self._learner.device, self._workers, self._speed, progress)
+            self._stopped, self._was_interrupted = ending
+            if self._was_interrupted and folder is None:
+                raise KeyboardInterrupt
             self._agents = {agent: scratch / str(agent) for agent in range(self._plan.scenario.hosts)}
-            return self._replay(self._agents, self._timeline.network, folder)
+            with _asking_twice_to_stop():
+                return self._replay(self._agents, self._timeline.network, folder)
 
     def _play(self, replay: Replay) -> int:
         """All processes read one clock, so the order of time is that of cause and effect."""
+        replay.was_interrupted = self._was_interrupted
         journals = ((agent, read_journal(folder)[0]) for agent, folder in self._agents.items())
         entries = [(now, agent, entry) for agent, lines in journals for now, entry in lines]
         end = max(
@@ -105,7 +136,10 @@ class LiveRunner(JournalRunner):
             self._plan, observers.recovery, summary["sim_time_s"], replay.fired, drops
         )
         summary["live"] |= {"speed": self._speed, "worst_delay_s": seconds(delay)}
-        summary["warnings"] += run_warnings(self._plan, summary)
+        if self._was_interrupted:
+            summary |= unfinished(summary)
+        else:
+            summary["warnings"] += run_warnings(self._plan, summary)
         if self._plan.has_queries and delay > self._plan.scenario.protocol_keys(QuerySettings).reply_window:
             summary["warnings"].append(
                 f"This machine held an event up by {readable_seconds(seconds(delay))} of scenario time, "

@@ -178,6 +178,7 @@ class Replay:
         network: NetworkState,
     ) -> None:
         self.messages = MessageReplay(plan, network, observers.log)
+        self.was_interrupted = False  # and so what was still on its way is left out
         self.pace = PaceKept()
         self.refusals: Counter[str] = Counter()
         self.fired: set[int] = set()  # the faults that have changed something
@@ -199,7 +200,7 @@ class Replay:
             self.messages.take(now, agent, entry)
         if timeline:
             timeline.advance(stopped, self._on_fault)
-        self.messages.finish(self._folders)
+        self.messages.finish(() if self.was_interrupted else self._folders)
         return max(self._last_record, self.messages.last_activity)
 
     def best_masks(self) -> dict[int, tuple[int, Mask]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
+from l2d2c_sim.core.files import NoRoom
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.learning.devices import asked_for, with_device
 from l2d2c_sim.learning.learner import make_learner
@@ -19,10 +20,10 @@ from l2d2c_sim.plan.size import check_size
 from l2d2c_sim.plan.warnings import find_warnings
 from l2d2c_sim.results.checks.expectations import judge
 from l2d2c_sim.results.store.folder import (
-    CHECKPOINT,
     REPORT,
     begun_runs,
     check_free,
+    checkpoint_in,
     continuing_run,
     finish_replacing,
     is_unfinished,
@@ -63,10 +64,10 @@ def _draw(run: Run, folder: Path) -> None:
 
     try:
         write_run_report(run, folder / REPORT)
-    except OSError as error:
+    except (BadInput, NoRoom) as error:
         raise RunFailed(
-            f"the run is saved, but its report is not ({error}). Draw it with: l2d2c-sim report {folder}"
-        ) from error
+            f"{error} The run is saved. Draw its report with: l2d2c-sim report {folder}"
+        ) from None
 
 
 class Runner:
@@ -116,14 +117,13 @@ class Runner:
         with locked(folder):
             finish_replacing(folder)
             begun = place_of(folder, self._plan.scenario) if resume else None
+            inputs = portable(self._plan.scenario)[1]
             if begun is None:
-                run = self._write(
-                    writing_run(folder, force, portable(self._plan.scenario)[1]), folder, progress
-                )
+                run = self._write(writing_run(folder, force, inputs), folder, progress)
             elif is_unfinished(begun):
                 self._keep_to_the_device_of(begun)
                 check_makers(begun, self._learner)
-                run = self._write(continuing_run(folder, begun), folder, progress)
+                run = self._write(continuing_run(folder, begun, inputs), folder, progress)
             else:
                 check_code(folder, saved_code(folder))
                 remove_checkpoint(folder)  # the kill came just after the summary
@@ -176,7 +176,7 @@ class Runner:
         if folder is None or not learner.learns or learner.one_network:
             yield None, None
             return
-        with closing(Journal(folder / CHECKPOINT)) as journal:
+        with closing(Journal(checkpoint_in(folder))) as journal:
             if interval is None and journal.makers is None:
                 yield None, None
                 return

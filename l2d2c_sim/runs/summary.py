@@ -70,8 +70,8 @@ def unfinished(summary: Mapping[str, Any]) -> dict[str, Any]:
     warning = (
         f"This run is unfinished: it was stopped at {readable_seconds(summary['sim_time_s'])} of simulated "
         "time. Every figure is as of then, messages still on their way are left out, and `expect` was not "
-        "checked. Go on with --resume."
-    )
+        "checked."
+    ) + ("" if summary["backend"] == "live" else " Go on with --resume.")
     warnings = [warning, *summary["warnings"], *summary["failures"]]
     return {"status": "unfinished", "fingerprint": "unfinished", "warnings": warnings}
 

@@ -11,7 +11,7 @@ import msgspec
 import pandas as pd
 
 from l2d2c_sim.core.errors import suggest
-from l2d2c_sim.core.files import write_atomically
+from l2d2c_sim.core.files import not_a_link, write_atomically
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report.page.notebook import Reported
 from l2d2c_sim.studies.comparing import Runs, compare
@@ -94,7 +94,7 @@ def analyse(folder: Path) -> Study:
 
 
 def write_tables(study: Study) -> None:
-    (study.folder / "figures").mkdir(exist_ok=True)
+    not_a_link(study.folder / "figures").mkdir(exist_ok=True)
     for name in (*_MAIN_TABLES, *_FIGURE_TABLES):
         path = study.folder / ("" if name in _MAIN_TABLES else "figures") / f"{name}.csv"
         if name not in study.tables:

@@ -1,19 +1,14 @@
 """Running the cells that a study's folder still lacks."""
 
-import errno
-import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from threading import Lock
 
-from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.files import NoRoom, lack_of_room, needing_room
 from l2d2c_sim.studies.cell import Cell
 from l2d2c_sim.studies.cluster import ClusterPool
 from l2d2c_sim.studies.folder import StudyFolder
 from l2d2c_sim.studies.local import LocalPool
-
-# Libraries wrap these in errors of their own, but keep the words.
-_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 def run_waiting(
@@ -42,7 +37,7 @@ def run_waiting(
             for cell, problem in endings:
                 if (problem := problem or folder.other_code(cell)) is None:
                     folder.accept(cell)
-                elif isinstance(pool, LocalPool) and any(words in problem for words in _NO_ROOM):
+                elif isinstance(pool, LocalPool) and lack_of_room(problem):
                     raise OSError(problem)
                 else:
                     folder.reject(cell, problem)
@@ -55,11 +50,10 @@ def run_waiting(
 @contextmanager
 def explaining_full_disk(place: object) -> Iterator[None]:
     try:
-        yield
-    except OSError as error:
-        if cause := next((words for words in _NO_ROOM if words in str(error)), None):
-            raise RunFailed(
-                f"{place}: there is no room to write ({cause}). Finished runs are kept: make room there and "
-                "in the folder for temporary files, and go on with --resume."
-            ) from None
-        raise
+        with needing_room(place):
+            yield
+    except NoRoom as error:
+        raise NoRoom(
+            f"{error} Finished runs are kept: make room there and in the folder for temporary files, and go "
+            "on with --resume."
+        ) from None

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from l2d2c_sim.core.code import UNKNOWN, Checksums, changed
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.files import not_a_link
 from l2d2c_sim.results.store.folder import LOCK, has_checkpoint, holds_anything, is_unfinished
 from l2d2c_sim.studies.cell import KEY_LENGTH, Cell, damaged_file, files_in, read_receipt
 from l2d2c_sim.studies.grid import flat
@@ -23,7 +24,7 @@ _OUTDATED = "outdated"
 
 
 def run_folder(study: Path, name: str) -> Path:
-    return study / RUNS / Path(name).name
+    return not_a_link(not_a_link(study / RUNS) / Path(name).name)
 
 
 def check_usable(folder: Path, resume: bool) -> None:
@@ -57,7 +58,9 @@ class StudyFolder:
     ) -> None:
         self.path, self._manifest, self._cells = path, manifest, cells
         self.notices: list[str] = []
-        self._runs = path / RUNS
+        self._runs = not_a_link(path / RUNS)
+        for inner in path / _DAMAGED, path / _OUTDATED, path / _UNFINISHED, *(path / _UNFINISHED).glob("*"):
+            not_a_link(inner)
         self._code_now = code_now
         self._code: Checksums = {}  # of every run in the tables
         earlier = self._earlier_manifest()

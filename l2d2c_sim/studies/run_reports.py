@@ -3,12 +3,12 @@
 A study may have thousands of runs, so only some get one unasked, and those share one copy of plotly's script.
 """
 
-import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
+from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.report.page.parts import Links, Page
 from l2d2c_sim.report.page.web import plotly_script, write_page
 from l2d2c_sim.report.run.report import run_page
@@ -38,7 +38,7 @@ def write_run_reports(study: Path, manifest: Manifest, anew: bool, all_runs: boo
     wanted = finished if all_runs else list(dict.fromkeys(runs[0] for runs in groups if runs))[:MAX_UNASKED]
     script = plotly_script()
     if wanted and (anew or not (study / script.name).is_file()):
-        shutil.copyfile(script, study / f"{script.name}.part").replace(study / script.name)
+        write_atomically(study / script.name, script.read_bytes())
     for name in wanted:
         folder = run_folder(study, name)
         if anew or not (folder / REPORT).is_file():

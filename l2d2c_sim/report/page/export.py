@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
-from l2d2c_sim.core.files import write_atomically
+from l2d2c_sim.core.files import needing_room, write_atomically
 from l2d2c_sim.core.wording import slug
 from l2d2c_sim.report.page import latex
 from l2d2c_sim.report.page.parts import Figure, Page, Table
@@ -49,7 +49,8 @@ def open_browser() -> Iterator["Browser"]:
 def export(page: Page, folder: Path, browser: "Browser", progress: Callable[[float], None]) -> None:
     """Files of the same names are replaced, and others in the folder stay."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        with needing_room(folder):
+            folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"--export {folder}: this cannot be made a folder ({error.strerror}).") from None
     named, pieces = _named(page), []
@@ -66,7 +67,7 @@ def export(page: Page, folder: Path, browser: "Browser", progress: Callable[[flo
             svg, width, height = drawing.evaluate("id => exported(id)", part.id)
             write_atomically(folder / f"{name}.svg", svg)
             sheet.set_content(_SHEET.format(svg=svg), timeout=0)
-            (folder / f"{name}.pdf").write_bytes(sheet.pdf(width=f"{width}px", height=f"{height + 1}px"))
+            write_atomically(folder / f"{name}.pdf", sheet.pdf(width=f"{width}px", height=f"{height + 1}px"))
             pieces.append(latex.figure_source(part.chosen(), name, label))
         progress(done / len(named))
     write_atomically(folder / INDEX, latex.document(pieces))

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
@@ -11,8 +11,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.core.files import NoRoom, needing_room, not_a_link
 from l2d2c_sim.results.store.saved_scenario import SCENARIO, holds_scenario, saved_inputs
-from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED
+from l2d2c_sim.results.store.summary import SUMMARY, UNFINISHED, read_summary
 from l2d2c_sim.results.store.tables import COLUMNS
 
 CHECKPOINT = "checkpoint.sqlite"
@@ -23,13 +24,14 @@ REPORT = "report.html"
 # A run that is to replace another is written here, inside the folder, until it is whole.
 _DRAFT = ".replacement"
 _CHECKPOINT_FILES = CHECKPOINT, f"{CHECKPOINT}-journal"  # SQLite keeps the second during a write
+_TABLES = tuple(f"{table}.parquet" for table in COLUMNS)
 _RUN_FILES = (
     SUMMARY,
     UNFINISHED,
     *_CHECKPOINT_FILES,
     REPORT,
     MASKS,
-    *(f"{table}.parquet" for table in COLUMNS),
+    *_TABLES,
     SCENARIO,
 )
 
@@ -39,7 +41,8 @@ def new_folder(name: str, parent: Path = Path("runs")) -> Path:
     for attempt in count(1):
         folder = parent / (stamp if attempt == 1 else f"{stamp}-{attempt}")
         try:
-            folder.mkdir(parents=True)
+            with needing_room(folder):
+                folder.mkdir(parents=True)
         except FileExistsError:
             if not parent.is_dir():
                 raise BadInput(f"{parent}: this is not a folder. Choose another place with --out.") from None
@@ -61,8 +64,11 @@ def locked(folder: Path) -> Iterator[None]:
     """Keep other processes out. The system frees the lock if this one is killed."""
     lock = FileLock(folder / LOCK, timeout=0)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        with needing_room(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            for path in filter(Path.is_symlink, (folder / LOCK, folder / _DRAFT)):
+                path.unlink()
+            lock.acquire()
     except Timeout:
         raise BadInput(
             f"{folder}: another process is writing there. Wait for it, or use another --out."
@@ -81,7 +87,7 @@ def check_free(folder: Path, force: bool, inputs: Collection[str] = ()) -> None:
     """`inputs` are the names under which the new run will keep its input files."""
     if not holds_anything(folder):
         return
-    if not force and any(map(is_unfinished, begun_runs(folder))):
+    if not force and any(is_unfinished(place) and not is_live(place) for place in begun_runs(folder)):
         raise BadInput(
             f"{folder}: the folder is not empty, and its run did not finish. "
             "Go on with --resume, or start again with --force."
@@ -90,8 +96,8 @@ def check_free(folder: Path, force: bool, inputs: Collection[str] = ()) -> None:
         raise BadInput(
             f"{folder}: the folder is not empty. Use another --out, or --force to replace a run in it."
         )
-    replaceable = {*_RUN_FILES, *saved_inputs(folder)} if holds_scenario(folder) else set()
-    for name in *_RUN_FILES, *inputs:
+    replaceable = {*_RUN_FILES, *_topmost(saved_inputs(folder))} if holds_scenario(folder) else set()
+    for name in *_RUN_FILES, *_topmost(inputs):
         if name not in replaceable and os.path.lexists(folder / name):
             raise BadInput(
                 f"{folder / name}: no run wrote this, and a run would overwrite it. Use another --out."
@@ -106,24 +112,31 @@ def writing_run(folder: Path, force: bool, inputs: Collection[str]) -> Iterator[
     draft = folder / _DRAFT
     shutil.rmtree(draft, ignore_errors=True)
     place = draft if holds_anything(folder) else folder
-    place.mkdir(exist_ok=True)
-    with _finishing(folder, place):
+    with _finishing(folder, place, inputs):
+        place.mkdir(exist_ok=True)
         yield place
 
 
 @contextmanager
-def continuing_run(folder: Path, place: Path) -> Iterator[Path]:
+def continuing_run(folder: Path, place: Path, inputs: Collection[str]) -> Iterator[Path]:
     """The same for one that was begun in `place`. Its tables are written anew."""
-    for name in UNFINISHED, REPORT, MASKS:
-        (place / name).unlink(missing_ok=True)
-    with _finishing(folder, place):
+    _remove(place, (UNFINISHED, REPORT, MASKS, *_TABLES))
+    with _finishing(folder, place, inputs):
         yield place
 
 
 @contextmanager
-def _finishing(folder: Path, place: Path) -> Iterator[None]:
+def _finishing(folder: Path, place: Path, inputs: Collection[str]) -> Iterator[None]:
+    """Of a run that a full disk has ended, only what it can go on from is kept."""
     try:
-        yield
+        with needing_room(folder):
+            yield
+    except NoRoom as error:
+        _remove(place, (MASKS, *_TABLES))
+        if has_checkpoint(place):
+            raise NoRoom(f"{error} Make room, and go on with --resume.") from None
+        _remove(place, (*inputs, SCENARIO))
+        raise
     finally:
         if not is_unfinished(place):
             remove_checkpoint(place)
@@ -134,7 +147,16 @@ def _finishing(folder: Path, place: Path) -> Iterator[None]:
 
 def begun_runs(folder: Path) -> list[Path]:
     """The places of the folder's runs, the later first: one that was to replace it, and its own."""
-    return [place for place in (folder / _DRAFT, folder) if holds_scenario(place)]
+    draft = folder / _DRAFT
+    return [place for place in ([folder] if draft.is_symlink() else [draft, folder]) if holds_scenario(place)]
+
+
+def is_live(place: Path) -> bool:
+    """Say whether the run that ended or was stopped here ran on the real clock."""
+    for path in filter(Path.is_file, (place / SUMMARY, place / UNFINISHED)):
+        with suppress(BadInput):
+            return read_summary(path)["backend"] == "live"
+    return False
 
 
 def is_unfinished(place: Path) -> bool:
@@ -145,13 +167,19 @@ def has_checkpoint(place: Path) -> bool:
     return (place / CHECKPOINT).is_file()
 
 
-def remove_checkpoint(place: Path) -> None:
+def checkpoint_in(place: Path) -> Path:
+    """This is the one file that a run changes in place."""
     for name in _CHECKPOINT_FILES:
-        (place / name).unlink(missing_ok=True)
+        not_a_link(place / name)
+    return place / CHECKPOINT
+
+
+def remove_checkpoint(place: Path) -> None:
+    _remove(place, _CHECKPOINT_FILES)
 
 
 def awaits_replacing(folder: Path) -> bool:
-    return (folder / _DRAFT / SUMMARY).is_file()
+    return not (folder / _DRAFT).is_symlink() and (folder / _DRAFT / SUMMARY).is_file()
 
 
 def finish_replacing(folder: Path) -> None:
@@ -161,8 +189,20 @@ def finish_replacing(folder: Path) -> None:
     draft = folder / _DRAFT
     # The old summary goes first and the new one comes last, so a mix of two runs never looks complete.
     if (draft / SCENARIO).is_file():
-        for name in SUMMARY, UNFINISHED, *_CHECKPOINT_FILES, REPORT, *saved_inputs(folder):
-            (folder / name).unlink(missing_ok=True)
+        _remove(folder, (SUMMARY, UNFINISHED, *_CHECKPOINT_FILES, REPORT, *saved_inputs(folder)))
     for path in sorted(draft.iterdir(), key=lambda path: (path.name == SUMMARY, path.name != SCENARIO)):
         path.replace(folder / path.name)
     draft.rmdir()
+
+
+def _topmost(names: Iterable[str]) -> list[str]:
+    """A plug-in of several files is kept in a folder of its own."""
+    return list(dict.fromkeys(name.partition("/")[0] for name in names))
+
+
+def _remove(place: Path, names: Iterable[str]) -> None:
+    for path in (place / name for name in _topmost(names)):
+        if path.name.startswith("input-") and path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

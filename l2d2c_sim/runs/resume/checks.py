@@ -11,7 +11,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.learning.devices import asked_for
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.live.journal import JOURNAL
-from l2d2c_sim.results.store.folder import CHECKPOINT, begun_runs
+from l2d2c_sim.results.store.folder import begun_runs, checkpoint_in, is_live
 from l2d2c_sim.results.store.saved_scenario import SCENARIO, first_difference
 from l2d2c_sim.runs.resume.journal import Journal
 from l2d2c_sim.runs.saving import saved_code
@@ -25,6 +25,11 @@ def place_of(folder: Path, scenario: Scenario) -> Path | None:
         raise BadInput(f"{folder}: this is a live agent's folder. Give --out another.")
     problems = []
     for place in begun_runs(folder):
+        if is_live(place):
+            raise BadInput(
+                f"{folder}: this holds a live run, which a simulation cannot go on with. "
+                "Use another --out, or start again with --force."
+            )
         if (problem := _difference(place, scenario)) is None:
             return place
         problems.append(problem)
@@ -66,7 +71,7 @@ def makers_of(learner: Learner, earlier: dict[str, Any] | None) -> dict[str, Any
 
 def check_makers(folder: Path, learner: Learner) -> None:
     """A run that has left neither a checkpoint nor results may be started anew by any code."""
-    with closing(Journal(folder / CHECKPOINT)) as journal:
+    with closing(Journal(checkpoint_in(folder))) as journal:
         makers = journal.makers
     if makers is None:
         device = saved_device(folder)  # its scenario.yaml stays

@@ -32,6 +32,7 @@ from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.warnings import query_warnings
 from l2d2c_sim.results.checks.invariants import AdoptionRule
 from l2d2c_sim.results.store.summary import Verdict
+from l2d2c_sim.scenario.code import Code
 from l2d2c_sim.scenario.fields import AnyCase, Count, Duration, Number, Period, Probability, Whole
 from l2d2c_sim.scenario.fields import Section as Settings
 from l2d2c_sim.scenario.learners import PPOSettings
@@ -62,6 +63,7 @@ __all__ = [
     "Catalogue",
     "Check",
     "Claim",
+    "Code",
     "Count",
     "CustomLearner",
     "Directory",

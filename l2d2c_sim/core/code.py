@@ -1,45 +1,40 @@
 """The code that a process has run, as checksums, so that its results are reused only while that code stands.
 
-Each imported module counts, but for Python's own. An installed package counts as a whole. Import this module
-before the code that it is to watch.
+Each imported module counts, but for Python's own. An installed package counts as a whole, by its files: a
+user's own is often installed again under the same version.
 """
 
 import os
-import site
 import sys
 import time
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 from importlib import invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder, all_suffixes
+from importlib.util import cache_from_source
 from pathlib import Path
 
-# By module, or by path for one that its name alone would not find.
+from l2d2c_sim.core.imports import PROCESS_BEGAN, is_kept_with_runs
+from l2d2c_sim.core.sources import INSTALLED
+
+# The key is a module's name, or the path of one that its name alone would not find.
 Checksums = dict[str, str]
 
 UNKNOWN = "unknown"
 
 # A larger package is known by the names and sizes of its files, which any new release changes.
 _MAX_READ_BYTES = 8_000_000
-_INSTALLED = tuple(
-    os.path.join(folder, "") for folder in (*site.getsitepackages(), site.getusersitepackages())
-)
-_BEGAN, _FIRST_PATH = time.time(), list(sys.path)
+_INSTALLED = tuple(os.path.join(folder, "") for folder in INSTALLED)
+_FIRST_PATH = list(sys.path)
 _ran: Checksums = {}
 _seen: set[str] = set()
 _of_workers: dict[str, str] = {}
-_first_sought: dict[str, float] = {}
+_run_began = PROCESS_BEGAN
 
 
-class _ImportClock:
-    """Finds nothing, and notes when each module was first looked for: no earlier version of it was loaded."""
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name not in sys.modules:  # a reload comes this way too
-            _first_sought.setdefault(name, time.time())
-
-
-sys.meta_path.insert(0, _ImportClock())
+def note_start_of_run() -> None:
+    global _run_began
+    _run_began = time.time()
 
 
 def imported_files(names: Iterable[str]) -> dict[str, str]:
@@ -56,35 +51,54 @@ def note_imports(files: Mapping[str, str]) -> None:
 def code_that_ran() -> Checksums:
     """A file that was edited since it was imported is UNKNOWN, for either version may have been loaded."""
     for name, file in (_of_workers | imported_files(list(sys.modules))).items():
-        if name in _seen or name.startswith("l2d2c_plugin_"):
-            continue  # a plug-in's own file is an input of the run
+        if name in _seen or is_kept_with_runs(name):
+            continue
         _seen.add(name)
-        top, file = name.partition(".")[0], os.path.abspath(file)
-        is_installed = file.startswith(_INSTALLED)
-        key = top if is_installed else name
-        is_pythons = file.startswith(os.path.dirname(os.__file__)) and not is_installed
+        file = os.path.abspath(file)
+        installed_in = next(filter(file.startswith, _INSTALLED), None)
+        key = Path(file.removeprefix(installed_in)).parts[0].partition(".")[0] if installed_in else name
+        is_pythons = file.startswith(os.path.dirname(os.__file__)) and not installed_in
         if is_pythons or key in _ran or not os.path.isfile(file):
             continue
         files = _files_of(key, _FIRST_PATH)
-        if file not in files:
-            key, files = file, [file]
-        since, now = _first_sought.get(top if is_installed else name, _BEGAN), time.time()
-        is_edited = any(since < os.stat(path).st_mtime <= now for path in files)
-        _ran[key] = UNKNOWN if is_edited else _checksum(files)
+        if file not in files:  # Results are shared, so they do not name the user's home.
+            key, files = _without_home(file), [file]
+        _ran[key] = UNKNOWN if any(map(_may_be_edited, files)) else _checksum(files)
     return dict(_ran)
 
 
 def code_now(names: Iterable[str]) -> Checksums:
     """What a new process would find under those names. This imports nothing."""
     invalidate_caches()
-    found = {name: [name] if os.path.isabs(name) else _files_of(name, sys.path) for name in names}
+    found = {
+        name: [os.path.expanduser(name)] if os.sep in name else _files_of(name, sys.path) for name in names
+    }
     return {
         name: _checksum([path for path in files if os.path.isfile(path)]) for name, files in found.items()
     }
 
 
+def forget_script(code: Checksums) -> None:
+    code.pop(_without_home(os.path.abspath(vars(sys.modules["__main__"]).get("__file__") or "")), None)
+
+
 def changed(ran: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return [name for name, checksum in ran.items() if checksum == UNKNOWN or checksum != now.get(name)]
+
+
+def _without_home(path: str) -> str:
+    home = os.path.join(os.path.expanduser("~"), "")
+    return os.path.join("~", path.removeprefix(home)) if path.startswith(home) else path
+
+
+def _may_be_edited(file: str) -> bool:
+    """Before the run began, only bytecode shows that a file has changed since it was imported."""
+    edited = os.path.getmtime(file)
+    if not PROCESS_BEGAN < edited <= time.time():
+        return False
+    bytecode = cache_from_source(file)
+    is_evidence = os.path.isfile(bytecode) and not sys.dont_write_bytecode
+    return edited > _run_began or (is_evidence and os.path.getmtime(bytecode) < edited)
 
 
 def _files_of(name: str, search_path: list[str]) -> list[str]:

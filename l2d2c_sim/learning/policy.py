@@ -12,6 +12,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.learning.backbone import HEADS, Backbone, Spaces
 from l2d2c_sim.learning.ppo.distributions import distribution_of
+from l2d2c_sim.scenario.code import located
 from l2d2c_sim.scenario.learners import PPOSettings
 from l2d2c_sim.scenario.tasks import SUITES, Scaling
 from l2d2c_sim.tasks.actions import ActionSpace, one_of
@@ -102,13 +103,13 @@ def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskP
             raise ValueError(f"no suite is called {tasks['suite']}")
         for named in tasks.get("envs", ()):
             for each in (named, *named.get("wrappers", ())):
-                each["id"] = _beside(path.parent, each["id"])
+                each["id"] = located(each["id"], path.parent)
         # Masks of release 0.1.0 have neither a scaling nor a saved action space.
         about, saved = held[str(task)], tasks["envs"][task].get("scaling") if "envs" in tasks else None
         scaling = Scaling.model_validate(saved) if saved else None
         actions = ActionSpace(**about["actions"]) if "actions" in about else one_of(len(tensors["policy"]))
         settings = {key: learner[key] for key in PPOSettings.model_fields if key in learner}
-        settings["network"] = _beside(path.parent, settings.get("network", "mlp"))
+        settings["network"] = located(settings.get("network", "mlp"), path.parent)
         spaces = _spaces(about, tensors, actions, scaling)
         backbone = Backbone(spaces, PPOSettings.model_validate(settings))
         # A baseline may have heads for each task.
@@ -135,10 +136,3 @@ def _spaces(
     if scaling and sum(run.count for run in scaling.inputs or ()) + 1 != spaces.inputs:
         raise ValueError("its scaling does not fit its first layer")
     return spaces
-
-
-def _beside(folder: Path, reference: str) -> str:
-    """A run folder holds its own copy of the file that makes an environment or a network."""
-    where, _, name = reference.rpartition(":")
-    copy = folder.absolute() / (Path(where).name if where.endswith(".py") else f"{where}.py")
-    return f"{copy}:{name}" if where and copy.is_file() else reference

@@ -13,7 +13,7 @@ from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan, strategy_of
 from l2d2c_sim.plan.timeline import Timeline
-from l2d2c_sim.scenario.loading import code_references, settings_of
+from l2d2c_sim.scenario.loading import code_references
 from l2d2c_sim.scenario.protocols import MembershipSettings
 from l2d2c_sim.scenario.units import format_rate
 
@@ -56,10 +56,9 @@ def check_hostable(plan: Plan) -> None:
 def check_feasible(plan: Plan, speed: float) -> None:
     scenario = plan.scenario
     check_hostable(plan)
-    for holder, place in code_references(settings_of(scenario)):
-        if is_in_memory(holder[place]):
-            name = holder[place].rpartition(":")[2]
-            raise BadInput(f"--backend live: the agents' processes cannot import {name}. Put it in a file.")
+    for reference in filter(is_in_memory, code_references(scenario)):
+        name = reference.rpartition(":")[2]
+        raise BadInput(f"--backend live: the agents' processes cannot import {name}. Put it in a file.")
     if not 0 < speed <= MAX_SPEED:
         raise BadInput(f"--speed: write a number above 0 and at most {MAX_SPEED}, not {speed:g}.")
     if scenario.agents.count > MAX_AGENTS:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from l2d2c_sim.core.code import note_start_of_run
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.files import NoRoom
 from l2d2c_sim.core.time import seconds
@@ -64,7 +65,7 @@ def _draw(run: Run, folder: Path) -> None:
 
     try:
         write_run_report(run, folder / REPORT)
-    except (BadInput, NoRoom) as error:
+    except (BadInput, NoRoom, OSError) as error:
         raise RunFailed(
             f"{error} The run is saved. Draw its report with: l2d2c-sim report {folder}"
         ) from None
@@ -85,6 +86,7 @@ class Runner:
         self._workers = count_workers(workers)
         self.insists_on_workers = workers is not None  # else processes start only if they would save time
         self._began = time.perf_counter()
+        note_start_of_run()
         self._is_auto = asked_for(plan.scenario, device) == "auto"
         self._learner = make_learner(plan.scenario, device)
         self.warnings += filter(None, [self._learner.device_warning])

@@ -53,7 +53,7 @@ def saved_code(folder: Path) -> Checksums:
 
 def save_summary(folder: Path, summary: Summary) -> None:
     """The summary marks a run as whole, so all else must be on the disk before it."""
-    for path in filter(Path.is_file, folder.glob("[!.]*")):
+    for path in filter(Path.is_file, (*folder.glob("[!.]*"), *folder.glob("input-*/**/*"))):
         with path.open("rb+") as stream:
             os.fsync(stream.fileno())
     name = SUMMARY if summary["status"] == "complete" else UNFINISHED

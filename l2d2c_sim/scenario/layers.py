@@ -8,11 +8,12 @@ from typing import Any
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.bundled import bundled, find
+from l2d2c_sim.scenario.code import located, with_code_noted
 from l2d2c_sim.scenario.documents import Origins, plain_key
 from l2d2c_sim.scenario.kinds import Kinds
 from l2d2c_sim.scenario.learners import LEARNERS
 from l2d2c_sim.scenario.network import TOPOLOGIES, TRACE_KEYS
-from l2d2c_sim.scenario.plugins import Plugins, located
+from l2d2c_sim.scenario.plugins import Plugins
 from l2d2c_sim.scenario.protocols import PROTOCOLS, keys_read
 from l2d2c_sim.scenario.schema import ADVERSARIES
 from l2d2c_sim.scenario.tasks import SUITES
@@ -59,13 +60,14 @@ class Layers:
 
     def under(self, settings: dict[Any, Any], origins: Origins, folder: Path) -> "Layers":
         """These with `settings` laid over them. Its paths are relative to `folder`."""
-        located = Layers(self.settings, self.origins | origins)
+        settings = with_code_noted(settings, folder)
+        placed = Layers(self.settings, self.origins | origins)
         try:
             return Layers(
-                _for_the_learner(_merge(self.settings, settings, "", folder), settings), located.origins
+                _for_the_learner(_merge(self.settings, settings, "", folder), settings), placed.origins
             )
         except BadSetting as error:
-            raise located.locate(error) from None
+            raise placed.locate(error) from None
 
     def overridden(self, overrides: Mapping[str, Any], place: str, folder: Path) -> "Layers":
         """The same for dotted keys, in order."""
@@ -137,10 +139,6 @@ def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
             return str(find(file_kind, str(upper), folder).resolve())
         except BadInput as error:
             raise BadSetting(key, str(error)) from None
-    if key in ("network.topology.graph", "learner.network"):
-        return located(upper, folder)
-    if key == "tasks.envs":
-        return _located_environments(upper, folder)
     kinds = _KINDS.get(re.sub(r"^agents\.per_agent\.\d+\.(?=protocol$)", "", key))
     upper = kinds.spelt_out(upper) if kinds else upper
     if not isinstance(upper, dict):
@@ -175,15 +173,6 @@ def _merge_figures(merged: dict[Any, Any], upper: dict[Any, Any], key: str, fold
         else:
             merged[name] = _merge(merged.get(name), value, f"{key}.{name}", folder)
     return merged
-
-
-def _located_environments(written: Any, folder: Path) -> Any:
-    if isinstance(written, list):
-        return [_located_environments(item, folder) for item in written]
-    if isinstance(written, dict):
-        code = (key for key in ("id", "wrappers") if key in written)
-        return written | {key: _located_environments(written[key], folder) for key in code}
-    return located(written, folder)
 
 
 def _names_a_file(topology: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.scenario.code import Code
 from l2d2c_sim.scenario.fields import (
     AnyCase,
     Count,
@@ -55,7 +56,7 @@ class PPOSettings(LearnerShape):
     """Of every learner that trains by PPO."""
 
     mask: Annotated[Literal["binary", "continuous"], AnyCase] = "binary"
-    network: Annotated[str, BeforeValidator(_network)] = "mlp"
+    network: Annotated[Code, BeforeValidator(_network)] = "mlp"
     activation: Annotated[Literal["relu", "tanh"], AnyCase] = "relu"
     critic: Annotated[Literal["shared", "separate"], AnyCase] = "shared"
     deviation: Annotated[Literal["head", "free"], AnyCase] = "head"

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.bundled import find
+from l2d2c_sim.scenario.code import copies_of, references_in, renamed
 from l2d2c_sim.scenario.consistency import check_consistency
 from l2d2c_sim.scenario.defaults import (
     fitted,
@@ -22,8 +23,7 @@ from l2d2c_sim.scenario.earlier import lists_every_key, without_unread_keys
 from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
 from l2d2c_sim.scenario.learners import LEARNERS
-from l2d2c_sim.scenario.plugins import class_of, file_in, label
-from l2d2c_sim.scenario.protocols import PROTOCOLS
+from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import GymnasiumTasks, without_measured
 
@@ -148,12 +148,8 @@ def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
         number = numbers.setdefault(path, len(numbers))
         section[name] = f"input-{kind}{f'-{number}' if number else ''}{''.join(suffixes).lower()}"
         files[section[name]] = path
-    copies: dict[Path, str] = {}
-    for holder, place in code_references(settings):
-        if code := file_in(holder[place]):
-            module, _, name = label(holder[place]).rpartition(":")
-            holder[place] = f"{copies.setdefault(code, f'input-code-{len(copies)}-{module}.py')}:{name}"
-    return settings, files | {name: path for path, name in copies.items()}
+    names, copies = copies_of(references_in(scenario, settings))
+    return renamed(settings, names), files | copies
 
 
 def file_references(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, str]]:
@@ -171,27 +167,9 @@ def file_references(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], 
         yield from ((section, name, kind) for section in sections if section.get(name))
 
 
-def code_references(settings: dict[str, Any]) -> list[tuple[Any, Any]]:
-    """Where settings name code as `module:name`: each mapping or list, and the place in it."""
-    environments = settings.get("tasks", {}).get("envs") or []
-    environments = environments if isinstance(environments, list) else []
-    sections = settings, *settings.get("agents", {}).get("per_agent", {}).values()
-    topology = settings.get("network", {}).get("topology")
-    places: list[tuple[Any, Any]] = [
-        *((section.get("protocol"), key) for section in sections for key in PROTOCOLS.keys),
-        *((settings.get("learner"), key) for key in ("kind", "network")),
-        (settings.get("adversaries"), "behaviour"),
-        (topology if isinstance(topology, dict) else None, "graph"),
-        *(
-            (item, "id") if isinstance(item, dict) else (environments, at)
-            for at, item in enumerate(environments)
-        ),
-    ]
-    return [(holder, place) for holder, place in places if ":" in _at(holder, place)]
-
-
-def _at(holder: Any, place: Any) -> str:
-    return str(holder[place] if isinstance(holder, list) else (holder or {}).get(place, ""))
+def code_references(scenario: Scenario) -> list[str]:
+    """List each `module:name` that the scenario states."""
+    return references_in(scenario, settings_of(scenario))
 
 
 def _explain(error: ErrorDetails, settings: Any) -> tuple[bool, BadSetting]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Discriminator, Field, SerializeAsAny, Tag, model_validator
 
 from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.scenario.code import Code
 from l2d2c_sim.scenario.fields import (
     AnyCase,
     Count,
@@ -101,7 +102,7 @@ class TopologyFile(Section):
 
     kind: Literal["file"] = "file"
     file: Path | None = None
-    graph: str | None = None
+    graph: Code | None = None
     format: (
         Annotated[Literal["graphml", "gexf", "gml", "json", "edges", "adjlist", "matrix"], AnyCase] | None
     ) = None

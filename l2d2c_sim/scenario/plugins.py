@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import BeforeValidator, create_model
 
 from l2d2c_sim.core.errors import BadInput, BadSetting, suggest
-from l2d2c_sim.core.imports import import_named, reference_to, without_tokens
+from l2d2c_sim.core.imports import import_named, is_kept_with_runs, place_in, without_tokens
 from l2d2c_sim.scenario.fields import Section, snake_case
 
 _CLASSES: dict[type[Section], dict[str, type]] = {}
@@ -134,6 +134,11 @@ def _section_with(base: type[Section], keys: tuple[str, ...], classes: tuple[typ
     return section
 
 
+def named_classes(settings: object) -> dict[str, type]:
+    """Give the classes that a section names, by their keys."""
+    return _CLASSES.get(type(settings), {})  # type: ignore[arg-type]
+
+
 def class_of(settings: Section, key: str = "kind") -> Any:
     """The class that these settings name under `key`. Its type lies in a layer above this one."""
     return _CLASSES[type(settings)][key]
@@ -145,34 +150,18 @@ def declared(plugin: type | None) -> list[Any]:
     return list(dict.fromkeys(kind for parent in parents for kind in vars(parent).get("messages", ())))
 
 
-def located(reference: Any, folder: Path) -> Any:
-    """`module:name` as a file's path and the name, if that file lies in `folder`. A class gets a name."""
-    if callable(reference):
-        return reference_to(reference)
-    if not isinstance(reference, str) or ":" not in reference:
-        return reference
-    where, _, name = reference.strip().rpartition(":")
-    path = folder / Path(where if where.endswith(".py") else f"{where}.py").expanduser()
-    return f"{path.resolve()}:{name}" if where.endswith(".py") or path.is_file() else f"{where}:{name}"
-
-
-def file_in(reference: Any) -> Path | None:
-    where = str(reference).rpartition(":")[0]
-    return Path(where) if where.endswith(".py") else None
-
-
 def label(reference: str) -> str:
-    """`module:Class` for a file too, so that results name no path and a saved copy keeps its name."""
-    path = file_in(reference)
-    if path is None:
+    """Give `module:Class` for a file too, so that results name no path and a saved copy keeps its name."""
+    if (place := place_in(reference)) is None:
         return without_tokens(reference)
-    return f"{re.sub(r'^input-code-[0-9]+-', '', path.stem)}:{reference.rpartition(':')[2]}"
+    module = re.sub(r"^input-code-[0-9]+-", "", place.name.removesuffix(".py"))
+    return f"{module}:{reference.rpartition(':')[2]}"
 
 
 def installed_sources(module: str) -> list[Path]:
     """The source of an imported module's whole package. This one's own is known by its version."""
     top = sys.modules.get(module.partition(".")[0])
-    if top is None or top.__name__.startswith(("l2d2c_plugin_", "l2d2c_sim")):
+    if top is None or is_kept_with_runs(module) or top.__name__ == "l2d2c_sim":
         return []
     if folders := getattr(top, "__path__", None):
         return sorted(path for folder in folders for path in Path(folder).rglob("*.py"))

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_serializer, model_validator
 
 from l2d2c_sim.core.errors import BadSetting
+from l2d2c_sim.scenario.code import Code
 from l2d2c_sim.scenario.fields import (
     MAX_TASKS,
     AnyCase,
@@ -161,13 +162,13 @@ def _spelt_out(given: Any) -> Any:
     listed = [given] if isinstance(given, str | dict) else given
     if not isinstance(listed, list):
         return given
-    return [{"id": each.strip()} if isinstance(each, str) else each for each in listed]
+    return [{"id": each} if isinstance(each, str) else each for each in listed]
 
 
 class Wrapper(Section):
     """A class or function that is called with the environment and the `kwargs`, and gives another."""
 
-    id: str
+    id: Code
     kwargs: dict[str, JsonValue] = {}
 
     @model_validator(mode="after")
@@ -181,7 +182,7 @@ class Wrapper(Section):
 class Environment(Section):
     """One task. `floor` and `best` are its returns under random actions and under the best policy."""
 
-    id: Annotated[str, Field(min_length=1)]  # a Gymnasium id, `module:factory` or `file.py:factory`
+    id: Annotated[Code, Field(min_length=1)]  # a Gymnasium id, `module:factory` or `file.py:factory`
     kwargs: dict[str, JsonValue] = {}
     wrappers: Annotated[list[Wrapper], BeforeValidator(_spelt_out)] = []  # the first is the innermost
     floor: Return | None = None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
+from itertools import filterfalse
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -19,52 +20,51 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.imports import define, import_code, import_named, is_in_memory
 from l2d2c_sim.scenario.loading import code_references
 from l2d2c_sim.scenario.plugins import label
+from l2d2c_sim.scenario.schema import Scenario
 
-# cloudpickle gives each class a random id, which says nothing of its content.
-_CLASS_ID = re.compile(rb"\x8c\x20[0-9a-f]{32}(?=\x94Nt)")
+# Cloudpickle gives each class a random id, and pydantic notes its address. Neither is part of its content.
+_CLASS_ID = re.compile(rb"\x8c\x20[0-9a-f]{32}(?=\x94Nt)|(?<=\w):\d{13,15}(?=\x94)")
 _STRUCT_OPTIONS = ("frozen", "eq", "order", "array_like", "gc", "omit_defaults", "tag", "tag_field")
 
 
 class Definitions(NamedTuple):
     """The classes and functions that some settings name, and Gymnasium's registered environments, pickled."""
 
+    references: list[str]
     named: bytes
     registered: dict[str, bytes]  # by id
     checksum: str  # of all that no file shows
 
-    def install(self, settings: dict[str, Any]) -> list[type]:
-        """Make them known in this process, and give the classes that were copied."""
-        for holder, key in code_references(settings):  # first, since a notebook may register an id anew
-            if not is_in_memory(holder[key]):
-                import_code(holder[key].rpartition(":")[0])
+    def define(self) -> list[type]:
+        """Make the classes and functions known in this process, and give the classes that were copied."""
+        things, classes = pickle.loads(self.named)
+        for reference, thing in zip(self.references, things, strict=True):
+            define(reference, thing)
+        return list(classes)
+
+    def register(self, scenario: Scenario) -> None:
+        """The scenario's modules are imported first, since a notebook may register one of their ids anew."""
+        for reference in filterfalse(is_in_memory, code_references(scenario)):
+            import_code(reference.rpartition(":")[0])
         if self.registered:
             import gymnasium
 
             warnings.filterwarnings("ignore", ".*Overriding environment")  # by a later import
             for name, data in self.registered.items():
-                with suppress(ImportError, AttributeError):  # it is missed only if it is made
+                with suppress(ImportError, AttributeError):  # It is missed only if it is made.
                     gymnasium.registry[name] = pickle.loads(data)
-        things, classes = pickle.loads(self.named)
-        for reference, thing in zip(references_in_memory(settings), things, strict=True):
-            define(reference, thing)
-        return list(classes)
 
 
-def references_in_memory(settings: dict[str, Any]) -> list[str]:
-    references = (holder[key] for holder, key in code_references(settings))
-    return list(dict.fromkeys(filter(is_in_memory, references)))
-
-
-def gather(settings: dict[str, Any]) -> tuple[Definitions, list[type]]:
-    """Gives the definitions, and the classes of which `install` will give copies."""
-    references = references_in_memory(settings)
+def gather(scenario: Scenario) -> tuple[Definitions, list[type]]:
+    """Give the definitions, and the classes of which `define` will give copies."""
+    references = list(filter(is_in_memory, code_references(scenario)))
     buffer = io.BytesIO()
     pickler = _Pickler(buffer)
     try:  # the list of classes fills while the things are pickled
         pickler.dump(([import_named(each) for each in references], pickler.copied))
     except Exception as error:
         raise _cannot_go(", ".join(map(label, references)), error) from None
-    registered, wanted = {}, _environment_ids(settings)
+    registered, wanted = {}, _environment_ids(scenario)
     # A wrapper may make any environment, so all go along that can.
     for name, spec in sys.modules["gymnasium"].registry.items() if wanted else ():
         try:
@@ -76,7 +76,7 @@ def gather(settings: dict[str, Any]) -> tuple[Definitions, list[type]]:
                 raise _cannot_go(name, error) from None
     own = [data for name, data in sorted(registered.items()) if name in wanted or b"cloudpickle" in data]
     checksum = sha256(_CLASS_ID.sub(b"", b"".join([buffer.getvalue(), *own]))).hexdigest()
-    return Definitions(buffer.getvalue(), registered, checksum), pickler.copied
+    return Definitions(references, buffer.getvalue(), registered, checksum), pickler.copied
 
 
 def dumps(thing: Any, shared: Sequence[type] = ()) -> bytes:
@@ -94,10 +94,10 @@ def loads(data: bytes, shared: Sequence[type]) -> Any:
     return unpickler.load()
 
 
-def _environment_ids(settings: dict[str, Any]) -> set[str]:
+def _environment_ids(scenario: Scenario) -> set[str]:
     if "gymnasium" not in sys.modules:
         return set()
-    names = {each["id"].rpartition(":")[2] for each in settings["tasks"].get("envs", ())}
+    names = {each.id.rpartition(":")[2] for each in getattr(scenario.tasks, "envs", ())}
     # An id without a version stands for the latest.
     return names | {name for name in sys.modules["gymnasium"].registry if name.rpartition("-v")[0] in names}
 

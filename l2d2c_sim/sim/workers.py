@@ -60,7 +60,7 @@ class Processes:
 
     def __init__(self, learner: Learner, count: int) -> None:
         settings = settings_of(learner.scenario)
-        definitions, self._shared = gather(settings)
+        definitions, self._shared = gather(learner.scenario)
         self._workers: list[WorkerProcess] = []
         self._of_agent: dict[int, int] = {}
         self._evaluations = 0
@@ -133,8 +133,10 @@ _reported: set[str] = {"__main__"}  # the modules of which the parent knows, and
 
 def _begin(settings: dict[str, Any], definitions: Definitions, device: str) -> None:
     global _learner
-    _shared[:] = definitions.install(settings)
-    _learner = make_learner(resolve(Layers(settings, {})), device)
+    _shared[:] = definitions.define()
+    scenario = resolve(Layers(settings))
+    definitions.register(scenario)
+    _learner = make_learner(scenario, device)
 
 
 def _serve(function: Callable[..., Any], arguments: bytes) -> tuple[bytes, dict[str, str]]:

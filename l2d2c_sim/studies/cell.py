@@ -19,9 +19,8 @@ from l2d2c_sim.core.imports import without_tokens
 from l2d2c_sim.core.version import MODEL_VERSION, RUN_FORMAT, VERSION
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.scenario.documents import to_yaml
-from l2d2c_sim.scenario.loading import code_references, read_layers
-from l2d2c_sim.scenario.plugins import class_of, installed_sources
-from l2d2c_sim.scenario.protocols import PROTOCOLS
+from l2d2c_sim.scenario.loading import code_references, read_layers, resolve
+from l2d2c_sim.scenario.plugins import installed_sources, named_classes
 from l2d2c_sim.sim.definitions import Definitions
 
 RECEIPT = "cell.json"
@@ -78,17 +77,12 @@ def _plugin_sources(plan: Plan) -> set[Path]:
 
     What lies beside a scenario is one of its input files instead.
     """
-    sections: list[tuple[Any, str]] = [(plan.scenario.learner, "kind")]
-    sections += [
-        (settings, key)
-        for _, settings in plan.protocols.values()
-        for key in PROTOCOLS.keys
-        if hasattr(settings, key)
+    sections = plan.scenario.learner, *(settings for _, settings in plan.protocols.values())
+    bases = [
+        base for each in sections for named in named_classes(each).values() for base in named.__mro__[:-1]
     ]
-    bases = [base for each in sections for base in class_of(*each).__mro__[:-1]]
     modules = [base.__module__ for base in bases if "<locals>" not in base.__qualname__]
-    named = plan.scenario.model_dump(mode="json", include={"tasks", "network", "adversaries"})
-    modules += [holder[key].rpartition(":")[0] for holder, key in code_references(named)]
+    modules += [reference.rpartition(":")[0] for reference in code_references(plan.scenario)]
     return {path for module in set(modules) - {"abc", "__main__"} for path in installed_sources(module)}
 
 
@@ -177,9 +171,11 @@ def _planned(cell: Cell, is_elsewhere: bool) -> Iterator[Plan]:
         write_files(
             Path(scratch), cell.files | {"scenario.yaml": to_yaml(json.loads(cell.settings)).encode()}
         )
+        if is_elsewhere:
+            cell.definitions.define()
         layers = read_layers(Path(scratch) / "scenario.yaml")
         if is_elsewhere:
-            cell.definitions.install(layers.settings)
+            cell.definitions.register(resolve(layers))
         yield make_plan(layers, as_saved=True)
 
 

@@ -16,9 +16,9 @@ from l2d2c_sim.plan.plan import Plan, make_plan, resolve_anew
 from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings
-from l2d2c_sim.scenario.loading import Source, portable, read_layers, settings_of
+from l2d2c_sim.scenario.loading import Source, code_references, portable, read_layers
 from l2d2c_sim.scenario.plugins import label
-from l2d2c_sim.sim.definitions import Definitions, gather, references_in_memory
+from l2d2c_sim.sim.definitions import Definitions, gather
 from l2d2c_sim.studies.cell import Cell, code_of
 from l2d2c_sim.studies.grid import ARM, MAX_CELLS, Point, flat, overruled, points, shown
 from l2d2c_sim.studies.manifest import Group, Manifest, Part
@@ -170,10 +170,9 @@ class Design:
 
     def _definitions_of(self, plan: Plan) -> Definitions:
         """Runs that name the same code share one copy of it."""
-        settings = settings_of(plan.scenario)
-        named = json.dumps([references_in_memory(settings), settings["tasks"]])
+        named = f"{code_references(plan.scenario)} {plan.scenario.tasks.model_dump_json()}"
         if named not in self._definitions:
-            self._definitions[named] = gather(settings)[0]
+            self._definitions[named] = gather(plan.scenario)[0]
         return self._definitions[named]
 
     def _add(self, plan: Plan, layers: Layers, name: str) -> str:

@@ -187,8 +187,8 @@ def diff(first: Run | str | Path, second: Run | str | Path) -> Difference:
         settings = [{key: flat[key] for key in flat if key not in unread} for flat in settings]
     if one.folder and other.folder:
         for flat, folder in zip(settings, (one.folder, other.folder), strict=True):
-            inputs = (folder / name for name in sorted(saved_inputs(folder)))
-            flat |= {path.name: sha256(path.read_bytes()).hexdigest()[:12] for path in inputs}
+            inputs = sorted(saved_inputs(folder))
+            flat |= {name: sha256((folder / name).read_bytes()).hexdigest()[:12] for name in inputs}
     figures = (
         flat_figures({key: value for key, value in run.summary.items() if key not in _NOT_FIGURES})
         for run in (one, other)

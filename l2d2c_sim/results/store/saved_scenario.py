@@ -24,6 +24,7 @@ def save_scenario(folder: Path, scenario: Scenario) -> None:
     settings, files = portable(scenario)
     write_atomically(folder / SCENARIO, _HEADER + to_yaml(settings))
     for name, path in files.items():
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
         (folder / name).write_bytes(path.read_bytes())
 
 
@@ -39,8 +40,13 @@ def saved_inputs(folder: Path) -> set[str]:
         settings = read_document(folder / SCENARIO)[0]
     except BadInput:
         return set()
-    named = {value.partition(":")[0] for _, value in _leaves(settings) if isinstance(value, str)}
-    return {path.name for path in folder.glob("input-*") if path.name in named}
+    named = {
+        value.partition(":")[0].partition("/")[0] for _, value in _leaves(settings) if isinstance(value, str)
+    }
+    copies = [path for path in folder.glob("input-*") if path.name in named]
+    inner = (path for copy in copies if not copy.is_symlink() for path in copy.rglob("*"))
+    files = (path for path in (*copies, *inner) if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(folder).as_posix() for path in files}
 
 
 def read_saved(folder: Path) -> Layers:

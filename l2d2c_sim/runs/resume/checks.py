@@ -1,12 +1,11 @@
 """Whether a folder's run is the one that is asked to go on: the same scenario, code and device."""
 
-import os
 import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from l2d2c_sim.core.code import Checksums, changed, code_now, code_that_ran
+from l2d2c_sim.core.code import Checksums, changed, code_now, code_that_ran, forget_script
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.learning.devices import asked_for
 from l2d2c_sim.learning.learner import Learner
@@ -65,7 +64,7 @@ def makers_of(learner: Learner, earlier: dict[str, Any] | None) -> dict[str, Any
     )
     # A script that only starts the run is edited to add `resume=True`.
     if not has_classes and "__main__" not in str(portable(learner.scenario)[0]):
-        code.pop(os.path.abspath(script.get("__file__") or ""), None)
+        forget_script(code)
     return {**_hardware(learner), "code": (earlier["code"] if earlier else {}) | code}
 
 

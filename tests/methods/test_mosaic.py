@@ -71,7 +71,6 @@ def test_the_numbers_of_the_tasks_decide_nothing():
         ({"protocol.discovery": "neighbours", "network.topology": "star"}, {(1, 0)}),
         ({"protocol.discovery": "gossip", "protocol.mask_encoding": "half"}, {(1, 0), (3, 2)}),
         ({"protocol.mask_encoding": "bits", "protocol.embedding": "mean"}, {(1, 0), (3, 2)}),
-        ({"protocol.discovery": "hub"}, {(1, 0), (3, 2)}),
         ({"protocol.discovery": "hub", "protocol.hubs": [3], "protocol.embedding": "mean"}, {(1, 0), (3, 2)}),
         ({"network.query_drop": 1}, set()),
         ({"adversaries": {"agents": [2], "behaviour": "withhold"}}, {(1, 0)}),
@@ -103,6 +102,33 @@ def test_a_match_that_misses_the_window_is_fetched_all_the_same(link):
     assert fetches(slow) == fetches(fast) == {(1, 0), (3, 2)}
     assert 2 * slow.summary["messages"]["MASK"]["delivered"] >= fast.summary["messages"]["MASK"]["delivered"]
     assert set(slow.compositions.query("agent == 1")["source"].dropna()) == {0}
+
+
+@pytest.mark.parametrize(
+    "driver", [{}, pytest.param({"backend": "live", "speed": 4}, marks=pytest.mark.slow)]
+)
+def test_through_hubs_an_embedding_goes_to_one_peer_and_finds_the_masks_of_another_hub(driver):
+    # Agents 0 and 2 have one hub, and 1 and 3 the other, so each pair of alike tasks is split.
+    result = run({"protocol.discovery": "hub", "curriculum.steps_per_slot": 6 * 512}, **driver)
+    assert fetches(result) == {(1, 0), (3, 2)}
+    seeks = result.messages.query("kind == 'SEEK'")
+    assert set(zip(seeks["sender"], seeks["receiver"], strict=True)) == {(2, 0), (3, 1)}
+
+
+def test_verification_mixes_in_only_the_masks_that_do_better_on_the_agents_own_task():
+    # Both tasks show the same images, and agent 0 has mastered the other goal before agent 1 starts.
+    rivals = {"tasks": {"depth": 1, "image_seeds": None, "paths": None, "count": 2}, "learner.hidden": [64]}
+    rivals |= {"learner.learning_rate": 1e-3, "curriculum.steps_per_slot": 12 * 512, "protocol.round": 12}
+    rivals |= {"curriculum.per_agent": {2: [0], 3: [0]}, "agents.per_agent.3.start": "900 s", "until": "90 s"}
+    rivals |= {"agents.per_agent.1.start": "70 s", "agents.per_agent.2.start": "70 s"}
+    trusting, wary = run(rivals), run(rivals | {"protocol.verify.episodes": 20})
+    assert {(1, 0), (2, 0)} <= fetches(trusting) & fetches(wary)
+
+    def mixers(result):
+        return set(result.compositions.query("source == 0")["agent"])
+
+    assert (mixers(trusting), mixers(wary)) == ({1, 2}, {2})
+    assert "reject agent 1 task 1 from 0" in " ".join(wary.log("reject"))
 
 
 def test_late_matches_count_towards_top():

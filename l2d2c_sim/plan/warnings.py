@@ -16,7 +16,7 @@ from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan, strategy_of
 from l2d2c_sim.scenario.network import Network
 from l2d2c_sim.scenario.plugins import class_of
-from l2d2c_sim.scenario.protocols import MaskSettings
+from l2d2c_sim.scenario.protocols import HubSettings, MaskSettings, QuerySettings
 
 # Routes are tried between all agents up to this many, and between a seeded sample of more.
 SAMPLED_AGENTS = 32
@@ -25,6 +25,11 @@ MANY_LATE = 0.1  # of the replies
 
 
 def find_warnings(plan: Plan) -> list[str]:
+    asking = [
+        settings
+        for kind, settings in plan.protocols.values()
+        if kind.uses_discovery and isinstance(settings, QuerySettings) and kind.count_messages(plan, settings)
+    ]
     of_protocols = (
         each for kind, settings in plan.protocols.values() for each in kind.warnings(plan, settings)
     )
@@ -33,6 +38,7 @@ def find_warnings(plan: Plan) -> list[str]:
             [
                 *_unconnected(plan),
                 *_without_contacts(plan),
+                *(each for settings in asking for each in _query_warnings(plan, settings)),
                 *of_protocols,
                 *_without_effect(plan),
                 *_idle_link_defaults(plan),
@@ -42,14 +48,17 @@ def find_warnings(plan: Plan) -> list[str]:
     )
 
 
-def query_warnings(plan: Plan, protocol: Any) -> Iterator[str]:
+def _query_warnings(plan: Plan, protocol: Any) -> Iterator[str]:
     """Warn for a protocol that asks through its discovery, waits for replies, and then fetches masks."""
     agents = range(plan.scenario.agents.count)
     asks_neighbours = plan.layout.routers and strategy_of(protocol).asks_neighbours and len(agents) > 1
     if asks_neighbours and (alone := [agent for agent in agents if not plan.layout.neighbours(agent)]):
         yield f"No other agent is one link away from {_some(alone)}, whose queries reach nobody."
     yield from _timing(plan, protocol)
-    contacts, turn = plan.scenario.network.contacts, (len(agents) - 1) * (protocol.probe_interval or 0)
+    contacts, turn = (
+        plan.scenario.network.contacts,
+        (len(agents) - 1) * (getattr(protocol, "probe_interval", 0) or 0),
+    )
     if contacts and turn > (contacts.up or contacts.hold or DEFAULT_HOLD):
         yield (
             f"With this probe_interval an offline peer is probed only every {seconds(turn):,.0f} s or so, "
@@ -67,6 +76,10 @@ def _without_effect(plan: Plan) -> Iterator[str]:
         f"curriculum.per_agent.{agent}" for agent, kind in protocols.items() if agent and kind.one_curriculum
     ]:
         yield f"Under {name} agents follow agent 0's curriculum, so it ignores: {', '.join(keys)}."
+    if plan.uses_hubs and (
+        idle := [hub for hub in plan.hubs if not isinstance(scenario.protocol_of(hub), HubSettings)]
+    ):
+        yield f"Hubs that do not run hub discovery themselves keep no directory: {_some(idle)}."
     if plan.adversaries and not any(isinstance(each, MaskSettings) for _, each in plan.protocols.values()):
         yield f"The adversaries have no masks to forge, because {name} sends none."
 

@@ -26,6 +26,7 @@ parts:
     arms:
       L2D2-C: {protocol: {reply_window: 2 s}}
       MOSAIC: {protocol: {kind: mosaic, round: 4, reply_window: 2 s}}
+      MOSAIC, verified: {protocol: {kind: mosaic, round: 4, reply_window: 2 s, verify: {episodes: 5}}}
       FedAvg: {protocol: {kind: fedavg, round: 1}}
       gossip averaging: {protocol: {kind: gossip_averaging, round: 1}}
       no sharing: {protocol: {queries_per_slot: 0}}

@@ -87,6 +87,11 @@ def test_dropping_the_queries_of_a_protocol_that_sends_nothing_is_warned_of():
     assert "network.query_drop" in warning
 
 
+def test_a_hub_that_keeps_no_directory_is_warned_of():
+    (warning,) = small.run({"protocol": "hub", "agents.per_agent.1.protocol.kind": Quiet}).summary["warnings"]
+    assert "no directory: agent 1" in warning
+
+
 def test_agents_with_a_protocol_of_their_own_have_keys_that_the_scenarios_lacks():
     own = {"kind": "l2d2c", "mask_encoding": "bits", "discovery": "hub", "hubs": [0], "queries_per_slot": 1}
     run = small.run(

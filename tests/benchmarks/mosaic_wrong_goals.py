@@ -1,6 +1,6 @@
 """Why MOSAIC fails on the paper's tasks: an oracle, which knows every task, withholds some of the matches.
 
-    python tests/benchmarks/mosaic_wrong_goals.py [SEEDS]
+python tests/benchmarks/mosaic_wrong_goals.py [SEEDS]
 """
 
 import sys

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from l2d2c_sim.seam import BadSetting, Behaviour, Mask, Plan
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.seam import BadSetting, Behaviour, Mask
 
 
 def _need(plan: Plan, method: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from l2d2c_sim.methods.averaging.rounds import Averaging, RoundSettings
+from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.seam import (
     ALIVE,
     SECOND,
@@ -20,7 +21,6 @@ from l2d2c_sim.seam import (
     Note,
     Outcome,
     Period,
-    Plan,
     Probability,
     RequestSettings,
     Send,

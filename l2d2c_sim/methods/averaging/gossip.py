@@ -5,18 +5,8 @@ from functools import partial
 from typing import Any
 
 from l2d2c_sim.methods.averaging.rounds import Averaging
-from l2d2c_sim.seam import (
-    Actions,
-    Admit,
-    Adopt,
-    Draws,
-    Mask,
-    Message,
-    Outcome,
-    Plan,
-    Send,
-    Standing,
-)
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.seam import Actions, Admit, Adopt, Draws, Mask, Message, Outcome, Send, Standing
 
 
 class MODEL(Message, frozen=True, tag=44):

@@ -6,17 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.seam import (
-    Actions,
-    BadSetting,
-    Count,
-    Mask,
-    Outcome,
-    Plan,
-    Protocol,
-    Settings,
-    Standing,
-)
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.seam import Actions, BadSetting, Count, Mask, Outcome, Protocol, Settings, Standing
 
 
 class RoundSettings(Settings):

@@ -6,18 +6,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from l2d2c_sim.learning.weights import Model, WeightLearner, WeightState
 from l2d2c_sim.methods.dd_ppo.protocol import Worker
-from l2d2c_sim.seam import (
-    Attachment,
-    Job,
-    Model,
-    Outcome,
-    PPOSettings,
-    Probability,
-    WeightLearner,
-    WeightState,
-    frozen,
-)
+from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.seam import Attachment, Job, Outcome, Probability
+from l2d2c_sim.tasks.table import frozen
 
 
 class DDPPOSettings(PPOSettings):

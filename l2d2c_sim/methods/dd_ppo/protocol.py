@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.seam import (
     ALIVE,
     BYE,
@@ -13,7 +14,6 @@ from l2d2c_sim.seam import (
     Note,
     OneNetwork,
     Outcome,
-    Plan,
     RequestSettings,
     Send,
     SetTimer,

@@ -4,18 +4,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from l2d2c_sim.seam import (
-    AnyCase,
-    Job,
-    Number,
-    OneNetwork,
-    Outcome,
-    PPOSettings,
-    Probability,
-    WeightLearner,
-    WeightState,
-    frozen,
-)
+from l2d2c_sim.learning.weights import WeightLearner, WeightState
+from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.seam import AnyCase, Job, Number, OneNetwork, Outcome, Probability
+from l2d2c_sim.tasks.table import frozen
 
 
 class EWCSettings(PPOSettings):

@@ -5,22 +5,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from l2d2c_sim.learning.compiled import kernel
+from l2d2c_sim.learning.ppo.batch import Batch, Policy
+from l2d2c_sim.learning.ppo.distributions import distribution_of
+from l2d2c_sim.learning.weights import Model, WeightLearner, WeightState
 from l2d2c_sim.methods.impala.protocol import Actor
-from l2d2c_sim.seam import (
-    Attachment,
-    Batch,
-    Job,
-    Model,
-    Outcome,
-    Policy,
-    PPOSettings,
-    Probability,
-    WeightLearner,
-    WeightState,
-    compiled,
-    distribution_of,
-    frozen,
-)
+from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.seam import Attachment, Job, Outcome, Probability
+from l2d2c_sim.tasks.table import frozen
 
 
 class ImpalaSettings(PPOSettings):
@@ -78,7 +70,7 @@ class Impala(WeightLearner):
         return Batch(trajectory.observations, *by_step)
 
 
-@compiled
+@kernel
 def v_trace(
     ratios: np.ndarray,
     values: np.ndarray,

@@ -4,18 +4,8 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from l2d2c_sim.seam import (
-    Actions,
-    Attachment,
-    Message,
-    Note,
-    OneNetwork,
-    Outcome,
-    Plan,
-    Send,
-    Standing,
-    Train,
-)
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.seam import Actions, Attachment, Message, Note, OneNetwork, Outcome, Send, Standing, Train
 
 QUEUED_PER_ACTOR = 2
 

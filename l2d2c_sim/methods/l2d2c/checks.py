@@ -4,22 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from l2d2c_sim.seam import (
-    CLAIM_LIFE_IN_REPORTS,
-    CONTACT,
-    GOES_DOWN,
-    GOES_UP,
-    Adopted,
-    AdoptionRule,
-    Note,
-    Plan,
-    QueryStep,
-    Record,
-    Trained,
-    Verdict,
-    World,
-    seconds,
-)
+from l2d2c_sim.agent.hubs import CLAIM_LIFE_IN_REPORTS
+from l2d2c_sim.agent.protocol import World
+from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Record
+from l2d2c_sim.network.faults.schedule import CONTACT
+from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.seam import Adopted, AdoptionRule, Note, QueryStep, Trained, Verdict, seconds
 
 MAX_LIVENESS_AGENTS = 200
 # One query can fail by bad luck: the provider that it finds may relapse before it is asked.

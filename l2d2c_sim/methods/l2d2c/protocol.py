@@ -1,23 +1,21 @@
 """The paper's exchange: query, collect offers, request the best mask, and serve others' requests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from l2d2c_sim.methods.l2d2c.checks import Liveness, margin_rule, why_no_liveness
 from l2d2c_sim.methods.l2d2c.messages import IDQ, MR, MTR, NOMASK, QR
+from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.seam import (
     Actions,
     Adopt,
     AdoptionRule,
     BadSetting,
-    Check,
-    Handler,
     Mask,
     Message,
     Note,
-    Plan,
     Probability,
     Protocol,
     QuerySettings,
@@ -27,8 +25,6 @@ from l2d2c_sim.seam import (
     Standing,
     Train,
     Whole,
-    World,
-    query_warnings,
 )
 
 _ANSWERED, _LATE = QueryStep("answered"), QueryStep("late_replies")
@@ -121,7 +117,7 @@ class L2D2C(Protocol):
         asks = self.standing.iteration % self._per_slot in self._positions
         return [*self.ask(now, task), Train()] if asks else [Train()]
 
-    def handlers(self) -> dict[type, Handler]:
+    def handlers(self) -> dict[type, Any]:
         return {
             IDQ: self.discovery.answer,
             QR: self._on_offer,
@@ -157,10 +153,6 @@ class L2D2C(Protocol):
             raise BadSetting("protocol.kind", problem)
 
     @classmethod
-    def warnings(cls, plan: Plan, settings: Any) -> Iterator[str]:
-        return query_warnings(plan, settings) if settings.queries_per_slot else iter(())
-
-    @classmethod
     def count_messages(cls, plan: Plan, settings: Any) -> int:
         queries: float = plan.iterations * settings.queries_per_slot / plan.timetable.per_slot
         return round(queries * plan.reach(settings))
@@ -174,7 +166,7 @@ class L2D2C(Protocol):
         return why_no_liveness(plan)
 
     @classmethod
-    def liveness(cls, plan: Plan, world: World) -> Check:
+    def liveness(cls, plan: Plan, world: Any) -> Liveness:
         return Liveness(plan, world)
 
     def _on_offer(self, now: int, sender: int, message: QR) -> Actions:

@@ -1,6 +1,6 @@
 """The exchange. No message names a task: an agent uses task ids only to keep its own things apart."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -11,19 +11,18 @@ from pydantic import Field, model_validator
 from l2d2c_sim.methods.mosaic.catalogue import Embeddings
 from l2d2c_sim.methods.mosaic.embedding import draw_samples, transport_solver, wasserstein
 from l2d2c_sim.methods.mosaic.messages import FETCH, MASK, MATCH, SEEK, Match
+from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.seam import (
     Actions,
     AnyCase,
     BadSetting,
     Count,
     Draws,
-    Handler,
     Mask,
     MaskPPO,
     Mixture,
     Note,
     Outcome,
-    Plan,
     Protocol,
     QuerySettings,
     QueryStep,
@@ -31,7 +30,6 @@ from l2d2c_sim.seam import (
     SetTimer,
     Standing,
     Train,
-    query_warnings,
 )
 
 
@@ -119,7 +117,7 @@ class Mosaic(Protocol):
         self._searches, self._arrived, self._iterations = {}, {}, 0
         return missing
 
-    def handlers(self) -> dict[type, Handler]:
+    def handlers(self) -> dict[type, Any]:
         return {
             SEEK: self.discovery.answer,
             MATCH: self._on_match,
@@ -139,10 +137,6 @@ class Mosaic(Protocol):
         plan.need_bests("protocol.kind", "MOSAIC")
         if settings.embedding == "wasserstein":
             transport_solver()  # now, or a live agent would miss its first queries while it imports
-
-    @classmethod
-    def warnings(cls, plan: Plan, settings: Any) -> Iterator[str]:
-        return query_warnings(plan, settings)
 
     @classmethod
     def count_messages(cls, plan: Plan, settings: Any) -> int:

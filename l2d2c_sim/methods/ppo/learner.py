@@ -1,6 +1,8 @@
 """The learner. It has no protocol beyond following agent 0's curriculum."""
 
-from l2d2c_sim.seam import Job, Model, OneNetwork, Outcome, WeightLearner, WeightState, frozen
+from l2d2c_sim.learning.weights import Model, WeightLearner, WeightState
+from l2d2c_sim.seam import Job, OneNetwork, Outcome
+from l2d2c_sim.tasks.table import frozen
 
 
 class PPO(WeightLearner):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.jobs import Handle, Mask, Score
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Adopted, Note, Record, Trained
+from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.floors import floors_of
 
@@ -56,7 +57,7 @@ class Evaluator:
         self._honest = scenario.agents.count - len(scenario.adversary_ids())
         self._plays_all = one_network
         # On separate curricula, a network's training return may be of any other task.
-        self._tries_all = one_network and not scenario.protocol_class(scenario.protocol).one_curriculum
+        self._tries_all = one_network and not class_of(scenario.protocol).one_curriculum
         self._episodes = scenario.evaluation.episodes
         self._interval = scenario.checkpoint_interval
         self._seeds = Draws(scenario.seed, "evaluation")

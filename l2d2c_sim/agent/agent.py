@@ -110,7 +110,7 @@ class Agent:
             return []
         if self._membership is None:
             return self._carry_out(now, self._protocol.refused(now, receiver, message))
-        self._memory.members.meet(receiver)  # a hub can name a provider that this agent has not met
+        self._memory.members.meet(receiver)  # A hub can name a provider that this agent has not met.
         actions = self._protocol.refused(now, receiver, message) or []
         return self._carry_out(now, [*actions, *self._membership.lose(now, receiver, "refused")])
 

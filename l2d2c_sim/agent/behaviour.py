@@ -18,18 +18,18 @@ class Behaviour:
     def __init__(self, standing: Standing) -> None:
         self.standing, self.learner = standing, standing.learner
         self.settings: Any = standing.place.scenario.adversaries
-        self.held = standing.masks  # what it really has
+        self.held = standing.masks  # These are the masks that it really has.
 
     @classmethod
     def check(cls, plan: Plan) -> None:
         """Raise `BadSetting` if the scenario cannot work with this behaviour."""
 
     def shown(self) -> Mapping[int, Mask]:
-        """What its protocol and discovery take for its masks, and so what they claim and serve."""
+        """Give what its protocol and discovery take for its masks, and so claim and serve."""
         return self.held
 
     def payload_sent(self, task: int, payload: Any) -> Any:
-        """What leaves in place of each payload that its protocol sends."""
+        """Give what leaves in place of each payload that its protocol sends."""
         return payload
 
     def tamper(self, send: Send) -> list[Send]:

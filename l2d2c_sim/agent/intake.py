@@ -33,7 +33,7 @@ class Intake:
         self.trials = 0  # So many masks are yet to be played.
 
     def admit(self, now: int, wish: Adopt | Admit) -> Actions:
-        """The stage `verify`, for a mask that claims to be for this task."""
+        """Verify a mask that claims to be for this task."""
         trust = self._standing.trust
         if trust is None or not trust.doubts(wish.mask):
             return self._pass_on(now, wish, wish.mask)
@@ -43,7 +43,7 @@ class Intake:
         return [self._trial(trust, wish.task, wish.mask, partial(self._weigh_claim, trust, wish, provider))]
 
     def screen(self, task: int, work: Train, start: Callable[[Train], None]) -> Actions:
-        """The stage `verify`, for masks that go into training. `start` gets the work without the poor ones.
+        """Verify the masks that go into training. `start` gets the work without the poor ones.
 
         Their claims may be for other tasks, so each only has to do better on this one than the agent does.
         """
@@ -68,7 +68,7 @@ class Intake:
         return try_next()
 
     def settle(self, now: int) -> Iterator[Adopted]:
-        """The stages `accept` and `store`. For each task, the best mask that is accepted is taken."""
+        """For each task, store the best of the waiting masks that the protocol accepts."""
         standing, by_task = self._standing, dict[int, list[Adopt]]()
         for adoption in self.waiting:
             by_task.setdefault(adoption.task, []).append(adoption)

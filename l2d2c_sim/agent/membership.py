@@ -22,8 +22,8 @@ class Membership:
 
     def __init__(self, agent: int, roster: Roster, bootstrap: Sequence[int] = ()) -> None:
         self.agent = agent
-        self.bootstrap = tuple(bootstrap)  # whom to ask for a table; empty once one has come
-        self.offline: dict[int, None] = {}  # in the order of their next probes
+        self.bootstrap = tuple(bootstrap)  # These are asked for a table until one has come.
+        self.offline: dict[int, None] = {}  # They stand in the order of their next probes.
         self._roster = roster
         self._met: set[int] = set()
         self._met_in_order: list[int] = []
@@ -49,7 +49,7 @@ class Membership:
         return [peer for peer in known if peer != self.agent and peer not in self.offline]
 
     def sample(self, count: int, draws: Draws, *counters: int) -> list[int]:
-        """Up to `count` different online peers, at random."""
+        """Draw up to `count` different online peers."""
         founders, met = self._roster.ordered, self._met_in_order
         order = draws.shuffled(len(founders) + len(met), self.agent, *counters)
         peers = (founders[at] if at < len(founders) else met[at - len(founders)] for at in order)
@@ -58,7 +58,7 @@ class Membership:
         )
 
     def next_offline(self, count: int, among: Collection[int] | None = None) -> list[int]:
-        """Up to `count` offline peers whose turn it is to be probed. They then wait behind the others."""
+        """Give up to `count` offline peers whose turn it is to be probed. They then go last."""
         offline = self.offline
         waiting = offline if among is None else (peer for peer in offline if peer in among)
         peers = list(islice(waiting, count))
@@ -67,7 +67,8 @@ class Membership:
         return peers
 
 
-Handler = Callable[[int, int, Any], Any]  # takes the time, the sender and a message, and gives actions
+# A handler takes the time, the sender and a message, and gives actions.
+Handler = Callable[[int, int, Any], Any]
 
 
 class Watcher(Protocol):
@@ -91,7 +92,7 @@ class MembershipProtocol:
         self._members, self._settings, self._watcher = members, settings, watcher
         self._joins = self._probes = 0
         self._probing = False
-        self._welcomed: dict[int, int] = {}  # newcomer: when it was sent its table
+        self._welcomed: dict[int, int] = {}  # This says when each newcomer was sent its table.
 
     def handlers(self) -> dict[type, Handler]:
         return {
@@ -177,7 +178,7 @@ class MembershipProtocol:
         return [Send(ALIVE(), [sender])]
 
     def on_alive(self, now: int, sender: int, message: ALIVE) -> list[Action]:
-        return []  # to be heard from is all that it is for
+        return []  # To be heard from is all that it is for.
 
     def _meet(self, now: int, peer: int) -> list[Action]:
         if not self._members.meet(peer):

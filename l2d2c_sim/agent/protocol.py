@@ -34,7 +34,7 @@ class World(typing.Protocol):
     """What only a simulation can see, for a check of liveness."""
 
     def connected(self, one: int, other: int) -> bool:
-        """Whether both are up, with a route each way."""
+        """Say whether both are up, with a route each way."""
 
     def knows(self, agent: int, peer: int) -> bool: ...
 
@@ -94,7 +94,7 @@ class Protocol:
 
     @property
     def is_waiting(self) -> bool:
-        """Whether the agent, if it has finished, still waits for an answer. Timers go on while any does."""
+        """A finished agent may still wait for an answer. Timers go on while any does."""
         return False
 
     def start(self, now: int) -> Actions:

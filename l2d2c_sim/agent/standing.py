@@ -37,7 +37,7 @@ class Memory:
 
 
 def first_membership(plan: Plan, agent: int, via: Sequence[int] = ()) -> Membership:
-    """What the agent knows when it first comes up. A newcomer knows only `via`."""
+    """Give what the agent knows when it first comes up. A newcomer knows only `via`."""
     bootstrap = via or plan.scenario.protocol_keys(MembershipSettings).bootstrap
     if bootstrap or agent in plan.schedule.joins:
         return Membership(agent, Roster(), [peer for peer in bootstrap or () if peer != agent])
@@ -79,16 +79,16 @@ class Standing:
 
     @property
     def iteration(self) -> int:
-        """How many the agent has finished, in all its lives."""
+        """This is how many the agent has finished, in all its lives."""
         return self._memory.iteration
 
     def claim(self, task: int) -> float:
-        """The performance of the agent's mask, or without one the task's floor."""
+        """Give the performance of the agent's mask, or without one the task's floor."""
         mask = self.masks.get(task)
         return self.place.floors[task] if mask is None else mask.performance
 
     def beats(self, theirs: float, own: float, task: int | None = None) -> bool:
-        """Whether one performance is above another by the margin. By default, on the task in hand."""
+        """Say whether one performance is above another by the margin, by default on the task in hand."""
         floor = self.place.floors[self.topic if task is None else task]
         return theirs - self._margin * abs(theirs - floor) > own
 

@@ -20,7 +20,7 @@ class MaskStore(dict[int, Item], Generic[Item]):
         return 0 if self.is_shared else task
 
     def serving(self, task: int) -> Item | None:
-        """The mask that the agent would play on a task, even on one that it has not met."""
+        """Give the mask that the agent would play on a task, even on one that it has not met."""
         return next(iter(self.values()), None) if self.is_shared else self.get(task)
 
     def put(self, task: int, mask: Item) -> None:

@@ -27,7 +27,7 @@ class Trust:
         self._doubted.discard(mask.handle)
 
     def avoided(self, now: int) -> tuple[int, ...]:
-        """The providers that are not worth asking for now."""
+        """Name the providers that are not worth asking for now."""
         self._avoided = {provider: until for provider, until in self._avoided.items() if until > now}
         return tuple(self._avoided)
 

@@ -24,7 +24,7 @@ def field_types(kind: type) -> frozenset[Any]:
     """The innermost types that a kind of message declares, however they are nested."""
     found: set[Any] = set()
     waiting: list[Any] = [kind]
-    for each in waiting:  # grows as it is walked
+    for each in waiting:  # The list grows as it is walked.
         if get_args(each):
             waiting += get_args(each)
         elif (isinstance(each, type) or each is Any) and each not in found:

@@ -148,7 +148,7 @@ class Surrogate(StandIn):
         return Outcome(performance, performance, min(position + 1, self._fit.iterations_per_slot - 1))
 
     def _nearest(self, origin: str, position: int, band: int) -> Situation:
-        """The cell itself, or the most alike if the real runs never came there."""
+        """Give the cell itself, or the most alike if the real runs never came there."""
 
         def distance(cell: Situation) -> tuple[int, int]:
             steps = 3 * abs(cell.band - band) + abs(cell.position - position) + 2 * (cell.origin != origin)

@@ -82,7 +82,7 @@ def why_no_figure(
 
 
 def check_expectations(scenario: Scenario, kinds: Sequence[str]) -> None:
-    invariants_of(scenario.protocol_class(scenario.protocol))
+    invariants_of(class_of(scenario.protocol))
     expect, known = scenario.expect, figure_names(scenario, kinds)
     for name in expect.figures:
         if hint := why_no_figure(name, known, runs_own_code(scenario), ("fingerprint", "events", "liveness")):

@@ -166,9 +166,6 @@ class Scenario(Section):
             next((each for each in chain([self.protocol], own) if isinstance(each, group)), None) or group()
         )
 
-    def protocol_class(self, settings: ProtocolSettings) -> Any:
-        return class_of(settings)
-
     def is_brought(self, settings: ProtocolSettings) -> bool:
         """Say whether these are the settings of the learner's own protocol."""
         return settings.kind == BROUGHT + self.learner.kind

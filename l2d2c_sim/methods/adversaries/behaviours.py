@@ -60,7 +60,7 @@ class Sabotage(Behaviour):
         _need(plan, "from_tensors" if plan.learner_class.learns else "untrained")
 
     def payload_sent(self, task: int, payload: Any) -> Any:
-        if not self.learner.learns:  # a stand-in has no signs, so its mask is just worthless
+        if not self.learner.learns:  # A stand-in has no signs, so its mask is just worthless.
             return self.learner.untrained(task)
         return self.learner.from_tensors(
             {name: -each for name, each in self.learner.tensors(payload).items()}

@@ -48,7 +48,7 @@ def why_no_liveness(plan: Plan) -> str | None:
 
 
 def repair_time(plan: Plan) -> int:
-    """How long the protocol may take to forget the last fault."""
+    """Work out how long the protocol may take to forget the last fault."""
     scenario, protocol = plan.scenario, plan.settings
     if not isinstance(scenario.expect.liveness, bool):
         return scenario.expect.liveness
@@ -71,13 +71,14 @@ class Liveness:
     def __init__(self, plan: Plan, world: World) -> None:
         self._plan, self._world = plan, world
         self._repair = repair_time(plan)
-        self._held: defaultdict[int, dict[int, float]] = defaultdict(dict)  # by task, then agent
-        self._better: defaultdict[tuple[int, int], dict[int, int]] = defaultdict(dict)  # provider: since
-        self._fruitless: defaultdict[tuple[int, int], list[int]] = defaultdict(list)  # times of queries
+        self._held: defaultdict[int, dict[int, float]] = defaultdict(dict)  # It goes by task, then agent.
+        # By asker and task, these hold since when each provider is better, and the times of vain queries.
+        self._better: defaultdict[tuple[int, int], dict[int, int]] = defaultdict(dict)
+        self._fruitless: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
         self._last_fault = self._windows = self._tested = 0
         self._breach: str | None = None
         self._by_pairs = plan.scenario.network.contacts is not None and not plan.uses_hubs
-        self._together: dict[tuple[int, int], int] = {}  # (asker, peer): connected without a break since
+        self._together: dict[tuple[int, int], int] = {}  # Each pair has been connected since then.
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         if self._by_pairs and isinstance(record, Note) and record.fault == CONTACT:
@@ -160,7 +161,7 @@ class Liveness:
             return self._can_call(asker, provider)
         own, theirs = self._hub_of(asker), self._hub_of(provider)
         if own is None or theirs is None:
-            return False  # gossip finds a mask only by chance
+            return False  # Gossip finds a mask only by chance.
         return self._can_call(theirs, own) and self._world.connected(asker, provider)
 
     def _hub_of(self, agent: int) -> int | None:

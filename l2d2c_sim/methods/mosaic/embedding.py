@@ -13,7 +13,7 @@ RECENT_STEPS, SAMPLES, REFERENCE_POINTS = 150, 128, 50
 
 
 def draw_samples(rollout: Rollout, choices: int, seed: int) -> np.ndarray:
-    """A row for each: the standardised observation, the action (one-hot among `choices`), and the reward."""
+    """A row holds the standardised observation, the action (one-hot among `choices`), and the reward."""
     envs, steps = rollout.rewards.shape
     recent = np.random.default_rng(seed).integers(max(0, envs * steps - RECENT_STEPS), envs * steps, SAMPLES)
     step, env = np.divmod(recent, envs)
@@ -27,8 +27,8 @@ def draw_samples(rollout: Rollout, choices: int, seed: int) -> np.ndarray:
 
 @cache
 def transport_solver() -> Callable[..., Any]:
-    """Exact optimal transport at squared Euclidean cost. The libraries take a second or more to import."""
-    os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")  # spares the import of torch
+    """Give exact optimal transport at squared Euclidean cost. Its libraries take a second to import."""
+    os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")  # This spares the import of torch.
     import ot
     from scipy.spatial.distance import cdist
 
@@ -38,18 +38,18 @@ def transport_solver() -> Callable[..., Any]:
 
 
 def wasserstein(samples: np.ndarray, seed: int) -> np.ndarray:
-    """How the optimal transport to the samples moves each point of a reference that all agents share."""
+    """List how the optimal transport to the samples moves each point of a reference that all agents share."""
     reference = _reference(seed, samples.shape[1])
     masses = (np.full(count, 1 / count) for count in (REFERENCE_POINTS, len(samples)))
     transport = transport_solver()(*masses, reference, samples)
-    points, moved = transport.nonzero()  # in order of point; an optimal plan has few entries
+    points, moved = transport.nonzero()  # An optimal plan has few entries, and they come by point.
     firsts = np.searchsorted(points, np.arange(REFERENCE_POINTS))
     means = REFERENCE_POINTS * np.add.reduceat(transport[points, moved, None] * samples[moved], firsts)
     return np.ravel((means - reference) / np.sqrt(REFERENCE_POINTS))
 
 
 def cosine(one: np.ndarray, other: np.ndarray) -> float:
-    """−1 if either is no embedding of these tasks, since one may come from a peer."""
+    """Give −1 if either is no embedding of these tasks, since one may come from a peer."""
     if one.shape != other.shape or not np.isfinite(other).all():
         return -1.0
     one, other = one.astype(np.float64), other.astype(np.float64)

@@ -136,7 +136,7 @@ class Mosaic(Protocol):
             )
         plan.need_bests("protocol.kind", "MOSAIC")
         if settings.embedding == "wasserstein":
-            transport_solver()  # now, or a live agent would miss its first queries while it imports
+            transport_solver()  # A live agent would otherwise miss its first queries while it imports.
 
     @classmethod
     def count_messages(cls, plan: Plan, settings: Any) -> int:

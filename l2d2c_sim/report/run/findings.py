@@ -151,7 +151,7 @@ def _sharing(facts: RunFacts, got: Exchanges) -> Iterator[str]:
     else:
         yield f"No {thing} was adopted, and no {summary['payload_name']} arrived."
     if refused := int(got.rows["refused"].sum()):
-        yield f"{counted(refused, 'claim was', 'claims were')} refused after a trial."
+        yield f"{counted(refused, 'mask was', 'masks were')} rejected after a trial."
     if got.are_transfers and (combined := _combiners(facts)):
         yield f"{counted(combined, 'agent')} trained a weighted sum of masks."
 

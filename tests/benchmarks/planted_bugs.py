@@ -18,7 +18,7 @@ HUBS = ["--set", "protocol.discovery=hub", "protocol.report_interval=15s"]
 
 # Name, whether it breaks safety or liveness, file, the right code, the wrong code, and options for explore.
 BUGS = [
-    ("margin ignored", True, "agent/standing.py", "place.settings.margin * abs(theirs - floor)", "0", []),
+    ("margin ignored", True, "agent/standing.py", "self._margin * abs(theirs - floor)", "0", []),
     (
         "worst responder chosen",
         False,
@@ -33,8 +33,8 @@ BUGS = [
         "stale directory",
         True,
         "agent/hubs.py",
-        "CLAIM_LIFE_IN_REPORTS * standing",
-        "1000 * standing",
+        "CLAIM_LIFE_IN_REPORTS * settings",
+        "1000 * settings",
         HUBS,
     ),
     (

@@ -24,7 +24,7 @@ def obstacle(learner: NetworkLearner, engine: str) -> str | None:
     settings, suite = learner.settings, learner.suite
     keys = [key for key in PAPERS_NETWORK if key != "mask" or not learner.one_network]
     if unlike := [key for key in keys if getattr(settings, key) != PAPERS_NETWORK[key]]:
-        return "needs " + ", ".join(f"learner.{key}: {PAPERS_NETWORK[key]}" for key in unlike)
+        return "needs " + ", ".join(f"learner.{key}: {str(PAPERS_NETWORK[key]).lower()}" for key in unlike)
     if any(
         suite.offered(task) is not None for task in range(len(getattr(learner.scenario.tasks, "envs", ())))
     ):

@@ -19,8 +19,9 @@ DEVIATION = "deviation"  # the one layer that is learnt as it is, with no weight
 HEADS = DEVIATION, "policy", "value"
 CRITIC = "critic_"  # begins the names of a separate critic's layers
 FIRST_LOG_DEVIATION = -0.5
-# A continuous mask's policy begins close to uniform, so that its first rollouts explore.
-_POLICY_GAIN = 0.01
+# A continuous mask's policy begins close to uniform, so that its first rollouts explore. The factor also
+# scales the head's steps, and with 0.01 discrete actions took three times as long to learn.
+_POLICY_GAIN = 0.1
 
 
 class Spaces(NamedTuple):

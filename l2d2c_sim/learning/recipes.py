@@ -20,10 +20,12 @@ _COMMON = {
     "minibatches": 16,
     "clip": 0.2,
     "gae_lambda": 0.95,
+    "value_target": "gae",
     "entropy": 0.0,
     "gradient_clip": 0.5,
 }
 _CONTINUOUS = {"deviation": "free"}
+_DISCRETE = {"learning_rate": 1e-3, "rollout": 128, "minibatches": 8}
 _PICTURES = {"network": "conv", "hidden": [128], "activation": "relu", "critic": "shared", "entropy": 0.01}
 # A user's module has its own layers and activations.
 _OWN_MODULE = {"hidden": [], "activation": "relu"}
@@ -38,7 +40,7 @@ def recipe_for(scenario: Scenario) -> dict[str, Any]:
         return {}
     spaces = Spaces.of(make_suite(scenario.tasks))
     network = settings.network if "network" in settings.model_fields_set else None
-    recipe = _COMMON | ({} if spaces.choices else _CONTINUOUS)
+    recipe = _COMMON | (_DISCRETE | {"optimistic": spaces.has_constant} if spaces.choices else _CONTINUOUS)
     if spaces.picture and network != "mlp":
         recipe |= _PICTURES
     if ":" in settings.network:

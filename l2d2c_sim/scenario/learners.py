@@ -21,13 +21,15 @@ from l2d2c_sim.scenario.names import LEARNER
 from l2d2c_sim.scenario.plugins import Plugins
 
 # This is the learner that the kernels accelerate, and the only one before release 0.3.0.
-PAPERS_NETWORK = {
+PAPERS_NETWORK: dict[str, Any] = {
     "mask": "binary",
     "network": "mlp",
     "activation": "relu",
     "critic": "shared",
     "deviation": "head",
     "optimiser": "rmsprop",
+    "value_target": "discounted",
+    "optimistic": False,
 }
 
 
@@ -70,6 +72,8 @@ class PPOSettings(LearnerShape):
     gradient_clip: Positive = 5.0
     discount: Probability = 0.99
     gae_lambda: Probability = 0.99
+    value_target: Annotated[Literal["discounted", "gae"], AnyCase] = "discounted"
+    optimistic: bool = False
     backbone_seed: Seed32 = 9157
 
     @model_validator(mode="before")

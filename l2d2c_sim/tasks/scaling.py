@@ -47,13 +47,17 @@ class Scaler:
         rows[:, :-1] = within + np.arcsinh(scaled) if self._is_soft and np.count_nonzero(scaled) else within
         return rows
 
-    def rewards(self, rewards: np.ndarray, terminated: np.ndarray, discount: float) -> np.ndarray:
+    def rewards(
+        self, rewards: np.ndarray, terminated: np.ndarray, discount: float, optimistic: bool = False
+    ) -> np.ndarray:
         """The rewards under which a state's value is (its true value − that of random play) / the scale.
 
         This gives the value head the bias that it lacks. It changes no advantage, and so no best policy.
+        An `optimistic` learner keeps a task's costs, so that states which it has not seen look better.
         """
         scaling = self._scaling
         fading = max(1 - discount * (1 - (scaling.termination or 0.0)), 1 / _LONGEST_HORIZON)
         offset = (scaling.mean_reward or 0.0) / fading
+        offset = max(offset, 0.0) if optimistic else offset
         scaled: np.ndarray = (rewards + offset * (discount * ~terminated - 1)) / (scaling.reward or 1.0)
         return scaled

@@ -140,6 +140,7 @@ def test_a_jobs_result_is_the_same_to_the_bit_whatever_shares_its_stack(kind):
         {"critic": "shared"},
         {"deviation": "head"},
         {"optimiser": "rmsprop"},
+        {"value_target": "discounted"},
     ],
     ids=str,
 )
@@ -149,6 +150,19 @@ def test_each_key_changes_what_is_learnt(change):
         return learner.policy(learner.train([FIRST])[0].payload, 0).predict(rows)[0]
 
     assert np.abs(acts(make(cued(), **change)) - acts(make(cued()))).max() > 1e-3
+
+
+def test_an_optimist_keeps_a_tasks_costs_and_still_centres_its_gains():
+    def rewards(pay, optimistic):
+        tasks = cued("discrete")
+        tasks["envs"][0]["kwargs"]["pay"] = pay
+        learner, generator = make(tasks, optimistic=optimistic), np.random.default_rng(0)
+        policy, collector = learner.policy(learner.untrained(0), 0), learner.collector
+        seen = collector.collect(policy, 0, collector.begin(0, generator), 0.0, generator)
+        return seen.trajectory().scaled_rewards
+
+    assert rewards(-1, True).max() == 0 < rewards(-1, False).max()
+    assert np.array_equal(rewards(1, True), rewards(1, False))
 
 
 def test_a_users_module_is_frozen_as_drawn_and_only_its_weights_are_masked():
@@ -171,6 +185,7 @@ def test_a_users_module_is_frozen_as_drawn_and_only_its_weights_are_masked():
         ({"network": own("no_module")}, "must return a torch.nn.Module"),
         ({"network": "resnet"}, "write mlp, conv, or a function"),
         ({"network": own("flat"), "hidden": None, "activation": "tanh"}, "learner.activation"),
+        ({"optimistic": True}, "these tasks are not scaled"),
         ({"hidden": []}, "at least one layer"),
         ({"deviation": "free"}, "discrete actions have no deviation"),
         ({"tasks": cued(), "network": "conv"}, "conv needs pictures"),

@@ -11,7 +11,7 @@ from l2d2c_sim.learning.ppo import stepping
 from l2d2c_sim.learning.ppo.batch import Batch, Policy
 from l2d2c_sim.learning.ppo.rollout import Episodes, TableActor, Tabulated, Trace
 from l2d2c_sim.learning.ppo.stepping import Environments, Played, Steps
-from l2d2c_sim.learning.ppo.targets import advantages_and_returns, make_batch, normalised, performance
+from l2d2c_sim.learning.ppo.targets import make_batch, normalised, performance, targets
 from l2d2c_sim.scenario.learners import PPOSettings
 from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import Suite
@@ -90,7 +90,7 @@ class Collector:
         assert table is not None
         actor = TableActor(policy, table)
         trace = actor.act(running, settings.rollout, generator)
-        batch = make_batch(actor, trace, settings.discount, settings.gae_lambda)
+        batch = make_batch(actor, trace, settings.discount, settings.gae_lambda, settings.value_target)
         measured = self._performance(trace, policy, task, earlier, generator)
         return Experience(batch, *measured, partial(_of_trace, actor, trace))
 
@@ -98,7 +98,9 @@ class Collector:
         self, steps: Steps, policy: Policy, task: int, earlier: float, generator: np.random.Generator
     ) -> Experience:
         """The same for steps that have been taken in environments already."""
-        scaled = self._scaler(task).rewards(steps.rewards, steps.terminated, self.settings.discount)
+        scaled = self._scaler(task).rewards(
+            steps.rewards, steps.terminated, self.settings.discount, self.settings.optimistic
+        )
         measured = self._performance(steps, policy, task, earlier, generator)
         return Experience(self._batch(steps, scaled), *measured, partial(_of_steps, steps, scaled))
 
@@ -132,15 +134,10 @@ class Collector:
         return self._scalers.get(task, _UNSCALED)
 
     def _batch(self, steps: Steps, scaled_rewards: np.ndarray) -> Batch:
-        outcomes = (
-            scaled_rewards,
-            steps.values,
-            steps.next_values,
-            steps.terminated,
-            steps.ended,
-        )
-        advantages, returns = advantages_and_returns(
-            *outcomes, self.settings.discount, self.settings.gae_lambda
+        settings = self.settings
+        outcomes = scaled_rewards, steps.values, steps.next_values, steps.terminated, steps.ended
+        advantages, returns = targets(
+            *outcomes, settings.discount, settings.gae_lambda, settings.value_target
         )
         return Batch(
             observations=steps.observations.reshape(steps.rewards.size, -1),

@@ -7,11 +7,13 @@ from l2d2c_sim.learning.ppo.batch import NORMALISING_EPSILON, Batch
 from l2d2c_sim.learning.ppo.rollout import TableActor, Trace
 
 
-def make_batch(actor: TableActor, trace: Trace, discount: float, gae_lambda: float) -> Batch:
+def make_batch(
+    actor: TableActor, trace: Trace, discount: float, gae_lambda: float, value_target: str = "discounted"
+) -> Batch:
     actor.consider(trace.entered)
     values, next_values = actor.values[trace.states], actor.values[trace.entered]
-    advantages, returns = advantages_and_returns(
-        trace.rewards, values, next_values, trace.terminated, trace.ended, discount, gae_lambda
+    advantages, returns = targets(
+        trace.rewards, values, next_values, trace.terminated, trace.ended, discount, gae_lambda, value_target
     )
     states, actions = trace.states.ravel(), trace.actions.ravel()
     return Batch(
@@ -22,6 +24,23 @@ def make_batch(actor: TableActor, trace: Trace, discount: float, gae_lambda: flo
         advantages=normalised(advantages.ravel()),
         returns=returns.ravel(),
     )
+
+
+def targets(
+    rewards: np.ndarray,
+    values: np.ndarray,
+    next_values: np.ndarray,
+    terminated: np.ndarray,
+    ended: np.ndarray,
+    discount: float,
+    gae_lambda: float,
+    value_target: str,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The advantages, and what the value head should have said: the discounted return, or the λ-return."""
+    advantages, returns = advantages_and_returns(
+        rewards, values, next_values, terminated, ended, discount, gae_lambda
+    )
+    return advantages, (advantages + values).astype(np.float32) if value_target == "gae" else returns
 
 
 @kernel

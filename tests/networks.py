@@ -32,9 +32,9 @@ class Definition:
     """The torch engine's PPO, for one job whose optimiser's state is RMSprop's mean squares."""
 
     def __init__(self, backbone, hyper):
-        from l2d2c_sim.learning.pytorch.network import Network
+        from l2d2c_sim.learning.pytorch.network import MaskedNetwork
 
-        self.backbone, self.hyper, self._network = backbone, hyper, Network(backbone)
+        self.backbone, self.hyper, self._network = backbone, hyper, MaskedNetwork(backbone)
 
     def predict(self, scores, observations):
         from l2d2c_sim.learning.pytorch.network import TorchPolicy

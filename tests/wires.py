@@ -10,7 +10,7 @@ from l2d2c_sim.core.version import RUN_FORMAT
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plugins import MR, MTR
 from l2d2c_sim.results.store.message_log import MessageLog
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.run import RunData
 from l2d2c_sim.results.store.tables import TableStore
 from l2d2c_sim.sim.clock import SimClock
 from l2d2c_sim.sim.transport import Transport
@@ -50,7 +50,7 @@ class Wires:
     def messages(self):
         self.clock.run()
         self._log.finish()
-        table = Run({"learner": "scripted", "format": RUN_FORMAT}, None, self._store.close()).messages
+        table = RunData({"learner": "scripted", "format": RUN_FORMAT}, None, self._store.close()).messages
         return table.sort_values(["sent_s", "sender", "receiver"], ignore_index=True)
 
     def arrivals(self):

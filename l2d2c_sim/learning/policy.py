@@ -81,7 +81,7 @@ def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskP
 
     If the run had a network of the user's own, this runs that code.
     """
-    from l2d2c_sim.learning.pytorch.network import Network, TorchPolicy
+    from l2d2c_sim.learning.pytorch.network import MaskedNetwork, TorchPolicy
 
     path = Path(folder).expanduser()
     path = path if path.is_file() else path / _FILE
@@ -117,7 +117,7 @@ def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskP
         flat = backbone.flat({name: each for name, each in tensors.items() if "_of_task_" not in name} | own)
         weights = backbone.masked(flat) if "new_mask" in learner else flat
         offered = np.array(about["offered"], bool) if about.get("offered") else None
-        network = TorchPolicy(Network(backbone), weights, offered)
+        network = TorchPolicy(MaskedNetwork(backbone), weights, offered)
         return MaskPolicy(network, Scaler(scaling), actions, tasks, task, float(about["performance"]), seed)
     except BadInput:
         raise

@@ -23,7 +23,7 @@ from l2d2c_sim.network.load import link_load, node_load
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.run import RunData
 from l2d2c_sim.results.store.saved_scenario import save_scenario
 from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
@@ -52,7 +52,7 @@ class JournalRunner(Runner, ABC):
     def _complete(self, summary: dict[str, Any], replay: Replay, observers: Observers) -> None:
         """Add `faults`, and whatever else is particular to this kind of run."""
 
-    def _replay(self, agents: Mapping[int, Path], network: NetworkState, folder: Path | None) -> Run:
+    def _replay(self, agents: Mapping[int, Path], network: NetworkState, folder: Path | None) -> RunData:
         plan, learner = self._plan, self._learner
         store = TableStore(folder, label(plan.scenario.learner.kind))
         try:
@@ -74,7 +74,7 @@ class JournalRunner(Runner, ABC):
         self._complete(summary, replay, observers)
         if folder is not None:
             save_masks(folder, plan, learner, replay.best_masks())
-        return Run(as_summary(summary), folder and folder.absolute(), buffers, self._as_saved)
+        return RunData(as_summary(summary), folder and folder.absolute(), buffers, self._as_saved)
 
 
 @contextmanager
@@ -106,7 +106,7 @@ class LiveRunner(JournalRunner):
         self._timeline = Timeline(plan)
         self._agents: dict[int, Path] = {}
 
-    def _execute(self, folder: Path | None, progress: Callable[[float], None] | None) -> Run:
+    def _execute(self, folder: Path | None, progress: Callable[[float], None] | None) -> RunData:
         """After Ctrl-C, a run that has a folder is given as far as it came."""
         with TemporaryDirectory(prefix="l2d2c-live-") as name:
             scratch = Path(name)

@@ -17,7 +17,7 @@ from l2d2c_sim.live.journal import JOURNAL, Began, Ended, Entry, Line, Noted, Re
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.plan.plan import Plan, make_plan
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.run import RunData
 from l2d2c_sim.results.store.saved_scenario import first_difference, read_saved, scenario_in
 from l2d2c_sim.runs.live import JournalRunner
 from l2d2c_sim.runs.observers import Observers
@@ -97,7 +97,7 @@ class MergeRunner(JournalRunner):
             )
         self._agents[began.agent], self._journals[began.agent] = folder, lines
 
-    def _execute(self, folder: Path | None, progress: Callable[[float], None] | None) -> Run:
+    def _execute(self, folder: Path | None, progress: Callable[[float], None] | None) -> RunData:
         """Of the real network only the two ends of each message are known, which makes it a mesh."""
         agents = self._plan.scenario.hosts
         mesh = Layout(agents, None, self._plan.layout.default_link, range(agents))

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from l2d2c_sim.report.page.parts import Page
 
 
-class Run(stored.Run, Reported):
+class Run(stored.RunData, Reported):
     """The summary is a dict. Each table is a DataFrame, read when it is first used. `figure` gives a figure
     of the report."""
 
     @classmethod
-    def of(cls, run: stored.Run) -> Self:
+    def of(cls, run: stored.RunData) -> Self:
         return cls(run.summary, run.folder, run._buffers, run._scenario)
 
     @cached_property

@@ -32,7 +32,7 @@ from l2d2c_sim.results.store.folder import (
     remove_checkpoint,
     writing_run,
 )
-from l2d2c_sim.results.store.run import Run, load
+from l2d2c_sim.results.store.run import RunData, load
 from l2d2c_sim.results.store.saved_scenario import holds_scenario, save_scenario
 from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
@@ -60,7 +60,7 @@ def count_workers(workers: int | None) -> int:
     return workers
 
 
-def _draw(run: Run, folder: Path) -> None:
+def _draw(run: RunData, folder: Path) -> None:
     from l2d2c_sim.report.run.report import write_run_report
 
     try:
@@ -110,7 +110,7 @@ class Runner:
         report: bool = True,
         progress: Progress | None = None,
         resume: bool = False,
-    ) -> Run:
+    ) -> RunData:
         self.check_resume(folder, force, resume)
         if folder is None:
             return self._judged(None, progress)
@@ -142,7 +142,9 @@ class Runner:
             self._learner = make_learner(self._plan.scenario, device)
             self._learner.device_reason = "the run began there"
 
-    def _write(self, writing: AbstractContextManager[Path], folder: Path, progress: Progress | None) -> Run:
+    def _write(
+        self, writing: AbstractContextManager[Path], folder: Path, progress: Progress | None
+    ) -> RunData:
         with writing as place:
             if not holds_scenario(place):
                 save_scenario(place, self._as_saved)
@@ -150,15 +152,15 @@ class Runner:
             save_summary(place, summary)
             if summary["status"] != "complete":
                 raise KeyboardInterrupt
-        return Run(summary, folder.absolute())
+        return RunData(summary, folder.absolute())
 
-    def _judged(self, folder: Path | None, progress: Progress | None) -> Run:
+    def _judged(self, folder: Path | None, progress: Progress | None) -> RunData:
         run = self._execute(folder, progress)
         if run.summary["status"] == "complete":
             run.summary["expectations"] += judge(run, self._plan.scenario.expect)
         return run
 
-    def _execute(self, folder: Path | None, progress: Progress | None) -> Run:
+    def _execute(self, folder: Path | None, progress: Progress | None) -> RunData:
         pool = JobPool(
             self._learner, self._workers, None if self.insists_on_workers else self._plan.iterations
         )
@@ -193,7 +195,7 @@ class Runner:
         pool: JobPool,
         jobs: JournalJobs | None,
         earlier: dict[str, Any] | None,
-    ) -> Run:
+    ) -> RunData:
         """After Ctrl-C, a run that has a folder is given as far as it came."""
         plan, learner = self._plan, self._learner
         store = TableStore(folder, label(plan.scenario.learner.kind))
@@ -236,4 +238,4 @@ class Runner:
             code = makers_of(learner, earlier)["code"]
             save_masks(folder, plan, learner, observers.evaluator.best_masks(), code)
         summary["wall_time_s"] = round(time.perf_counter() - self._began, 3)
-        return Run(as_summary(summary), folder and folder.absolute(), buffers, self._as_saved)
+        return RunData(as_summary(summary), folder and folder.absolute(), buffers, self._as_saved)

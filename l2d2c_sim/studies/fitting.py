@@ -12,7 +12,7 @@ from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.version import VERSION
 from l2d2c_sim.learning.fit import Fit, Scale, Situation, bound_settings
 from l2d2c_sim.plan.plan import Plan, make_plan
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.run import RunData
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings
@@ -92,7 +92,7 @@ def write_fit(fit: Fit, path: Path) -> None:
     write_atomically(path, text + "\n")
 
 
-def transitions(run: Run, per_slot: int) -> pd.DataFrame:
+def transitions(run: RunData, per_slot: int) -> pd.DataFrame:
     """Give each iteration's result, and the origin and performance of the mask that it started from."""
     trained = run.training.rename(columns={"mean_return": "performance"}).assign(origin="own")
     adopted = run.events[run.events["kind"] == "adopt"].astype({"agent": "int32", "task": "int32"})

@@ -15,7 +15,7 @@ from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.records import Note, Trained
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.results.metrics.agent_time import AgentTime
-from l2d2c_sim.results.store.run import Run, load
+from l2d2c_sim.results.store.run import RunData, load
 from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.scenario.tasks import SUITES, GymnasiumTasks, TaskSettings
 from l2d2c_sim.studies.cell import Receipt, damaged_file, read_receipt
@@ -142,7 +142,7 @@ def _mean_of_known(values: np.ndarray) -> float | None:
 
 
 def _floors_of_figures(
-    run: Run, receipt: Receipt, training: pd.DataFrame, window: tuple[float, float | None]
+    run: RunData, receipt: Receipt, training: pd.DataFrame, window: tuple[float, float | None]
 ) -> dict[str, float]:
     """Work out the run's own measures, as if every iteration had earned its task's floor."""
     summary, floors = run.summary, np.array(run.summary["floors"])
@@ -171,7 +171,7 @@ def _dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _in_window(
-    run: Run,
+    run: RunData,
     receipt: Receipt,
     training: pd.DataFrame,
     icr: dict[str, Curve],
@@ -204,7 +204,7 @@ def _mean_return(training: pd.DataFrame, start: float, end: float) -> float | No
     return math.fsum(returns) / len(returns) if len(returns) else None
 
 
-def _messages(run: Run, bin_s: float, start: float, end: float) -> tuple[pd.Series, pd.Series]:
+def _messages(run: RunData, bin_s: float, start: float, end: float) -> tuple[pd.Series, pd.Series]:
     """Give the number of each kind that crossed a link in the window, and their bytes."""
     on_bins = all(math.isinf(edge) or round(edge / bin_s, 9).is_integer() for edge in (start, end))
     sent = [("bytes", ">", 0)]
@@ -221,7 +221,7 @@ def _messages(run: Run, bin_s: float, start: float, end: float) -> tuple[pd.Seri
 
 
 def _per_agent_time(
-    run: Run, receipt: Receipt, training: pd.DataFrame, start: float, end: float
+    run: RunData, receipt: Receipt, training: pd.DataFrame, start: float, end: float
 ) -> float | None:
     """Play the run's own measure again, on a clock that stands still outside the window."""
     if end <= start:

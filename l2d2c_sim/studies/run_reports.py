@@ -13,14 +13,14 @@ from l2d2c_sim.report.page.parts import Links, Page
 from l2d2c_sim.report.page.web import plotly_script, write_page
 from l2d2c_sim.report.run.report import run_page
 from l2d2c_sim.results.store.folder import REPORT
-from l2d2c_sim.results.store.run import Run, load
+from l2d2c_sim.results.store.run import RunData, load
 from l2d2c_sim.studies.folder import RUNS, run_folder
 from l2d2c_sim.studies.manifest import MANIFEST, Manifest
 
 MAX_UNASKED = 60
 
 
-def page_of_run(run: Run, wanted: Mapping[str, int] | None = None) -> Page:
+def page_of_run(run: RunData, wanted: Mapping[str, int] | None = None) -> Page:
     """The page links back, if the run lies in a study's folder."""
     page, parent = run_page(run, wanted), run.folder and run.folder.resolve().parent
     if parent and parent.name == RUNS and (parent.parent / MANIFEST).is_file():

@@ -17,7 +17,7 @@ from l2d2c_sim.core.errors import BadInput, ExpectationWarning
 from l2d2c_sim.core.wording import broken_expectations, learner_label, printable
 
 if TYPE_CHECKING:
-    from l2d2c_sim.results.store.run import Run
+    from l2d2c_sim.runs.result import Run
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

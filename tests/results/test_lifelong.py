@@ -64,3 +64,9 @@ def test_zero_shot_transfer_covers_only_the_tasks_that_the_agent_had_a_policy_fo
     for slot in range(3):
         lifelong.record(0, 0, Trained(slot, slot, slot, None, ()))
     assert lifelong.figures()["0"]["forward_transfer"] == 0.5
+
+
+def test_a_long_gap_is_evaluated_only_at_its_ends():
+    changes = {"agents.per_agent.0.start": "100 h", "evaluation": {"every": "10 s", "watch": [0]}}
+    icr = small.run(changes, agents=1, iterations=2).icr["0"]
+    assert icr.to_dict() == {0: 0, 359_990: 0, 360_000: 0, 360_010: 0.9, 360_020: 0.9}

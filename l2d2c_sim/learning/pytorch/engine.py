@@ -15,7 +15,7 @@ from l2d2c_sim.learning.ppo.batch import Batch, Hyperparameters
 from l2d2c_sim.learning.ppo.experience import Experience
 from l2d2c_sim.learning.ppo.stepping import Environments, Steps, act_together
 from l2d2c_sim.learning.pytorch import ppo
-from l2d2c_sim.learning.pytorch.network import Network, StackedPolicies, TorchPolicy
+from l2d2c_sim.learning.pytorch.network import MaskedNetwork, StackedPolicies, TorchPolicy
 from l2d2c_sim.learning.pytorch.ppo import Lesson, Moments
 
 
@@ -99,8 +99,8 @@ class TorchEngine(HostEngine):
         return Moments(np.zeros(size, np.float32), np.zeros(size, np.float32) if is_adam else None)
 
     @cached_property
-    def _network(self) -> Network:
-        return Network(self.backbone, self.device)
+    def _network(self) -> MaskedNetwork:
+        return MaskedNetwork(self.backbone, self.device)
 
 
 class _TrainablePolicy(TorchPolicy):

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.ppo.batch import Batch
-from l2d2c_sim.learning.pytorch.network import Network, TorchPolicy
+from l2d2c_sim.learning.pytorch.network import MaskedNetwork, TorchPolicy
 
 _MOST_SLOPES = 2**22  # in memory at once
 
@@ -20,7 +20,7 @@ def fisher_diagonal(
     probability, a Gaussian's mean 1 / deviation², and the log of its deviation 2.
     """
     torch.set_num_threads(1)
-    policy = TorchPolicy(Network(backbone), weights, offered)
+    policy = TorchPolicy(MaskedNetwork(backbone), weights, offered)
     network, (rows, counts) = policy.network, np.unique(batch.shown, return_counts=True)
 
     def weighted_squares(row: Tensor) -> Tensor:

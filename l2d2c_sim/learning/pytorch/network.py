@@ -24,7 +24,7 @@ _IMPOSSIBLE = -1e9
 _NO_ENTROPY = -0.5 - LOG_ROOT_TWO_PI
 
 
-class Network:
+class MaskedNetwork:
     """It holds no weights, so one serves all masks."""
 
     def __init__(self, backbone: Backbone, device: str = "cpu") -> None:
@@ -140,7 +140,9 @@ def _linear(rows: Tensor, weights: Tensor) -> Tensor:
 class TorchPolicy:
     """The network under one set of weights."""
 
-    def __init__(self, network: Network, weights: np.ndarray, offered: np.ndarray | None = None) -> None:
+    def __init__(
+        self, network: MaskedNetwork, weights: np.ndarray, offered: np.ndarray | None = None
+    ) -> None:
         self.network, self.task_offers = network, offered
         self.offered = network.offered([offered])
         self.load(weights)

@@ -22,7 +22,7 @@ from l2d2c_sim.learning.ppo.batch import (
     Diagnostics,
     Hyperparameters,
 )
-from l2d2c_sim.learning.pytorch.network import Network, padded
+from l2d2c_sim.learning.pytorch.network import MaskedNetwork, padded
 
 ADAM_DECAYS = 0.9, 0.999
 ADAM_EPSILON = 1e-8
@@ -60,7 +60,7 @@ class Minibatch(NamedTuple):
     shares: Tensor  # each step's weight in a mean, which is 0 for padding
 
 
-def update(network: Network, lessons: Sequence[Lesson], hyper: Hyperparameters) -> list[Diagnostics]:
+def update(network: MaskedNetwork, lessons: Sequence[Lesson], hyper: Hyperparameters) -> list[Diagnostics]:
     """Trains each lesson's mask over the frozen backbone."""
     backbone = network.backbone
     frozen = network.stacked([backbone.weights()])
@@ -97,7 +97,11 @@ def update(network: Network, lessons: Sequence[Lesson], hyper: Hyperparameters) 
 
 
 def differentiate(
-    network: Network, weights: Tensor, minibatch: Minibatch, offered: Tensor | None, hyper: Hyperparameters
+    network: MaskedNetwork,
+    weights: Tensor,
+    minibatch: Minibatch,
+    offered: Tensor | None,
+    hyper: Hyperparameters,
 ) -> tuple[Tensor, Tensor]:
     """The gradient of PPO's loss (Schulman et al., 2017, Eq. 9), and all diagnostics but its norm.
 
@@ -144,7 +148,9 @@ def clipping(norms: Tensor, hyper: Hyperparameters) -> Tensor:
 class Optimiser:
     """RMSprop or Adam, spelt out because each job has its own count of steps, and keeps plain arrays."""
 
-    def __init__(self, network: Network, arrays: Sequence[np.ndarray], moments: Sequence[Moments]) -> None:
+    def __init__(
+        self, network: MaskedNetwork, arrays: Sequence[np.ndarray], moments: Sequence[Moments]
+    ) -> None:
         self._network, self._arrays, self._moments = network, arrays, moments
         self.parameters = network.stacked(arrays)
         self._squares = network.stacked([each.squares for each in moments])
@@ -184,7 +190,7 @@ class Optimiser:
 class Sum:
     """One job's Eq. 1: each layer is a softmax-weighted sum of the job's own scores and other masks."""
 
-    def __init__(self, network: Network, composition: Composition) -> None:
+    def __init__(self, network: MaskedNetwork, composition: Composition) -> None:
         self._spans, self._shape = network.backbone.spans, composition.logits.shape
         self._sources = network.tensor(np.stack([composition.own, *composition.others]))
         self.logits = Optimiser(network, [composition.logits.ravel()], [composition.optimisers[1]])
@@ -210,7 +216,7 @@ class Sum:
 
 
 def minibatches(
-    network: Network, batches: Sequence[Batch], cuts: Sequence[np.ndarray]
+    network: MaskedNetwork, batches: Sequence[Batch], cuts: Sequence[np.ndarray]
 ) -> Iterator[Minibatch]:
     """One for each of the `cuts`, which are (jobs, steps) numbers of steps in the jobs' own batches."""
     firsts = np.cumsum([0, *(len(batch.observations) for batch in batches[:-1])])

@@ -14,7 +14,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report.page.parts import Menu
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.run import RunData
 from l2d2c_sim.scenario.tasks import TaskSettings
 from l2d2c_sim.tasks.floors import bests_of
 
@@ -25,7 +25,7 @@ BATCH_ROWS = 131_072
 class RunFacts:
     """`wanted` may name an `agent`, a `task` and a `node`. Menus then have these, and open with them."""
 
-    def __init__(self, run: Run, wanted: Mapping[str, int] | None = None) -> None:
+    def __init__(self, run: RunData, wanted: Mapping[str, int] | None = None) -> None:
         self.run, self.summary, self.wanted = run, run.summary, wanted or {}
         self.end = run.summary["sim_time_s"] or 1.0
         self.adversaries = set(run.summary["adversaries"])

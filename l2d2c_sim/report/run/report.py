@@ -27,14 +27,14 @@ from l2d2c_sim.report.run.timeline import timeline_figures
 from l2d2c_sim.report.run.topology import Drawing
 from l2d2c_sim.report.run.traffic import totals
 from l2d2c_sim.report.run.weights import weight_figures
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.run import RunData
 
 
-def write_run_report(run: Run, path: Path) -> None:
+def write_run_report(run: RunData, path: Path) -> None:
     write_page(run_page(run), path)
 
 
-def run_page(run: Run, wanted: Mapping[str, int] | None = None) -> Page:
+def run_page(run: RunData, wanted: Mapping[str, int] | None = None) -> Page:
     """`wanted` may name an `agent`, a `task` and a `node`, which the menus then have and open with."""
     summary, facts = run.summary, RunFacts(run, wanted)
     faults, got, icr, contacts = named_faults(facts), Exchanges(facts), read_icr(facts), read_contacts(facts)

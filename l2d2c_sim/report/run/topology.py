@@ -13,7 +13,7 @@ from l2d2c_sim.report.page.parts import Block, Figure, Menu, Variant
 from l2d2c_sim.report.run import positions
 from l2d2c_sim.report.run.facts import RunFacts
 from l2d2c_sim.report.run.time_axis import NamedFault
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.run import RunData
 
 MAX_NODES = 120
 MAX_MAP_NODES = 800
@@ -187,7 +187,7 @@ class Drawing:
         ]
 
 
-def _links_among(run: Run, ids: list[int]) -> pd.DataFrame:
+def _links_among(run: RunData, ids: list[int]) -> pd.DataFrame:
     """Sum both directions of each link. The index is the places of the two ends in `ids`."""
     loads = ["mask_bytes", "control_bytes"]
     rows = run.table("links", ["source", "target", *loads], [("source", "in", ids), ("target", "in", ids)])

@@ -18,7 +18,7 @@ from l2d2c_sim.core.wording import learner_label
 from l2d2c_sim.results.checks.expectations import flat_figures
 from l2d2c_sim.results.store.folder import MASKS
 from l2d2c_sim.results.store.lines import Row, event_line, measure_line, message_line, training_line
-from l2d2c_sim.results.store.run import Run, load
+from l2d2c_sim.results.store.run import RunData, load
 from l2d2c_sim.results.store.saved_scenario import saved_inputs
 from l2d2c_sim.results.store.tables import COLUMNS, SINCE_FORMAT
 
@@ -65,7 +65,7 @@ class _Stream:
             yield Happening(row[self._time], self._describe(row), agents, row.get("task"), (*row.values(),))
 
 
-def first_divergence(first: Run, second: Run) -> Divergence | None:
+def first_divergence(first: RunData, second: RunData) -> Divergence | None:
     by_row = all(run.summary["messages_recorded"] == "all" for run in (first, second))
     pairs = list(zip(_streams(first, by_row), _streams(second, by_row), strict=True))
     time = min(_first_difference(*pair) for pair in pairs)
@@ -81,7 +81,7 @@ def first_divergence(first: Run, second: Run) -> Divergence | None:
     return Divergence(time, only_first, only_second, _lead_up(shared, (only_first or only_second)[0]))
 
 
-def _streams(run: Run, with_messages: bool) -> list[_Stream]:
+def _streams(run: RunData, with_messages: bool) -> list[_Stream]:
     """They come in the order in which those of one instant cause each other."""
     events = run.arrow("events", ["time_s", "kind", "agent", "task", "peer", "performance", "detail"])
     training = run.arrow("training", ["time_s", "agent", "task", "mean_return"])
@@ -178,9 +178,9 @@ class Difference:
         return lines
 
 
-def diff(first: Run | str | Path, second: Run | str | Path) -> Difference:
+def diff(first: RunData | str | Path, second: RunData | str | Path) -> Difference:
     """Compare two runs, or their folders."""
-    one, other = (run if isinstance(run, Run) else load(run) for run in (first, second))
+    one, other = (run if isinstance(run, RunData) else load(run) for run in (first, second))
     settings = [flat_figures(run.settings) for run in (one, other)]
     if one.summary["format"] != other.summary["format"]:  # Earlier runs saved keys that nothing read.
         unread = {key for key in settings[0].keys() ^ settings[1].keys() if key.startswith("protocol.")}
@@ -203,7 +203,7 @@ def diff(first: Run | str | Path, second: Run | str | Path) -> Difference:
     )
 
 
-def _differing_files(one: Run, other: Run) -> Iterator[str]:
+def _differing_files(one: RunData, other: RunData) -> Iterator[str]:
     """Every file is read, so that a run that lacks one is refused and never passes for the same."""
     oldest = min(one.summary["format"], other.summary["format"])
     for name in (name for name in COLUMNS if oldest >= SINCE_FORMAT.get(name, 0)):

@@ -8,7 +8,7 @@ import numpy as np
 from l2d2c_sim.core.errors import suggest
 from l2d2c_sim.core.records import EVENT_KINDS
 from l2d2c_sim.core.time import SECOND
-from l2d2c_sim.results.store.run import Run
+from l2d2c_sim.results.store.run import RunData
 from l2d2c_sim.results.store.summary import Verdict
 from l2d2c_sim.scenario.expect import Bounds, Expect, ExpectedEvents
 
@@ -24,7 +24,7 @@ def flat_figures(summary: Any, prefix: str = "") -> dict[str, Any]:
     return {name: value for key, inner in named for name, value in flat_figures(inner, key).items()}
 
 
-def judge(run: Run, expect: Expect) -> Iterator[Verdict]:
+def judge(run: RunData, expect: Expect) -> Iterator[Verdict]:
     figures = flat_figures(run.summary) if expect.figures else {}
     for name, bounds in expect.figures.items():
         value = figures.get(name)
@@ -52,7 +52,7 @@ def _judge_fingerprint(pinned: str, actual: str) -> Verdict:
     return Verdict(name="fingerprint", expected=pinned, actual=actual + remark, met=pinned == actual)
 
 
-def _judge_events(name: str, run: Run, expected: ExpectedEvents) -> Verdict:
+def _judge_events(name: str, run: RunData, expected: ExpectedEvents) -> Verdict:
     times, window = _matching_times(run, expected), expected.window
     after = -np.inf if window.after is None else window.after / SECOND
     before = np.inf if window.before is None else window.before / SECOND
@@ -79,7 +79,7 @@ def _judge_events(name: str, run: Run, expected: ExpectedEvents) -> Verdict:
     return Verdict(name=name, expected=", ".join(words), actual=actual, met=window.count.admit(len(inside)))
 
 
-def _matching_times(run: Run, expected: ExpectedEvents) -> np.ndarray:
+def _matching_times(run: RunData, expected: ExpectedEvents) -> np.ndarray:
     wanted = {key: value for key, value in expected.pattern if value is not None}
     if expected.kind == "message":
         table, time = run.arrow("messages"), "sent_s"

@@ -15,6 +15,9 @@ from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.floors import floors_of
 
+# A live agent may go on after days. Nothing changes in such a gap, so only its ends get checkpoints.
+MOST_QUIET_CHECKPOINTS = 10_000
+
 # Calling this waits for an evaluation, which a worker may be playing meanwhile.
 Pending = Callable[[], Score]
 # This starts one, of a mask on its task, with a number of episodes and a seed.
@@ -80,7 +83,8 @@ class Evaluator:
     def record(self, now: int, agent: int | None, record: Record) -> None:
         while self._next < now:
             self._checkpoint(self._next)
-            self._next += self._interval
+            quiet = (now - 1 - self._next) // self._interval
+            self._next += self._interval * (quiet if quiet > MOST_QUIET_CHECKPOINTS else 1)
         if agent is None:
             return
         if isinstance(record, Trained | Adopted):

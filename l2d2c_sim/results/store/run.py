@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Run:
+class RunData:
     """The summary is a dict. Each table is a DataFrame, read when it is first used."""
 
     def __init__(
@@ -174,7 +174,7 @@ class Run:
 _OPTIONAL_IDS = {"messages": ["task"], "events": ["agent", "task", "peer", "fault"]}
 
 
-def load(folder: str | Path) -> Run:
+def load(folder: str | Path) -> RunData:
     """Open a run folder. One that was stopped with Ctrl-C opens as far as it came, with a warning."""
     folder = Path(folder)
     path = folder / SUMMARY
@@ -197,4 +197,4 @@ def load(folder: str | Path) -> Run:
             "the run did not finish" if begun else "no run is there" if folder.is_dir() else "no such folder"
         )
         raise BadInput(f"{folder}: {problem}, so there is no summary.json.")
-    return Run(read_summary(path), folder.absolute())
+    return RunData(read_summary(path), folder.absolute())

@@ -26,7 +26,14 @@ _COMMON = {
 }
 _CONTINUOUS = {"deviation": "free"}
 _DISCRETE = {"learning_rate": 1e-3, "rollout": 128, "minibatches": 8}
-_PICTURES = {"network": "conv", "hidden": [128], "activation": "relu", "critic": "shared", "entropy": 0.01}
+_PICTURES = {
+    "network": "conv",
+    "hidden": [128],
+    "activation": "relu",
+    "critic": "shared",
+    "entropy": 0.01,
+    "epochs": 4,
+}
 # A user's module has its own layers and activations.
 _OWN_MODULE = {"hidden": [], "activation": "relu"}
 

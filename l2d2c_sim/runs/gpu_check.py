@@ -27,6 +27,11 @@ _TASKS: dict[str, dict[str, object]] = {
     "CartPole": {"tasks": {"suite": "gymnasium", "envs": "CartPole-v1"}, "curriculum.per_agent": {}},
     "Pendulum": {"tasks": {"suite": "gymnasium", "envs": "Pendulum-v1"}, "curriculum.per_agent": {}},
 }
+_ONE_STEP: dict[str, object] = {"learner.minibatches": 1}
+# With tanh no unit is at an edge where rounding would decide its gradient.
+_CONVOLUTIONS: dict[str, object] = {
+    "learner": {"network": "conv", "hidden": [64], "mask": "continuous", "activation": "tanh", "batch": 4}
+}
 
 
 class Speed(NamedTuple):
@@ -48,18 +53,18 @@ def check_gpu(layers: Layers) -> Iterator[Verdict]:
 
 def _checks(layers: Layers) -> Iterator[Verdict]:
     for name, tasks in _TASKS.items():
-        learner = _learner(layers, tasks, "cuda")
+        on_gpu, on_cpu = (tasks | {"learner.engine": engine} for engine in ("triton", "fused"))
+        learner = _learner(layers, on_gpu, "cuda")
         yield _within(f"an update of the network for {name}", devices.kernels().gap_from_cpu(learner, "cuda"))
-        one_step = tasks | {"learner.minibatches": 1}
-        gap = _gap(_learner(layers, one_step, "cpu"), _learner(layers, one_step, "cuda"), bool(tasks))
-        yield _within(f"a whole iteration on {name}", gap)
+        pair = _learner(layers, on_cpu | _ONE_STEP, "cpu"), _learner(layers, on_gpu | _ONE_STEP, "cuda")
+        yield _within(f"a whole iteration on {name}", _gap(*pair, bool(tasks)))
+    yield _alone_and_together("jobs", _learner(layers, {}, "cuda"))
 
-    learner = _learner(layers, {}, "cuda")
-    jobs = _first_jobs(3)
-    together, alone = learner.train(jobs), [learner.train([job])[0] for job in jobs]
-    is_same = all(np.array_equal(a.payload, b.payload) for a, b in zip(together, alone, strict=True))
-    actual = "the same masks" if is_same else "different masks"
-    yield Verdict(name="jobs alone and in a batch", expected="the same masks", actual=actual, met=is_same)
+    on_both = (_learner(layers, _CONVOLUTIONS | _ONE_STEP, device) for device in ("cpu", "cuda"))
+    yield _within(
+        "a whole iteration of convolutions, on the torch engine", _gap(*on_both, with_gradient=True)
+    )
+    yield _alone_and_together("convolutions", _learner(layers, _CONVOLUTIONS, "cuda"))
 
     first, second = (Runner(make_plan(layers), "check", device="cuda").run(None).summary for _ in range(2))
     icr, prints = first["final_icr"], (first["fingerprint"], second["fingerprint"])
@@ -85,6 +90,14 @@ def _learner(layers: Layers, changes: Mapping[str, object], device: str) -> Mask
 def _first_jobs(count: int, tasks: int = 1) -> list[Job]:
     first = Job(agent=0, number=0, task=0, mask=None, state=None, seed=0, mask_seed=0)
     return [replace(first, agent=n, task=n % tasks, seed=n, mask_seed=n) for n in range(count)]
+
+
+def _alone_and_together(name: str, learner: MaskPPO) -> Verdict:
+    jobs = _first_jobs(3)
+    together, alone = learner.train(jobs), [learner.train([job])[0] for job in jobs]
+    is_same = all(np.array_equal(a.payload, b.payload) for a, b in zip(together, alone, strict=True))
+    actual = "the same masks" if is_same else "different masks"
+    return Verdict(name=f"{name} alone and in a batch", expected="the same masks", actual=actual, met=is_same)
 
 
 def _within(name: str, gap: float) -> Verdict:

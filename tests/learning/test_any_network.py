@@ -147,7 +147,7 @@ def test_a_jobs_result_is_the_same_to_the_bit_whatever_shares_its_stack(kind):
 def test_each_key_changes_what_is_learnt(change):
     def acts(learner):
         rows = np.float32([[-1, 1], [1, 1]])
-        return learner.policy(learner.train([FIRST])[0].payload, 0).predict(rows)[0]
+        return np.column_stack(learner.policy(learner.train([FIRST])[0].payload, 0).predict(rows))
 
     assert np.abs(acts(make(cued(), **change)) - acts(make(cued()))).max() > 1e-3
 

@@ -14,6 +14,7 @@ import l2d2c_sim as l2
 from l2d2c_sim.kernels.cpu.engine import FusedEngine
 from l2d2c_sim.learning import devices
 from l2d2c_sim.learning.mask_ppo import MaskPPO
+from l2d2c_sim.learning.pytorch.engine import TorchEngine
 from l2d2c_sim.runs import gpu_check
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.loading import read_layers, resolve
@@ -254,6 +255,7 @@ def test_the_command_fails_for_each_fault(gpu, cli, monkeypatch, fault, missed):
     monkeypatch.setattr("l2d2c_sim.cli.commands.read_scenario", lambda *_: read_layers(longer))
     monkeypatch.setattr(gpu_check, "LEAST_ICR", 1.5)
     monkeypatch.setattr(gpu_check, "TIMED_S", 0)
+    monkeypatch.setattr(TorchEngine, "device", property(lambda _: "cpu", lambda *_: None), raising=False)
     if callable(fault):
         gpu.fault = fault
     elif fault:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 
 import networkx as nx
@@ -38,6 +39,13 @@ def test_only_the_table_of_names_and_the_migration_name_a_method():
         if isinstance(node, ast.Constant) and node.value in names and "methods" not in path.parts
     }
     assert knowing == {"scenario/names.py", "results/store/summary.py"}
+
+
+def test_no_two_classes_have_one_name():
+    names = Counter(
+        node.name for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_every_public_class_says_what_it_is():

@@ -24,8 +24,8 @@ from l2d2c_sim.scenario.plugins import class_of, declared
 from l2d2c_sim.scenario.protocols import (
     ConnectionSettings,
     DiscoverySettings,
-    MaskSettings,
     MembershipSettings,
+    TransferSettings,
     WaryTransferSettings,
 )
 
@@ -190,7 +190,7 @@ class Protocol:
         """The parts of the agent that this protocol uses read these groups of keys."""
         kinds = [kind for kind in (*declared(cls), *declared(cls.server)) if _is_message(kind)]
         groups: dict[type[Section], object] = {
-            WaryTransferSettings if cls.passes_over else MaskSettings: any(map(may_hold_masks, kinds)),
+            WaryTransferSettings if cls.passes_over else TransferSettings: any(map(may_hold_masks, kinds)),
             MembershipSettings: cls.uses_membership,
             ConnectionSettings: cls.refused is not Protocol.refused or (kinds and cls.runs_live),
             DiscoverySettings: cls.uses_discovery,

@@ -16,7 +16,7 @@ from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan, strategy_of
 from l2d2c_sim.scenario.network import Network
 from l2d2c_sim.scenario.plugins import class_of
-from l2d2c_sim.scenario.protocols import HubSettings, MaskSettings, QuerySettings
+from l2d2c_sim.scenario.protocols import HubSettings, QuerySettings, TransferSettings
 
 # Routes are tried between all agents up to this many, and between a seeded sample of more.
 SAMPLED_AGENTS = 32
@@ -80,7 +80,9 @@ def _without_effect(plan: Plan) -> Iterator[str]:
         idle := [hub for hub in plan.hubs if not isinstance(scenario.protocol_of(hub), HubSettings)]
     ):
         yield f"Hubs that do not run hub discovery themselves keep no directory: {_some(idle)}."
-    if plan.adversaries and not any(isinstance(each, MaskSettings) for _, each in plan.protocols.values()):
+    if plan.adversaries and not any(
+        isinstance(each, TransferSettings) for _, each in plan.protocols.values()
+    ):
         yield f"The adversaries have no masks to forge, because {name} sends none."
 
 

@@ -49,14 +49,14 @@ class TrialOfProvider(TrialSettings):
     pass_over: Period = 10 * MINUTE
 
 
-class MaskSettings(Section):
+class TransferSettings(Section):
     """A protocol has these keys if any of its messages can hold a mask."""
 
     mask_encoding: Annotated[Encoding, AnyCase] = "scores"
     verify: TrialSettings | None = None
 
 
-class WaryTransferSettings(MaskSettings):
+class WaryTransferSettings(TransferSettings):
     """The same keys, for a protocol that can do without a provider."""
 
     verify: TrialOfProvider | None = None

@@ -27,7 +27,7 @@ from l2d2c_sim.scenario.learners import LEARNERS, LearnerShape
 from l2d2c_sim.scenario.names import BEHAVIOUR, BROUGHT
 from l2d2c_sim.scenario.network import Network
 from l2d2c_sim.scenario.plugins import Plugins, class_of
-from l2d2c_sim.scenario.protocols import AnyProtocol, MaskSettings, ProtocolSettings, beside_learner
+from l2d2c_sim.scenario.protocols import AnyProtocol, ProtocolSettings, TransferSettings, beside_learner
 from l2d2c_sim.scenario.tasks import SUITES, CTGraphTasks, TaskSettings
 from l2d2c_sim.scenario.units import parse_probability
 
@@ -172,7 +172,7 @@ class Scenario(Section):
 
     @property
     def mask_encoding(self) -> Encoding:
-        return self.protocol_keys(MaskSettings).mask_encoding
+        return self.protocol_keys(TransferSettings).mask_encoding
 
     @property
     def hosts(self) -> int:

@@ -159,3 +159,11 @@ def test_a_wide_runs_figures_keep_their_totals_and_say_what_they_left_out():
         "topology-mask": "120 of 700 nodes",
     }.items():
         assert words in cut[name].caption
+
+
+def test_the_load_keeps_its_total_in_a_run_that_goes_on_long_after_its_last_message():
+    late = {"start": "100 h", "protocol": {"queries_per_slot": 0}}
+    run = small.run({"agents.per_agent.2": late, "network.topology": "ring"})
+    bars = run.page.figures["load"].chosen(node=0).data[0]
+    assert len(bars["y"]) <= 512
+    assert sum(bars["y"]) * bars["dx"] * 3600 / 8 == pytest.approx(run.nodes["mask_bytes"][0], rel=1e-3)

@@ -18,6 +18,7 @@ MAX_ROWS = 48
 MAX_BARS = 48
 MAX_RANKS = 400
 MAX_BINS = 120
+MAX_LOAD_BINS = 512
 ROOM = 40_000  # bins, over the whole menu
 
 _COUNTING = "A message counts once at each node that sent, forwarded or received it, with any TCP headers."
@@ -34,6 +35,7 @@ def load_figures(facts: RunFacts, time: TimeAxis) -> list[Block]:
     if first is None:
         return [Remark("The release that made this run did not record the load over time."), *totals]
     width = first["end_s"][0].as_py() - first["start_s"][0].as_py()
+    width *= np.ceil(facts.end / width / MAX_LOAD_BINS)  # the run may go on long after its last message
     edges = width * np.arange(np.ceil(facts.end / width - 1e-9) + 1)
     busiest = nodes.loc[nodes["bytes"] > 0, "node"].tolist()
     over_time = [_of_one_node(facts, busiest, edges, time), _of_all_nodes(facts, busiest, edges, time)]
@@ -44,7 +46,7 @@ def _rates(facts: RunFacts, nodes: list[int], edges: np.ndarray) -> dict[str, np
     """Give each load in bit/s by node and bin. What left in the run's last instant is in the last bin."""
     rows = facts.rows("loads", ["start_s", "node", "mask_bytes", "control_bytes"], ("node", "in", nodes))
     width, bins = edges[1], len(edges) - 1
-    columns = np.minimum((rows["start_s"] / width).round(), bins - 1).astype(int)
+    columns = np.minimum(rows["start_s"] / width + 1e-6, bins - 1).astype(int)
     cells = np.searchsorted(nodes, rows["node"]), columns
     rates = {load: np.zeros((len(nodes), bins)) for load in LOADS}
     for load, grid in rates.items():

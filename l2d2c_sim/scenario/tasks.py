@@ -209,7 +209,7 @@ class GridEnvironment(Environment):
 
 
 def checksum_of(value: Any) -> str:
-    """Of a value as a file holds it. An editor may write 8.0 as 8."""
+    """It goes by the value as a file holds it, since an editor may write 8.0 as 8."""
     plain = json.loads(json.dumps(value, default=str), parse_int=float)
     return blake2b(json.dumps(plain, sort_keys=True).encode(), digest_size=4).hexdigest()
 
@@ -250,7 +250,7 @@ class ListedTasks(Section):
         return len(self.envs)
 
     def recipe(self, task: int) -> str:
-        """The same for tasks that are the same environment."""
+        """Tasks that are the same environment have the same recipe."""
         own = self.envs[task].model_dump_json(exclude={"floor", "best", "scaling", "measured"})
         return self.model_dump_json(exclude={"envs", "scale"}) + own
 

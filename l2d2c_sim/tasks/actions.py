@@ -12,7 +12,7 @@ NO_BOUND = 1e30
 
 
 class ActionSpace:
-    """Plain numbers, so that a saved mask can act without its environment's code.
+    """It holds plain numbers, so that a saved mask can act without its environment's code.
 
     `low` and `high` have the shape and type of an action, and both belong to the space.
     """
@@ -33,12 +33,12 @@ class ActionSpace:
         self._middle, self._reach = (first + last) / 2, (last - first) / 2
 
     def action(self, chosen: Any) -> Any:
-        """From each part's option, counted from 0, or from numbers for which −1 and 1 are the bounds."""
+        """`chosen` has each part's option, counted from 0, or numbers for which −1 and 1 are the bounds."""
         action = self.actions(np.reshape(chosen, (1, -1)))[0, ...]
         return action if self.continuous or self._low.ndim else int(action)
 
     def actions(self, chosen: np.ndarray) -> np.ndarray:
-        """The same for each row. The parts that only a wider head has are left out."""
+        """Gives an action for each row. The parts that only a wider head has are left out."""
         numbers = chosen.reshape(len(chosen), -1)[:, : self.size].reshape(len(chosen), *self._low.shape)
         if not self.continuous:
             return np.asarray(self._low + numbers, self._type)
@@ -55,7 +55,7 @@ class ActionSpace:
         return None if offered.all() else offered
 
     def saved(self) -> dict[str, Any]:
-        """The arguments that make it again, for JSON."""
+        """Gives the arguments that make it again, for JSON."""
         low, high = (bound.clip(-NO_BOUND, NO_BOUND).tolist() for bound in (self._low, self._high))
         return {"continuous": self.continuous, "low": low, "high": high, "dtype": self._type.name}
 

@@ -117,7 +117,8 @@ def _outlasts_seeds(make: Callable[[], gymnasium.Env], used: gymnasium.Env, step
     space.seed(0)
     action = cache(lambda step: space.sample())
     _opening(used, 0, action, steps)  # a last action, say, may linger for one episode without harm
-    replays, left = [], 3 * steps
+    replays: list[dict[tuple[int, int], np.ndarray]] = []
+    left = 3 * steps
     while len(replays) < count and left > 0:
         replays.append(_opening(used, 0, action, steps))
         left -= sum(place == -1 for _, place in replays[-1])

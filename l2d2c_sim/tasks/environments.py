@@ -91,7 +91,7 @@ class Reseeded(gymnasium.Wrapper):
 
 
 def limited(env: gymnasium.Env, declared_as: str = "_max_episode_steps") -> gymnasium.Env:
-    """The environment with episodes that are sure to end: it may declare a limit and not enforce it."""
+    """Makes sure that episodes end, because an environment may declare a limit and not enforce it."""
     declared = env.get_wrapper_attr(declared_as) if env.has_wrapper_attr(declared_as) else None
     if declared is None:
         declared = getattr(env.unwrapped.spec, "max_episode_steps", None)
@@ -136,7 +136,7 @@ def check_environments(tasks: ListedTasks) -> list[str]:
 
 
 def own_environment(tasks: ListedTasks, task: int, **kwargs: Any) -> gymnasium.Env[Any, Any]:
-    """With its author's spaces, and episodes that are sure to end."""
+    """It keeps its author's spaces, and its episodes are sure to end."""
     return with_checked_states(limited(make_environment(tasks, task, **kwargs)))
 
 

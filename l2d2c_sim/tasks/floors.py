@@ -45,7 +45,7 @@ _measured: dict[int, tuple[float, ...]] = {}
 
 
 def floors_of(tasks: TaskSettings) -> Sequence[float]:
-    """As stated; otherwise 0 on the CT-graph and MiniGrid, as in the paper, and measured on the rest.
+    """A floor that is not stated is 0 on the CT-graph and MiniGrid, and is measured on the rest.
 
     A plan states the floor of any MiniGrid task that punishes.
     """
@@ -60,7 +60,7 @@ def floors_of(tasks: TaskSettings) -> Sequence[float]:
 
 
 def bests_of(tasks: TaskSettings) -> Sequence[float | None]:
-    """As stated; otherwise 1 on the CT-graph and MiniGrid, and unknown on the rest."""
+    """A best that is not stated is 1 on the CT-graph and MiniGrid, and is unknown on the rest."""
     if isinstance(tasks, CTGraphTasks):
         return (1.0,) * tasks.total
     known = None if isinstance(tasks, GymnasiumTasks) else 1.0
@@ -68,7 +68,7 @@ def bests_of(tasks: TaskSettings) -> Sequence[float | None]:
 
 
 def with_floors(tasks: TaskSettings, played: Played | None = None, scaled: bool = False) -> TaskSettings:
-    """The same tasks with their measured floors stated, so that these travel with the settings.
+    """States the measured floors, so that they travel with the settings.
 
     If `scaled`, so are their scalings. Calls that share one `played` play each environment only once.
     """
@@ -134,7 +134,7 @@ def _completed(tasks: GymnasiumTasks, played: Played, scaled: bool) -> list[Envi
 
 
 def _inputs(tasks: GymnasiumTasks, plays: Sequence[_Play]) -> list[list[InputScaling]]:
-    """Each task's, for its padded row. Tasks that are the same environment count once."""
+    """Gives each task's scaling of its padded row. Tasks that are the same environment count once."""
     from l2d2c_sim.tasks.rows import widest_row
 
     distinct = {id(play): (play.inputs, play.shape) for play in plays if play.inputs and play.shape}

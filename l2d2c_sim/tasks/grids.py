@@ -62,7 +62,7 @@ def _bare(env: gymnasium.Env) -> MiniGridEnv:
 
 
 def with_actions(settings: MiniGridTasks) -> MiniGridTasks:
-    """The same tasks, which unless it is stated have as many actions as any of them can use."""
+    """Unless their number is stated, the tasks get as many actions as any of them can use."""
     if settings.actions is not None:
         return settings
     needs = []

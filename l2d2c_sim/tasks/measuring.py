@@ -40,7 +40,7 @@ class Inputs(NamedTuple):
     one_hot: np.ndarray  # 1 in a discrete part
 
     def placed(self, places: np.ndarray, size: int) -> "Inputs":
-        """The same in a row that may be longer."""
+        """Lays the numbers out in a row that may be longer."""
         padded = np.full((len(self), size), np.nan)
         padded[:, places] = self
         return Inputs(*padded)
@@ -117,7 +117,7 @@ class Tally:
 
 
 def centres_and_spreads(tasks: Sequence[Inputs]) -> np.ndarray:
-    """Two rows, which serve all these tasks. Each task counts alike, for the numbers that it has."""
+    """One scaling serves all these tasks. Each task counts alike, for the numbers that it has."""
     each = Inputs(*np.stack(tasks, axis=1))
     is_used = ~np.isnan(each.mean).all(axis=0)
     found = np.array(_centres_and_spreads(_pooled(Inputs(*(column[:, is_used] for column in each)))))
@@ -157,7 +157,7 @@ def _centres_and_spreads(seen: Inputs) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_runs(centres_and_spreads: np.ndarray, is_padding: np.ndarray) -> list[InputScaling]:
-    """Rounded, and with one entry for neighbours that are alike. Padding has no centre, and so stays 0."""
+    """Neighbours that round alike share an entry. Padding has no centre, and so stays 0."""
     centres, spreads = centres_and_spreads
     runs = groupby(map(_rounded, np.where(is_padding, 0, centres).tolist(), spreads.tolist()))
     return [
@@ -166,6 +166,6 @@ def as_runs(centres_and_spreads: np.ndarray, is_padding: np.ndarray) -> list[Inp
 
 
 def _rounded(centre: float, spread: float) -> tuple[float, float]:
-    """To three digits of the spread. The last digits depend on the machine's mathematical library."""
+    """Keeps three digits of the spread, since the last depend on the machine's mathematical library."""
     digits = 2 - floor(log10(spread))
     return round(float(centre), digits) + 0.0, round(float(spread), digits)

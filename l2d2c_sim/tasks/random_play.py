@@ -32,7 +32,7 @@ class RandomStep(NamedTuple):
 
 
 def _random_actions(space: gymnasium.Space[Any]) -> Callable[[int], Any]:
-    """The action of each step."""
+    """Gives a function from a step's number to its action."""
     if isinstance(space, spaces.Discrete):
         count, first = int(space.n), int(space.start)
         return lambda step: first + _ACTIONS.below(count, step)
@@ -46,7 +46,7 @@ def _random_actions(space: gymnasium.Space[Any]) -> Callable[[int], Any]:
 
 
 def random_steps(env: gymnasium.Env, episodes: int = EPISODES) -> Iterator[RandomStep]:
-    """Whole episodes, one after another. The environment must end them."""
+    """Plays whole episodes, one after another. The environment must end them."""
     draw, taken = _random_actions(env.action_space), 0
     for episode in range(episodes):
         observation, ended = env.reset(seed=_RESETS.below(2**31, episode))[0], False

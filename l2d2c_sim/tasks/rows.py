@@ -34,7 +34,7 @@ class RowShape(NamedTuple):
 
     @property
     def picture(self) -> tuple[int, int, int] | None:
-        """Its channels, height and width."""
+        """Gives a picture's channels, height and width."""
         if len(self.axes) != 3:
             return None
         first, second, third = self.axes
@@ -67,7 +67,7 @@ def _is_even(bound: np.ndarray) -> bool:
 
 
 def widest_row(shapes: Sequence[RowShape]) -> RowShape:
-    """A picture, if all are pictures with their channels at the same end."""
+    """The row is a picture if all are pictures with their channels at the same end."""
     if all(shape.picture and shape.channels_last == shapes[0].channels_last for shape in shapes):
         return RowShape(
             tuple(map(max, zip(*(shape.axes for shape in shapes), strict=True))), shapes[0].channels_last
@@ -126,7 +126,7 @@ class Flat(gymnasium.Wrapper):
 
 
 def flattener(space: gymnasium.Space[Any]) -> Callable[[Any], np.ndarray]:
-    """As Gymnasium's `flatten`, which would round a Box's numbers to the declared type."""
+    """This stands in for Gymnasium's `flatten`, which would round a Box's numbers to the declared type."""
     if isinstance(space, spaces.Dict | spaces.Tuple) and len(space):
         keys = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
         parts = [(key, flattener(space[key])) for key in keys]  # type: ignore[index]
@@ -135,7 +135,9 @@ def flattener(space: gymnasium.Space[Any]) -> Callable[[Any], np.ndarray]:
         return _numbers
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         one_hot = spaces.flatten.dispatch(type(space))  # once, and not at every step
-        return lambda seen: np.asarray(one_hot(space, np.reshape(seen, space.shape).astype(int)), np.float32)
+        return lambda seen: np.asarray(
+            one_hot(space, np.reshape(seen, space.shape or ()).astype(int)), np.float32
+        )
     raise BadInput(
         "its observations are no fixed number of numbers. Use Box, Discrete, or a Dict or Tuple of "
         "them. For MiniGrid, write suite: minigrid."
@@ -157,7 +159,7 @@ def _leaves(space: gymnasium.Space[Any]) -> Iterator[gymnasium.Space[Any]]:
 
 
 def parts_of(space: gymnasium.Space[Any]) -> Iterator[ObservationPart]:
-    """In the order in which they are flattened."""
+    """The parts come in the order in which they are flattened."""
     for leaf in _leaves(space):
         if isinstance(leaf, spaces.Box):
             bounds = leaf.low.astype(float).ravel(), leaf.high.astype(float).ravel()
@@ -167,7 +169,7 @@ def parts_of(space: gymnasium.Space[Any]) -> Iterator[ObservationPart]:
 
 
 def read_actions(space: gymnasium.Space[Any]) -> ActionSpace | None:
-    """None for a space that the network has no head for. A `Discrete` one counts from 0, as in `Flat`."""
+    """Gives None if the network has no head for the space. `Discrete` counts from 0, as in `Flat`."""
     if isinstance(space, spaces.Discrete):
         return one_of(int(space.n))
     if isinstance(space, spaces.MultiDiscrete):

@@ -33,22 +33,22 @@ class Suite(Protocol):
     actions: int  # the outputs of the policy head
 
     def action_space(self, task: int) -> ActionSpace:
-        """The task's own, which turns the head's choice into an action."""
+        """The task's own space turns the head's choice into an action."""
 
     def offered(self, task: int) -> np.ndarray | None:
         """Which of the head's options the task has, or which of its numbers. None if it has them all."""
 
     def environment(self, task: int, **kwargs: Any) -> "Env":
-        """A new one, with flat, padded and unscaled observations. `Discrete` actions count from 0."""
+        """Makes one whose observations are flat, padded and unscaled. `Discrete` actions count from 0."""
 
     def copies(self, task: int, seeds: Sequence[int]) -> Copies:
-        """One for each seed, with rows as those of `environment`."""
+        """Makes a copy for each seed, with rows like those of `environment`."""
 
     def table(self, task: int) -> StateTable | None:
-        """None if the task can only be stepped as an environment."""
+        """Gives None if the task can only be stepped as an environment."""
 
     def most_states(self) -> int | None:
-        """Of the largest table. None if some task has no table."""
+        """Counts the largest table's states, or gives None if some task has no table."""
 
 
 def make_suite(settings: TaskSettings) -> Suite:

@@ -14,7 +14,7 @@ class Trials:
         self._settled: dict[tuple[str, bool], tuple[TaskSettings, list[str]]] = {}
 
     def settled(self, tasks: TaskSettings, scaled: bool = False) -> tuple[TaskSettings, list[str]]:
-        """The same tasks, stating floors, MiniGrid's actions and, if `scaled`, scalings. Also warnings."""
+        """States the floors, MiniGrid's actions and, if `scaled`, the scalings. It also gives warnings."""
         if isinstance(tasks, CTGraphTasks):
             return tasks, []
         name = tasks.model_dump_json(), scaled

@@ -131,6 +131,25 @@ def test_minatars_games_share_a_backbone():
 
 
 @pytest.mark.slow
+def test_a_run_on_envpool_resumes_in_the_middle_of_its_episodes(tmp_path):
+    settings = {
+        "tasks": tasks_of("envpool").model_dump(),
+        "agents.count": 2,
+        "curriculum": {"slots": 1, "steps_per_slot": 512, "order": "by_agent"},
+        "learner": {"envs": 2, "rollout": 32, "epochs": 1},
+        "evaluation": {"episodes": 1, "every": "1 h"},
+    }
+
+    def interrupt(part):
+        if part > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        l2.run(settings, out=tmp_path, workers=1, progress=interrupt)
+    assert not l2.diff(l2.run(settings, out=tmp_path, workers=1, resume=True), l2.run(settings, workers=1))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", TASKS)
 def test_a_short_scenario_of_each_suite_repeats_and_its_masks_act(tmp_path, suite):
     settings = {

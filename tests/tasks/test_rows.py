@@ -118,3 +118,25 @@ def test_tasks_of_different_sizes_are_learnt_together_and_their_masks_act(tmp_pa
     policy = l2.load_policy(tmp_path, 0)
     env = policy.make_env()
     assert [env.step(policy(env.reset(seed=seed)[0], greedy=True))[1] for seed in range(6)] == [1] * 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "method",
+    [
+        *({"learner.kind": kind} for kind in ("ppo", "ppo_ewc", "dd_ppo", "impala")),
+        {"learner.kind": "ppo", "protocol.kind": "fedavg"},
+        {"protocol.kind": "mosaic"},
+    ],
+    ids=lambda method: "-".join(method.values()),
+)
+def test_no_method_takes_an_action_that_a_task_lacks(method):
+    envs = [toy("Cue") | {"best": 1}, toy("Cue", shape=[2], actions=5) | {"best": 1}]  # `Cue` would raise
+    settings = {
+        "tasks": {"suite": "gymnasium", "envs": envs},
+        "agents.count": 2,
+        "curriculum": {"slots": 2, "steps_per_slot": 192, "order": "sequential"},
+        "learner": {"envs": 2, "rollout": 32},
+    }
+    training = l2.run(settings, method, workers=1).training
+    assert training.query("task == 0")["mean_return"].mean() > 0.35  # among five actions, chance is 0.2

@@ -188,7 +188,10 @@ def act_together(
 
 def _value_truncations(rollouts: Sequence[Steps], predict: PredictStack, shape: tuple[int, ...]) -> None:
     """A truncated episode would have gone on, so its last state still has a value."""
-    cuts = [[tuple(cut) for cut in np.argwhere(each.ended & ~each.terminated).tolist()] for each in rollouts]
+    cuts = [
+        [(copy, step) for copy, step in np.argwhere(each.ended & ~each.terminated).tolist()]
+        for each in rollouts
+    ]
     for first in range(0, max(map(len, cuts)), shape[1]):
         inputs = np.zeros(shape, np.float32)
         places = [

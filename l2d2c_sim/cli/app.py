@@ -28,7 +28,7 @@ def _show_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Holds the options that need no command."""
+    """This holds the options that need no command."""
 
 
 for _module in commands, studies, regression, live:

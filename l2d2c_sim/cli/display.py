@@ -63,7 +63,7 @@ class TimeLeft:
         self._recent: deque[tuple[float, float]] = deque()  # when, and the part done
 
     def seconds(self, now: float, part: float) -> float | None:
-        """None until there is a pace to go by."""
+        """This is None until there is a pace to go by."""
         if not part:
             return None
         self._first = now if self._first is None else self._first

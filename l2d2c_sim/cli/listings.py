@@ -16,7 +16,7 @@ _HEADINGS = {"scenario": "Scenarios", "study": "Studies", "topology": "Topologie
 
 
 def describe(plan: Plan) -> str:
-    """The resolved scenario, and under it as comments its size, so that the whole is a scenario file."""
+    """Give the resolved scenario, with its size in comments, so that the whole is a scenario file."""
     scenario, layout = plan.scenario, plan.layout
     size = Size(plan)
     problem = size.problem(machine_memory())

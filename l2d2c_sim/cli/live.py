@@ -90,7 +90,7 @@ def merge(
 
 
 def _parse_time(text: str) -> int:
-    """Nanoseconds since 1970. A time without a zone is local."""
+    """Give nanoseconds since 1970. A time without a zone is local."""
     try:
         is_unix = text.strip().replace(".", "", 1).isdecimal() and 1e9 < float(text) < 9e9
         moment = float(text) if is_unix else datetime.fromisoformat(text.strip().upper()).timestamp()

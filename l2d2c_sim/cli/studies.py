@@ -130,7 +130,7 @@ def _rebuild(folder: Path, all_runs: bool, wanted: dict[str, int]) -> "Page":
 
 
 def describe_study(source: str, settings: list[str] | None, seed: int | None) -> str:
-    """What `check` prints for a study."""
+    """Give what `check` prints for a study."""
     from l2d2c_sim.studies.cell import engine_of
     from l2d2c_sim.studies.design import Design
 

@@ -38,7 +38,7 @@ def note_start_of_run() -> None:
 
 
 def imported_files(names: Iterable[str]) -> dict[str, str]:
-    """The file of each of these modules that has one."""
+    """Give the file of each of these modules that has one."""
     files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in names}
     return {name: file for name, file in files.items() if isinstance(file, str)}
 
@@ -68,7 +68,7 @@ def code_that_ran() -> Checksums:
 
 
 def code_now(names: Iterable[str]) -> Checksums:
-    """What a new process would find under those names. This imports nothing."""
+    """Say what a new process would find under those names. This imports nothing."""
     invalidate_caches()
     found = {
         name: [os.path.expanduser(name)] if os.sep in name else _files_of(name, sys.path) for name in names
@@ -119,7 +119,7 @@ def _files_of(name: str, search_path: list[str]) -> list[str]:
 
 
 def _find(top: str, search_path: list[str]) -> ModuleSpec | None:
-    """As `import` would in a new process. An editable install has a finder of its own."""
+    """Look as `import` would in a new process. An editable install has a finder of its own."""
     for finder in sys.meta_path:
         is_asked = finder is PathFinder or "editable" in str(finder).lower()
         if is_asked and (spec := finder.find_spec(top, search_path if finder is PathFinder else None)):

@@ -17,7 +17,7 @@ class NoRoom(RunFailed):
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """A user's text file, refused unread if it is larger than `max_bytes`."""
+    """Read a user's text file, or refuse it unread if it is larger than `max_bytes`."""
     try:
         if not path.is_file():
             raise BadInput(f"{path}: {'not a file' if path.exists() else 'no such file'}.")

@@ -26,7 +26,7 @@ _USES: dict[str, frozenset[str]] = {}  # those of them that each file's module n
 
 
 def reference_to(thing: Any) -> str:
-    """The `module:name` under which `import_named` gives this class or function."""
+    """Give the `module:name` under which `import_named` gives this class or function."""
     module, name = getattr(thing, "__module__", ""), getattr(thing, "__name__", "function")
     is_script = module == "__main__" or module.startswith(_PREFIX)
     if not is_script and getattr(sys.modules.get(module), name, None) is thing:
@@ -43,12 +43,12 @@ def define(reference: str, thing: Any) -> None:
 
 
 def is_in_memory(reference: str) -> bool:
-    """Whether another process could not import it."""
+    """Say whether another process could not import it."""
     return bool(re.match(r"(python-[0-9a-f]{8}|__main__):", reference))
 
 
 def without_tokens(text: str) -> str:
-    """The text with `python:Name` for each class that `reference_to` has named at random."""
+    """Give the text with `python:Name` for each class that `reference_to` has named at random."""
     return re.sub(r"\bpython-[0-9a-f]{8}:", "python:", text)
 
 

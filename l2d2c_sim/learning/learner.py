@@ -147,15 +147,20 @@ def make_learner(scenario: Scenario, device: str) -> Learner:
 
 
 def perform(learner: Learner, job: Job) -> Outcome:
-    """One job, of training or of evaluation."""
+    """Do one job, of training or of evaluation."""
     if job.operation != EVALUATE:
-        outcome = learner.train([job])[0]
+        return train_checked(learner, [job])[0]
+    assert job.mask is not None
+    performance, steps = learner.play(job.mask.payload, job.task, job.inputs[0], job.seed)
+    return Outcome(None, float(performance), None, extra_steps=steps)
+
+
+def train_checked(learner: Learner, jobs: Sequence[Job]) -> list[Outcome]:
+    outcomes = learner.train(jobs)
+    for job, outcome in zip(jobs, outcomes, strict=True):
         if not isfinite(outcome.performance):
             raise RunFailed(
                 f"agent {job.agent} diverged on task {job.task}: {type(learner).__name__} gave a performance "
                 f"of {outcome.performance}. Check the settings under `learner`."
             )
-        return outcome
-    assert job.mask is not None
-    performance, steps = learner.play(job.mask.payload, job.task, job.inputs[0], job.seed)
-    return Outcome(None, float(performance), None, extra_steps=steps)
+    return outcomes

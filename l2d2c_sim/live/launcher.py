@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.threads import ONE_THREAD
 
 _GRACE_S = 3
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# The supervisor forks the agents, which a pool of threads would not survive.
+_FORK_SAFE = ONE_THREAD | {"NUMBA_THREADING_LAYER": "forksafe"}
 
 
 class Ending(NamedTuple):
@@ -34,7 +36,7 @@ def launch(
         [sys.executable, "-P", "-m", "l2d2c_sim.live.supervisor", *map(str, arguments)],
         stdin=subprocess.DEVNULL,
         pass_fds=[theirs.fileno()],
-        env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        env=os.environ | _FORK_SAFE | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         start_new_session=True,  # Ctrl-C is for the launcher, which then ends them all
     )
     theirs.close()

@@ -64,14 +64,16 @@ class Supervisor:
         self._stopped: int | None = None
         self._last_fault = 0
         # A GPU's context does not survive a fork, nor do torch's threads once they have run.
-        self._learner = make_learner(plan.scenario, device) if device == "cpu" else None
+        # A user's learner may start either, or JAX, so it trains only after the fork.
+        is_safe = device == "cpu" and plan.learner_class.__module__.startswith("l2d2c_sim.")
+        self._learner = make_learner(plan.scenario, device) if is_safe else None
         self._is_warm = self._learner is not None and "torch" not in sys.modules
         if self._learner and self._is_warm:
             warm_up(plan, self._learner)
         gc.freeze()
 
     def run(self) -> int:
-        """Gives the scenario time at which timers stopped."""
+        """Give the scenario time at which timers stopped."""
         try:
             self._timeline.advance(0, self._witness)
             for agent in self._addresses:
@@ -127,9 +129,9 @@ class Supervisor:
             self._forgot[agent] = self._incarnations[agent]
 
     def _drain(self, pace: Pace) -> int:
-        """Until all are idle and have done nothing between two rounds of asking.
+        """Wait until all are idle and have done nothing between two rounds of asking.
 
-        Gives the time of the last fault that came while a message was in flight, or 0.
+        Give the time of the last fault that came while a message was in flight, or 0.
         """
         before, was_busy, last_fault = None, False, 0
         while True:

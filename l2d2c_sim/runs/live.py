@@ -43,7 +43,7 @@ class JournalRunner(Runner, ABC):
 
     @abstractmethod
     def _play(self, replay: Replay) -> int:
-        """Gives the time at which the run ended."""
+        """Give the time at which the run ended."""
 
     def _links(self, network: NetworkState) -> dict[str, list[Any]]:
         return link_load(network)

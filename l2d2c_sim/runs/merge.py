@@ -45,7 +45,7 @@ def _plan_as_run(layers: Layers) -> Plan:
 
 
 def _trained_by(scenarios: Sequence[Scenario]) -> dict[str, str]:
-    """The agents' engines and devices, which may differ."""
+    """Name the agents' engines and devices, which may differ."""
     if not isinstance(scenarios[0].learner, MaskPPOSettings):
         return {}
     learner = MaskPPO(scenarios[0], "cpu")
@@ -146,7 +146,7 @@ Frame = tuple[int, int]  # stream, position
 
 
 def _lives(journals: Journals) -> Iterator[tuple[Life, int, Entry]]:
-    """With times as each machine's calendar clock has them."""
+    """Give the entries with times as each machine's calendar clock has them."""
     for agent, lines in journals.items():
         life, epoch = (agent, 0), 0
         for time, entry in lines:
@@ -156,7 +156,7 @@ def _lives(journals: Journals) -> Iterator[tuple[Life, int, Entry]]:
 
 
 def clock_errors(journals: Journals) -> dict[Life, int]:
-    """How far each clock is ahead of the lowest agent's, if the quickest frames each way are equally quick.
+    """Say how far each clock is ahead of the lowest agent's, if the quickest frames each way take as long.
 
     The error of an estimate is at most half of the round trips that it rests on.
     """
@@ -192,7 +192,7 @@ def on_one_clock(journals: Journals, errors: Mapping[Life, int]) -> dict[int, li
 
 
 def in_causal_order(journals: Journals) -> Iterator[tuple[int, int, Entry]]:
-    """Time, agent and entry. Each journal keeps its order, and no frame is read before it is written."""
+    """Give time, agent and entry. Each journal keeps its order, and a frame is written before it is read."""
     unwritten = {(e.stream, e.position) for _, _, e in _lives(journals) if isinstance(e, Wrote)}
     heads = sorted((lines[0][0], agent, 0) for agent, lines in journals.items() if lines)
     waiting: dict[Frame, list[tuple[int, int, int]]] = {}

@@ -52,7 +52,7 @@ MAX_WORKERS = 1024
 
 
 def count_workers(workers: int | None) -> int:
-    """By default, the cores that this process may use."""
+    """The default is the number of cores that this process may use."""
     if workers is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not 1 <= workers <= MAX_WORKERS:
@@ -174,7 +174,7 @@ class Runner:
     def _journalled(
         self, folder: Path | None, pool: JobPool
     ) -> Iterator[tuple[JournalJobs | None, dict[str, Any] | None]]:
-        """Gives the jobs of a run that takes checkpoints, and what made its earlier ones."""
+        """Give the jobs of a run that takes checkpoints, and what made its earlier ones."""
         learner, interval = self._learner, self._plan.scenario.record.checkpoint
         # A replay would save a stand-in nothing, and must redo all the jobs of a state that outlasts slots.
         if folder is None or not learner.learns or learner.one_network:

@@ -43,7 +43,7 @@ def save_masks(
 
 
 def saved_code(folder: Path) -> Checksums:
-    """Empty for a run that was killed before it saved its masks, or that named no code."""
+    """This is empty for a run that was killed before it saved its masks, or that named no code."""
     try:
         with safe_open(folder / MASKS, "numpy") as file:
             return dict(json.loads(file.metadata()["code"]))

@@ -66,7 +66,7 @@ def fault_figures(
 
 
 def unfinished(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """What marks the summary of a run that was stopped. Its fingerprint would match nothing."""
+    """Give what marks the summary of a run that was stopped. Its fingerprint would match nothing."""
     warning = (
         f"This run is unfinished: it was stopped at {readable_seconds(summary['sim_time_s'])} of simulated "
         "time. Every figure is as of then, messages still on their way are left out, and `expect` was not "
@@ -77,7 +77,7 @@ def unfinished(summary: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_warnings(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
-    """What only the run could show."""
+    """Warn of what only the run could show."""
     for index, fault in enumerate(summary["faults"]):
         if not fault["fired"]:
             reason = "no message matched it" if fault["kind"] == "drop" else "it had nothing to change"

@@ -29,7 +29,7 @@ class Role(NamedTuple):
         return next(iter(self.built_in))
 
     def find(self, name: str) -> Any:
-        """Raises `BadSetting` if the name is of no fitting class."""
+        """This raises `BadSetting` if the name is of no fitting class."""
         reference = self.built_in.get(name) or (name if ":" in name else self._entry_points().get(name))
         if reference is None:
             choices = [*self.built_in, *self._entry_points(), "module:Class"]
@@ -64,7 +64,7 @@ class Plugins:
         self._base, self._roles = base, roles
 
     def spelt_out(self, given: Any) -> Any:
-        """`surrogate` as {kind: surrogate}, and `Mask-PPO` as mask_ppo."""
+        """Write `surrogate` as {kind: surrogate}, and `Mask-PPO` as mask_ppo."""
         if isinstance(given, str | type):
             role = next((role for role in self._roles if _plain(given) in role.built_in), self._roles[0])
             given = {role.key: given}
@@ -140,12 +140,12 @@ def named_classes(settings: object) -> dict[str, type]:
 
 
 def class_of(settings: Section, key: str = "kind") -> Any:
-    """The class that these settings name under `key`. Its type lies in a layer above this one."""
+    """Give the class that these settings name under `key`. Its type lies in a layer above this one."""
     return _CLASSES[type(settings)][key]
 
 
 def declared(plugin: type | None) -> list[Any]:
-    """The kinds of message that a class lists. It keeps its parents', as it does their settings."""
+    """Give the kinds of message that a class lists. It keeps its parents', as it does their settings."""
     parents = reversed(plugin.__mro__) if plugin else ()
     return list(dict.fromkeys(kind for parent in parents for kind in vars(parent).get("messages", ())))
 
@@ -159,7 +159,7 @@ def label(reference: str) -> str:
 
 
 def installed_sources(module: str) -> list[Path]:
-    """The source of an imported module's whole package. This one's own is known by its version."""
+    """List the sources of an imported module's whole package. The simulator is known by its version."""
     top = sys.modules.get(module.partition(".")[0])
     if top is None or is_kept_with_runs(module) or top.__name__ == "l2d2c_sim":
         return []

@@ -18,6 +18,7 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.core.threads import ONE_THREAD
 from l2d2c_sim.core.wording import cause_of_death
 
 Answer = TypeVar("Answer")
@@ -28,7 +29,6 @@ _ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",  # A user's random.py must not stand in for Python's.
     "OMP_WAIT_POLICY": "PASSIVE",  # Idle threads that spin would take the other workers' cores.
 }
-_ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")}
 _HAS_SIGNAL_MASKS = os.name == "posix"
 _starting = threading.Lock()
 _to_parent: Connection  # in a worker
@@ -51,7 +51,7 @@ class WorkerProcess:
                 1,
                 initializer=_begin,
                 initargs=(theirs, [os.path.abspath(entry) for entry in sys.path]),
-                env=_ENVIRONMENT | (_ONE_THREAD if one_thread else {}),
+                env=_ENVIRONMENT | (ONE_THREAD if one_thread else {}),
             )
             with _free_to_start():
                 self._executor.submit(int)  # loky starts the process with the first call

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from l2d2c_sim.core.code import imported_files, note_imports
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import EVALUATE, Job, Outcome, Score
-from l2d2c_sim.learning.learner import Learner, make_learner, perform
+from l2d2c_sim.learning.learner import Learner, make_learner, perform, train_checked
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.loading import resolve, settings_of
 from l2d2c_sim.sim.definitions import Definitions, dumps, gather, loads
@@ -22,8 +22,8 @@ _KEPT = "kept by a worker process"  # stands for a state
 
 
 def perform_together(learner: Learner, jobs: Sequence[Job]) -> list[Outcome]:
-    """They are all iterations, or else there is only one."""
-    return [perform(learner, jobs[0])] if len(jobs) == 1 else learner.train(jobs)
+    """Do a stack of iterations, or one job of any kind."""
+    return [perform(learner, jobs[0])] if len(jobs) == 1 else train_checked(learner, jobs)
 
 
 def evaluate(learner: Learner, payload: Any, task: int, episodes: int, seed: int) -> Score:
@@ -72,7 +72,7 @@ class Processes:
         self._begun = [each.call(_begin, settings, definitions, learner.device) for each in self._workers]
 
     def try_out(self, jobs: Sequence[Job]) -> list[Outcome]:
-        """Every worker does these jobs and forgets them. Gives the outcomes of the first."""
+        """Have every worker do these jobs and forget them, and give the outcomes of the first."""
         tried = [self._call(worker, _try_out, jobs) for worker in range(len(self._workers))]
         for begun in self._begun:
             self._answer_of(begun)
@@ -140,7 +140,7 @@ def _begin(settings: dict[str, Any], definitions: Definitions, device: str) -> N
 
 
 def _serve(function: Callable[..., Any], arguments: bytes) -> tuple[bytes, dict[str, str]]:
-    """Gives the answer or the error, and the files that have been imported since the last call."""
+    """Give the answer or the error, and the files that have been imported since the last call."""
     try:
         answer = _packed(function(_learner, *loads(arguments, _shared)), _shared)
     except Exception as error:

@@ -40,7 +40,7 @@ class Cell(Struct, kw_only=True):
 
     @property
     def inputs(self) -> dict[str, Any]:
-        """All that decides the result, beside the settings."""
+        """Give all that decides the result, beside the settings."""
         files = {name: sha256(self.files[name]).hexdigest() for name in sorted(self.files)}
         return self.makers | files | {"the definitions in Python": self.definitions.checksum}
 
@@ -73,7 +73,7 @@ def code_of(plan: Plan) -> dict[str, Any]:
 
 
 def _plugin_sources(plan: Plan) -> set[Path]:
-    """Users' installed code, which a cluster's workers must share with the machine that planned the study.
+    """List users' installed code, which a cluster's workers must share with the study's own machine.
 
     What lies beside a scenario is one of its input files instead.
     """
@@ -87,7 +87,7 @@ def _plugin_sources(plan: Plan) -> set[Path]:
 
 
 def engine_of(cell: Cell, is_elsewhere: bool = False) -> dict[str, Any]:
-    """What `auto` comes to on this machine. Making the learner also checks its settings."""
+    """Say what `auto` comes to on this machine. Making the learner also checks its settings."""
     from l2d2c_sim.learning.learner import make_learner
 
     with _planned(cell, is_elsewhere) as plan:
@@ -135,7 +135,7 @@ def read_receipt(folder: Path) -> Receipt | None:
 
 
 def damaged_file(folder: Path, suffixes: tuple[str, ...] = ("",)) -> str | None:
-    """The first file that is not as the run left it."""
+    """Name the first file that is not as the run left it."""
     receipt = read_receipt(folder)
     if receipt is None or not folder.name.endswith(receipt.key):
         return RECEIPT

@@ -44,7 +44,7 @@ class ClusterPool:
             notify(f"The scheduler has no workers yet. Waiting for one: dask worker {address} --nthreads 1")
 
     def engine_of(self, cell: Cell) -> dict[str, Any]:
-        """Asked of a worker, which may have a GPU where this machine has none."""
+        """Ask a worker, which may have a GPU where this machine has none."""
         try:
             return self._client.submit(engine_of, cell, True, pure=False).result()
         except (CancelledError, OSError):
@@ -53,7 +53,7 @@ class ClusterPool:
             raise RunFailed(f"{error}. Install l2d2c-sim on the scheduler and on every worker.") from None
 
     def code_now(self, names: list[str]) -> Checksums:
-        """Asked of a worker, whose code is what would run."""
+        """Ask a worker, whose code is what would run."""
         try:
             return self._client.submit(code_now, names, pure=False).result()
         except (CancelledError, OSError):
@@ -86,7 +86,7 @@ class ClusterPool:
 
 
 def _run_remotely(cell: Cell) -> tuple[str | None, dict[str, bytes]]:
-    """In a process of its own, so that a cell can neither kill the worker nor starve its heartbeat."""
+    """A cell gets a process of its own, so that it can neither kill the worker nor starve its heartbeat."""
     with TemporaryDirectory() as scratch, closing(CellWorker()) as worker:
         folder = Path(scratch) / "run"
         problem = worker.run(cell, folder, 1, lambda part: None)

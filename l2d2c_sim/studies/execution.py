@@ -17,7 +17,7 @@ def run_waiting(
     progress: Callable[[float], None] | None,
     notify: Callable[[str], None],
 ) -> None:
-    """The longest start first, so that no worker is left with one of them at the end."""
+    """The longest cells start first, so that no worker is left with one of them at the end."""
     cells = sorted(folder.waiting, key=lambda cell: -cell.cost)
     total, done, lock = sum(cell.cost for cell in cells), 0.0, Lock()
     parts: dict[int, float] = {}

@@ -31,7 +31,7 @@ class LocalPool:
     def run(
         self, cells: Sequence[Cell], draft: Callable[[Cell], Path], progress: Callable[[Cell, float], None]
     ) -> Endings:
-        """Starts the cells in order, and writes each into its `draft`."""
+        """Start the cells in order, and write each into its `draft`."""
         workers = [CellWorker() for _ in range(min(self._cores, len(cells)))]
         idle: SimpleQueue[CellWorker] = SimpleQueue()
         for worker in workers:

@@ -24,7 +24,7 @@ class CellWorker:
         self._closed, self._lock = False, threading.Lock()
 
     def run(self, cell: Cell, folder: Path, threads: int, progress: Callable[[float], None]) -> str | None:
-        """Gives what went wrong, or None."""
+        """Give what went wrong, or None."""
         with self._lock:
             if self._closed:
                 return "the study was stopped."

@@ -201,6 +201,14 @@ def test_an_environment_whose_threads_add_up_its_reward_gives_the_same_tables(tm
 
 
 @pytest.mark.slow
+def test_live_agents_can_step_such_an_environment(tmp_path):
+    (tmp_path / "threaded.py").write_text(OPEN_MP)
+    settings = scenario(f"{tmp_path}/threaded.py:Threaded") | {"faults": []}
+    short = {"tasks.scale": False, "curriculum.slots": 1, "agents.count": 2}
+    assert len(l2.run(settings, short, backend="live", speed=5).training) == 6
+
+
+@pytest.mark.slow
 def test_what_a_script_has_changed_in_a_module_is_not_lost_to_the_workers(monkeypatch):
     from gymnasium.envs.classic_control import CartPoleEnv
 

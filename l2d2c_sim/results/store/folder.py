@@ -106,7 +106,7 @@ def check_free(folder: Path, force: bool, inputs: Collection[str] = ()) -> None:
 
 @contextmanager
 def writing_run(folder: Path, force: bool, inputs: Collection[str]) -> Iterator[Path]:
-    """Gives the place for a new run, under the folder's lock. An old run stays until the new is whole."""
+    """Give the place for a new run, under the folder's lock. An old run stays until the new is whole."""
     finish_replacing(folder)
     check_free(folder, force, inputs)
     draft = folder / _DRAFT
@@ -119,7 +119,7 @@ def writing_run(folder: Path, force: bool, inputs: Collection[str]) -> Iterator[
 
 @contextmanager
 def continuing_run(folder: Path, place: Path, inputs: Collection[str]) -> Iterator[Path]:
-    """The same for one that was begun in `place`. Its tables are written anew."""
+    """Do the same for a run that was begun in `place`. Its tables are written anew."""
     _remove(place, (UNFINISHED, REPORT, MASKS, *_TABLES))
     with _finishing(folder, place, inputs):
         yield place
@@ -146,7 +146,7 @@ def _finishing(folder: Path, place: Path, inputs: Collection[str]) -> Iterator[N
 
 
 def begun_runs(folder: Path) -> list[Path]:
-    """The places of the folder's runs, the later first: one that was to replace it, and its own."""
+    """List the places of the folder's runs, the later first: one that was to replace it, and its own."""
     draft = folder / _DRAFT
     return [place for place in ([folder] if draft.is_symlink() else [draft, folder]) if holds_scenario(place)]
 

@@ -19,7 +19,7 @@ from l2d2c_sim.scenario.schema import Scenario
 
 
 def place_of(folder: Path, scenario: Scenario) -> Path | None:
-    """Where in the folder a run of this scenario was begun. None if no run was."""
+    """Say where in the folder a run of this scenario was begun, or give None if no run was."""
     if (folder / JOURNAL).exists():
         raise BadInput(f"{folder}: this is a live agent's folder. Give --out another.")
     problems = []
@@ -41,7 +41,7 @@ def place_of(folder: Path, scenario: Scenario) -> Path | None:
 
 
 def _difference(folder: Path, scenario: Scenario) -> str | None:
-    """What differs, in words. The interval between checkpoints may."""
+    """Say what differs, other than the interval between checkpoints."""
     try:
         saved = resolve(read_layers(folder / SCENARIO))
     except BadInput as error:
@@ -56,7 +56,7 @@ def saved_device(folder: Path) -> str:
 
 
 def makers_of(learner: Learner, earlier: dict[str, Any] | None) -> dict[str, Any]:
-    """What computes a run. A resumed one also rests on the code that ran `earlier`."""
+    """Say what computes a run. A resumed one also rests on the code that ran `earlier`."""
     code = code_that_ran()
     script = vars(sys.modules["__main__"])
     has_classes = any(

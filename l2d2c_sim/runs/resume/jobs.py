@@ -164,7 +164,7 @@ class JournalJobs:
             self._hand_over(job, chain)
 
     def _catch_up(self, chains: list[Chain]) -> None:
-        """In the pool, which may keep a state in a process of its own. What they take must be there first."""
+        """Do skipped jobs again in the pool, which may keep their states. What they take is made first."""
         for chain in chains:
             for result in [result for job, _ in chain.skipped for result in needs_of(job)]:
                 if result.name not in chain.made:

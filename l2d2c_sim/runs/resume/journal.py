@@ -35,7 +35,7 @@ class Journal:
                     self.makers = json.loads(text)
 
     def log(self) -> Iterator[bytes]:
-        """What each checkpoint added, in order."""
+        """Give what each checkpoint added, in order."""
         if self.makers is not None:
             with self._reading() as database:
                 for checksum, data in database.execute("SELECT checksum, data FROM log ORDER BY number"):

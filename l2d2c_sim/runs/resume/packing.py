@@ -1,6 +1,7 @@
 """Plain data as bytes, and back to exactly what it was. Reading it imports nothing and runs no code.
 
-A learner's own `encode` will not do, for it keeps only what a peer needs.
+A learner's own `encode` will not do, for it keeps only what a peer needs. Neither will pickle, which would run
+a stranger's code, nor plain MessagePack, which returns tuples as lists and knows no arrays.
 """
 
 import sys
@@ -17,7 +18,7 @@ _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple}
 
 
 def pack(value: Any) -> bytes | None:
-    """None if the value holds anything but numbers, text, arrays, lists, dicts and (named) tuples."""
+    """Give None if the value holds anything but numbers, text, arrays, lists, dicts and (named) tuples."""
     try:
         return msgpack.encode(_tagged(value))
     except (TypeError, OverflowError, RecursionError, UnicodeError):
@@ -25,7 +26,7 @@ def pack(value: Any) -> bytes | None:
 
 
 def unpack(data: bytes) -> Any:
-    """Raises LookupError if the class of a named tuple has not been imported."""
+    """This raises LookupError if the class of a named tuple has not been imported."""
     return _rebuilt(msgpack.decode(data))
 
 

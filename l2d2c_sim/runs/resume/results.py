@@ -1,5 +1,6 @@
 """The bulky results of jobs. A replay does not have them all, and computes one again when it is read.
 
+Storing every mask instead would take 3.4 GB for drop95: 7,680 of 438 kB, of which few stay in use.
 Masks, attachments and outcomes fetch their contents when asked, so a protocol only ever sees real values.
 """
 
@@ -37,7 +38,7 @@ class Diverged(RunFailed):
 
 
 def figures_of(outcome: Outcome) -> bytes | None:
-    """All of an outcome that is small, and which bulky parts it has."""
+    """Pack all of an outcome that is small, and note which bulky parts it has."""
     attachment = outcome.attachment
     present = outcome.payload is not None, outcome.rollout is not None, outcome.state is not None
     small = outcome.performance, outcome.statistics, outcome.composition, outcome.extra_steps
@@ -125,7 +126,7 @@ class Results:
         return result.value
 
     def read(self, result: Result) -> Any:
-        """For a protocol. It is stored at once, so that it need not stay in memory."""
+        """A protocol reads this. It is stored at once, so that it need not stay in memory."""
         with self.lock:
             value = self.value(result)
             if result.name not in self._read and self._read_bytes < MAX_READ_BYTES:
@@ -146,7 +147,7 @@ class Results:
         return self._read | {result.name for result in alive}
 
     def redo(self, step: Step) -> None:
-        """After the steps that it depends on. Those may be thousands deep, so this does not recurse."""
+        """Do the step after those that it depends on. They may be thousands deep, so this does not recurse."""
         with self.lock:
             waiting = [step]
             while waiting:
@@ -160,7 +161,7 @@ class Results:
 
 
 def _fetching(base: type, name: str) -> Any:
-    """A property in place of a field, which reads the `Result` that the field holds."""
+    """Make a property in place of a field, which reads the `Result` that the field holds."""
     held = getattr(base, name).__get__
 
     def fetch(self: Any) -> Any:
@@ -204,14 +205,14 @@ class JournalOutcome(Outcome, frozen=True, gc=False):
 
 
 def needs_of(job: Job) -> list[Result]:
-    """The results that a job takes."""
+    """List the results that a job takes."""
     found: list[Result | None] = []
     map_masks((job.mask, *job.held.values(), *job.inputs), lambda item: found.append(_result_in(item)))
     return [result for result in found if result]
 
 
 def plain_job(job: Job, state: Any) -> Job:
-    """The job as a learner gets it."""
+    """Give the job as a learner gets it."""
     mask, held, inputs = map_masks((job.mask, dict(job.held), job.inputs), _plain)
     return structs.replace(job, mask=mask, held=held, inputs=inputs, state=state)
 

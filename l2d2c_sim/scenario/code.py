@@ -112,7 +112,8 @@ def copies_of(references: Iterable[str]) -> tuple[dict[str, str], dict[str, Path
     places = {reference: place for reference in references if (place := place_in(reference))}
     linked = {place.parent for place in places.values() if sources_of(place).modules}
     numbers: dict[Path, int] = {}
-    names, files = {}, {}
+    names: dict[str, str] = {}
+    files: dict[str, Path] = {}
     for reference, place in places.items():
         module, _, name = label(reference).rpartition(":")
         if place.parent in linked:

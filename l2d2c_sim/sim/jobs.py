@@ -93,8 +93,9 @@ class JobPool:
         return stack.outcomes.pop(agent)
 
     def discard(self, agent: int) -> None:
-        for held in self._waiting, self._ready, *self._queues.values():
-            held.pop(agent, None)
+        self._ready.pop(agent, None)
+        for jobs in self._waiting, *self._queues.values():
+            jobs.pop(agent, None)
         if stack := self._started.pop(agent, None):
             self._load[stack.worker] -= 1
             if len(stack.agents) == 1:

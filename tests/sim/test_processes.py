@@ -29,7 +29,7 @@ def scenario(env="CartPole-v1", **learner):
         "tasks": {"suite": "gymnasium", "envs": [{"id": env, "floor": 0}] * 2},
         "agents": {"count": 3},
         "curriculum": {"slots": 3, "steps_per_slot": 192},
-        "learner": {"hidden": [16], "rollout": 16, "minibatches": 2} | learner,
+        "learner": {"hidden": [16], "rollout": 16, "envs": 4, "minibatches": 2} | learner,
         "evaluation": {"episodes": 1},
         "faults": [{"at": "12 s", "crash": 1, "for": "3 s"}],
     }
@@ -205,7 +205,7 @@ def test_live_agents_can_step_such_an_environment(tmp_path):
     (tmp_path / "threaded.py").write_text(OPEN_MP)
     settings = scenario(f"{tmp_path}/threaded.py:Threaded") | {"faults": []}
     short = {"tasks.scale": False, "curriculum.slots": 1, "agents.count": 2}
-    assert len(l2.run(settings, short, backend="live", speed=5).training) == 6
+    assert set(l2.run(settings, short, backend="live", speed=5).training["agent"]) == {0, 1}
 
 
 @pytest.mark.slow
@@ -251,7 +251,7 @@ scenario = {
     "tasks": {"suite": "gymnasium", "envs": [{"id": "Short-v0", "floor": 0}]},
     "agents": {"count": 2},
     "curriculum": {"slots": 1, "steps_per_slot": 128},
-    "learner": {"hidden": [8], "rollout": 16, "minibatches": 2},
+    "learner": {"hidden": [8], "rollout": 16, "envs": 4, "minibatches": 2},
     "protocol": {"kind": Greeting, "greetings": 2},
 }
 begin = lambda folder, runs, finished: print(finished)

@@ -1,7 +1,7 @@
 """Plain data as bytes, and back to exactly what it was. Reading it imports nothing and runs no code.
 
-A learner's own `encode` will not do, for it keeps only what a peer needs. Neither will pickle, which would run
-a stranger's code, nor plain MessagePack, which returns tuples as lists and knows no arrays.
+A learner's own `encode` will not do, for it keeps only what a peer needs. Neither will pickle, which would
+run a stranger's code, nor plain MessagePack, which returns tuples as lists and knows no arrays.
 """
 
 import sys

@@ -147,7 +147,7 @@ class Results:
         return self._read | {result.name for result in alive}
 
     def redo(self, step: Step) -> None:
-        """Do the step after those that it depends on. They may be thousands deep, so this does not recurse."""
+        """Do the step after those that it depends on. They may be thousands deep, so no call recurses."""
         with self.lock:
             waiting = [step]
             while waiting:

@@ -30,6 +30,7 @@ INSTANT = 10_000  # in nanoseconds
 MAX_INSTANT_CALLS = 10_000
 
 _GIVE_AGENTS = ("targets", "probes", "missed")
+_NUMBERS: dict[type, type] = {int: Integral, float: Real}  # NumPy's numbers are among these.
 
 Part = TypeVar("Part")
 
@@ -37,10 +38,12 @@ Part = TypeVar("Part")
 def checked(kind: Callable[[Standing], Part], standing: Standing) -> Part:
     """Make a part of an agent, whose user-written hooks raise `PluginMistake` when they go wrong."""
     assert isinstance(kind, type)
+    part: Part
     if _is_built_in(kind):
-        return kind(standing)
+        part = kind(standing)
+        return part
     checker = _Checker(kind, standing)
-    part: Part = checker.call("__init__", kind, standing)
+    part = checker.call("__init__", kind, standing)
     checker.part = part
     for name, returns in _overridden(kind).items():
         setattr(part, name, _Hook(checker, name, getattr(part, name), returns))
@@ -180,7 +183,7 @@ class _Checker:
 
     def _work(self, action: Any, chain: _Chain) -> Any:
         name, tasks = type(action).__name__, len(self._standing.place.floors)
-        for field, wanted in _field_types(type(action)):
+        for field, wanted in _field_types(action.__class__):
             if not _fits(value := getattr(action, field), wanted):
                 raise _Wrong(
                     f"gave {name} {_shown(value)} as its {field}, which must be {_type_name(wanted)}"
@@ -255,7 +258,7 @@ def _fits(value: Any, wanted: Any) -> bool:
     if parts and issubclass(origin, Iterable):
         is_collection = isinstance(value, Iterable) and not isinstance(value, str | Iterator)
         return is_collection and all(_fits(item, parts[0]) for item in value)
-    return isinstance(value, {int: Integral, float: Real}.get(origin, origin))
+    return isinstance(value, _NUMBERS.get(origin, origin))
 
 
 def _is_amount(value: Any) -> bool:

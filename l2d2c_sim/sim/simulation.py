@@ -72,7 +72,7 @@ class Simulation:
         return self._clock.now
 
     def run(self) -> int:
-        """Gives the time at which the run ended."""
+        """Run to the end, and give the time of that."""
         until = self._plan.scenario.until
         if until is not None:
             self._clock.after(until + 1, self._cut_off)  # what happens at `until` itself still counts

@@ -77,7 +77,7 @@ class FedAvgSettings(RoundSettings, RequestSettings):
         return self
 
     def leaves_none_out(self, updates: int) -> bool:
-        """Whether a robust rule is only the mean of so few updates."""
+        """Say whether a robust rule is only the mean of so few updates."""
         if self.aggregate == "median":
             return updates <= 2
         return self.aggregate == "trimmed_mean" and int(self.trim * updates) == 0

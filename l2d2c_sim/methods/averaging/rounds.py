@@ -37,7 +37,7 @@ class Averaging(Protocol):
         return []
 
     def end_round(self) -> dict[int, Mask]:
-        """If a round is over, the masks that were trained in it, by task."""
+        """If a round is over, give the masks that were trained in it, by task."""
         if self.standing.iteration % self.settings.round and not self.has_finished:
             return {}
         trained, self._trained = self._trained, {}

@@ -7,9 +7,8 @@ from l2d2c_sim.scenario.documents import read_document
 
 @pytest.mark.parametrize("discovery", ["broadcast", "hub", "gossip", "neighbours"])
 def test_the_real_protocol_passes(cli, tmp_path, discovery):
-    status, out, _ = cli(
-        f"explore explore --schedules 15 --set protocol.discovery={discovery} protocol.report_interval=15s"
-    )
+    often = "protocol.report_interval=15s" * (discovery == "hub")
+    status, out, _ = cli(f"explore explore --schedules 15 --set protocol.discovery={discovery} {often}")
     assert (status, "Tried 15 schedules" in out) == (0, True)
     assert ("15 of them went on long enough" in out) == (discovery in ("broadcast", "hub"))
     assert not list(tmp_path.glob("*failure*"))

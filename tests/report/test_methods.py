@@ -52,7 +52,7 @@ def test_masks_that_an_agent_made_are_not_said_to_come_from_a_peer():
 def test_refusals_do_not_hide_the_transfers():
     protocol = {"kind": "gossip_averaging", "verify": {"episodes": 1}, "queries_per_slot": None}
     changes = {"protocol": protocol, "adversaries": {"agents": [2], "behaviour": "inflate"}}
-    run = l2.run("quick", changes | {"learner.hidden": [16], "curriculum.slots": 1})
+    run = l2.run("quick", changes | {"learner.hidden": [16], "curriculum.slots": 1, "until": "54 s"})
     figures, refused = run_page(run).figures, len(run.log("reject"))
     drawn = {bars["name"]: sum(bars["y"]) for bars in figures["sharing-over-time"].data}
     assert drawn.pop("refused from an adversary") == refused > 0

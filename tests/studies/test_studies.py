@@ -169,9 +169,8 @@ def test_control_messages_follow_the_manuals_formula(agents):
     hubs, queries = math.isqrt(agents), 4 * agents
 
     def sent(discovery):
-        summary = small.run(
-            {"protocol.discovery": discovery, "protocol.report_interval": "300 d"}, agents=agents
-        ).summary
+        rarely = {"protocol.report_interval": "300 d"} if discovery == "hub" else {}
+        summary = small.run({"protocol.discovery": discovery} | rarely, agents=agents).summary
         return {kind: counts["sent"] for kind, counts in summary["messages"].items() if counts["sent"]}
 
     assert sent("broadcast") == {

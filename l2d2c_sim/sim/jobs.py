@@ -16,8 +16,10 @@ from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.sim.processes import WorkerLost
 from l2d2c_sim.sim.workers import Processes, Threads, perform_together
 
-# A process takes a second or two to start, and two of them halve the training at best.
-WORTH_PROCESSES_S = 4.0
+# A process that imports PyTorch takes three seconds to start, and two of them halve the training at best.
+WORTH_PROCESSES_S = 6.0
+# This many steps in Python take longer than that, so the processes need not wait for a measurement.
+SURELY_WORTH_STEPS = 200_000
 
 
 @dataclass(slots=True)
@@ -151,19 +153,20 @@ class JobPool:
         """The first jobs are done both here and in the workers, and compared.
 
         A worker lacks whatever a script has changed in an imported module, and would train on in silence.
-        Doing them here first also compiles their code once, and not in each worker.
         """
         count, self._processes_to_start = self._processes_to_start, 0
         trial = [job for job in self._waiting.values() if job.operation != EVALUATE][::count][: self._batch]
-        try:
-            expected = self._if_worth_processes(trial)
-        except Exception:  # It will be raised again in the job's own turn.
-            return
-        if expected is None:
+        if not self._is_worth_processes(trial):
             return
         try:
             self._workers = Processes(self._learner, count)
-            if not all(map(self._agree, expected, self._workers.try_out(trial))):
+            tried = self._workers.try_out(trial)
+            try:
+                expected = self._learner.train(trial)  # The workers are starting meanwhile.
+            except Exception:  # It will be raised again in the job's own turn.
+                self.close(wait=False)
+                return
+            if not all(map(self._agree, expected, tried())):
                 raise ValueError(
                     "a job came out differently there, so it depends on more than its seed, such as on a "
                     "module that a script has changed"
@@ -178,17 +181,20 @@ class JobPool:
         for job in jobs:
             self.submit(job)
 
-    def _if_worth_processes(self, trial: Sequence[Job]) -> list[Outcome] | None:
-        """A first call also loads compiled code, so a second may show that the run is short after all."""
+    def _is_worth_processes(self, trial: Sequence[Job]) -> bool:
+        """A first call also loads libraries, so a second may show that the run is short after all."""
+        steps = self._learner.settings.steps_per_iteration
+        if self._iterations is None or self._iterations * steps >= SURELY_WORTH_STEPS:
+            return True
         for _ in range(2):
             began = time.perf_counter()
-            outcomes = self._learner.train(trial)
-            spent = time.perf_counter() - began
-            if self._iterations is None or spent > WORTH_PROCESSES_S:
-                break
-            if spent / len(trial) * self._iterations < WORTH_PROCESSES_S:
-                return None
-        return outcomes
+            try:
+                self._learner.train(trial)
+            except Exception:  # It will be raised again in the job's own turn.
+                return False
+            if (time.perf_counter() - began) / len(trial) * self._iterations < WORTH_PROCESSES_S:
+                return False
+        return True
 
     def _agree(self, ours: Outcome, theirs: Outcome) -> bool:
         def content(outcome: Outcome) -> list[bytes]:

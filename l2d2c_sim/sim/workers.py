@@ -71,13 +71,17 @@ class Processes:
             raise
         self._begun = [each.call(_begin, settings, definitions, learner.device) for each in self._workers]
 
-    def try_out(self, jobs: Sequence[Job]) -> list[Outcome]:
-        """Have every worker do these jobs and forget them, and give the outcomes of the first."""
+    def try_out(self, jobs: Sequence[Job]) -> Callable[[], list[Outcome]]:
+        """Have every worker do these jobs and forget them. What this gives waits for the outcomes."""
         tried = [self._call(worker, _try_out, jobs) for worker in range(len(self._workers))]
-        for begun in self._begun:
-            self._answer_of(begun)
-        outcomes: list[list[Outcome]] = [self.answer(future) for future in tried]
-        return outcomes[0]
+
+        def outcomes() -> list[Outcome]:
+            for begun in self._begun:
+                self._answer_of(begun)
+            answers: list[list[Outcome]] = [self.answer(future) for future in tried]
+            return answers[0]
+
+        return outcomes
 
     def worker_of(self, agent: int) -> int:
         return self._of_agent.setdefault(agent, len(self._of_agent) % len(self._workers))

@@ -1,4 +1,9 @@
-"""A task without a table on one worker and on two. Needs two idle cores, and takes under a minute."""
+"""A task without a table on one worker and on two. Needs two idle cores, and takes a minute or two.
+
+python tests/benchmarks/python_environments.py [SLOTS]
+
+The workers' start-up is timed too, so the ratio is lower for fewer slots than the default three.
+"""
 
 import resource
 import sys
@@ -11,7 +16,7 @@ import l2d2c_sim as l2
 SCENARIO = {
     "tasks": {"suite": "gymnasium", "envs": [{"id": "Acrobot-v1", "floor": -500}]},
     "agents": {"count": 8},
-    "curriculum": {"slots": 1},
+    "curriculum": {"slots": int((sys.argv[1:] or [3])[0])},
 }
 
 

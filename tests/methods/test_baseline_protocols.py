@@ -162,3 +162,16 @@ def test_what_a_baseline_ignores_is_named_and_it_does_not_run_live():
     assert "curriculum.per_agent.1" in warning
     with pytest.raises(l2.BadInput, match="only in simulation"):
         l2.run("quick", {"learner.kind": "ppo"}, backend="live")
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "words"),
+    [
+        ("dd_ppo", {"faults": [{"at": "25 s", "partition": [[0], [1]]}]}, "mostly trained apart: in 2 of 2"),
+        ("impala", {"learner.update_share": 0.9}, "skipped most trajectories"),
+    ],
+)
+@pytest.mark.slow
+def test_a_run_warns_when_its_agents_mostly_did_not_train_together(kind, changes, words):
+    assert words in " ".join(run(kind, changes).summary["warnings"])
+    assert not run(kind).summary["warnings"]

@@ -19,9 +19,9 @@ DEVIATION = "deviation"  # the one layer that is learnt as it is, with no weight
 HEADS = DEVIATION, "policy", "value"
 CRITIC = "critic_"  # begins the names of a separate critic's layers
 FIRST_LOG_DEVIATION = -0.5
-# A continuous mask's policy begins close to uniform, so that its first rollouts explore. The factor also
-# scales the head's steps, and with 0.01 discrete actions took three times as long to learn.
-_POLICY_GAIN = 0.1
+# A continuous mask's policy head is made smaller, so that its first rollouts explore. That also shrinks the
+# head's steps, and with a Gaussian's factor discrete actions took three times as long to learn.
+_GAUSSIAN_GAIN, _CATEGORICAL_GAIN = 0.01, 0.1
 
 
 class Spaces(NamedTuple):
@@ -139,7 +139,8 @@ class Backbone:
         if self.is_binary:
             return float(weight_magnitude(prod(shape[1:])))
         # A new gate's mean square is 1 / (6 × inputs), so a masked weight's variance is He's 2 / inputs.
-        return sqrt(12) * (_POLICY_GAIN if name == "policy" else 1.0)
+        gain = _CATEGORICAL_GAIN if self.choices else _GAUSSIAN_GAIN
+        return sqrt(12) * (gain if name == "policy" else 1.0)
 
     def _body(self) -> tuple[dict[str, tuple[int, ...]], int]:
         """The shapes of the layers below the heads, and the features that they give."""

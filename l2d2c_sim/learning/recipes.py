@@ -48,6 +48,8 @@ def recipe_for(scenario: Scenario) -> dict[str, Any]:
     spaces = Spaces.of(make_suite(scenario.tasks))
     network = settings.network if "network" in settings.model_fields_set else None
     recipe = _COMMON | (_DISCRETE | {"optimistic": spaces.has_constant} if spaces.choices else _CONTINUOUS)
+    if scenario.tasks.suite == "metaworld":
+        recipe["learning_rate"] = 1e-3
     if spaces.picture and network != "mlp":
         recipe |= _PICTURES
     if ":" in settings.network:

@@ -60,9 +60,9 @@ def _checks(layers: Layers) -> Iterator[Verdict]:
         yield _within(f"a whole iteration on {name}", _gap(*pair, bool(tasks)))
     yield _alone_and_together("jobs", _learner(layers, {}, "cuda"))
 
-    on_both = (_learner(layers, _CONVOLUTIONS | _ONE_STEP, device) for device in ("cpu", "cuda"))
+    reference, other = (_learner(layers, _CONVOLUTIONS | _ONE_STEP, device) for device in ("cpu", "cuda"))
     yield _within(
-        "a whole iteration of convolutions, on the torch engine", _gap(*on_both, with_gradient=True)
+        "a whole iteration of convolutions, on the torch engine", _gap(reference, other, True)
     )
     yield _alone_and_together("convolutions", _learner(layers, _CONVOLUTIONS, "cuda"))
 

@@ -60,7 +60,7 @@ def _features_of(module: Any, shape: tuple[int, ...]) -> int:
         kind = type(layer).__name__
         if getattr(layer, "track_running_stats", False):
             raise BadInput(f"{kind} keeps running statistics, which a mask cannot carry. Use LayerNorm.")
-        if "Dropout" in kind and getattr(layer, "p", 1):
+        if "Dropout" in kind and getattr(layer, "p", True):
             raise BadInput(f"{kind} would make the policy random beyond its actions. Leave it out.")
     rows = torch.from_numpy(np.random.default_rng(0).standard_normal((_TRIAL_ROWS, *shape), np.float32))
     features = module.train()(rows.clone())

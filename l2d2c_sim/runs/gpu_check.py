@@ -61,9 +61,7 @@ def _checks(layers: Layers) -> Iterator[Verdict]:
     yield _alone_and_together("jobs", _learner(layers, {}, "cuda"))
 
     reference, other = (_learner(layers, _CONVOLUTIONS | _ONE_STEP, device) for device in ("cpu", "cuda"))
-    yield _within(
-        "a whole iteration of convolutions, on the torch engine", _gap(reference, other, True)
-    )
+    yield _within("a whole iteration of convolutions, on the torch engine", _gap(reference, other, True))
     yield _alone_and_together("convolutions", _learner(layers, _CONVOLUTIONS, "cuda"))
 
     first, second = (Runner(make_plan(layers), "check", device="cuda").run(None).summary for _ in range(2))

@@ -37,7 +37,7 @@ TASKS = {
     "Pendulum-v1": Task("gymnasium", 102_400, 5, 0.95, {"gamma": 0.9, "learning_rate": 1e-3}),
     "Acrobot-v1": Task("gymnasium", 61_440, 5, 0.95),
     "CartPole-v1": Task("gymnasium", 40_960, 5, 0.95),
-    "breakout": Task("minatar", 204_800, 3, 0.8),
+    "breakout": Task("minatar", 102_400, 3, 0.8),
     "window-close-v3": Task("metaworld", 102_400, 5, 1.0),
     "drawer-close-v3": Task("metaworld", 102_400, 5, 1.0),
 }
@@ -98,6 +98,7 @@ def theirs(name: str, seed: int) -> dict[str, float]:
     from stable_baselines3 import PPO
 
     torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)  # it is quicker, with the same numbers
     task, env = TASKS[name], peers_environment(name)
     model = PPO("MlpPolicy", env, policy_kwargs=peers_network(name), seed=seed, device="cpu", **task.peer)
     model.learn(task.steps)

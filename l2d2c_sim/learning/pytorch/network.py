@@ -107,9 +107,8 @@ class MaskedNetwork:
         if spaces.picture is None:
             return rows
         if spaces.channels_last:
-            return rows.unflatten(2, (*spaces.picture[1:], spaces.picture[0])).movedim(4, 2)
-        pictures: Tensor = rows.unflatten(2, spaces.picture)
-        return pictures
+            return torch.unflatten(rows, 2, (*spaces.picture[1:], spaces.picture[0])).movedim(4, 2)
+        return torch.unflatten(rows, 2, spaces.picture)
 
     def _convolved(self, layers: Layers, pictures: Tensor, prefix: str) -> Tensor:
         """Each job's channels are one group of a grouped convolution."""

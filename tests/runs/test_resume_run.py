@@ -183,7 +183,8 @@ def test_without_a_checkpoint_the_run_begins_again(tmp_path, interval):
     whole = run(tmp_path / "whole")
     needed = jobs_done.copy()  # with any that a crash discarded
     stop(tmp_path / "run", 0.9, {"record.checkpoint": interval})
-    assert not (tmp_path / "run" / "checkpoint.sqlite").exists()
+    with closing(Journal(tmp_path / "run" / "checkpoint.sqlite")) as journal:
+        assert not list(journal.log())
     jobs_done.clear()
     assert_same(run(tmp_path / "run", resume=True), whole)
     assert jobs_done == needed

@@ -24,6 +24,7 @@ from l2d2c_sim.studies.statistics import Curve, above_floor
 from l2d2c_sim.tasks.floors import bests_of
 
 _NO_FIGURES = (
+    "failures",
     "name",
     "learns",
     "device_reason",

@@ -47,7 +47,6 @@ def check_new_file(path: Path, force: bool) -> Path:
 def read_scenario(name: str, settings: Sequence[str] | None, seed: int | None) -> "Layers":
     from l2d2c_sim.scenario.loading import read_layers
 
-    layers = read_layers(name)
-    for override in parse_settings(settings):
-        layers = layers.overridden(override, "--set", Path())
+    changes = [(key, value, "--set") for each in parse_settings(settings) for key, value in each.items()]
+    layers = read_layers(name).changed(changes, Path())
     return layers if seed is None else layers.overridden({"seed": seed}, "--seed", Path())

@@ -1,8 +1,8 @@
 """Laying settings over others, as `extends`, `--set` and studies do."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -57,37 +57,49 @@ class Layers:
 
     settings: dict[Any, Any] = field(default_factory=dict)
     origins: Origins = field(default_factory=dict)
+    cleared: dict[Any, Any] = field(default_factory=dict)  # Naming another class took these from `protocol`.
 
     def under(self, settings: dict[Any, Any], origins: Origins, folder: Path) -> "Layers":
-        """These with `settings` laid over them. Its paths are relative to `folder`."""
+        """Lay `settings` over these. Its paths are relative to `folder`."""
         settings = with_code_noted(settings, folder)
-        placed = Layers(self.settings, self.origins | origins)
+        placed = replace(self, origins=self.origins | origins)
         try:
-            return Layers(
-                _for_the_learner(_merge(self.settings, settings, "", folder), settings), placed.origins
-            )
+            merged = _for_the_learner(_merge(self.settings, settings, "", folder), settings)
         except BadSetting as error:
             raise placed.locate(error) from None
+        protocol, written = merged.get("protocol"), PROTOCOLS.spelt_out(settings.get("protocol")) or ()
+        if not isinstance(protocol, dict) or not isinstance(earlier := self.settings.get("protocol"), dict):
+            return Layers(merged, placed.origins)
+        lost = {key: value for key, value in (self.cleared | earlier).items() if key not in written}
+        # A cleared key returns with a class that reads it, so the order in which classes are named is free.
+        while returning := _returning(lost, protocol, merged.get("learner", {})):
+            protocol = returning | protocol
+        cleared = {key: value for key, value in lost.items() if key not in protocol}
+        return Layers(merged | {"protocol": protocol}, placed.origins, cleared)
 
     def overridden(self, overrides: Mapping[str, Any], place: str, folder: Path) -> "Layers":
-        """The same for dotted keys, in order."""
+        """Do the same for dotted keys, in order."""
+        return self.changed([(key, value, place) for key, value in overrides.items()], folder)
+
+    def changed(self, changes: Sequence[tuple[str, Any, str]], folder: Path) -> "Layers":
+        """Each change is a dotted key, its value and its place. They were written together."""
         layers = self
         # Naming another class clears the keys that it lacks. A second pass sets those again, to be refused.
         names_class = any(
-            str(dotted).endswith(("kind", "discovery", "protocol", "learner")) for dotted in overrides
+            str(dotted).endswith(("kind", "discovery", "protocol", "learner")) for dotted, _, _ in changes
         )
-        again = [each for each in overrides.items() if names_class and "protocol" in str(each[0]).split(".")]
-        for dotted, value in (*overrides.items(), *again):
+        again = [each for each in changes if names_class and "protocol" in str(each[0]).split(".")]
+        for dotted, value, place in (*changes, *again):
             parts = [plain_key(part.strip()) for part in str(dotted).split(".")]
             if "" in parts or len(parts) > 10:
                 raise BadInput(f"{place}: '{dotted}' is not a key such as agents.count.")
             kept = {key: at for key, at in layers.origins.items() if not key.startswith(f"{dotted}.")}
             nested = _nest(parts, _plain(value), layers.settings, place)
-            layers = Layers(layers.settings, kept).under(nested, {str(dotted): place}, folder)
+            layers = replace(layers, origins=kept).under(nested, {str(dotted): place}, folder)
         return layers
 
     def locate(self, error: BadSetting) -> BadInput:
-        """The error with the file and line of its key, or of the nearest key that was written."""
+        """Give the error with the file and line of its key, or of the nearest key that was written."""
         key = error.key
         while key:
             inside = (place for other, place in reversed(self.origins.items()) if other.startswith(f"{key}."))
@@ -95,6 +107,11 @@ class Layers:
                 return BadInput(f"{place}: {error}")
             key = key.rpartition(".")[0]
         return BadInput(f"{self.origins['']}: {error}" if "" in self.origins else str(error))
+
+
+def _returning(lost: dict[Any, Any], protocol: dict[Any, Any], learner: Any) -> dict[Any, Any]:
+    missing = lost.keys() - protocol.keys()
+    return {key: lost[key] for key in keys_read(protocol, learner) if key in missing} if missing else {}
 
 
 def _for_the_learner(merged: dict[Any, Any], upper: dict[Any, Any]) -> dict[Any, Any]:
@@ -122,7 +139,7 @@ def _nest(parts: list[Any], value: Any, present: Any, place: str) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Python's stand-ins for YAML values, such as tuples, ranges and NumPy's numbers."""
+    """Convert Python's stand-ins for YAML values, such as tuples, ranges and NumPy's numbers."""
     if isinstance(value, Mapping):
         return {plain_key(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):

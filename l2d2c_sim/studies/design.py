@@ -111,10 +111,9 @@ class Design:
         runs = {}
         try:
             for choice in point.choices.values():
-                for key, value in choice.overrides.items():
-                    layers = layers.overridden({key: value}, part.place(f"{choice.key}.{key}"), part.folder)
-            for override in self._overrides:
-                layers = layers.overridden(override, "--set", Path())
+                layers = _with(layers, part, choice.key, choice.overrides)
+            fixed = [(key, value, "--set") for each in self._overrides for key, value in each.items()]
+            layers = layers.changed(fixed, Path())
             scenario = resolve_anew(layers)
             watches = part.settings.metrics.watch or list(dict.fromkeys([*scenario.evaluation.watch, "each"]))
             # The IQM of success needs the collective's on each task.
@@ -230,9 +229,12 @@ def _base(part: Written) -> Layers:
         layers = Layers() if parent is None else read_layers(str(parent), part.folder)
     except BadInput as error:
         raise part.error("scenario", str(error)) from None
-    for key, value in own.items():
-        layers = layers.overridden({key: value}, part.place(f"scenario.{key}"), part.folder)
-    return layers
+    return _with(layers, part, "scenario", own)
+
+
+def _with(layers: Layers, part: Written, section: str, settings: Mapping[str, Any]) -> Layers:
+    changes = [(key, value, part.place(f"{section}.{key}")) for key, value in settings.items()]
+    return layers.changed(changes, part.folder)
 
 
 def _as_written(part: Written) -> tuple[str, dict[str, dict[str, str]]]:

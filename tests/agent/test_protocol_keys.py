@@ -1,5 +1,7 @@
 """A protocol has the keys that it reads, and no others."""
 
+from pathlib import Path
+
 import pytest
 import small
 
@@ -131,3 +133,28 @@ def test_a_scenario_that_is_saved_today_is_not_taken_for_an_earlier_one(tmp_path
     (tmp_path / "edited.yaml").write_text(to_yaml(settings))
     with pytest.raises(l2.BadInput, match="no such setting"):
         resolved(tmp_path / "edited.yaml")
+
+
+def test_a_key_before_its_class_is_refused_on_the_command_line_and_in_an_arm(cli, tmp_path):
+    assert cli("check quick --set learner=surrogate protocol.margin=0.5 protocol.kind=fedavg")[0] == 2
+    study = {
+        "scenario": small.settings(),
+        "arms": {"quiet": {"protocol.margin": 0.5, "protocol.kind": Quiet}},
+    }
+    with pytest.raises(l2.BadInput, match=r"protocol.margin: .*Quiet has no such setting"):
+        l2.study(study, out=tmp_path / "study")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"protocol.hubs": 3}, {"protocol.kind": Asker}, {"protocol.discovery": "hub"}],
+        [{"protocol": {"discovery": "hub", "hubs": 3}}, {"protocol.kind": Quiet}, {"protocol.kind": Asker}],
+        [{"protocol": {"discovery": "hub", "hubs": 3}}, {"learner": "ppo"}, {"learner": "surrogate"}],
+    ],
+)
+def test_a_key_outlasts_the_classes_that_are_named_on_the_way_to_its_own(steps):
+    layers = read_layers({})
+    for step in steps:
+        layers = layers.overridden(step, "a test", Path())
+    assert resolve(layers).protocol.hubs == 3

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from l2d2c_sim.agent.actions import Actions, Admit, Adopt, Evaluate, Train
 from l2d2c_sim.agent.protocol import Protocol
 from l2d2c_sim.agent.standing import Memory, Standing
 from l2d2c_sim.agent.trust import Trust
 from l2d2c_sim.agent.wire import masks_in
-from l2d2c_sim.core.jobs import Mask, Mixture
+from l2d2c_sim.core.jobs import Attachment, Mask, Mixture
 from l2d2c_sim.core.records import Adopted, Note
 
 # A mask is rejected if it earns less than this part of what its claim is above the floor.
@@ -123,6 +124,9 @@ def _without(poor: list[Mask], value: Any) -> Any:
     def stays(item: Any) -> bool:
         return not any(item is mask for mask in poor) and not (isinstance(item, Mixture) and not item.masks)
 
+    if isinstance(value, Struct) and not isinstance(value, Mask | Attachment):  # A message keeps its shape.
+        fields = {name: _without(poor, item) for name, item in asdict(value).items()}
+        return replace(value, **{name: item if stays(item) else None for name, item in fields.items()})
     if isinstance(value, dict):
         return {key: kept for key, item in value.items() if stays(kept := _without(poor, item))}
     if isinstance(value, tuple | list):

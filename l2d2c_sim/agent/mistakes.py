@@ -23,7 +23,7 @@ from l2d2c_sim.agent.standing import Standing
 from l2d2c_sim.agent.wire import measure
 from l2d2c_sim.core.errors import BadInput, PluginMistake, RunFailed
 from l2d2c_sim.core.node import Action, Send, SetTimer
-from l2d2c_sim.core.records import Record
+from l2d2c_sim.core.records import RESERVED_KINDS, Measured, Note, QueryStep
 
 # A callback that calls itself again this soon, this many times over, holds the clock still.
 INSTANT = 10_000  # in nanoseconds
@@ -149,7 +149,9 @@ class _Checker:
             return self._timer(action, chain)
         if isinstance(action, Adopt | Admit | Train | Evaluate):
             return self._work(action, chain)
-        if not isinstance(action, Record):
+        if isinstance(action, Note) and action.kind in RESERVED_KINDS:
+            raise _Wrong(f"noted '{action.kind}', which only the simulator may. Give the note another kind")
+        if not isinstance(action, Note | Measured | QueryStep):
             advice = ". Send it with Send(message, receivers)" * isinstance(action, Message)
             raise _Wrong(f"returned {_shown(action)} in its list, and that is no action{advice}")
         return action

@@ -133,24 +133,14 @@ GOES_UP = ("restart", "join")
 DELIVERED, CANCELLED, LOSS, REFUSED, FAULT, DROPPED, IN_FLIGHT = range(7)
 CAUSES = (None, "query_drop", "loss", "refused", "fault", "drop", "until")
 
+# The figures are worked out from these, so a protocol may not note them.
+RESERVED_KINDS = (
+    *("adopt", "make", "finish", "compose", *GOES_DOWN, *GOES_UP, "amnesia"),
+    *("partition", "heal", "link_down", "link_up", "degrade", "restore"),
+)
 EVENT_KINDS = (
-    *(
-        "adopt",
-        "make",
-        "reject",
-        "finish",
-        "expired",
-        "online",
-        "offline",
-        "met",
-        "table",
-        "hub",
-        "compose",
-        "skipped",
-        "unjudged",
-        "unprotected",
-    ),
-    *(*GOES_DOWN, *GOES_UP, "amnesia", "partition", "heal", "link_down", "link_up", "degrade", "restore"),
+    *RESERVED_KINDS,
+    *("reject", "expired", "online", "offline", "met", "table", "hub", "skipped", "unjudged", "unprotected"),
 )
 _KNOWN_KINDS = frozenset(EVENT_KINDS)
 

@@ -130,7 +130,15 @@ class Copier(CustomLearner):
         return 3
 
 
-def test_masks_that_go_into_training_must_do_better_than_the_agents_own():
+class PARCEL(Message, frozen=True, tag=65):
+    masks: list[Mask]
+
+    def __len__(self):
+        return len(self.masks)
+
+
+@pytest.mark.parametrize("packed", [list, PARCEL])
+def test_masks_that_go_into_training_must_do_better_than_the_agents_own(packed):
     class Halver(Behaviour):
         def payload_sent(self, task, payload):
             return payload / 2
@@ -143,7 +151,7 @@ def test_masks_that_go_into_training_must_do_better_than_the_agents_own():
 
         def train(self, now, task):
             gifts, self.gifts = self.gifts, ()
-            return [Train((gifts,))]
+            return [Train((packed(list(gifts)),))]
 
     changes = {"protocol.kind": Mixer, "learner": {"kind": Copier}, "agents.per_agent.0.start": "5 s"}
     changes |= {"adversaries": {"agents": [1], "behaviour": Halver}}

@@ -7,6 +7,8 @@ from l2d2c_sim.agent.wire import frame
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.core.version import RUN_FORMAT
+from l2d2c_sim.learning.codec import MaskCodec
+from l2d2c_sim.learning.learner import make_learner
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plugins import MR, MTR
 from l2d2c_sim.results.store.message_log import MessageLog
@@ -30,7 +32,8 @@ class Wires:
         self.clock, self._store = SimClock(), TableStore(None, "scripted")
         self.network = NetworkState(plan.layout, plan.scenario.network, 1)
         self._log = MessageLog(self._store, plan.message_kinds, SECOND, keep_rows=True, slow_after=SECOND)
-        self.transport = Transport(plan, self.clock, self.network, self._log, self)
+        codec = MaskCodec(make_learner(plan.scenario, "cpu"))
+        self.transport = Transport(plan, self.clock, self.network, self._log, self, codec)
 
     def deliver(self, sender, receiver, message, has_masks=False):
         """The log has it."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from l2d2c_sim.learning.backbone import Spaces
+from l2d2c_sim.learning.backbone import Spaces, convolutions
 from l2d2c_sim.scenario.learners import PPOSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.tasks.suite import make_suite
@@ -52,6 +52,8 @@ def recipe_for(scenario: Scenario) -> dict[str, Any]:
         recipe["learning_rate"] = 1e-3
     if spaces.picture and network != "mlp":
         recipe |= _PICTURES
+        if spaces.choices and len(convolutions(*spaces.picture[1:])) == 1:
+            recipe["learning_rate"] = 3e-3
     if ":" in settings.network:
         recipe |= _OWN_MODULE
     # A subclass's `Settings` may have defaults of its own.

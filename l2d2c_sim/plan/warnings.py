@@ -75,7 +75,7 @@ def _without_effect(plan: Plan) -> Iterator[str]:
     if keys := [
         f"curriculum.per_agent.{agent}" for agent, kind in protocols.items() if agent and kind.one_curriculum
     ]:
-        yield f"Under {name} agents follow agent 0's curriculum, so it ignores: {', '.join(keys)}."
+        yield f"Under {name} every agent follows agent 0's curriculum, so it ignores: {', '.join(keys)}."
     if plan.uses_hubs and (
         idle := [hub for hub in plan.hubs if not isinstance(scenario.protocol_of(hub), HubSettings)]
     ):

@@ -94,12 +94,8 @@ def _check_batches(scenario: Scenario) -> None:
         nearest = min(divisors, key=lambda n: abs(n - learner.minibatches))
         problem = f"{learner.minibatches} does not divide the batch ({an_iteration}). Write {nearest}."
         raise BadSetting("learner.minibatches", problem)
-    if (
-        isinstance(learner, PPOSettings)
-        and learner.optimistic
-        and not getattr(scenario.tasks, "scale", False)
-    ):
-        raise BadSetting("learner.optimistic", "it concerns scaled rewards, and these tasks are not scaled.")
+    if isinstance(learner, PPOSettings) and learner.optimistic and not hasattr(scenario.tasks, "scale"):
+        raise BadSetting("learner.optimistic", "it concerns centred rewards, and this suite centres none.")
     total = scenario.agents.count * scenario.iterations_per_agent
     if total > MAX_ITERATIONS:
         problem = f"the run would have {total:,} iterations, and the limit is {MAX_ITERATIONS:,}."

@@ -51,7 +51,7 @@ def test_no_message_puts_a_bare_count_before_a_plural():
     bare = [
         f"{path.name}:{text.lineno}"
         for path in Path(l2d2c_sim.__file__).parent.rglob("*.py")
-        if path.parent.name != "report"
+        if "report" not in path.parts[-3:]
         for text in ast.walk(ast.parse(path.read_text()))
         if isinstance(text, ast.JoinedStr) and not re.search("limit|MAX_", ast.unparse(text))
         for part in text.values[1:]

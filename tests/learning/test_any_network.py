@@ -185,7 +185,7 @@ def test_a_users_module_is_frozen_as_drawn_and_only_its_weights_are_masked():
         ({"network": own("no_module")}, "must return a torch.nn.Module"),
         ({"network": "resnet"}, "write mlp, conv, or a function"),
         ({"network": own("flat"), "hidden": None, "activation": "tanh"}, "learner.activation"),
-        ({"optimistic": True}, "these tasks are not scaled"),
+        ({"optimistic": True}, "this suite centres none"),
         ({"hidden": []}, "at least one layer"),
         ({"deviation": "free"}, "discrete actions have no deviation"),
         ({"tasks": cued(), "network": "conv"}, "conv needs pictures"),

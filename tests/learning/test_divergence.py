@@ -56,7 +56,7 @@ def test_the_setting_that_is_furthest_from_its_default_is_named(name):
 @pytest.mark.parametrize(
     ("tasks", "message"),
     [
-        (toys("Guess", reward=1e200), r"diverged on task 1 .* tasks.envs.1 \(.*Guess\) are likely too large"),
+        (toys("Guess", reward=1e30), r"diverged on task 1 .* tasks.envs.1 \(.*Guess\) are likely too large"),
         (toys("Guess", reward="inf"), r"on task 1: .*tasks.envs.1.* gave a reward that is not finite"),
         (toys("Dazzling"), r"on task 1: .*tasks.envs.1.* gave an observation that is not finite"),
     ],

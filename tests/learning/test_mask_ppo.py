@@ -165,7 +165,13 @@ def test_no_setting_is_left_untested():
         {"engine", "device", "batch", "new_mask", *PAPERS_NETWORK},
     )
     assert set(MaskPPOSettings.model_fields) - single_valued == {*CHANGES, *tested_apart}
-    assert set(CTGraphTasks.model_fields) - single_valued == {*TASK_CHANGES, "count", "images", "paths"}
+    assert set(CTGraphTasks.model_fields) - single_valued == {
+        *TASK_CHANGES,
+        "count",
+        "images",
+        "paths",
+        "leaves",
+    }
 
 
 @both_engines

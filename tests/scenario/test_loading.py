@@ -52,7 +52,12 @@ def test_a_path_is_relative_to_the_file_that_names_it(load, tmp_path):
     assert load("extends: deep/base.yaml").network.topology.file == tmp_path / "deep/net.csv"
 
 
-@pytest.mark.parametrize("name", bundled("scenario"))
+SLOW_TO_PLAN = dict.fromkeys(("cw10", "mujoco", "minatar"), pytest.mark.slow)  # their floors are measured
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=SLOW_TO_PLAN.get(each, ())) for each in bundled("scenario")]
+)
 def test_each_bundled_scenario_resolves_to_a_file_that_resolves_to_itself(load, name):
     settings = settings_of(load(f"extends: {name}"))
     assert settings_of(load(to_yaml(settings))) == settings

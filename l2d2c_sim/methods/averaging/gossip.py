@@ -52,7 +52,7 @@ class GossipAveraging(Averaging):
     def warnings(cls, plan: Plan, settings: Any) -> Iterator[str]:
         agents, forwarding = plan.scenario.agents.count, plan.scenario.network.forwarding
         if not forwarding and (alone := sum(plan.layout.in_reach(a, False) == [] for a in range(agents))):
-            yield f"Without forwarding, {alone:,} of the {agents:,} agents have no peer to send a model to."
+            yield f"Without forwarding, some agents have no peer to send a model to: {alone:,} of {agents:,}."
 
     def _draw(self, *refusing: int) -> list[int]:
         """Draw one online peer in reach, or none if there is none."""

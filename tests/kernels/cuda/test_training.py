@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import small
 import torch
-from l2d2c_sim.kernels.cpu.trainer import FusedEngine
 from msgspec.structs import replace
 from safetensors.numpy import load_file
 from torch.overrides import TorchFunctionMode
@@ -19,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Handle, Job, Mask, Mixture
+from l2d2c_sim.kernels.cpu.engine import FusedEngine
 from l2d2c_sim.learning import devices
 from l2d2c_sim.learning.device_scores import DeviceScores
 from l2d2c_sim.learning.mask_ppo import MaskPPO

@@ -39,10 +39,10 @@ class World(typing.Protocol):
     def knows(self, agent: int, peer: int) -> bool: ...
 
     def last_drop(self) -> int:
-        """When a `drop` fault last took a message."""
+        """Say when a `drop` fault last took a message."""
 
     def last_cut(self, agent: int) -> int:
-        """When a message to or from the agent was last lost, other than a refused query or probe."""
+        """Say when a message to or from the agent was last lost, other than a refused query or probe."""
 
 
 class Check(typing.Protocol):

@@ -30,13 +30,13 @@ class Draws:
         return word
 
     def under(self, *counters: int) -> "Draws":
-        """The draws whose counters begin with these, which then need not be hashed again for each."""
+        """Give the draws whose counters begin with these, which then need not be hashed again for each."""
         draws = object.__new__(Draws)
         draws._key = self.bits(*counters)
         return draws
 
     def uniform(self, *counters: int) -> float:
-        """A number in [0, 1)."""
+        """Draw a number in [0, 1)."""
         return (self.bits(*counters) >> 11) / 2**53
 
     def below(self, limit: int, *counters: int) -> int:

@@ -40,7 +40,7 @@ class ExpectationWarning(UserWarning):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest choice, or else lists them."""
+    """Offer the closest choice, or else list them all."""
     names = sorted(choices)
     by_lower_case = {name.lower(): name for name in names}
     close = get_close_matches(word.lower(), by_lower_case, n=1)

@@ -26,7 +26,7 @@ def adversaries_label(summary: Mapping[str, Any]) -> str | None:
 
 
 def shown_outcomes(summary: Mapping[str, Any], *always: str) -> list[str]:
-    """The columns of a table of messages. Only a run that `until` cut off has any in flight."""
+    """Name a message table's columns. Only a run that `until` cut off has any in flight."""
     return [*always, *["in_flight"] * any(total["in_flight"] for total in summary["messages"].values())]
 
 
@@ -53,7 +53,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def share(part: float, whole: float) -> str:
-    """In per cent. Only none is 0%, and only all is 100%."""
+    """Write it in per cent. Only none is 0%, and only all is 100%."""
     percent = 100 * part / whole
     if 0 < percent < 0.05 or 99.95 <= percent < 100:
         return "under 0.1%" if percent < 1 else "over 99.9%"
@@ -77,7 +77,7 @@ def readable_seconds(span: float) -> str:
 
 
 def cause_of_death(status: int) -> str:
-    """Of a child process with this exit status."""
+    """Say what ended a child process that has this exit status."""
     if status >= 0:
         return f"its process ended with status {status}."
     hint = " The machine may have run out of memory: try fewer --workers." if status == -9 else ""

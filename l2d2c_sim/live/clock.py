@@ -19,7 +19,7 @@ class Pace(NamedTuple):
         return int((time.monotonic_ns() - self.origin) * self.speed)
 
     def monotonic(self, moment: int) -> float:
-        """What `time.monotonic()` reads at that scenario time."""
+        """Give what `time.monotonic()` reads at that scenario time."""
         return (self.origin + moment / self.speed) / SECOND
 
 

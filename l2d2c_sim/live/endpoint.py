@@ -90,7 +90,7 @@ class Endpoint:
             self._refusals.clear()
 
     def greeting(self, masks: bool, callee: int | None = None) -> tuple[int, bytes]:
-        """The name of a new stream, and its first frame."""
+        """Give the name of a new stream, and its first frame."""
         setup, stream = self.setup, secrets.randbits(63)
         self.log(Wrote(stream, 0, None))
         who = setup.agent, setup.incarnation, setup.address

@@ -179,7 +179,7 @@ _decode = msgpack.Decoder(tuple[int, list[Entry]]).decode
 
 
 def read_journal(folder: Path) -> tuple[list[Line], int]:
-    """The entries, and the bytes that they fill. What follows is a page that a crash has cut short."""
+    """Give the entries, and the bytes that they fill. What follows is a page that a crash cut short."""
     path = folder / JOURNAL
     data = path.read_bytes() if path.exists() else b""
     if _MAGIC.startswith(data):

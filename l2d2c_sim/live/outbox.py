@@ -93,7 +93,7 @@ class Outbox:
             self._back_off = min(2 * self._back_off, patience / 2)
 
     async def _call(self) -> memoryview | None:
-        """The first message leaves with the greeting, which saves a round trip. Gives what is left of it."""
+        """The first message leaves with the greeting, which saves a round trip. Give the rest of it."""
         endpoint, tls = self._endpoint, self._endpoint.setup.tls
         if self._peer not in endpoint.addresses:
             raise ConnectionError
@@ -123,7 +123,7 @@ class Outbox:
         return None if first is None else first[_CHUNK_BYTES:]
 
     def _frames(self) -> memoryview:
-        """The queue's first message behind any news of addresses. The journal takes it as written."""
+        """Frame the first message, behind any news of addresses. The journal takes it as written."""
         endpoint, news, (outgoing, posted) = self._endpoint, b"", self.queue[0]
         if not self._masks:
             news, self._told = endpoint.address_frames(self._told)

@@ -34,7 +34,7 @@ MASKS = "masks"
 
 
 def load_mask(folder: Path, saved: Saved, learner: Learner) -> Mask | None:
-    """At full precision. None if its file is gone or damaged."""
+    """Load the mask at full precision, or give None if its file is gone or damaged."""
     path = _mask_file(folder, saved)
     if not path.is_file() or crc32(data := path.read_bytes()) != saved.checksum:
         return None
@@ -42,7 +42,7 @@ def load_mask(folder: Path, saved: Saved, learner: Learner) -> Mask | None:
 
 
 def load_history(folder: Path, saved: Saved, learner: Learner) -> Mask:
-    """Any mask that the agent ever held, well enough to evaluate it."""
+    """Load any mask that the agent ever held, well enough to evaluate it."""
     with (folder / HISTORY).open("rb") as history:
         history.seek(saved.offset)
         data = history.read(saved.length)
@@ -98,7 +98,7 @@ class Store:
         self._stale = list(set((self._folder / MASKS).iterdir()) - set(self._files.values()))
 
     def entries(self, records: Sequence[Record], memory: Memory) -> list[Entry]:
-        """The page that commits these records, and what they have changed in the memory."""
+        """Make the page that commits these records, and what they have changed in the memory."""
         entries = [self._entry(record) for record in records]
         if any(isinstance(entry, Learned | Took) for entry in entries):
             entries.append(Progress(memory.iteration, memory.practice, frozenset(memory.untrained)))

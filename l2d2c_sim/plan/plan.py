@@ -57,7 +57,7 @@ class Place:
 
     @property
     def neighbours(self) -> Sequence[int] | None:
-        """The agents one link away. None on a mesh, where all are."""
+        """These agents are one link away. On a mesh all are, and this is None."""
         return self.layout.neighbours(self.agent)
 
 
@@ -126,12 +126,12 @@ class Plan:
         return bool(lossy or scenario.network.query_drop or (scenario.churn and not scenario.churn.trace))
 
     def start(self, agent: int) -> int:
-        """When the agent is meant to begin training."""
+        """Say when the agent is meant to begin training."""
         return max(self.timetable.start(agent), self.schedule.joins.get(agent, 0))
 
     @cached_property
     def duration(self) -> int:
-        """About how long the run lasts, if no agent is ever down."""
+        """Estimate how long the run lasts, if no agent is ever down."""
         timetable, agents = self.timetable, range(self.scenario.agents.count)
         end = max(
             self.start(agent) + timetable.iterations * timetable.iteration_time(agent) for agent in agents
@@ -140,14 +140,14 @@ class Plan:
 
     @cached_property
     def iterations(self) -> int:
-        """About how many iterations all agents train, if none is ever down."""
+        """Estimate how many iterations all agents train, if none is ever down."""
         timetable, agents = self.timetable, range(self.scenario.agents.count)
         fitting = ((self.duration - self.start(agent)) // timetable.iteration_time(agent) for agent in agents)
         return sum(max(0, min(timetable.iterations, count)) for count in fitting)
 
     @cached_property
     def messages(self) -> int:
-        """About how many there are of the most frequent kind."""
+        """Estimate how many there are of the most frequent kind."""
         agents = self.scenario.agents.count
         shares = {
             agent: 1 if agent is not None else agents + 1 - len(self.protocols) for agent in self.protocols
@@ -159,7 +159,7 @@ class Plan:
         return int(sum(counts)) // agents
 
     def reach(self, settings: ProtocolSettings) -> float:
-        """About how many peers a query goes to."""
+        """Estimate how many peers a query goes to."""
         reach: float = class_of(settings, "discovery").reach(self, settings)
         return min(reach, self.scenario.agents.count - 1)
 
@@ -193,7 +193,7 @@ class Plan:
         return sorted(in_turn, key=lambda hub: hub not in adjacent) if adjacent else in_turn
 
     def need_bests(self, key: str, who: str) -> None:
-        """For a method that cannot work without each task's best return."""
+        """Refuse the scenario for a method that cannot work without each task's best return."""
         if None in self.bests:
             raise BadSetting(
                 key, f"{who} needs each task's best return. State it: tasks.envs: [{{id: …, best: …}}]."
@@ -245,7 +245,7 @@ class Plan:
             raise BadSetting("expect.liveness", f"this cannot be expected here: {self.why_no_liveness}.")
 
     def _distant_times(self) -> Iterator[tuple[str, int]]:
-        """Each fault's time, and the times that the run waits for, when an unfinished agent comes back."""
+        """Give each fault's time, and those at which an unfinished agent comes back."""
         down: dict[int, int] = dict.fromkeys(self.schedule.joins, 0)
         for change in self.schedule.changes:
             key = "churn.trace" if change.cause == CHURN else f"faults.{change.cause}"
@@ -304,7 +304,7 @@ def make_plan(layers: Layers, trials: Trials | None = None, as_saved: bool = Fal
 
 
 def resolve_anew(layers: Layers) -> Scenario:
-    """The scenario without what an earlier run measured, and with the learner's defaults for its tasks."""
+    """Resolve it without what an earlier run measured, and with the learner's defaults for its tasks."""
     return resolve(with_learner_defaults(as_stated(layers)))
 
 

@@ -44,12 +44,12 @@ class Size:
         self._each = _AGENT + masks * (_HELD_MASK + payload) + _TRAINING_COPIES * payload
 
     def events(self, agents: int | None = None) -> int:
-        """Iterations, and messages of the most frequent kind."""
+        """This counts iterations, and messages of the most frequent kind."""
         agents = agents or self._agents
         return round(agents * (self._iterations + self._messages * self._fewer_peers(agents)))
 
     def memory(self, agents: int | None = None) -> int:
-        """The peak, in bytes. The agents' first queries are taken to be under way together."""
+        """Estimate the peak in bytes, as if the agents' first queries were under way together."""
         agents = agents or self._agents
         in_flight = self._at_once * self._fewer_peers(agents)
         return round(self._process + agents * (self._each + in_flight * _MESSAGE_IN_FLIGHT))

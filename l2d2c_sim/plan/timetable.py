@@ -54,7 +54,7 @@ class Timetable:
         return max(1, nominal + round(nominal * swing))
 
     def time_of_steps(self, agent: int, steps: int) -> int:
-        """Of steps beyond an iteration's own, at its pace."""
+        """Steps beyond an iteration's own go at its pace."""
         return self.iteration_time(agent) * steps // self._steps
 
     def _choose(self, agent: int) -> Sequence[int]:

@@ -104,7 +104,7 @@ def _within(name: str, gap: float) -> Verdict:
 
 
 def _gap(reference: MaskPPO, other: MaskPPO, with_gradient: bool) -> float:
-    """The largest relative difference in performance, diagnostics and the change of scores.
+    """Give the largest relative difference in performance, diagnostics and the change of scores.
 
     Rounding decides the ReLU inputs that cancel to 0 on CT-graph images, so gradients are not compared there.
     """

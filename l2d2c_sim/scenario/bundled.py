@@ -22,7 +22,7 @@ def bundled(kind: str) -> dict[str, Path]:
 
 
 def find(kind: str, name: str | Path, folder: Path) -> Path:
-    """The file at a path relative to `folder`, or else the bundled one of that name."""
+    """Find the file at a path relative to `folder`, or else the bundled one of that name."""
     path = folder / Path(name).expanduser()
     known = bundled(kind) if kind in FOLDERS else {}
     try:

@@ -24,7 +24,7 @@ _FIRST_KEYS = PPOSettings.model_fields.keys() - PAPERS_NETWORK.keys()
 
 
 def with_suite_defaults(settings: dict[Any, Any]) -> dict[Any, Any]:
-    """The settings as written, not yet validated, and under them what their suite implies."""
+    """Put what the suite implies under the settings, which are not yet validated."""
     tasks = SUITES.spelt_out(settings.get("tasks"))
     if not isinstance(tasks, dict):
         return settings
@@ -41,7 +41,7 @@ def with_suite_defaults(settings: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def fitted(defaults: dict[str, Any], written: dict[str, Any], steps: int) -> dict[str, Any]:
-    """A learner's settings over its defaults, for slots of so many steps.
+    """Lay a learner's settings over its defaults, for slots of so many steps.
 
     A slot is a whole number of iterations, and an iteration of minibatches. What is not written gives way.
     """
@@ -59,13 +59,13 @@ def fitted(defaults: dict[str, Any], written: dict[str, Any], steps: int) -> dic
 
 
 def _divisor(whole: int, wanted: int) -> int:
-    """The nearest within a factor of two. If there is none, `wanted` stays, and the scenario is refused."""
+    """Give the nearest within a factor of two. Otherwise `wanted` stays, and the scenario is refused."""
     divisors = (each for each in range((wanted + 1) // 2, 2 * wanted + 1) if whole % each == 0)
     return min(divisors, key=lambda each: max(each / wanted, wanted / each), default=wanted)
 
 
 def with_inherited_protocols(settings: dict[Any, Any]) -> dict[Any, Any]:
-    """The same, where an agent's own protocol has all the keys of the scenario's that it accepts."""
+    """Give an agent's own protocol all the keys of the scenario's that it accepts."""
     common, agents = PROTOCOLS.spelt_out(settings.get("protocol", {})), settings.get("agents")
     by_agent = agents.get("per_agent") if isinstance(agents, dict) else None
     if not isinstance(common, dict) or not isinstance(by_agent, dict):

@@ -47,7 +47,7 @@ _EXPECTED = {
 
 
 def read_layers(source: Source, folder: Path = Path(), seen: tuple[Path, ...] = ()) -> Layers:
-    """A file, a bundled name or a mapping of settings, over all that it extends."""
+    """Read a file, a bundled name or a mapping of settings, over all that it extends."""
     if isinstance(source, Mapping):
         settings = dict(source)
         parent = settings.pop("extends", None)
@@ -75,7 +75,7 @@ def read_layers(source: Source, folder: Path = Path(), seen: tuple[Path, ...] = 
 
 
 def as_stated(layers: Layers) -> Layers:
-    """Without what an earlier run measured: the environments, or their code, may have changed since."""
+    """Drop what an earlier run measured, since the environments or their code may have changed."""
     tasks = layers.settings.get("tasks")
     if not isinstance(tasks, dict) or not isinstance(envs := tasks.get("envs"), list | dict):
         return layers
@@ -121,7 +121,7 @@ def validate(section: type[SectionT], layers: Layers) -> SectionT:
 
 
 def settings_of(scenario: Scenario) -> dict[str, Any]:
-    """Every setting as plain data, which resolves to the same scenario."""
+    """Give every setting as plain data, which resolves to the same scenario."""
     settings = scenario.model_dump(mode="json")
     settings["faults"] = [fault.model_dump(mode="json", exclude_defaults=True) for fault in scenario.faults]
     settings["evaluation"] = scenario.evaluation.model_copy(
@@ -137,7 +137,7 @@ def settings_of(scenario: Scenario) -> dict[str, Any]:
 
 
 def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
-    """The settings with each input file under a name of its own, and the files that those names stand for."""
+    """Give the settings with each input file under a name of its own, and the files by those names."""
     settings = settings_of(scenario)
     files: dict[str, Path] = {}
     of_kind: dict[str, dict[Path, int]] = {}  # agents may each have a rate trace of their own
@@ -153,7 +153,7 @@ def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
 
 
 def file_references(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, str]]:
-    """Where settings name an input file: each section, its key, and the kind of file."""
+    """Find where settings name an input file. Give each section, its key, and the kind of file."""
     for key, kind in FILE_KEYS.items():
         *parents, name = key.split(".")
         sections = [settings]

@@ -13,7 +13,7 @@ _BOM = "\ufeff"
 
 
 def own_pin(path: Path) -> str | None:
-    """The fingerprint that the file itself pins. One that comes through `extends` is another file's."""
+    """Give the file's own pinned fingerprint. One that comes through `extends` is another file's."""
     found = _find(path)
     return found[1] if found else None
 
@@ -28,7 +28,7 @@ def write_pin(path: Path, fingerprint: str) -> None:
 
 
 def _find(path: Path) -> tuple[str, str, str] | None:
-    """The file's text before the pin, the pin, and the text after it."""
+    """Give the file's text before the pin, the pin, and the text after it."""
     read_document(path)  # refuses what is too large or no YAML
     whole = path.read_bytes().decode("utf-8")
     text = whole.removeprefix(_BOM)

@@ -122,7 +122,7 @@ class CTGraphTasks(Section):
         return Goal(image_seed, depth, place)
 
     def _seed_and_place(self, task: int) -> tuple[int, int]:
-        """The task's image seed, and its number among that seed's tasks."""
+        """Give the task's image seed, and its number among that seed's tasks."""
         seeds, leaves = self.image_seeds or range(1, MAX_TASKS + 1), self._leaves
         if not self.paths:
             return seeds[task // leaves], task % leaves
@@ -255,7 +255,7 @@ class ListedTasks(Section):
         return self.model_dump_json(exclude={"envs", "scale"}) + own
 
     def distinct(self) -> dict[str, int]:
-        """The first task of each recipe."""
+        """Give the first task of each recipe."""
         firsts: dict[str, int] = {}
         for task in range(self.total):
             firsts.setdefault(self.recipe(task), task)
@@ -321,7 +321,7 @@ class MiniGridTasks(ListedTasks):
     actions: Annotated[Count, Field(ge=3, le=7)] | None = None  # by default, as many as the tasks need
 
     def layout_of(self, task: int) -> int | None:
-        """The seed of every episode's layout. None if each episode has a new one."""
+        """Give the seed of every episode's layout, or None if each episode has a new one."""
         own = self.envs[task].layout_seed
         seed = self.layout_seed if own is None else own
         return None if seed == "random" else seed

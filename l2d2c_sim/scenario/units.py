@@ -28,7 +28,7 @@ _DATA_UNIT = re.compile(r"((?:[kmgt]i?)?)(bits?|bytes?|b)(ps|/s|/sec)?", re.IGNO
 
 
 def parse_duration(value: object) -> int:
-    """Nanoseconds in '200 ms' or '5min'. Only zero needs no unit."""
+    """Give the nanoseconds in '200 ms' or '5min'. Only zero needs no unit."""
     number, unit = _split(value, "a duration such as '200 ms' or '5 min'")
     if not unit and number:
         raise ValueError(f"'{value}' has no unit. Write '{value} s', '{value} ms' or '{value} min'.")
@@ -41,7 +41,7 @@ def parse_duration(value: object) -> int:
 
 
 def parse_rate(value: object) -> int:
-    """Bits a second in '100 Mbit/s', '12 MB/s', '10Mbps' or Shadow's '1 Gbit'."""
+    """Give the bits a second in '100 Mbit/s', '12 MB/s', '10Mbps' or Shadow's '1 Gbit'."""
     number, unit = _split(value, "a rate such as '100 Mbit/s'")
     if not unit:
         raise ValueError(f"'{value}' has no unit. Write '{value} Mbit/s' or '{value} MB/s'.")
@@ -52,7 +52,7 @@ def parse_rate(value: object) -> int:
 
 
 def parse_size(value: object) -> int:
-    """Bytes in '40 B' or '1.5 kB'. Only zero needs no unit."""
+    """Give the bytes in '40 B' or '1.5 kB'. Only zero needs no unit."""
     number, unit = _split(value, "a size such as '40 B'")
     if not unit and number:
         raise ValueError(f"'{value}' has no unit. Write '{value} B'.")
@@ -62,7 +62,7 @@ def parse_size(value: object) -> int:
 
 
 def parse_probability(value: object) -> float:
-    """The fraction in 0.95 or '95%'."""
+    """Give the fraction in 0.95 or '95%'."""
     number, unit = _split(value, "a probability such as 0.95 or 95%")
     if unit not in ("", "%"):
         raise ValueError(f"'{value}' is not a probability such as 0.95 or 95%.")

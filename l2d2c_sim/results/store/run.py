@@ -109,9 +109,9 @@ class RunData:
 
     @cached_property
     def compositions(self) -> "pd.DataFrame":
-        """This has Eq.
+        """This has the weights of Eq. 1 after each iteration.
 
-        1's weights after each iteration, with a row for each layer and source task (NA: the new mask).
+        There is a row for each layer and source task, which is NA for the new mask.
         """
         import pandas as pd
 

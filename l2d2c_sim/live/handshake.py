@@ -8,12 +8,15 @@ from l2d2c_sim.agent.wire import Decoder
 from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.limits import Refusal
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.scenario.plugins import label
+from l2d2c_sim.scenario.code import labelled
+from l2d2c_sim.scenario.learners import PAPERS_NETWORK
 
 WIRE_VERSION = 1
 MAX_HELLO_BYTES = 4096
 
 _MAX_TERM_LENGTH = 400
+# The learner's keys that change how a mask acts. A greeting names those that differ from the paper's.
+_ACTING_KEYS = "mask", "network", "activation", "critic", "deviation"
 
 
 class _AnyHello(Message, frozen=True, tag=-1):
@@ -47,14 +50,14 @@ _versions, _hellos = Decoder([_AnyHello]), Decoder([Hello])
 def terms_of(plan: Plan) -> dict[str, str]:
     """What two agents must have in common for one's mask to mean anything to the other."""
     scenario = plan.scenario
-    learner = scenario.learner.model_dump(mode="json")
-    kind = learner["kind"].rpartition(":")[2]  # a user's file lies elsewhere on each machine
-    tasks = scenario.tasks.model_dump(mode="json", exclude_none=True)
+    learner = PAPERS_NETWORK | labelled(scenario.learner.model_dump(mode="json"))
+    kind = learner["kind"].rpartition(":")[2]
+    unlike = "".join(f", {key} {learner[key]}" for key in _ACTING_KEYS if learner[key] != PAPERS_NETWORK[key])
+    tasks = labelled(scenario.tasks.model_dump(mode="json", exclude_none=True))
     for environment in tasks.get("envs", ()):
-        environment["id"] = label(environment["id"])
         environment.pop("measured", None)  # only the values matter
     terms = {
-        "backbone": f"{kind}, hidden {learner.get('hidden')}, seed {learner.get('backbone_seed')}",
+        "backbone": f"{kind}, hidden {learner.get('hidden')}, seed {learner.get('backbone_seed')}{unlike}",
         "task set": json.dumps(tasks, sort_keys=True),
         "mask encoding": scenario.mask_encoding,
         "message set": " ".join(f"{k.__struct_config__.tag}={k.__name__}" for k in plan.message_kinds),

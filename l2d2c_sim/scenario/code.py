@@ -78,6 +78,15 @@ def renamed(settings: Any, names: dict[str, str]) -> Any:
     return _with_texts(settings, lambda text: names.get(_as_located(text), str(text)))
 
 
+def labelled(settings: Any) -> Any:
+    """Give plain settings that name no path to their code, for a file lies elsewhere on each machine."""
+    if isinstance(settings, dict):
+        return {key: each if key == "kwargs" else labelled(each) for key, each in settings.items()}
+    if isinstance(settings, list):
+        return list(map(labelled, settings))
+    return label(settings) if isinstance(settings, str) else settings
+
+
 def references_in(section: BaseModel, settings: Any) -> list[str]:
     """List the code that a section names, as far as `settings`, its plain form, state it."""
     stated: set[str] = set()

@@ -250,11 +250,20 @@ def test_agents_whose_files_lie_at_other_paths_have_the_same_terms(tmp_path):
     for machine in "ab":
         (tmp_path / machine).mkdir()
         (code := tmp_path / machine / "mine.py").write_text(
-            "import gymnasium\ndef pole(): return gymnasium.make('CartPole-v1')\n"
+            "import gymnasium\ndef pole(): return gymnasium.make('CartPole-v1')\ndef same(env): return env\n"
         )
-        tasks = {"suite": "gymnasium", "envs": [f"{code}:pole"]}
+        tasks = {"suite": "gymnasium", "envs": [{"id": f"{code}:pole", "wrappers": [f"{code}:same"]}]}
         terms.append(terms_of(small.plan({"tasks": tasks, "learner.rollout": 320})))
     assert terms[0] == terms[1]
+
+
+def test_agents_on_whom_a_mask_would_act_differently_have_other_terms():
+    def backbone(**keys):
+        return terms_of(small.plan({"learner": {"kind": "mask_ppo"} | keys}))["backbone"]
+
+    unlike = {"mask": "continuous", "network": "conv", "activation": "tanh", "critic": "separate"}
+    assert len({backbone(), *(backbone(**{key: value}) for key, value in unlike.items())}) == 5
+    assert backbone(optimiser="adam") == backbone()
 
 
 @pytest.mark.parametrize(

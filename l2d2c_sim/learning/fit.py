@@ -7,6 +7,7 @@ import msgspec
 
 from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.core.files import read_text
+from l2d2c_sim.scenario.code import labelled
 from l2d2c_sim.scenario.learners import PAPERS_NETWORK, MaskSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks
@@ -63,12 +64,12 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
 
     def learner(self) -> dict[str, Any]:
         """The settings of the learner that it was fitted to."""
-        bound = (self.bound_to | _unless_stated(self.bound_to)).items()
+        bound = self._bound().items()
         return {key.removeprefix("learner."): value for key, value in bound if key.startswith("learner.")}
 
     def check_bound(self, scenario: Scenario) -> None:
-        wanted = bound_settings(scenario)
-        for key, fitted in (self.bound_to | _unless_stated(self.bound_to)).items():
+        wanted = labelled(bound_settings(scenario))
+        for key, fitted in self._bound().items():
             if wanted.get(key) != fitted:
                 problem = (
                     f"the surrogate was fitted with {fitted}, and says nothing of {wanted.get(key)}. "
@@ -76,10 +77,15 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
                 )
                 raise BadSetting(key, problem)
 
+    def _bound(self) -> dict[str, Any]:
+        """A fit also holds for a copy of the code, such as that in a run's folder."""
+        bound: dict[str, Any] = labelled(self.bound_to | _unless_stated(self.bound_to))
+        return bound
+
 
 def bound_settings(scenario: Scenario) -> dict[str, Any]:
     """All that shapes learning on one task. The number of tasks does not, nor what is stated of them."""
-    learner = {name: getattr(scenario.learner, name) for name in MaskSettings.model_fields if name != "kind"}
+    learner = scenario.learner.model_dump(mode="json", include=MaskSettings.model_fields.keys() - {"kind"})
     free: Any = {
         "count": True,
         "image_seeds": True,

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Encoding, Job, Outcome
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.learning.backbone import backbone_of
@@ -115,7 +116,12 @@ class Surrogate(StandIn):
     @classmethod
     def defaults(cls, scenario: Scenario) -> dict[str, Any]:
         settings: Any = scenario.learner
-        return read_fit(settings.fit).learner()
+        fitted = read_fit(settings.fit).learner()
+        # A fit is data, so only the scenario may name code that is to run.
+        if ":" in str(fitted["network"]) and ":" not in settings.network:
+            problem = f"the surrogate was fitted with {fitted['network']}. Name that here too."
+            raise BadSetting("learner.network", problem)
+        return fitted
 
     def warnings(self) -> Iterator[str]:
         fit, per_slot = self._fit, self.scenario.iterations_per_slot

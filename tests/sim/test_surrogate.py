@@ -56,3 +56,24 @@ def test_a_file_that_is_no_fit_is_refused(tmp_path):
     (tmp_path / "fit.json").write_text('{"cells": 3}')
     with pytest.raises(l2.BadInput, match="not a fit"):
         l2.run("quick", {"learner": {"kind": "surrogate", "fit": str(tmp_path / "fit.json")}})
+
+
+def test_a_fit_holds_for_a_copy_of_the_users_code_and_runs_none_itself(tmp_path, cli):
+    (code := tmp_path / "mine.py").write_text(
+        "import gymnasium, torch\n"
+        "def pole(): return gymnasium.make('CartPole-v1')\n"
+        "def body(space): return torch.nn.Linear(4, 3)\n"
+    )
+    (scenario := tmp_path / "pole.yaml").write_text(
+        "tasks: {suite: gymnasium, envs: [mine:pole]}\n"
+        "learner: {network: mine:body, epochs: 1}\n"
+        "agents: {count: 1}\n"
+        "curriculum: {slots: 1, steps_per_slot: 128}\n"
+    )
+    assert cli(f"fit {scenario} --runs 1 --out {tmp_path / 'fit.json'}")[0] == 0
+    surrogate = {"learner.kind": "surrogate", "learner.fit": str(tmp_path / "fit.json")}
+    first = l2.run(scenario, surrogate, out=tmp_path / "run")
+    with pytest.raises(l2.BadInput, match="fitted with mine:body"):
+        l2.run(scenario, surrogate | {"learner.network": None})
+    code.unlink()
+    assert l2.run(tmp_path / "run" / "scenario.yaml").training.equals(first.training)

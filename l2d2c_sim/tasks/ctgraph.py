@@ -9,9 +9,13 @@ from l2d2c_sim.scenario.tasks import IMAGE_SIDE, Images
 from l2d2c_sim.tasks.images import draw_images, mark_goal, to_observation
 from l2d2c_sim.tasks.tree import Tree
 
+_CELL_PIXELS = 20
+
 
 class CTGraph(Tree, gymnasium.Env[np.ndarray, np.int64]):
     """One task: the images of `image_seed`, and a goal at `leaf`."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012 (Gymnasium's own)
 
     def __init__(
         self,
@@ -22,9 +26,12 @@ class CTGraph(Tree, gymnasium.Env[np.ndarray, np.int64]):
         leaf: int = 0,
         step_limit: int | None = None,
         images: Images = "by_state",
+        render_mode: str | None = None,
     ) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise ValueError(f"The CT-graph's only render_mode is 'rgb_array', not {render_mode!r}.")
         super().__init__(depth, branching, wait_probability, leaf, step_limit)
-        self.image_seed = image_seed
+        self.image_seed, self.render_mode = image_seed, render_mode
         self._shows = self.image_numbers(images)
         self.action_space = gymnasium.spaces.Discrete(self.actions)
         self.observation_space = gymnasium.spaces.Box(0.0, 1.0, (IMAGE_SIDE, IMAGE_SIDE), np.float32)
@@ -54,3 +61,9 @@ class CTGraph(Tree, gymnasium.Env[np.ndarray, np.int64]):
         self._steps += 1
         truncated = self._steps == self.step_limit and not outcome.terminated
         return self.observation(self.state), outcome.reward, outcome.terminated, truncated, {}
+
+    def render(self) -> Any:
+        """The image that the agent sees, enlarged."""
+        grey = np.rint(255 * self.observation(self.state)).astype(np.uint8)
+        frame = np.kron(grey[:, :, None], np.ones((_CELL_PIXELS, _CELL_PIXELS, 3), np.uint8))
+        return frame if self.render_mode else None

@@ -29,6 +29,14 @@ def test_passes_gymnasiums_checks(depth, branching, wait):
         check_env(CTGraph(depth, branching, wait, leaf=branching**depth - 1), skip_render_check=True)
 
 
+def test_a_frame_shows_what_the_agent_sees():
+    env = CTGraph(render_mode="rgb_array")
+    env.reset(seed=0)
+    seen, frame = env.step(0)[0], env.render()
+    assert (frame.shape, frame.dtype) == ((240, 240, 3), np.uint8)
+    assert frame[::20, ::20, 1] / 255 == pytest.approx(seen, abs=0.002)
+
+
 def test_a_perfect_episode_has_seven_steps():
     assert play(CTGraph(leaf=2), [2, 0, 2, 0, 1, 0, 1]) == [
         (2, 0, ""),

@@ -1,7 +1,7 @@
 """The paper's learner: PPO on the scores of a mask over a frozen backbone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,10 @@ from l2d2c_sim.learning.device_scores import DeviceScores, on_host
 from l2d2c_sim.learning.network_learner import NetworkLearner
 from l2d2c_sim.learning.ppo.batch import Policy
 from l2d2c_sim.learning.ppo.divergence import check_finite
+from l2d2c_sim.learning.recipes import is_papers_for_bits
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.schema import Scenario
+from l2d2c_sim.scenario.tasks import GymnasiumTasks
 from l2d2c_sim.tasks.table import frozen
 
 if TYPE_CHECKING:
@@ -32,11 +34,7 @@ class MaskPPO(NetworkLearner):
 
     def __init__(self, scenario: Scenario, device: str) -> None:
         super().__init__(scenario, device)
-        is_binary = self.settings.mask == "binary"
-        if scenario.mask_encoding == "bits" and not is_binary:
-            problem = "bits cannot carry a continuous mask. Write int8, or learner.mask: binary."
-            raise BadSetting("protocol.mask_encoding", problem)
-        self.policy_encoding = "bits" if is_binary else "scores"
+        self.policy_encoding = "bits" if self.settings.mask == "binary" else "scores"
         choice = devices.choose_device(self, device)
         self.device, self.device_reason = choice.device, choice.reason
         self.engine, self.engine_reason = devices.engine_on(self, self.device)
@@ -47,6 +45,13 @@ class MaskPPO(NetworkLearner):
         self.batch = devices.batch_of(self, self.engine, self.device)
         self.inline = self.device == "cuda" or self.engine == "triton"  # one thread feeds the GPU
         self._extra_steps: dict[int, int] = {}  # by the identity of a job that is under way
+
+    def warnings(self) -> Iterator[str]:
+        if isinstance(self.scenario.tasks, GymnasiumTasks) and is_papers_for_bits(self.scenario):
+            yield (
+                "`mask_encoding: bits` has brought the paper's learner, and other encodings get the defaults "
+                "for these tasks. To compare encodings on one learner, write `learner.mask: binary`."
+            )
 
     def prepare(self) -> None:
         if self.engine == "triton":

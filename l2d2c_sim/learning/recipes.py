@@ -38,12 +38,21 @@ _PICTURES = {
 _OWN_MODULE = {"hidden": [], "activation": "relu"}
 
 
+def _names_a_kernel(settings: Any) -> bool:
+    return getattr(settings, "engine", None) in ("fused", "triton")
+
+
+def is_papers_for_bits(scenario: Scenario) -> bool:
+    """Whether the encoding alone chooses the learner. With `mask` written, every encoding gets the same."""
+    settings = scenario.learner
+    is_chosen = "mask" in settings.model_fields_set or _names_a_kernel(settings)
+    return scenario.mask_encoding == "bits" and not is_chosen
+
+
 def recipe_for(scenario: Scenario) -> dict[str, Any]:
     """There is none for a scenario that asks for what only the paper's learner has."""
     settings: Any = scenario.learner
-    if getattr(settings, "engine", None) in ("fused", "triton"):
-        return {}
-    if scenario.mask_encoding == "bits" and settings.mask == "binary":
+    if _names_a_kernel(settings) or is_papers_for_bits(scenario):
         return {}
     spaces = Spaces.of(make_suite(scenario.tasks))
     network = settings.network if "network" in settings.model_fields_set else None

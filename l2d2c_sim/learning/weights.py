@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Encoding, Job, Outcome, Rollout
 from l2d2c_sim.learning import devices, encodings
 from l2d2c_sim.learning.backbone import HEADS
@@ -87,6 +88,9 @@ class WeightLearner(NetworkLearner):
 
     def __init__(self, scenario: Scenario, device: str) -> None:
         super().__init__(scenario, device)
+        if scenario.mask_encoding == "bits":
+            problem = "bits keep only signs, which ruins a network's weights. Write int8."
+            raise BadSetting("protocol.mask_encoding", problem)
         self.engine, self.engine_reason = devices.quickest_engine(self, "cpu")
 
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.scenario.fields import MAX_TASKS
-from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.scenario.learners import MaskSettings, PPOSettings
 from l2d2c_sim.scenario.protocols import HubSettings, MembershipSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks
@@ -21,6 +21,7 @@ def check_consistency(scenario: Scenario) -> None:
     if isinstance(scenario.tasks, CTGraphTasks):
         _check_tree(scenario.tasks)
     _check_batches(scenario)
+    _check_learner(scenario)
     _check_ids(scenario)
     _check_tasks_per_agent(scenario)
     _check_protocols(scenario)
@@ -94,12 +95,20 @@ def _check_batches(scenario: Scenario) -> None:
         nearest = min(divisors, key=lambda n: abs(n - learner.minibatches))
         problem = f"{learner.minibatches} does not divide the batch ({an_iteration}). Write {nearest}."
         raise BadSetting("learner.minibatches", problem)
-    if isinstance(learner, PPOSettings) and learner.optimistic and not hasattr(scenario.tasks, "scale"):
-        raise BadSetting("learner.optimistic", "it concerns centred rewards, and this suite centres none.")
     total = scenario.agents.count * scenario.iterations_per_agent
     if total > MAX_ITERATIONS:
         problem = f"the run would have {total:,} iterations, and the limit is {MAX_ITERATIONS:,}."
         raise BadSetting("curriculum.slots", problem)
+
+
+def _check_learner(scenario: Scenario) -> None:
+    if not isinstance(learner := scenario.learner, PPOSettings):
+        return
+    if learner.optimistic and not hasattr(scenario.tasks, "scale"):
+        raise BadSetting("learner.optimistic", "it concerns centred rewards, and this suite centres none.")
+    if isinstance(learner, MaskSettings) and (learner.mask, scenario.mask_encoding) == ("continuous", "bits"):
+        problem = "bits cannot carry a continuous mask. Write int8, or learner.mask: binary."
+        raise BadSetting("protocol.mask_encoding", problem)
 
 
 def _check_ids(scenario: Scenario) -> None:

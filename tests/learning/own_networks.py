@@ -1,6 +1,7 @@
 """Networks as users bring them, sound and faulty."""
 
 import numpy as np
+import torch
 from torch import nn
 
 
@@ -34,3 +35,22 @@ def wrong_channels(space):
 
 def no_module(space):
     return len
+
+
+def unseeded(space):
+    layers = flat(space)
+    layers[1].bias.copy_(torch.from_numpy(np.random.default_rng().random(24)))
+    return layers
+
+
+class Scanning(nn.Module):
+    """It reads a picture row by row, and its last two layers share their weights."""
+
+    def __init__(self, space):
+        super().__init__()
+        self.rows = nn.GRU(space.shape[-1], 6, batch_first=True)
+        self.first, self.second = nn.Linear(6, 6), nn.Linear(6, 6)
+        self.second.weight = self.first.weight
+
+    def forward(self, pictures):
+        return self.second(self.first(self.rows(pictures[:, 0])[0][:, -1]).tanh())

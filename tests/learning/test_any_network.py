@@ -174,6 +174,33 @@ def test_a_users_module_is_frozen_as_drawn_and_only_its_weights_are_masked():
     assert first == again != other
 
 
+def test_recurrent_and_tied_layers_learn_and_say_if_they_cannot_be_stacked():
+    learner = make(network=own("Scanning"), hidden=None)
+    moved = learner.tensors(learner.train([FIRST])[0].payload - learner.new_mask(FIRST))
+    assert [name for name in moved if moved[name].any() and name.startswith("body.")] == [
+        "body.rows.weight_ih_l0",
+        "body.rows.weight_hh_l0",
+        "body.first.weight",
+    ]
+    with pytest.raises(l2.BadInput, match=r"learner\.batch.*Write 1"):
+        make(network=own("Scanning"), batch=2).train([FIRST])
+
+
+def test_ewc_weighs_the_weights_of_a_module_that_cannot_be_vectorised():
+    learner = make(kind="ppo_ewc", network=own("Scanning"), hidden=None)
+    importance = learner.backbone.layers(learner.train([replace(FIRST, number=2)])[0].payload.importance)
+    assert [name for name in importance if not importance[name].any()] == ["value"]
+
+
+def test_a_continuous_masks_backbone_never_changes():
+    """A saved mask holds none of this, and would act differently."""
+    for tasks, gain in ((cued(), 0.01), (cued("discrete"), 0.1)):
+        backbone = make(tasks).backbone
+        weights = backbone.layers(np.abs(backbone.weights()) / np.sqrt(12))
+        for name in weights.keys() - {"deviation"}:
+            assert weights[name] == pytest.approx(gain if name == "policy" else 1)
+
+
 @pytest.mark.parametrize(
     ("learner", "said"),
     [
@@ -183,9 +210,11 @@ def test_a_users_module_is_frozen_as_drawn_and_only_its_weights_are_masked():
         ({"network": own("unflattened")}, "one row of features each"),
         ({"network": own("wrong_channels")}, "wrong_channels: it failed with RuntimeError.*4 channels"),
         ({"network": own("no_module")}, "must return a torch.nn.Module"),
+        ({"network": own("unseeded")}, "another module each time"),
         ({"network": "resnet"}, "write mlp, conv, or a function"),
         ({"network": own("flat"), "hidden": None, "activation": "tanh"}, "learner.activation"),
         ({"optimistic": True}, "this suite centres none"),
+        ({"kind": "impala", "value_target": "gae"}, "V-trace"),
         ({"hidden": []}, "at least one layer"),
         ({"deviation": "free"}, "discrete actions have no deviation"),
         ({"tasks": cued(), "network": "conv"}, "conv needs pictures"),
@@ -197,9 +226,17 @@ def test_what_cannot_be_learnt_is_refused_by_name(learner, said):
         make(**learner)
 
 
-def test_bits_cannot_carry_a_continuous_mask():
-    with pytest.raises(l2.BadInput, match="bits cannot carry a continuous mask"):
-        l2.run(scenario(mask="continuous"), {"protocol.mask_encoding": "bits"})
+@pytest.mark.parametrize(
+    ("learner", "said"),
+    [
+        ({"mask": "continuous"}, "bits cannot carry a continuous mask"),
+        ({"mask": "continuous", "kind": "surrogate"}, "bits cannot carry a continuous mask"),
+        ({"kind": "ppo"}, "bits keep only signs"),
+    ],
+)
+def test_bits_carry_only_binary_masks(learner, said):
+    with pytest.raises(l2.BadInput, match=said):
+        l2.run(scenario(**learner) | {"protocol": {"kind": "mosaic", "mask_encoding": "bits"}})
 
 
 @pytest.mark.parametrize(

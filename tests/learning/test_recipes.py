@@ -41,6 +41,7 @@ def test_a_written_key_changes_nothing_else():
 def test_the_baselines_get_the_same_network():
     ours, theirs = learner_of(), learner_of(learner="ppo")
     assert all(ours[key] == theirs[key] for key in theirs if key != "kind")
+    assert learner_of(learner="impala")["hidden"] == ours["hidden"]
 
 
 def test_a_subclass_keeps_its_own_defaults():
@@ -59,6 +60,14 @@ def test_what_only_the_papers_learner_has_brings_its_defaults(asked):
         [200] * 3,
         128,
     )
+
+
+def test_encodings_are_compared_on_one_learner_or_a_warning_says_how():
+    bits = {"protocol": {"mask_encoding": "bits"}}
+    assert "learner.mask: binary" in planned(**bits).learner_warnings[0]
+    binary = planned(learner={"mask": "binary"}, **bits)
+    assert binary.scenario.learner.model_dump() == learner_of(learner={"mask": "binary"})
+    assert not binary.learner_warnings
 
 
 def test_settings_that_were_saved_without_a_mask_stay_the_papers():

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.functional import jacobian
 
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.ppo.batch import Batch
@@ -22,13 +23,16 @@ def fisher_diagonal(
     torch.set_num_threads(1)
     policy = TorchPolicy(MaskedNetwork(backbone), weights, offered)
     network, (rows, counts) = policy.network, np.unique(batch.shown, return_counts=True)
+    # Not every operation of a user's module can be vectorised, so its rows are taken one at a time.
+    is_users = ":" in backbone.settings.network
 
     def weighted_squares(row: Tensor) -> Tensor:
-        def numbers(flat: Tensor) -> tuple[Tensor, Tensor]:
-            own = network(network.layers(flat[None]), row[None, None], policy.offered)[0][0, 0]
-            return own, own
+        def numbers(flat: Tensor) -> Tensor:
+            return network(network.layers(flat[None]), row[None, None], policy.offered)[0][0, 0]
 
-        slopes, own = torch.func.jacrev(numbers, has_aux=True)(policy.weights[0])
+        flat = policy.weights[0]
+        own = numbers(flat)
+        slopes = jacobian(numbers, flat) if is_users else torch.func.jacrev(numbers)(flat)
         precisions = (-2 * own.chunk(2)[-1]).exp()
         shares = own.exp() if backbone.choices else torch.cat([precisions, torch.full_like(precisions, 2)])
         squares: Tensor = shares @ slopes.square()
@@ -39,5 +43,8 @@ def fisher_diagonal(
     observations = network.tensor(batch.observations[rows]).split(size)
     frequencies = network.tensor((counts / counts.sum()).astype(np.float32)).split(size)
     for seen, frequency in zip(observations, frequencies, strict=True):
-        total += frequency @ torch.func.vmap(weighted_squares)(seen)
+        if is_users:
+            total += frequency @ torch.stack([weighted_squares(row) for row in seen])
+        else:
+            total += frequency @ torch.func.vmap(weighted_squares)(seen)
     return total.numpy()

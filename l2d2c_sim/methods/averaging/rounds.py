@@ -64,10 +64,6 @@ class Averaging(Protocol):
             raise BadSetting(
                 "protocol.kind", f"averaging needs arrays. Give {learner.__name__} `from_tensors`."
             )
-        if learner.one_network and settings.mask_encoding == "bits":
-            raise BadSetting(
-                "protocol.mask_encoding", "bits keep only signs, which ruins a network's weights."
-            )
 
     @classmethod
     def count_messages(cls, plan: Plan, settings: Any) -> int:

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from l2d2c_sim.learning.compiled import kernel
 from l2d2c_sim.learning.ppo.batch import Batch, Policy
@@ -11,6 +11,7 @@ from l2d2c_sim.learning.ppo.distributions import distribution_of
 from l2d2c_sim.learning.weights import Model, WeightLearner, WeightState
 from l2d2c_sim.methods.impala.protocol import Actor
 from l2d2c_sim.scenario.learners import PPOSettings
+from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.seam import Attachment, Job, Outcome, Probability
 from l2d2c_sim.tasks.table import frozen
 
@@ -19,6 +20,13 @@ class ImpalaSettings(PPOSettings):
     """The keys of `learner`. docs/baselines.md explains them."""
 
     update_share: Annotated[Probability, Field(gt=0, lt=1)] = 0.25
+
+    @field_validator("value_target")
+    @classmethod
+    def _is_left_alone(cls, target: str) -> str:
+        if target == "gae":
+            raise ValueError("IMPALA's value head learns from V-trace. Leave this out.")
+        return target
 
 
 class Impala(WeightLearner):
@@ -29,6 +37,10 @@ class Impala(WeightLearner):
     takes_other_protocols = False
 
     Settings = ImpalaSettings
+
+    @classmethod
+    def defaults(cls, scenario: Scenario) -> dict[str, Any]:
+        return {key: value for key, value in super().defaults(scenario).items() if key != "value_target"}
 
     def play_newest(self, job: Job, state: WeightState) -> Outcome:
         model = job.inputs[0] if job.inputs else self.model(job)

@@ -1,3 +1,6 @@
+import importlib
+import os
+
 import pytest
 import small
 from manual import save_examples
@@ -60,3 +63,21 @@ def test_a_plug_in_that_does_not_fit_is_bad_input(cli, tmp_path, settings, messa
     save_examples("tutorial.md", tmp_path)
     status, _, err = cli(f"check s.yaml --set {settings}")
     assert (status, message in err) == (2, True)
+
+
+def test_a_class_from_a_folder_without_an_init_file_is_not_imported_again(tmp_path, monkeypatch):
+    (tmp_path / "my_lab").mkdir()
+    (source := tmp_path / "my_lab" / "counting.py").write_text(
+        "from l2d2c_sim.plugins import L2D2C\n"
+        "asked = []\n"
+        "class Counting(L2D2C):\n"
+        "    def choose(self, now, task, offers):\n"
+        "        asked.append(task)\n"
+        "        return super().choose(now, task, offers)\n"
+    )
+    os.utime(source, (0, 0))  # as if it had been written before this process began
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("my_lab.counting")
+    small.run({"protocol.kind": module.Counting})
+    assert module.asked

@@ -124,8 +124,11 @@ def _provide(top: str, sources: Sources, is_renewed: bool) -> None:
     if before:
         is_same = before.checksum == sources.checksum
     else:  # The user's script may have imported it, and then the two share it.
-        is_same = Path(getattr(sys.modules.get(top), "__file__", None) or "").resolve() in sources.files
-        is_same = is_same and all(path.stat().st_mtime < PROCESS_BEGAN for path in sources.files)
+        # A folder without __init__.py is a package too, and only the modules in it have files.
+        loaded = (module for name, module in list(sys.modules.items()) if name.partition(".")[0] == top)
+        files = {Path(file).resolve() for module in loaded if (file := getattr(module, "__file__", None))}
+        is_same = bool(files) and files <= set(sources.files)
+        is_same = is_same and all(path.stat().st_mtime < PROCESS_BEGAN for path in files)
     _BESIDE[top] = sources
     if is_renewed or not is_same:
         for name in [name for name in sys.modules if top in _USES.get(name, [name.partition(".")[0]])]:

@@ -7,6 +7,7 @@ decides whether a gradient passes.
 import subprocess
 import sys
 from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,11 +163,12 @@ def test_a_blank_observation_teaches_nothing():
 def test_the_other_vector_width_agrees_too():
     program = (
         "import runpy, sys; from l2d2c_sim.learning import compiled; compiled.LANES = int(sys.argv[2]);"
-        "t = runpy.run_path(sys.argv[1]);"
+        "sys.path.insert(0, sys.argv[3]); t = runpy.run_path(sys.argv[1]);"
         "[t['Case'](t[s], 20, n).compare() for s in ('PAPER', 'ODD', 'MANY_ACTIONS') for n in (6, 20)];"
         "t['test_many_steps_agree'](t['ODD'], 83, 14, 7)"
     )
-    subprocess.run([sys.executable, "-c", program, __file__, str(24 - compiled.LANES)], check=True)
+    tests = Path(__file__).parents[1]
+    subprocess.run([sys.executable, "-c", program, __file__, str(24 - compiled.LANES), tests], check=True)
 
 
 @pytest.mark.parametrize("shapes", [PAPER, ODD])

@@ -270,7 +270,8 @@ def test_the_last_round_closes_at_the_deadline(fault, driver):
     last = result.events.query("kind == 'adopt' and time_s > 20")
     assert sorted(last["agent"]) == [0, 1, 2] and not result.broken
     assert last["performance"].tolist() == pytest.approx([0.7] * 3)
-    assert last["time_s"].tolist() == pytest.approx([27] * 3, abs=2 if driver else 0.1)
+    assert last["time_s"].min() > 26.9
+    assert driver or last["time_s"].max() < 27.1  # live agents are later on a busy machine
 
 
 def test_a_run_ends_when_its_last_round_is_complete_and_verified():

@@ -139,7 +139,10 @@ def test_another_version_reuses_nothing(resume, monkeypatch):
 def own_code(tmp_path, monkeypatch):
     """A study on a copy of the simulator, whose learner imports its performance from a module."""
     shutil.copytree(Path(l2.__file__).parent, tmp_path / "l2d2c_sim")
-    (tmp_path / "level.py").write_text("LEVEL = 0.5\n")
+    # Beside the learner it would be kept with each run, as a part of the plug-in.
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere" / "level.py").write_text("LEVEL = 0.5\n")
+    monkeypatch.syspath_prepend(tmp_path / "elsewhere")
     (tmp_path / "unused.py").write_text("")
     (tmp_path / "steady.py").write_text(STEADY)
     part = {"scenario": small.settings() | {"learner": {"kind": "steady:Steady"}}}
@@ -166,7 +169,7 @@ def test_a_run_is_reused_only_while_all_the_code_that_it_ran_is_unchanged(own_co
     before = finished(tmp_path / "out")
     (tmp_path / "unused.py").write_text("EDITED = True")
     assert (own_code(), finished(tmp_path / "out")) == (([0.5, 0.5], ""), before)
-    (tmp_path / "level.py").write_text("LEVEL = 0.25\n")
+    (tmp_path / "elsewhere" / "level.py").write_text("LEVEL = 0.25\n")
     results, told = own_code("a")
     assert (results, "the code of level." in told, "leave out b" in told) == ([0.25], True, True)
     with (tmp_path / "l2d2c_sim" / "sim" / "simulation.py").open("a") as source:
@@ -256,4 +259,7 @@ def test_a_dask_cluster_gives_the_same_results_although_a_worker_is_killed(whole
             for worker in workers:
                 worker.kill()
                 worker.wait()
-    assert results(tmp_path / "out").equals(results(whole / "whole").query("seed < 3").reset_index(drop=True))
+    found, expected = results(tmp_path / "out"), results(whole / "whole").query("seed < 3")
+    # Only a kind of event that came in some run has a column.
+    assert all(name.startswith("events.") for name in expected.columns.difference(found.columns))
+    pd.testing.assert_frame_equal(found, expected[found.columns].reset_index(drop=True), check_dtype=False)

@@ -25,6 +25,8 @@ def scenario(*envs):
         "learner": {
             "hidden": [128, 128],
             "discount": 0.5,
+            "envs": 4,
+            "epochs": 2,
             "rollout": 32,
             "minibatches": 8,
             "learning_rate": 0.003,

@@ -161,14 +161,14 @@ def test_a_run_copies_a_mask_only_for_a_reader_and_resumes(tmp_path, monkeypatch
         frame, names = sys._getframe(), set()
         while frame := frame.f_back:
             names.add(frame.f_code.co_name)
-        readers.append(names & {"train", "evaluate", "encode", "save_masks", "store"} or names)
+        readers.append(names & {"train", "score", "encode", "save_masks", "store"} or names)
         return on_host(scores)
 
     monkeypatch.setattr(DeviceScores, "on_host", reading)
     run = l2.run(RUN, out=tmp_path / "whole", device="cpu")
     assert (run.summary["engine"], run.summary["batch"], run.broken) == ("triton", 2, [])
     assert not run.compositions.empty
-    assert {"evaluate"} <= set().union(*readers) <= {"evaluate", "encode", "save_masks"}
+    assert {"score"} <= set().union(*readers) <= {"score", "encode", "save_masks"}
 
     def stopping(self, jobs):
         if jobs[0].number == 3:

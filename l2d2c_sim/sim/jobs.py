@@ -150,7 +150,7 @@ class JobPool:
         self._ready.update(zip((job.agent for job in jobs), outcomes, strict=True))
 
     def _start_processes(self) -> None:
-        """The first jobs are done both here and in the workers, and compared.
+        """The first job is done both here and in the workers, and compared.
 
         A worker lacks whatever a script has changed in an imported module, and would train on in silence.
         """
@@ -158,6 +158,7 @@ class JobPool:
         trial = [job for job in self._waiting.values() if job.operation != EVALUATE][::count][: self._batch]
         if not self._is_worth_processes(trial):
             return
+        trial = trial[:1]  # The workers' real jobs wait for it.
         try:
             self._workers = Processes(self._learner, count)
             tried = self._workers.try_out(trial)

@@ -121,7 +121,7 @@ def differentiate(
         losses = hyper.value_weight * squared_errors - objectives
         if hyper.entropy:
             losses = losses - hyper.entropy * entropies
-        (gradients,) = torch.autograd.grad(losses, weights, minibatch.shares)
+        (gradients,) = torch.autograd.grad((losses * minibatch.shares).sum(), weights)
     with torch.no_grad():
         terms = [-objectives, squared_errors, entropies, ratios - 1 - log_ratios, (ratios != clipped).float()]
         return gradients, (torch.stack(terms, dim=1) * minibatch.shares[:, None]).sum(dim=2)

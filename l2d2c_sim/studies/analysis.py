@@ -239,6 +239,9 @@ def _result(study: Study, title: str, group: Group, seed: int, run: RunFigures |
 def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """Whole numbers stay whole in a column that some rows lack."""
     frame = pd.DataFrame(rows, dtype=object)
+    if "format" in frame:  # An event that came only in other groups came 0 times in this one.
+        counts, has_counts = frame.filter(regex=r"^events\.").columns, pd.to_numeric(frame["format"]) >= 4
+        frame.loc[has_counts, counts] = frame.loc[has_counts, counts].map(lambda n: 0 if pd.isna(n) else n)
     columns = {}
     for name, column in frame.items():
         gapped = column.isna().any() and pd.api.types.infer_dtype(column) == "integer"

@@ -69,7 +69,7 @@ def _drawn(reference: str, shape: tuple[int, ...], seed: int) -> tuple[nn.Module
 
 def _are_alike(one: nn.Module, other: nn.Module, shape: tuple[int, ...]) -> bool:
     """Whether they act alike under one mask, which replaces their weights."""
-    weights = {name: each for name, each in one.named_parameters() if each.ndim >= 2}
+    weights: dict[str, Tensor] = {name: each for name, each in one.named_parameters() if each.ndim >= 2}
     return torch.equal(one(_trial_rows(shape)), functional_call(other, weights, (_trial_rows(shape),)))
 
 

@@ -93,7 +93,9 @@ def with_learner_defaults(layers: Layers) -> Layers:
     written = written.model_dump() if isinstance(written, Section) else written
     try:
         defaults = class_of(scenario.learner).defaults(scenario)
-    except BadSetting:
+    except BadSetting as error:
+        if not error.key.startswith("tasks."):
+            raise layers.locate(error) from None
         return layers  # the trial of the environments comes next, and says better what is wrong
     learner = fitted(defaults, written, scenario.curriculum.steps_per_slot)
     return Layers(layers.settings | {"learner": learner}, layers.origins)

@@ -160,7 +160,8 @@ def test_workers_get_whole_stacks_and_the_evaluations(tmp_path, processes):
     }
     two = l2.run(settings, workers=2)
     calls = Counter(tuple(line.split()) for line in log.read_text().splitlines())
-    assert {what for _, what in calls} == {"3", "evaluation"}
+    trials = sum(count for (_, what), count in calls.items() if what == "1")  # of the first job
+    assert {what for _, what in calls} - {"1"} == {"3", "evaluation"} and trials <= 3 * processes
     if processes:
         evaluations = {pid: count for (pid, what), count in calls.items() if what == "evaluation"}
         assert len(evaluations) == 3 and evaluations[str(os.getpid())] == min(evaluations.values())

@@ -60,8 +60,13 @@ class TorchEngine(HostEngine):
             for each, (seen, orders) in zip(stack, rollouts, strict=True)
         ]
         # A stack's shape can change the rounding, so one that is short is filled with jobs that nobody reads.
-        spare = lessons[0]._replace(scores=lessons[0].scores.copy(), composition=None)
-        spares = [spare._replace(moments=deepcopy(spare.moments))] * (self.batch - len(stack))
+        spares = []
+        if missing := self.batch - len(stack):
+            first = lessons[0]
+            spare = Lesson(
+                first.scores.copy(), deepcopy(first.moments), first.batch, first.orders, first.offered
+            )
+            spares = [spare] * missing
         measured = ppo.update(self._network, lessons + spares, self.hyperparameters)
         return [
             each.ended(

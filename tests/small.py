@@ -1,6 +1,10 @@
 """Small scripted scenarios whose times can be worked out by hand."""
 
+import os
+from importlib.util import find_spec
 from pathlib import Path
+
+import pytest
 
 import l2d2c_sim as l2
 from l2d2c_sim.learning.mask_ppo import MaskPPO
@@ -9,6 +13,12 @@ from l2d2c_sim.scenario.loading import read_layers
 from l2d2c_sim.scenario.schema import Scenario
 
 MASK_BYTES = 4 * 109_600
+
+
+def needs(*packages):
+    """Skips a test where an extra is missing, as after the README's install. CI must have them all."""
+    if not os.environ.get("CI") and (missing := [name for name in packages if not find_spec(name)]):
+        pytest.skip(f"not installed: {', '.join(missing)}")
 
 
 def settings(agents=3, iterations=4, script=None):

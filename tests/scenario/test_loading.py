@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import small
 
 from l2d2c_sim import BadInput
 from l2d2c_sim.plan.plan import make_plan
@@ -59,6 +60,8 @@ SLOW_TO_PLAN = dict.fromkeys(("cw10", "mujoco", "minatar"), pytest.mark.slow)  #
     "name", [pytest.param(each, marks=SLOW_TO_PLAN.get(each, ())) for each in bundled("scenario")]
 )
 def test_each_bundled_scenario_resolves_to_a_file_that_resolves_to_itself(load, name):
+    if name in SLOW_TO_PLAN:
+        small.needs("metaworld" if name == "cw10" else name)
     settings = settings_of(load(f"extends: {name}"))
     assert settings_of(load(to_yaml(settings))) == settings
 

@@ -140,6 +140,8 @@ def test_every_cell_is_checked_before_any_runs(tmp_path, more, message):
 
 @pytest.mark.parametrize("name", bundled("study"))
 def test_each_bundled_study_is_valid(name):
+    if name == "benchmarks":
+        small.needs("mujoco", "minatar")
     made = Design(name, [], [1], (), "cpu", lambda cell: {})
     assert made.cells and not made.manifest.warnings
 

@@ -1,12 +1,11 @@
 """The suites that are extras. Their tests skip where a package is missing, except in CI."""
 
-import os
 import sys
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import small
 from tasks.toy_tasks import toy
 
 import l2d2c_sim as l2
@@ -26,8 +25,7 @@ TASKS = {
 
 
 def tasks_of(suite, *envs, **settings):
-    if not find_spec(suite) and not os.environ.get("CI"):
-        pytest.skip(f"{suite} is not installed")
+    small.needs(suite)
     return SUITES.sections[suite](envs=list(envs or TASKS[suite]), **settings)
 
 

@@ -70,12 +70,13 @@ def test_units_do_not_matter_and_returns_keep_them(tmp_path, units):
 
 @pytest.mark.slow
 def test_live_agents_learn_continuous_actions_and_share_them(tmp_path):
-    agents = {"count": 2, "iteration_time": "100 ms", "per_agent": {1: {"start": "3 s"}}}
+    # The late agent is slow, or it would have learnt the task itself before its window closed.
+    late = {"start": "4 s", "iteration_time": "2 s"}
+    agents = {"count": 2, "iteration_time": "100 ms", "per_agent": {1: late}}
     settings = scenario(iterations=40, actions="box", plus=400) | {"agents": agents}
     settings["evaluation"] = {"episodes": 10}
-    l2.run(settings, {"until": "1 s"})  # compiles
-    summary = l2.run(settings, {"protocol.reply_window": "1 s"}, out=tmp_path, backend="live").summary
-    assert summary["adoptions"] > 0
+    changes = {"protocol.reply_window": "1 s", "until": "10 s"}
+    assert l2.run(settings, changes, out=tmp_path, backend="live").summary["adoptions"] > 0
     assert greedy_return(l2.load_policy(tmp_path, 0)) == 4
 
 

@@ -1,4 +1,4 @@
-"""A study file. docs/studies.md explains every key."""
+"""A study file. docs/keys.md lists every key."""
 
 import re
 from dataclasses import dataclass

@@ -68,8 +68,9 @@ IN_THE_MANUAL = {header[0]: (header, rows) for page in PAGES for header, rows in
 
 def test_the_list_of_a_scenarios_keys_has_them_all_with_their_defaults():
     listed = {}
-    for block in blocks_of("scenarios.md", "Keys and their defaults"):
-        listed |= parse_value(block.code, "scenarios.md")
+    for block in blocks_of("keys.md"):
+        if block.heading != "Faults":
+            listed |= parse_value(block.code, "keys.md")
     assert scenario(listed) == Scenario()
     every = Scenario().model_dump() | {"expect": {}}
     every["network"]["topology"] = "mesh"
@@ -133,7 +134,7 @@ def test_no_key_of_any_section_goes_unmentioned():
 
 
 def test_the_example_faults_all_fire():
-    (example,) = (parse_value(block.code, "faults") for block in blocks_of("scenarios.md", "Faults"))
+    (example,) = (parse_value(block.code, "faults") for block in blocks_of("keys.md", "Faults"))
     assert make_plan(read_layers(example)).scenario.churn
     run = l2.run(example, {"learner.kind": "surrogate", "curriculum.slots": 12, "churn": None})
     assert all(fault["fired"] for fault in run.summary["faults"] if fault["kind"] != "drop")

@@ -14,10 +14,11 @@ from l2d2c_sim.cli.options import (
     Settings,
     Workers,
     check_new_file,
+    parse_settings,
     read_scenario,
 )
 from l2d2c_sim.core.errors import BadInput
-from l2d2c_sim.core.wording import broken_expectations, counted
+from l2d2c_sim.core.wording import broken_expectations, counted, overrides_in_words
 
 commands = Typer()
 
@@ -58,6 +59,7 @@ def run(
 
     name = Path(scenario).stem
     runner = make_runner(plan, name, workers, device.lower(), backend.lower(), speed)
+    runner.overrides = overrides_in_words(parse_settings(settings))
     note(plan.notes)
     warn(runner.warnings)
     runner.check_resume(out, force, resume)

@@ -2,10 +2,12 @@
 
 import math
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, TextIO, cast
 
@@ -17,10 +19,11 @@ from l2d2c_sim.core.wording import (
     readable_bytes,
     readable_seconds,
     shown_outcomes,
+    watch_name,
 )
 
-# Without a terminal, as in a batch job's log, a line this often.
-_LOG_INTERVAL_S = 30
+# Without a terminal, as in a batch job's log, lines come after these waits, and then after the last again.
+LOG_WAITS_S = (10.0, 20.0, 30.0)
 _LEAST_PACE_S = 2  # iterations end in bursts, so a shorter time says little
 _STARTING = "starting (a first run may compile)"
 
@@ -84,9 +87,15 @@ class TimeLeft:
 
 @contextmanager
 def progress_bar(title: str, quiet: bool) -> Iterator[Callable[[float], None] | None]:
-    if quiet or not sys.stderr.isatty():
-        yield None if quiet else _progress_lines(title)
+    if quiet:
+        yield None
         return
+    with (_terminal_bar if sys.stderr.isatty() else _log_lines)(title) as show:
+        yield show
+
+
+@contextmanager
+def _terminal_bar(title: str) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -104,22 +113,34 @@ def progress_bar(title: str, quiet: bool) -> Iterator[Callable[[float], None] | 
         yield show
 
 
-def _progress_lines(title: str) -> Callable[[float], None]:
-    shown, left = time.monotonic(), TimeLeft()
+@contextmanager
+def _log_lines(title: str) -> Iterator[Callable[[float], None]]:
+    """A thread keeps the time, for a run is silent while it compiles, evaluates or awaits a long job."""
+    began, left, ended, state = time.monotonic(), TimeLeft(), threading.Event(), _STARTING
 
     def show(part: float) -> None:
-        nonlocal shown
-        now = time.monotonic()
-        words = left.words(now, part)
-        if part and now - shown >= _LOG_INTERVAL_S:
-            shown = now
-            print(f"{title}: {part:.0%}{words and ', '}{words}", file=sys.stderr, flush=True)
+        nonlocal state
+        if part:
+            words = left.words(time.monotonic(), part) if part < 1 else "saving"
+            state = f"{part:.0%}{words and ', '}{words}"
 
-    return show
+    def write() -> None:
+        for wait in chain(LOG_WAITS_S, repeat(LOG_WAITS_S[-1])):
+            if ended.wait(wait):
+                return
+            spent = readable_seconds(round(time.monotonic() - began))
+            print(f"{title}, after {spent}: {state}", file=sys.stderr, flush=True)
+
+    writer = threading.Thread(target=write, name="progress", daemon=True)
+    writer.start()
+    try:
+        yield show
+    finally:
+        ended.set()
+        writer.join()
 
 
 def show_run(summary: Mapping[str, Any], folder: Path) -> None:
-    watched = {"collective": "collective", "each": "mean of the agents"}
     rows = {"Learner": learner_label(summary)}
     if summary["device_reason"]:
         rows["Device"] = f"{summary['device']} ({summary['device_reason']})"
@@ -133,9 +154,7 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
         f"{readable_seconds(summary['sim_time_s'])} {how} in {readable_seconds(summary['wall_time_s'])}"
     )
     for watch, icr in summary["icr"].items():
-        rows[f"Final ICR, {watched.get(watch, f'agent {watch}')}"] = (
-            f"{icr:.2f} over {counted(summary['tasks'], 'task')}"
-        )
+        rows[f"Final ICR, {watch_name(watch)}"] = f"{icr:.2f} over {counted(summary['tasks'], 'task')}"
     if summary["iterations"]:
         rows["Mean training return"] = f"{summary['mean_training_return']:.3f}"
     if summary["iterations"] and (summary["faults"] or summary["churn"]):

@@ -1,8 +1,10 @@
 """Figures in words, the same on the terminal and in reports."""
 
+import json
 import re
 import signal
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import Any
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -18,6 +20,30 @@ def learner_label(summary: Mapping[str, Any]) -> str:
     return _STAND_INS.get(
         kind, f"{kind}{on}" if summary.get("learns", True) else f"{kind} (not real learning)"
     )
+
+
+def watch_name(watch: str) -> str:
+    return {"collective": "collective", "each": "mean of the agents"}.get(watch, f"agent {watch}")
+
+
+def overrides_in_words(overrides: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Write them as `--set` takes them. Those of `record` change no result, and are left out."""
+    changes = {str(key): value for each in overrides for key, value in each.items()}
+    return [f"{key}={_as_yaml(value)}" for key, value in changes.items() if key.split(".")[0] != "record"]
+
+
+def _as_yaml(value: Any) -> str:
+    """An object from Python, such as a class or a graph, is only named."""
+    value = value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {_as_yaml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple | range):
+        return f"[{', '.join(map(_as_yaml, value))}]"
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, str | int | float):
+        return str(value)
+    return value.name if isinstance(value, PurePath) else getattr(value, "__name__", type(value).__name__)
 
 
 def adversaries_label(summary: Mapping[str, Any]) -> str | None:

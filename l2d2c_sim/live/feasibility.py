@@ -51,6 +51,9 @@ def check_hostable(plan: Plan) -> None:
     if scenario.expect.fingerprint:
         problem = "a live run never repeats, so none can be pinned. Write expect.fingerprint=null."
         raise BadSetting("expect.fingerprint", problem)
+    if scenario.record.tensorboard:
+        problem = "live agents' figures are gathered only after the run. Write record.tensorboard=false."
+        raise BadSetting("record.tensorboard", problem)
 
 
 def check_feasible(plan: Plan, speed: float) -> None:

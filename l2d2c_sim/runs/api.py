@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from l2d2c_sim.core.errors import BadInput, ExpectationWarning
-from l2d2c_sim.core.wording import broken_expectations
+from l2d2c_sim.core.wording import broken_expectations, overrides_in_words
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.runs.result import Run
 from l2d2c_sim.runs.runner import Runner
@@ -46,6 +46,9 @@ def run(
         plan = make_plan(layers.overridden(changes, "overrides", Path()))
         name = Path(scenario).stem if isinstance(scenario, str | Path) else "run"
         runner = make_runner(plan, name, workers, device, backend, speed)
+        runner.overrides = overrides_in_words([overrides or {}])
+        if out is None and plan.scenario.record.tensorboard:
+            warnings.warn("record.tensorboard: without `out`, nothing is written.", stacklevel=2)
         result = runner.run(None if out is None else Path(out), force, progress=progress, resume=resume)
     if result.broken:
         warnings.warn(broken_expectations(result.broken), ExpectationWarning, stacklevel=2)

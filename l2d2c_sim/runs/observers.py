@@ -1,5 +1,7 @@
 """Everything that watches a run, and the summary that they give together."""
 
+import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -23,6 +25,7 @@ from l2d2c_sim.results.store.evaluation_log import EvaluationLog
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.results.store.recorder import Recorder
 from l2d2c_sim.results.store.tables import TableStore
+from l2d2c_sim.results.store.tensorboard_log import TensorBoardLog
 
 # Past this many messages of one kind, `record.messages: auto` keeps only counts.
 MAX_AUTO_ROWS = 500_000
@@ -35,10 +38,15 @@ class Observers:
     """This joins all observers of a run into one."""
 
     def __init__(
-        self, plan: Plan, learner: Learner, store: TableStore, evaluate: Scorer | None = None
+        self,
+        plan: Plan,
+        learner: Learner,
+        store: TableStore,
+        evaluate: Scorer | None = None,
+        board: TensorBoardLog | None = None,
     ) -> None:
         scenario = self._scenario = plan.scenario
-        self._plan = plan
+        self._plan, self._board = plan, board
         wanted = scenario.record.messages
         needed = any(expected.kind == "message" for expected in scenario.expect.events)
         self.keeps_messages = (
@@ -52,7 +60,7 @@ class Observers:
         evaluations = self._evaluations = EvaluationLog(
             store, scenario.tasks.total, lambda: self.evaluator.tasks_with_success()
         )
-        self.evaluator: Evaluator = Evaluator(scenario, evaluate, learner.one_network, evaluations.checkpoint)
+        self.evaluator: Evaluator = Evaluator(scenario, evaluate, learner.one_network, self._evaluated)
         floors = plan.floors
         self._lifelong = Lifelong(
             scenario.evaluation.watch,
@@ -83,6 +91,8 @@ class Observers:
         self._own_invariants = OwnInvariants(plan.protocols)
         if self._own_invariants.all:
             observers.append(self._own_invariants)
+        if board:
+            observers.append(board)
         self._measure = [observer.record for observer in observers]
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
@@ -93,6 +103,8 @@ class Observers:
                 measure(now, agent, record)
         elif isinstance(record, Note | Made | Measured):
             self.recorder.record(now, agent, record)
+            if self._board:
+                self._board.record(now, agent, record)
             if isinstance(record, Note):
                 self._expired_of_others += record.kind == "expired"
                 if record.fault not in (None, CHURN):  # honest agents may have to recover from it
@@ -144,6 +156,12 @@ class Observers:
             "fingerprint": recorder.fingerprint(self.log.digest()),
             "expectations": self.invariants.broken() + self._own_invariants.broken(),
         }
+
+    def _evaluated(self, now: int, watch: str, returns: Sequence[float], success: Sequence[float]) -> None:
+        self._evaluations.checkpoint(now, watch, returns, success)
+        if self._board:
+            reported = np.nan_to_num(success)[self.evaluator.tasks_with_success()]
+            self._board.checkpoint(now, watch, math.fsum(returns), reported.mean() if len(reported) else None)
 
     def _failures(self, totals: Totals) -> list[str]:
         plan, log = self._plan, self.log

@@ -13,6 +13,7 @@ from l2d2c_sim.core.code import note_start_of_run
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.files import NoRoom
 from l2d2c_sim.core.time import seconds
+from l2d2c_sim.core.wording import learner_label
 from l2d2c_sim.learning.devices import asked_for, with_device
 from l2d2c_sim.learning.learner import make_learner
 from l2d2c_sim.network.load import link_load, node_load
@@ -36,6 +37,12 @@ from l2d2c_sim.results.store.run import RunData, load
 from l2d2c_sim.results.store.saved_scenario import holds_scenario, save_scenario
 from l2d2c_sim.results.store.summary import as_summary
 from l2d2c_sim.results.store.tables import TableStore
+from l2d2c_sim.results.store.tensorboard_log import (
+    TENSORBOARD,
+    TensorBoardLog,
+    check_tensorboard,
+    remove_events,
+)
 from l2d2c_sim.runs.observers import Observers
 from l2d2c_sim.runs.resume.checks import check_code, check_makers, makers_of, place_of, saved_device
 from l2d2c_sim.runs.resume.jobs import JournalJobs
@@ -81,6 +88,11 @@ class Runner:
     ) -> None:
         if self.holds_all_agents:
             check_size(plan)
+        if plan.scenario.record.tensorboard:
+            check_tensorboard()
+        self.overrides: list[str] = []  # what the user changed in the named scenario
+        self.event_folder: Path | None = None  # for TensorBoard, if that is not to be in the run's folder
+        self._board: TensorBoardLog | None = None
         self.warnings = find_warnings(plan) if warn else []
         self._plan, self._name = plan, name
         self._workers = count_workers(workers)
@@ -148,14 +160,29 @@ class Runner:
         with writing as place:
             if not holds_scenario(place):
                 save_scenario(place, self._as_saved)
-            summary = self._judged(place, progress).summary
+            with self._watched(self.event_folder or folder / TENSORBOARD):
+                summary = self._judged(place, progress).summary
             save_summary(place, summary)
             if summary["status"] != "complete":
                 raise KeyboardInterrupt
         return RunData(summary, folder.absolute())
 
+    @contextmanager
+    def _watched(self, events: Path) -> Iterator[None]:
+        """Write TensorBoard's events meanwhile. Without them, those of an earlier run must not stay."""
+        plan, learner = self._plan, self._learner
+        if not plan.scenario.record.tensorboard:
+            yield
+            remove_events(events)
+            return
+        name = learner_label(heading(plan, learner, self._name))
+        with closing(TensorBoardLog(events, name, learner.statistics)) as self._board:
+            yield
+        self._board = None
+
     def _judged(self, folder: Path | None, progress: Progress | None) -> RunData:
         run = self._execute(folder, progress)
+        run.summary["overrides"] = self.overrides
         if run.summary["status"] == "complete":
             run.summary["expectations"] += judge(run, self._plan.scenario.expect)
         return run
@@ -201,7 +228,7 @@ class Runner:
         store = TableStore(folder, label(plan.scenario.learner.kind))
         try:
             evaluate = jobs.evaluate if jobs else lambda mask, *how: pool.evaluate(mask.payload, *how)
-            observers = Observers(plan, learner, store, evaluate)
+            observers = Observers(plan, learner, store, evaluate, self._board)
             watchers = observers.log, [observers], observers.invariants
             simulation = Simulation(plan, learner, *watchers, jobs or pool, progress)
             try:

@@ -23,6 +23,7 @@ def heading(plan: Plan, learner: Learner, name: str) -> dict[str, Any]:
         "version": VERSION,
         "status": "complete",
         "name": name,
+        "overrides": [],
         "backend": "sim",
         "learner": label(scenario.learner.kind),
         "learns": learner.learns,

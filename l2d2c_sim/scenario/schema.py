@@ -114,6 +114,7 @@ class Recording(Section):
 
     messages: Annotated[Literal["all", "counts", "auto"], AnyCase] = "auto"
     checkpoint: Period | None = MINUTE  # of wall time
+    tensorboard: bool = False
 
 
 class Scenario(Section):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from hashlib import file_digest, sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -18,6 +18,7 @@ from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.imports import without_tokens
 from l2d2c_sim.core.version import MODEL_VERSION, RUN_FORMAT, VERSION
 from l2d2c_sim.plan.plan import Plan, make_plan
+from l2d2c_sim.results.store.tensorboard_log import check_tensorboard
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.loading import code_references, read_layers, resolve
 from l2d2c_sim.scenario.plugins import installed_sources, named_classes
@@ -47,7 +48,9 @@ class Cell(Struct, kw_only=True):
     @property
     def key(self) -> str:
         # A class from Python has a new name in each process, and is known by its checksum.
-        identity = json.dumps([json.loads(without_tokens(self.settings)), self.inputs], sort_keys=True)
+        settings = json.loads(without_tokens(self.settings))
+        del settings["record"]["tensorboard"]  # A study may be resumed with it, and keep its finished runs.
+        identity = json.dumps([settings, self.inputs], sort_keys=True)
         return sha256(identity.encode()).hexdigest()[:KEY_LENGTH]
 
 
@@ -91,11 +94,20 @@ def engine_of(cell: Cell, is_elsewhere: bool = False) -> dict[str, Any]:
     from l2d2c_sim.learning.learner import make_learner
 
     with _planned(cell, is_elsewhere) as plan:
+        if plan.scenario.record.tensorboard:
+            check_tensorboard()
         learner = make_learner(plan.scenario, cell.device)
     return {"engine": learner.engine, "device": learner.device}
 
 
-def run_cell(cell: Cell, folder: Path, threads: int, progress: Callable[[float], None]) -> None:
+class Destination(NamedTuple):
+    """A run is written aside, but TensorBoard must find its events in one place throughout."""
+
+    folder: Path
+    events: Path
+
+
+def run_cell(cell: Cell, to: Destination, threads: int, progress: Callable[[float], None]) -> None:
     from l2d2c_sim.runs.resume.results import Diverged
     from l2d2c_sim.runs.runner import Runner
 
@@ -103,6 +115,7 @@ def run_cell(cell: Cell, folder: Path, threads: int, progress: Callable[[float],
         _check_makers(cell, code_of(plan))
         runner = Runner(plan, cell.name, threads, cell.device)
         runner.insists_on_workers = False
+        folder, runner.event_folder = to
         was_begun = folder.exists()
         try:
             summary = runner.run(folder, report=False, progress=progress, resume=True).summary

@@ -10,7 +10,8 @@ from typing import Any
 
 from l2d2c_sim.core.code import Checksums, code_now
 from l2d2c_sim.core.errors import BadInput, RunFailed
-from l2d2c_sim.studies.cell import Cell, engine_of, files_in, write_files
+from l2d2c_sim.results.store.tensorboard_log import remove_events
+from l2d2c_sim.studies.cell import Cell, Destination, engine_of, files_in, write_files
 from l2d2c_sim.studies.local import Endings
 from l2d2c_sim.studies.worker import CellWorker
 
@@ -60,7 +61,10 @@ class ClusterPool:
             raise self._lost from None
 
     def run(
-        self, cells: Sequence[Cell], draft: Callable[[Cell], Path], progress: Callable[[Cell, float], None]
+        self,
+        cells: Sequence[Cell],
+        place: Callable[[Cell], Destination],
+        progress: Callable[[Cell, float], None],
     ) -> Endings:
         """Dask starts a cell again if its worker is lost."""
         from distributed import as_completed
@@ -71,23 +75,28 @@ class ClusterPool:
         for future in as_completed(list(pending), loop=self._client.loop):
             cell = pending.pop(future)
             try:
-                problem, files = future.result()
+                problem, files, events = future.result()
             except CancelledError:
                 raise self._lost from None
             except Exception as error:
-                problem, files = f"{type(error).__name__}: {error}", {}
+                problem, files, events = f"{type(error).__name__}: {error}", {}, {}
             future.release()  # or the cluster would hold every result to the end
-            shutil.rmtree(draft(cell), ignore_errors=True)  # it may have been begun on this machine
-            write_files(draft(cell), files)
+            to = place(cell)
+            shutil.rmtree(to.folder, ignore_errors=True)  # it may have been begun on this machine
+            remove_events(to.events)
+            write_files(to.folder, files)
+            write_files(to.events, events)
             yield cell, problem and f"on a worker, {problem}"
 
     def close(self) -> None:
         self._client.close()
 
 
-def _run_remotely(cell: Cell) -> tuple[str | None, dict[str, bytes]]:
+def _run_remotely(cell: Cell) -> tuple[str | None, dict[str, bytes], dict[str, bytes]]:
     """A cell gets a process of its own, so that it can neither kill the worker nor starve its heartbeat."""
     with TemporaryDirectory() as scratch, closing(CellWorker()) as worker:
-        folder = Path(scratch) / "run"
-        problem = worker.run(cell, folder, 1, lambda part: None)
-        return problem, {} if problem else {name: (folder / name).read_bytes() for name in files_in(folder)}
+        to = Destination(Path(scratch, "run"), Path(scratch, "events"))
+        if problem := worker.run(cell, to, 1, lambda part: None):
+            return problem, {}, {}
+        files, events = ({name: (folder / name).read_bytes() for name in files_in(folder)} for folder in to)
+        return None, files, events

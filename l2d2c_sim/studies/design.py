@@ -190,6 +190,7 @@ class Design:
             [
                 settings["learner"],
                 settings["tasks"],
+                plan.scenario.record.tensorboard,
                 plan.scenario.agents.count,
                 plan.scenario.iterations_per_agent,
                 cell.inputs,

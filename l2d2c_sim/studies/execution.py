@@ -33,7 +33,7 @@ def run_waiting(
     if not cells:
         return
     try:
-        with closing(pool.run(cells, folder.draft, advance)) as endings:
+        with closing(pool.run(cells, folder.destination, advance)) as endings:
             for cell, problem in endings:
                 if (problem := problem or folder.other_code(cell)) is None:
                     folder.accept(cell)

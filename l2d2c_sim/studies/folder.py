@@ -13,7 +13,8 @@ from l2d2c_sim.core.code import UNKNOWN, Checksums, changed
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import not_a_link
 from l2d2c_sim.results.store.folder import LOCK, has_checkpoint, holds_anything, is_unfinished
-from l2d2c_sim.studies.cell import KEY_LENGTH, Cell, damaged_file, files_in, read_receipt
+from l2d2c_sim.results.store.tensorboard_log import TENSORBOARD
+from l2d2c_sim.studies.cell import KEY_LENGTH, Cell, Destination, damaged_file, files_in, read_receipt
 from l2d2c_sim.studies.grid import flat
 from l2d2c_sim.studies.manifest import MANIFEST, DamagedManifest, Manifest, read_manifest
 
@@ -83,6 +84,10 @@ class StudyFolder:
     def draft(self, cell: Cell) -> Path:
         """A draft is named for this process too, for a killed one's worker may still be writing."""
         return self.path.absolute() / _UNFINISHED / f"{cell.key}-{os.getpid()}"
+
+    def destination(self, cell: Cell) -> Destination:
+        events = not_a_link(self.path.absolute() / TENSORBOARD) / self._names[cell.key]
+        return Destination(self.draft(cell), not_a_link(events))
 
     def other_code(self, cell: Cell) -> str | None:
         """Say why a new run does not belong with the others, if its code was edited while the study ran."""

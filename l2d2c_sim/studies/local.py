@@ -3,13 +3,12 @@
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
-from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from l2d2c_sim.core.code import Checksums, code_now
 from l2d2c_sim.runs.runner import count_workers
-from l2d2c_sim.studies.cell import Cell, engine_of
+from l2d2c_sim.studies.cell import Cell, Destination, engine_of
 from l2d2c_sim.studies.worker import CellWorker
 
 # Each cell as it ends, with what went wrong or None.
@@ -29,9 +28,12 @@ class LocalPool:
         return code_now(names)
 
     def run(
-        self, cells: Sequence[Cell], draft: Callable[[Cell], Path], progress: Callable[[Cell, float], None]
+        self,
+        cells: Sequence[Cell],
+        place: Callable[[Cell], Destination],
+        progress: Callable[[Cell, float], None],
     ) -> Endings:
-        """Start the cells in order, and write each into its `draft`."""
+        """Start the cells in order, and write each to its `place`."""
         workers = [CellWorker() for _ in range(min(self._cores, len(cells)))]
         idle: SimpleQueue[CellWorker] = SimpleQueue()
         for worker in workers:
@@ -41,7 +43,7 @@ class LocalPool:
             worker = idle.get()
             try:  # with fewer cells than cores, each trains on several
                 return cell, worker.run(
-                    cell, draft(cell), self._cores // len(workers), partial(progress, cell)
+                    cell, place(cell), self._cores // len(workers), partial(progress, cell)
                 )
             finally:
                 idle.put(worker)

@@ -26,6 +26,7 @@ from l2d2c_sim.tasks.floors import bests_of
 _NO_FIGURES = (
     "failures",
     "name",
+    "overrides",
     "learns",
     "device_reason",
     "expectations",

@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
-from pathlib import Path
 
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.sim.processes import WorkerLost, WorkerProcess, answer_of, tell_parent
-from l2d2c_sim.studies.cell import Cell, run_cell
+from l2d2c_sim.studies.cell import Cell, Destination, run_cell
 
 _PROGRESS_INTERVAL_S = 0.25
 _LONGEST_PROBLEM = 2000  # in characters
@@ -23,13 +22,13 @@ class CellWorker:
         self._process: WorkerProcess | None = None
         self._closed, self._lock = False, threading.Lock()
 
-    def run(self, cell: Cell, folder: Path, threads: int, progress: Callable[[float], None]) -> str | None:
+    def run(self, cell: Cell, to: Destination, threads: int, progress: Callable[[float], None]) -> str | None:
         """Give what went wrong, or None."""
         with self._lock:
             if self._closed:
                 return "the study was stopped."
             process = self._process = self._process or WorkerProcess(one_thread=True)
-            future = process.call(_run, cell, folder, threads)
+            future = process.call(_run, cell, to, threads)
         is_over = False
         while not is_over:
             is_over = bool(wait([future], _PROGRESS_INTERVAL_S).done)
@@ -54,7 +53,7 @@ class CellWorker:
             self._process = None
 
 
-def _run(cell: Cell, folder: Path, threads: int) -> str | None:
+def _run(cell: Cell, to: Destination, threads: int) -> str | None:
     told = time.monotonic()
 
     def tell(part: float) -> None:
@@ -65,7 +64,7 @@ def _run(cell: Cell, folder: Path, threads: int) -> str | None:
 
     os.dup2(2, 1)  # what a plug-in prints must not mix with the study's own output
     try:
-        run_cell(cell, folder, threads, tell)
+        run_cell(cell, to, threads, tell)
     except (BadInput, RunFailed) as error:
         return str(error)[:_LONGEST_PROBLEM]
     except (Exception, SystemExit) as error:

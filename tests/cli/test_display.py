@@ -2,7 +2,10 @@
 
 import ast
 import re
+import sys
 from pathlib import Path
+from queue import SimpleQueue
+from types import SimpleNamespace
 
 import pytest
 
@@ -29,13 +32,29 @@ def test_a_quick_replay_is_soon_forgotten():
     assert estimates(times)[59] == pytest.approx(40)
 
 
-def test_a_log_gets_no_time_left_before_there_is_a_pace(monkeypatch, capsys):
-    clock = iter([0, 35, 55, 65])
-    monkeypatch.setattr(display.time, "monotonic", lambda: next(clock))
+def test_a_log_gets_lines_while_the_run_reports_nothing(monkeypatch):
+    lines = SimpleQueue()
+    monkeypatch.setattr(display, "LOG_WAITS_S", (0.001,))
+    monkeypatch.setattr(sys, "stderr", SimpleNamespace(write=lines.put, flush=bool, isatty=bool))
+
+    def next_line(ending):
+        return next(line for line in iter(lambda: lines.get(timeout=60), None) if ending in line)
+
     with display.progress_bar("job", quiet=False) as show:
-        for part in 0.01, 0.21, 0.31:
-            show(part)
-    assert capsys.readouterr().err.splitlines() == ["job: 1%", "job: 31%, about 69 s left"]
+        assert next_line("job").endswith("starting (a first run may compile)")
+        show(0.21)
+        for _ in range(2):
+            assert re.fullmatch(r"job, after \d+ s: 21%", next_line("%"))
+        show(1)
+        next_line("100%, saving")
+
+
+def test_a_resumed_run_tells_its_log_how_far_it_is(cli, monkeypatch):
+    assert cli("s.yaml --out run")[0] == 0
+    Path("run/summary.json").unlink()
+    monkeypatch.setattr(display, "LOG_WAITS_S", (0.001,))
+    assert re.search(r"s \(scripted\), after \d+ s: \d+%", cli("s.yaml --out run --resume")[2])
+    assert cli("s.yaml --out quiet --quiet")[2] == ""
 
 
 def test_one_of_a_thing_is_singular(cli):

@@ -16,7 +16,7 @@ import l2d2c_sim as l2
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.results.store.folder import locked
 from l2d2c_sim.scenario.documents import to_yaml
-from l2d2c_sim.studies.cell import run_cell
+from l2d2c_sim.studies.cell import Destination, run_cell
 from l2d2c_sim.studies.design import Design
 from l2d2c_sim.studies.folder import StudyFolder
 
@@ -200,7 +200,7 @@ def test_a_worker_with_another_version_of_a_plug_in_is_refused(tmp_path, monkeyp
     (cell,) = Design(study, [], None, [], "cpu", lambda cell: {}).cells.values()
     (tmp_path / "steadier.py").write_text(f"{STEADY}EDITED = True")
     with pytest.raises(RunFailed, match="this worker's plugins"):
-        run_cell(cell, tmp_path / "run", 1, lambda part: None)
+        run_cell(cell, Destination(tmp_path / "run", tmp_path / "events"), 1, lambda part: None)
 
 
 def test_a_torn_file_is_named_and_set_aside(resume, tmp_path):

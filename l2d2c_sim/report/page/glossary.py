@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from l2d2c_sim.core.wording import watch_name
 from l2d2c_sim.scenario.names import PROTOCOL
 from l2d2c_sim.scenario.plugins import declared
 
@@ -108,10 +109,6 @@ def terms_in(texts: Iterable[str]) -> list[Term]:
     """
     text = "\n".join(dict.fromkeys(texts))
     return [term for term, pattern in _PATTERNS.items() if pattern.search(text)]
-
-
-def watch_name(watch: str) -> str:
-    return {"collective": "collective", "each": "mean of the agents"}.get(watch, f"agent {watch}")
 
 
 # These name the columns of a study's results.csv.

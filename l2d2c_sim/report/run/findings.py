@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from l2d2c_sim.core.wording import counted, readable_seconds, share
-from l2d2c_sim.report.page.glossary import watch_name
+from l2d2c_sim.core.wording import counted, readable_seconds, share, watch_name
 from l2d2c_sim.report.run.facts import RunFacts, ranges
 from l2d2c_sim.report.run.sharing import Exchanges
 from l2d2c_sim.report.run.time_axis import NamedFault

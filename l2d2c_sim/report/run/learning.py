@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from l2d2c_sim.core.wording import counted
+from l2d2c_sim.core.wording import counted, watch_name
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.glossary import watch_name
 from l2d2c_sim.report.page.parts import Figure, Remark, Variant
 from l2d2c_sim.report.run.facts import RunFacts, sample
 from l2d2c_sim.report.run.headline import MAX_WATCHES, absent

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from l2d2c_sim.core.wording import slug
+from l2d2c_sim.core.wording import slug, watch_name
 from l2d2c_sim.report.page import style
-from l2d2c_sim.report.page.glossary import metric_name, watch_name
+from l2d2c_sim.report.page.glossary import metric_name
 from l2d2c_sim.report.page.parts import Figure
 from l2d2c_sim.report.study.part import StudyPart
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from l2d2c_sim.report.page.glossary import metric_name, watch_name
+from l2d2c_sim.core.wording import watch_name
+from l2d2c_sim.report.page.glossary import metric_name
 from l2d2c_sim.report.page.parts import MISSING, Links, Strong, Table
 from l2d2c_sim.report.study.part import StudyPart, estimate, metric_format, percent, plain
 

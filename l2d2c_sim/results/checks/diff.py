@@ -132,7 +132,16 @@ def _lead_up(shared: list[Happening], differing: Happening) -> list[Happening]:
 
 Pairs = dict[str, tuple[Any, Any]]
 
-_NOT_FIGURES = ("name", "device_reason", "wall_time_s", "notes", "warnings", "expectations", "seed")
+_NOT_FIGURES = (
+    "name",
+    "overrides",
+    "device_reason",
+    "wall_time_s",
+    "notes",
+    "warnings",
+    "expectations",
+    "seed",
+)
 _MOST_LINES = 12
 
 

@@ -109,6 +109,7 @@ class Summary(TypedDict):
     version: str
     status: str  # complete, or unfinished
     name: str
+    overrides: list[str]  # what `--set` changed, as KEY=VALUE
     backend: str
     learner: str
     learns: bool  # a stand-in does not
@@ -188,6 +189,7 @@ def read_summary(path: Path) -> Summary:
 def _upgrade_format_3(fields: dict[str, Any]) -> None:
     """Release 0.2 had fewer figures, and counted every message as traffic."""
     fields.setdefault("measures", {})
+    fields.setdefault("overrides", [])
     fields.setdefault("success", None)
     fields.setdefault("events", {})
     fields.setdefault("failures", [])

@@ -41,12 +41,12 @@ def place_of(folder: Path, scenario: Scenario) -> Path | None:
 
 
 def _difference(folder: Path, scenario: Scenario) -> str | None:
-    """Say what differs, other than the interval between checkpoints."""
+    """Say what differs, other than how often the run is saved and whether it is watched."""
     try:
         saved = resolve(read_layers(folder / SCENARIO))
     except BadInput as error:
         return f"its own cannot be read ({error})"
-    record = saved.record.model_copy(update={"checkpoint": scenario.record.checkpoint})
+    record = scenario.record.model_copy(update={"messages": saved.record.messages})
     return first_difference(saved.model_copy(update={"record": record}), scenario)
 
 

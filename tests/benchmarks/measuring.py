@@ -15,16 +15,17 @@ class Cost(NamedTuple):
     output: str
 
 
-def cost_of(line: str, checkout: str | None = None) -> Cost:
-    """With `checkout`, run the code in that folder in place of the installed package."""
+def cost_of(line: str, checkout: str | None = None, folder: str | None = None, statuses=(0,)) -> Cost:
+    """With `checkout`, run the code there in place of the installed package. A `folder` keeps the output."""
     env = os.environ | {"PYTHONPATH": os.path.abspath(checkout)} if checkout else None
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as scratch:
         began = time.perf_counter()
         command = [sys.executable, "-m", "l2d2c_sim", *line.split()]
+        folder = folder or scratch
         with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as process:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        if os.waitstatus_to_exitcode(status) not in statuses:
             sys.exit(f"failed: {line}")
         wall = time.perf_counter() - began
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, output)

@@ -197,8 +197,8 @@ def find_positions(nodes: list[ListedNode]) -> tuple[dict[int, Position], list[s
         return named, []
     # Layout algorithms also write 'pos', in the unit square or in pixels.
     if all(max(map(abs, pair)) <= 1 for pair in pairs.values()) or not all(map(_on_earth, pairs.values())):
-        return named, ["ListedNode positions look like a drawing's, not like degrees, and were not used."]
-    return named | pairs, ["ListedNode positions were taken as [longitude, latitude] in degrees."]
+        return named, ["Node positions look like a drawing's, not like degrees, and were not used."]
+    return named | pairs, ["Node positions were taken as [longitude, latitude] in degrees."]
 
 
 def _degrees(value: object) -> float:

@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
+import small
 from manual import PAGES, ROOT, blocks_of, prose_of, spans_in
 from typer.main import get_command
 
@@ -27,6 +28,9 @@ EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["option
 
 # A run of more iterations than `quick` takes over a few seconds, and is stopped at this simulated time.
 MOST_ITERATIONS, CUT = 240, "until=15s"
+
+# These pages use packages that the README's install does not bring.
+FURTHER_PACKAGES = {"benchmarks.md": ["minatar"], "learner.md": ["moviepy"]}
 
 # These install or check the project itself, which is the work of .ci/run.
 OF_THE_PROJECT = re.compile(
@@ -101,6 +105,7 @@ def run_the_simulator(cli, arguments, unmade):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)])
 def test_a_pages_blocks_run_in_order(page, cli, tmp_path):
+    small.needs(*FURTHER_PACKAGES.get(page, []))
     (tmp_path / "scenarios").symlink_to(ROOT / "scenarios")  # the README's reader is in a clone
     unmade = set()
     for block in blocks_of(page):

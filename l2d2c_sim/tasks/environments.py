@@ -37,6 +37,9 @@ LONGEST_EPISODE = 1_000_000
 _TRIAL_STEPS, _ALL_TRIAL_STEPS = 256, 16_384
 _EXTRAS = "metaworld", "minatar", "envpool"  # each is named as its package
 
+# A Meta-World task takes a third of a second to make, and one plan asks for its spaces several times.
+_known_spaces: dict[str, tuple[RowShape, ActionSpace]] = {}
+
 
 def make_environment(tasks: ListedTasks, task: int, **kwargs: Any) -> gymnasium.Env:
     """The environment as its author or its suite makes it, inside the task's wrappers."""
@@ -135,6 +138,11 @@ def check_environments(tasks: ListedTasks) -> list[str]:
     return warnings
 
 
+def is_plain_meta_world(tasks: ListedTasks, task: int) -> bool:
+    """Such a task has no code or data of the user's in it, and so is the same whenever it is made."""
+    return isinstance(tasks, MetaWorldTasks) and not (tasks.envs[task].kwargs or tasks.envs[task].wrappers)
+
+
 def own_environment(tasks: ListedTasks, task: int, **kwargs: Any) -> gymnasium.Env[Any, Any]:
     """It keeps its author's spaces, and its episodes are sure to end."""
     return with_checked_states(limited(make_environment(tasks, task, **kwargs)))
@@ -145,7 +153,11 @@ class GymnasiumSuite:
 
     def __init__(self, tasks: ListedTasks) -> None:
         self._tasks, named = tasks, tasks.envs
-        tried = {recipe: self._try(task) for recipe, task in tasks.distinct().items()}
+        tried = {}
+        for recipe, task in tasks.distinct().items():
+            tried[recipe] = _known_spaces.get(recipe) or self._try(task)
+            if is_plain_meta_world(tasks, task):
+                _known_spaces[recipe] = tried[recipe]
         shapes, self._action_spaces = zip(
             *(tried[tasks.recipe(task)] for task in range(tasks.total)), strict=True
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import finalize
 
@@ -150,13 +151,29 @@ def _inputs(tasks: GymnasiumTasks, plays: Sequence[_Play]) -> list[list[InputSca
 
 def _play(tasks: GymnasiumTasks, task: int, scaled: bool) -> _Play:
     # Gymnasium is slow to import, and the CT-graph does not need it.
-    from l2d2c_sim.tasks.environments import blaming, own_environment
+    from l2d2c_sim.tasks.environments import blaming, is_plain_meta_world
+    from l2d2c_sim.tasks.kept_plays import kept
+    from l2d2c_sim.tasks.rows import RowShape
+
+    play = partial(_play_anew, tasks, task, scaled)
+    with blaming(task, tasks.envs[task]):
+        found = kept(f"{tasks.recipe(task)} {scaled}", play) if is_plain_meta_world(tasks, task) else play()
+    if not scaled:
+        return _Play(found["floor"])
+    shape = RowShape(tuple(found["axes"]), found["channels_last"])
+    return _Play(found["floor"], found["rewards"], Inputs(*np.array(found["inputs"])), shape)
+
+
+def _play_anew(tasks: GymnasiumTasks, task: int, scaled: bool) -> dict[str, Any]:
+    from l2d2c_sim.tasks.environments import own_environment
     from l2d2c_sim.tasks.random_play import mean_random_return
     from l2d2c_sim.tasks.rows import Flat, parts_of
 
-    with blaming(task, tasks.envs[task]), closing(own_environment(tasks, task)) as env:
-        if not scaled:  # a user's learner may have spaces that cannot be flattened
-            return _Play(mean_random_return(env))
+    with closing(own_environment(tasks, task)) as env:
+        if not scaled:  # A user's learner may have spaces that cannot be flattened.
+            return {"floor": mean_random_return(env)}
         flat = Flat(env)
         tally = Tally(list(parts_of(env.observation_space)))
-        return _Play(mean_random_return(flat, tally), tally.rewards(), tally.inputs(), flat.shape)
+        floor = mean_random_return(flat, tally)
+        inputs = [column.tolist() for column in tally.inputs()]
+        return {"floor": floor, "rewards": tally.rewards(), "inputs": inputs} | flat.shape._asdict()

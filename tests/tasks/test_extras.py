@@ -1,5 +1,6 @@
 """The suites that are extras. Their tests skip where a package is missing, except in CI."""
 
+import json
 import sys
 from functools import partial
 
@@ -116,6 +117,21 @@ def test_the_scaling_from_random_play_suits_meta_worlds_own_experts():
             assert abs(scaler.inputs(copies.seen)).max() < 6
             said += copies.successes()
         assert said[0] is False and any(said)
+
+
+@pytest.mark.slow
+def test_meta_worlds_random_play_is_kept_for_the_same_task_alone(tmp_path, monkeypatch):
+    def measured(*envs, **settings):
+        return with_floors(tasks_of("metaworld", *envs, **settings), scaled=True).envs[0]
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    played = measured("window-close-v3")
+    assert measured("window-close-v3") == played
+    (file,) = tmp_path.rglob("*.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"floor": -7.0}))
+    assert measured("window-close-v3").floor == -7
+    assert measured("window-close-v3", goal_seed=1).floor not in (-7, played.floor)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from l2d2c_sim.agent.behaviour import Behaviour
 from l2d2c_sim.agent.directory import Catalogue, Claim, Directory
 from l2d2c_sim.agent.discovery import Broadcast, Discovery, Gossip, Neighbours
 from l2d2c_sim.agent.hubs import HubDiscovery
-from l2d2c_sim.agent.messages import ALIVE, BYE, Message, Query, TaskQuery
+from l2d2c_sim.agent.messages import ALIVE, BYE, MaskPart, Message, Query, TaskQuery
 from l2d2c_sim.agent.protocol import OneNetwork, Protocol
 from l2d2c_sim.agent.standing import Standing
 from l2d2c_sim.core.draws import Draws
@@ -56,6 +56,7 @@ __all__ = [
     "Learner",
     "Mask",
     "MaskPPO",
+    "MaskPart",
     "Measured",
     "Message",
     "Mixture",

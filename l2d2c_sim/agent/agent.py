@@ -21,6 +21,7 @@ from l2d2c_sim.core.node import Action, Compute, Send, SetTimer
 from l2d2c_sim.core.records import Note, Trained
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.learning.stand_ins import StandIn
+from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.plugins import class_of, declared
 
@@ -28,7 +29,9 @@ from l2d2c_sim.scenario.plugins import class_of, declared
 class Agent:
     """One life of an agent or a server, from a start to the next crash, as a `Node`."""
 
-    def __init__(self, plan: Plan, host: int, memory: Memory, learner: Learner) -> None:
+    def __init__(
+        self, plan: Plan, host: int, memory: Memory, learner: Learner, neighbourhood: Neighbourhood | None
+    ) -> None:
         scenario, place = plan.scenario, plan.place(host)
         self._id, self._timetable, self._memory = host, plan.timetable, memory
         self._is_server = host == scenario.agents.count
@@ -36,11 +39,12 @@ class Agent:
         self._follows = 0 if kind.one_curriculum else host
         self._starts_as = 0 if kind.common_start else host
         self._keeps_rollouts = kind.keeps_rollouts or learner.keeps_rollouts
-        self._standing = standing = Standing(place, memory, learner)
+        self._standing = standing = Standing(place, memory, learner, neighbourhood)
         self._behaviour: Behaviour | None = None
         if scenario.adversaries and host in plan.adversaries:
             self._behaviour = behaviour = checked(class_of(scenario.adversaries, "behaviour"), standing)
             standing.masks, standing.allies = behaviour.shown(), plan.adversaries
+            standing.forge = behaviour.forge
         self._protocol = protocol = checked(
             kind.server if self._is_server and kind.server else kind, standing
         )
@@ -54,6 +58,7 @@ class Agent:
             own: list[type] = [CLAIM, DIRECTORY, ABOUT, *declared(type(protocol.discovery))]
             self._handlers |= dict.fromkeys(own, protocol.discovery.receive)
         self._handlers |= protocol.handlers()
+        self._contacts: set[int] | None = set() if protocol.hears_contacts() else None  # as last told
         self._floors_differ = plan.floors_differ
         self._job_seeds = Draws(place.seed, "jobs").under(host)
         self._mask_seeds = Draws(place.seed, "masks")
@@ -74,6 +79,7 @@ class Agent:
 
     def start(self, now: int) -> list[Action]:
         actions = (self._membership.start(now) if self._membership else []) + self._tell("start", now)
+        actions += self._follow_contacts(now)
         if not self._is_server and self._memory.iteration < self._timetable.iterations:
             actions.append(SetTimer(max(0, self._timetable.start(self._id) - now), self._begin_training))
         return self._carry_out(now, actions)
@@ -117,12 +123,17 @@ class Agent:
     def transferred(self, now: int, receiver: int, message: Message) -> list[Action]:
         return self._carry_out(now, self._protocol.transferred(now, receiver, message))
 
+    def neighbours_changed(self, now: int) -> list[Action]:
+        self._standing.topic = self._task or 0
+        actions = self._follow_contacts(now)
+        return self._carry_out(now, actions) if actions else []
+
     def stop(self, now: int) -> list[Action]:
         goodbyes = self._membership.stop() if self._membership else []
         return self._carry_out(now, [*(self._protocol.stop(now) or ()), *goodbyes])
 
     def peers_changed(self, now: int) -> list[Action]:
-        return self._tell("peers_changed", now)
+        return self._tell("peers_changed", now) + self._follow_contacts(now)
 
     def peer_left(self, now: int, peer: int) -> list[Action]:
         return self._tell("peer_left", now, peer)
@@ -136,6 +147,14 @@ class Agent:
     def _tell(self, hook: str, *arguments: Any) -> list[Any]:
         """The discovery hears of these for itself, so that a protocol's hook need not pass them on."""
         return [action for part in self._parts for action in getattr(part, hook)(*arguments) or ()]
+
+    def _follow_contacts(self, now: int) -> list[Any]:
+        if (before := self._contacts) is None:
+            return []
+        self._contacts = near = set(self._standing.neighbours)
+        ended = [self._protocol.contact_ended(now, peer) for peer in sorted(before - near)]
+        began = [self._protocol.contact_began(now, peer) for peer in sorted(near - before)]
+        return [action for actions in (*ended, *began) for action in actions or ()]
 
     def _carry_out(self, now: int, wanted: Any) -> list[Action]:
         """Do what the protocol wants, go on with the agent's work, and give the driver its actions."""

@@ -36,9 +36,9 @@ class Behaviour:
         kind: type = type(send.message)
         if not carries_masks(kind):
             return [send]
-        return [Send(map_masks(send.message, self._forge), send.receivers)] if self.sends_masks else []
+        return [Send(map_masks(send.message, self.forge), send.receivers)] if self.sends_masks else []
 
-    def _forge(self, mask: Mask | Attachment) -> Mask | Attachment:
+    def forge(self, mask: Any) -> Any:
         """A forgery gets the adversary's own name, so that nothing takes its claim for an earned one."""
         if isinstance(mask, Attachment):
             return mask

@@ -130,19 +130,18 @@ class Neighbours(Broadcast):
 
     @classmethod
     def reach(cls, plan: Plan, settings: Any) -> float:
-        layout, agents = plan.layout, plan.scenario.agents.count
-        if layout.links is None:
-            return agents - 1
-        return sum(len(layout.neighbours(agent) or ()) for agent in range(agents)) / agents
+        return plan.mean_neighbours
 
     def targets(self, query: Query) -> Sequence[int]:
-        members, neighbours = self.standing.members, self.standing.place.neighbours
-        return members.online() if neighbours is None else list(filter(members.is_online, neighbours))
+        """Where links come and go the agent sees who is there, so it needs no probes to find them."""
+        return self.standing.neighbours
 
     def missed(self) -> Collection[int]:
         return self.standing.place.neighbours or ()
 
     def probes(self) -> Sequence[int]:
+        if self.standing.sees_contacts:
+            return ()
         offline, neighbours = self.standing.members.offline, self.standing.place.neighbours
         return list(offline) if neighbours is None else [peer for peer in neighbours if peer in offline]
 

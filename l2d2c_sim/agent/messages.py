@@ -4,6 +4,8 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from l2d2c_sim.core.jobs import Handle
+
 
 class Message(Struct, frozen=True, array_like=True, gc=False):
     """A kind of message has typed fields and a `tag`. The class's name is its kind in every table.
@@ -15,6 +17,16 @@ class Message(Struct, frozen=True, array_like=True, gc=False):
     is_query: ClassVar[bool] = False
     is_request: ClassVar[bool] = False  # Its sender waits for masks, and notes "expired" if none come.
     meaning: ClassVar[str] = ""  # A report's glossary says this of a built-in kind.
+
+
+class MaskPart(Struct, frozen=True, array_like=True, gc=False):
+    """Part `index` of the `count` that `Protocol.split_mask` makes of a mask. It counts as mask bytes."""
+
+    handle: Handle
+    performance: float
+    index: int
+    count: int
+    data: bytes
 
 
 class Query(Message, frozen=True):

@@ -1,14 +1,14 @@
 """What every protocol is: it says what agents send each other, and what they do with it."""
 
 import typing
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-from l2d2c_sim.agent import directory
+from l2d2c_sim.agent import directory, parts
 from l2d2c_sim.agent.actions import Actions, Train
 from l2d2c_sim.agent.discovery import Discovery
 from l2d2c_sim.agent.membership import Handler
-from l2d2c_sim.agent.messages import KINDS, Message
+from l2d2c_sim.agent.messages import KINDS, MaskPart, Message
 from l2d2c_sim.agent.mistakes import checked
 from l2d2c_sim.agent.standing import Standing
 from l2d2c_sim.agent.wire import may_hold_masks
@@ -87,6 +87,14 @@ class Protocol:
         """Make a mask that comes from `sources` and not from training. The events table records that."""
         return self.standing.make_mask(task, payload, performance, sources)
 
+    def split_mask(self, mask: Mask, size: int) -> list[MaskPart]:
+        """Cut a mask, as it goes on the wire, into parts of at most `size` bytes."""
+        return parts.split(self.standing, mask, size)
+
+    def join_parts(self, received: Iterable[MaskPart]) -> Mask | None:
+        """Give the mask that the last of these parts belongs to, or None while any is missing or damaged."""
+        return parts.join(self.standing, received)
+
     def query_id(self) -> tuple[int, int]:
         """Give the first two fields of a new `Query`. No other query of this agent has the same."""
         self.queries_made += 1
@@ -140,6 +148,14 @@ class Protocol:
         """The list of online peers has changed."""
         return []
 
+    def contact_began(self, now: int, peer: int) -> Actions:
+        """This peer is now among `standing.neighbours`. Those that are there at a start count too."""
+        return []
+
+    def contact_ended(self, now: int, peer: int) -> Actions:
+        """This peer is no longer among `standing.neighbours`. What was on its way over their link is lost."""
+        return []
+
     def peer_left(self, now: int, peer: int) -> Actions:
         """A peer said goodbye."""
         return []
@@ -184,6 +200,11 @@ class Protocol:
     @classmethod
     def liveness(cls, plan: Plan, world: World) -> Check:
         raise BadSetting("expect.liveness", f"{cls.why_no_liveness(plan)}.")
+
+    @classmethod
+    def hears_contacts(cls) -> bool:
+        """Other protocols are spared the work of following their neighbours."""
+        return (cls.contact_began, cls.contact_ended) != (Protocol.contact_began, Protocol.contact_ended)
 
     @classmethod
     def shared_settings(cls) -> list[type[Section]]:

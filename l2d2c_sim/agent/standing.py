@@ -1,6 +1,6 @@
 """What an agent holds, and what its protocol and its discovery can see of that."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.records import Made
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.learning.stand_ins import StandIn
+from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.plan.plan import Place, Plan, Roster
 from l2d2c_sim.scenario.protocols import MembershipSettings
 
@@ -51,7 +52,9 @@ class Standing:
         "_count",
         "_margin",
         "_memory",
+        "_neighbourhood",
         "allies",
+        "forge",
         "incarnation",
         "learner",
         "made",
@@ -63,7 +66,9 @@ class Standing:
         "trust",
     )
 
-    def __init__(self, place: Place, memory: Memory, learner: Learner) -> None:
+    def __init__(
+        self, place: Place, memory: Memory, learner: Learner, neighbourhood: Neighbourhood | None = None
+    ) -> None:
         self.place, self.learner = place, learner
         self.incarnation, self.members = memory.incarnation, memory.members
         self.store = memory.masks
@@ -72,6 +77,8 @@ class Standing:
         plays = place.agent < place.scenario.agents.count  # A server has no environments to try a mask in.
         self.trust = Trust(place.agent, trial) if trial and plays else None
         self.allies: Collection[int] = ()  # An adversary knows all the others.
+        self.forge: Callable[[Mask], Mask] | None = None  # An adversary sends this in a mask's place.
+        self._neighbourhood = neighbourhood
         self.topic = 0  # This is the task of the message in hand, or else the one in training.
         self.made: list[Made] = []  # These wait for the agent to record them.
         self._memory, self._count = memory, 0
@@ -81,6 +88,19 @@ class Standing:
     def iteration(self) -> int:
         """This is how many the agent has finished, in all its lives."""
         return self._memory.iteration
+
+    @property
+    def sees_contacts(self) -> bool:
+        """Links come and go, and the agent knows at once which of its own are up."""
+        return self._neighbourhood is not None
+
+    @property
+    def neighbours(self) -> list[int]:
+        """These peers are one link away now. On steady links, they are those that it takes to be online."""
+        if self._neighbourhood:
+            return self._neighbourhood.of(self.place.agent)
+        linked = self.place.neighbours
+        return self.members.online() if linked is None else list(filter(self.members.is_online, linked))
 
     def claim(self, task: int) -> float:
         """Give the performance of the agent's mask, or without one the task's floor."""

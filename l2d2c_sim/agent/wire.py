@@ -10,7 +10,7 @@ from typing import Any, get_args, get_type_hints
 
 from msgspec import DecodeError, Struct, msgpack, structs
 
-from l2d2c_sim.agent.messages import Message
+from l2d2c_sim.agent.messages import MaskPart, Message
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Attachment, Mask
 
@@ -36,14 +36,14 @@ def field_types(kind: type) -> frozenset[Any]:
 
 @cache
 def carries_masks(kind: type) -> bool:
-    """A kind that declares masks or attachments travels as a transfer does, and counts as mask bytes."""
-    return not field_types(kind).isdisjoint((Mask, Attachment))
+    """A kind that declares masks, parts or attachments travels as a transfer, and counts as mask bytes."""
+    return not field_types(kind).isdisjoint((Mask, MaskPart, Attachment))
 
 
 @cache
 def may_hold_masks(kind: type) -> bool:
     """A field whose type is left open may hold one too."""
-    return not field_types(kind).isdisjoint((Mask, Any, object, tuple, list, dict))
+    return not field_types(kind).isdisjoint((Mask, MaskPart, Any, object, tuple, list, dict))
 
 
 def masks_in(value: Any) -> list[Mask]:

@@ -21,11 +21,14 @@ def describe(plan: Plan) -> str:
     size = Size(plan)
     problem = size.problem(machine_memory())
     reason = f", because {plan.engine_reason}" if plan.engine_reason else ""
+    links = counted(layout.link_count, "link")
+    if plan.movement:
+        links = f"a radio, with about {plan.mean_neighbours:,.1f} peers in range of each"
     remarks = [
         f"Learner: {learner_label({'learner': label(scenario.learner.kind)})}.",
         *([f"On a CPU the {plan.engine} engine trains it{reason}."] if plan.engine else []),
         f"{counted(scenario.agents.count, 'agent')} and {counted(scenario.tasks.total, 'task')}, "
-        f"on {counted(layout.nodes, 'node')} and {counted(layout.link_count, 'link')}.",
+        f"on {counted(layout.nodes, 'node')} and {links}.",
         f"{counted(plan.iterations, 'iteration')} and about {counted(plan.messages, 'message')} of the most "
         "frequent kind in "
         f"{readable_seconds(seconds(plan.duration))} of simulated time.",

@@ -58,5 +58,8 @@ class Node(Protocol):
     def transferred(self, now: int, receiver: int, message: Any) -> list[Action]:
         """A message that holds masks has left this node, or never will."""
 
+    def neighbours_changed(self, now: int) -> list[Action]:
+        """Where links come and go, the node may have other neighbours than before."""
+
     def stop(self, now: int) -> list[Action]:
         """Leave gracefully. A crash gives no notice."""

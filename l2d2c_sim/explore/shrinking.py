@@ -44,7 +44,7 @@ def keeping_agents(settings: Settings, kept: Sequence[int]) -> Settings:
             section[key] = _renumbered(section[key], ids)
     if isinstance(placement := smaller.get("network", {}).get("placement"), list):
         smaller["network"]["placement"] = [placement[agent] for agent in kept]
-    for trace in smaller.get("churn"), smaller.get("network", {}).get("contacts"):
+    for trace in smaller.get("churn"), *map(smaller.get("network", {}).get, ("contacts", "radio")):
         if trace and trace.get("names"):
             trace["names"] = {name: ids[agent] for name, agent in trace["names"].items() if agent in ids}
     faults = (_fault_among(fault, ids) for fault in smaller.get("faults", ()))
@@ -62,7 +62,7 @@ def simpler_faults(settings: Settings) -> Iterator[Settings]:
 
 def steadier_links(settings: Settings) -> Iterator[Settings]:
     network = settings.get("network", {})
-    for dropped in ("contacts", "forwarding"), ("contacts",), ("forwarding",):
+    for dropped in ("contacts", "forwarding"), ("contacts",), ("radio", "forwarding"), ("forwarding",):
         if network.keys() >= set(dropped):
             yield settings | {"network": {key: value for key, value in network.items() if key not in dropped}}
 

@@ -10,7 +10,7 @@ from l2d2c_sim.scenario.units import MAX_DURATION, format_duration, parse_durati
 _NUMBER = r"(?a:[-+]?(?:\d{1,30}(?:[.,]\d{0,30})?|[.,]\d{1,30})(?:[eE][-+]?\d{1,3})?)"
 _QUANTITY = re.compile(rf"({_NUMBER})\s*([^\d\s.,][^\d]{{0,20}})?")
 _STARTS_AS_NUMBER = re.compile(r"[-+−]?(?:[.,]?\d|(?:nan|inf|infinity)$|#[A-Z/0]+[!?]?$)", re.IGNORECASE)
-_THOUSANDS_OR_DECIMAL = re.compile(r"\+?[1-9]\d{0,2}([.,])\d{3}(?![\d.,eE])")
+_THOUSANDS_OR_DECIMAL = re.compile(r"[-+−]?[1-9]\d{0,2}([.,])\d{3}(?![\d.,eE])")
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+(?![\d.,])")
 _BLANKS = frozenset(["", "-", "--", "–", "—", "na", "n/a", "null", "none"])
 _PREFIX_WORD = re.compile(r"(?:([kmgt])(?:ilo|ega|iga|era)|([kmgt])[ie]b(i))(?=bit|byte)", re.IGNORECASE)

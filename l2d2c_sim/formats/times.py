@@ -44,7 +44,7 @@ def read_times(table: HeadedRows, roles: Sequence[str], stated: int | None, defa
         if spellings <= _RELATIVE and (in_days or first // default > MAX_DURATION // SECOND):
             kind, unit = ("a spreadsheet's dates", "d") if in_days else ("Unix times", "s")
             problem = f"these may be {kind}, and nothing gives their unit"
-            raise Unreadable(first_line, f"{problem}. Add `time_unit: {unit}`, or another, beside `trace`.")
+            raise Unreadable(first_line, f"{problem}. Add `time_unit: {unit}`, or another, beside the file.")
         word = "seconds" if default == SECOND else "milliseconds"
         table.notes.append(f"Times that state no unit were taken as {word}; `time_unit` changes that.")
     if stated and ("bare numbers" not in spellings or (all(named) and set(named) != {stated})):

@@ -28,7 +28,7 @@ class EmulatedHost(Host):
     ) -> None:
         super().__init__(plan, learner, setup, store, clock)
         self.has_left = asyncio.Event()
-        self._timeline = timeline
+        self._timeline, self._neighbourhood = timeline, timeline.neighbourhood
         self._carrier = Carrier(plan.scenario, timeline.network, self)
         for time, entry in store.past:
             if isinstance(entry, Sent) and not entry.cancelled:
@@ -55,6 +55,8 @@ class EmulatedHost(Host):
         if due is not None and due <= now:
             self._timeline.advance(now, self._witness)
             self._carrier.abort_broken(now)
+            if self._neighbourhood and self.timers_run and (node := self._listening(now)):
+                self._act(now, node.neighbours_changed(now))
         return now
 
     def written(self, outgoing: Outgoing) -> None:

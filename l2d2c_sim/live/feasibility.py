@@ -30,7 +30,7 @@ def not_emulated(plan: Plan) -> list[str]:
     """The scenario's settings that a real network takes no notice of."""
     scenario, network = plan.scenario, plan.scenario.network
     emulated = "latency bandwidth uplink downlink per_node loss query_drop transport packet_loss"
-    emulated += " contacts forwarding"
+    emulated += " contacts radio forwarding"
     fields = type(network).model_fields
     keys = [f"network.{name}" for name in emulated.split() if getattr(network, name) != fields[name].default]
     keys += ["network.topology's links"] * (network.topology.kind != "mesh")
@@ -97,14 +97,14 @@ def _enough(plan: Plan) -> float:
 def _check_moving_routes(plan: Plan) -> None:
     """As contacts come and go, anybody's messages may be forwarded over any channel."""
     network, layout = plan.scenario.network, plan.layout
-    if not (network.contacts and network.forwarding and plan.scenario.hosts > 2):
+    if not (network.moving_key and network.forwarding and plan.scenario.hosts > 2):
         return
     specs = [spec for targets in layout.links or () for spec in targets.values()] or [layout.default_link]
     limits = [*plan.limits.uplinks.values(), *plan.limits.downlinks.values()]
     rates = [rate if isinstance(rate, int) else rate.cycle.lowest for rate in limits]
     if min(rates + [spec.bandwidth for spec in specs]) < _enough(plan):
         raise BadSetting(
-            "network.contacts",
+            network.moving_key,
             "--backend live cannot emulate forwarding over slow links that move, since each sender knows "
             "only its own traffic. Use --backend sim, write network.forwarding: false, or raise every link, "
             f"uplink and downlink to {format_rate(_in_megabits(_enough(plan)))}.",

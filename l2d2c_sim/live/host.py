@@ -25,6 +25,7 @@ from l2d2c_sim.live.journal import Began, Ended, Entry, Located, Lost, Read, Sen
 from l2d2c_sim.live.listener import Listener
 from l2d2c_sim.live.outbox import Outbox
 from l2d2c_sim.live.store import Store
+from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.protocols import ConnectionSettings
 from l2d2c_sim.scenario.schema import Scenario
@@ -57,6 +58,7 @@ class Host:
         self._plan, self._learner, self._setup, self._store, self._clock = plan, learner, setup, store, clock
         self._agent = setup.agent
         self._node: Node | None = None
+        self._neighbourhood: Neighbourhood | None = None  # Only emulated links come and go.
         self._outboxes: dict[tuple[int, bool], Outbox] = {}
         self._numbers = count(sum(isinstance(entry, Sent) for _, entry in store.past))
         self._has_news = False  # of an iteration, for `after_iteration`
@@ -84,7 +86,7 @@ class Host:
                 self.endpoint.locate(agent, Address(entry.host, entry.port), entry.incarnation, True)
         store.past = []
         try:
-            self._node = Agent(self._plan, self._agent, self._memory, self._learner)
+            self._node = Agent(self._plan, self._agent, self._memory, self._learner, self._neighbourhood)
             self._act(now, self._node.start(now))
         except PluginMistake as mistake:
             raise mistake.at(now) from mistake.__cause__

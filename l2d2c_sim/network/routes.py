@@ -27,9 +27,23 @@ class Damage:
     links: set[tuple[int, int]] = field(default_factory=set)
     sides: Sequence[int] | None = None  # of each node, while a partition lasts
     latencies: dict[tuple[int, int], int] = field(default_factory=dict)  # Contacts have brought these.
+    # A radio's links are too many to list. Among this many nodes, each is down until it is among the `met`.
+    strangers: int = 0
+    met: set[tuple[int, int]] = field(default_factory=set)
+
+    def set_link(self, ends: tuple[int, int], up: bool) -> None:
+        if ends[0] < self.strangers and ends[1] < self.strangers:
+            (self.met.add if up else self.met.discard)(ends)
+        else:
+            (self.links.discard if up else self.links.add)(ends)
+
+    def is_cut(self, source: int, target: int) -> bool:
+        if source < self.strangers and target < self.strangers:
+            return (source, target) not in self.met
+        return (source, target) in self.links
 
     def allows(self, source: int, target: int) -> bool:
-        if source in self.nodes or target in self.nodes or (source, target) in self.links:
+        if source in self.nodes or target in self.nodes or self.is_cut(source, target):
             return False
         return self.sides is None or self.sides[source] == self.sides[target]
 
@@ -58,7 +72,7 @@ def paths_over(layout: Layout, damage: Damage, settings: Network, seed: int) -> 
         return ServerPaths(layout, damage, paths_over(layout.without_server, damage, settings, seed))
     if not settings.forwarding:
         return DirectPaths(layout, damage)
-    if settings.contacts and settings.topology.kind == "mesh" and not layout.varies:  # All links are alike.
+    if settings.moves and settings.topology.kind == "mesh" and not layout.varies:  # All links are alike.
         return MovingPaths(layout, damage)
     return MeshPaths(layout.nodes, damage) if layout.links is None else GraphPaths(layout, damage, seed)
 
@@ -121,6 +135,7 @@ class MovingPaths(DirectPaths):
             everyone ^ 1 << node if links is None else sum(1 << other for other in links[node])
             for node in nodes
         ]
+        self._near[: damage.strangers] = [0] * damage.strangers
         self._sides = {0: everyone}  # the nodes that are up, by side
         # One search serves a whole broadcast. It lists no nodes, and then those within 0, 1, 2… hops.
         self._searches: dict[int, list[int]] = {}
@@ -163,7 +178,7 @@ class MovingPaths(DirectPaths):
                 self._sides[side] = self._sides.get(side, 0) | 1 << node
         for source, target in links:
             self._near[source] &= ~(1 << target)
-            self._near[source] |= ((source, target) not in damage.links) << target
+            self._near[source] |= (not damage.is_cut(source, target)) << target
 
 
 def _next_after(node: int, choices: int) -> int:

@@ -30,8 +30,12 @@ class NetworkState:
         seed: int,
         limits: RateLimits | None = None,
         interval: int = SECOND,
+        strangers: int = 0,
     ) -> None:
-        """A plan has the `limits`, which spares reading its rate traces again. `interval` is the meter's."""
+        """A plan has the `limits`, which spares reading its rate traces again. `interval` is the meter's.
+
+        Among the first `strangers` nodes, all links start down.
+        """
         self.layout = layout
         self.epoch = 0
         self.up = [True] * len(layout.homes)
@@ -42,7 +46,7 @@ class NetworkState:
         self._latency_floor = 0
         limits = limits or limits_of(layout, settings, seed)
         self._uplinks, self._downlinks = _channels(limits.uplinks), _channels(limits.downlinks)
-        self._damage = Damage()
+        self._damage = Damage(strangers=strangers)
         self._paths = paths_over(layout, self._damage, settings, seed)
         self._misses_are_cheap = isinstance(self._paths, DirectPaths)
         self._routes: dict[int, Route | None] = {}
@@ -76,6 +80,10 @@ class NetworkState:
                 if hops != 1 or not self._paths.is_direct(homes[sender], homes[receiver]):
                     self._indirect.append(key)
         return route
+
+    def same_side(self, one: int, other: int) -> bool:
+        """Say whether no partition parts two agents."""
+        return self._sides is None or self._sides[one] == self._sides[other]
 
     def lost_on(self, route: Route, draws: Draws) -> int:
         """Give the hop, from 1, on which a message with these draws vanishes, or 0."""
@@ -146,7 +154,7 @@ class NetworkState:
         residents = self.layout.residents
         for one, other in links:
             for ends in (one, other), (other, one):
-                (self._damage.links.discard if up else self._damage.links.add)(ends)
+                self._damage.set_link(ends, up)
                 self._paths.update(links=[ends])
                 if not up:
                     self._link_failed[ends] = self.epoch
@@ -203,7 +211,7 @@ class NetworkState:
                 self._cached_hops -= 4 + (len(route.links) if route else 0)
 
     def _find(self, sender: int, receiver: int) -> Route | None:
-        if self._sides is not None and self._sides[sender] != self._sides[receiver]:
+        if not self.same_side(sender, receiver):
             return None
         source, target = self.layout.homes[sender], self.layout.homes[receiver]
         path = [source, target] if source == target else self._paths.find(source, target)

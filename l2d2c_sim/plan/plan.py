@@ -15,6 +15,7 @@ from l2d2c_sim.network.faults.churn import replay_trace
 from l2d2c_sim.network.faults.contacts import ContactTrace, check_random_contacts, contact_trace
 from l2d2c_sim.network.faults.schedule import CHURN, build_schedule
 from l2d2c_sim.network.limits import limits_of
+from l2d2c_sim.network.mobility.radio import check_radio, links_at_once, movement_of
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
 from l2d2c_sim.plan.expectations import check_expectations, check_message_kind
 from l2d2c_sim.plan.timetable import Timetable
@@ -57,8 +58,11 @@ class Place:
 
     @property
     def neighbours(self) -> Sequence[int] | None:
-        """These agents are one link away. On a mesh all are, and this is None."""
-        return self.layout.neighbours(self.agent)
+        """The topology puts these agents one link away. It is None on a mesh, and where links come and go.
+
+        `Standing.neighbours` has those of the moment.
+        """
+        return None if self.scenario.network.moves else self.layout.neighbours(self.agent)
 
 
 class Plan:
@@ -90,14 +94,15 @@ class Plan:
             self.message_kinds = protocol.message_kinds(settings, self.message_kinds)
         self.uses_hubs = any(isinstance(settings, HubSettings) for _, settings in self.protocols.values())
         self.contact_trace = contact_trace(scenario)
+        self.movement, moving_names, movement_notes = movement_of(scenario)
         self.layout = _layout(scenario, self.contact_trace)
         self.limits = limits_of(self.layout, scenario.network, scenario.seed)
         self.hubs = _hubs(scenario, self.layout)
         self._hub_set = frozenset(self.hubs)
         self._turns: dict[int, Sequence[int]] = {}  # shared, or n agents would hold n lists of √n hubs
-        trace, trace_notes = replay_trace(scenario, self.contact_trace.agents)
+        trace, trace_notes = replay_trace(scenario, moving_names or self.contact_trace.agents)
         self.schedule = build_schedule(scenario, self.layout, self.hubs, trace)
-        self.notes = [*self.layout.notes, *self.limits.notes, *trace_notes]
+        self.notes = [*movement_notes, *self.layout.notes, *self.limits.notes, *trace_notes]
         agents = range(scenario.hosts)
         self.founders = Roster(agent for agent in agents if agent not in self.schedule.joins)
         self._check_protocols()
@@ -157,6 +162,18 @@ class Plan:
             for agent, (protocol, settings) in self.protocols.items()
         )
         return int(sum(counts)) // agents
+
+    @cached_property
+    def mean_neighbours(self) -> float:
+        """Estimate how many peers are one link away from an agent at a time."""
+        network, layout, agents = self.scenario.network, self.layout, self.scenario.agents.count
+        if network.radio and self.movement:
+            return 2 * links_at_once(network.radio, self.movement) / agents
+        up, down = (network.contacts.up, network.contacts.down) if network.contacts else (None, None)
+        share = up / (up + down) if up and down else 1
+        if layout.links is None:
+            return share * (agents - 1)
+        return share * sum(len(layout.neighbours(agent) or ()) for agent in range(agents)) / agents
 
     def reach(self, settings: ProtocolSettings) -> float:
         """Estimate how many peers a query goes to."""
@@ -263,7 +280,7 @@ class Plan:
         periods = {"evaluation.every": scenario.checkpoint_interval}
         if self.uses_hubs:
             periods["protocol.report_interval"] = scenario.protocol_keys(HubSettings).report_interval
-        if scenario.faults or churn or protocol.bootstrap or scenario.network.contacts:
+        if scenario.faults or churn or protocol.bootstrap or scenario.network.moves:
             periods["protocol.probe_interval"] = protocol.probe_period
             periods["protocol.connect_timeout"] = protocol.connect_timeout
         for key, time in self._distant_times():
@@ -277,6 +294,9 @@ class Plan:
             if (count := self.duration // period) > MAX_PERIODS:
                 raise BadSetting(key, f"the run has {count:,} of these, past the limit of {MAX_PERIODS:,}.")
         check_random_contacts(scenario, self.layout, self.duration)
+        if scenario.network.radio and self.movement:
+            last = max([self.duration, *(time for _, time in self._distant_times())])
+            check_radio(scenario.network.radio, self.movement, min(last, scenario.until or last))
         slowest = max(map(self.timetable.iteration_time, range(scenario.agents.count)))
         if churn and churn.up and 5 * churn.up < slowest and scenario.until is None:
             problem = "agents would hardly ever stay up for a whole iteration. Raise it, or set `until`."
@@ -325,7 +345,7 @@ def _layout(scenario: Scenario, contacts: ContactTrace) -> Layout:
         "The server has a steady link of its own to every agent, with network.latency and network.bandwidth. "
         "Its messages cross no other link."
     )
-    is_plain = topology.links is None and not scenario.network.contacts
+    is_plain = topology.links is None and not scenario.network.moves
     return replace(topology, notes=[*topology.notes, *[note] * (not is_plain)]).with_server()
 
 

@@ -9,6 +9,7 @@ from itertools import islice
 from l2d2c_sim.core.records import Note
 from l2d2c_sim.network.faults.contacts import all_links, contact_changes
 from l2d2c_sim.network.faults.schedule import CHURN, CONTACT, Change, Holds, random_churn
+from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.protocols import MembershipSettings
@@ -24,9 +25,15 @@ class Timeline:
 
     def __init__(self, plan: Plan, contacts: bool = True) -> None:
         scenario, churn = plan.scenario, plan.scenario.churn
+        self._moves = contacts and scenario.network.moves
+        # A radio may link any two agents, so its links are taken note of only when something happens to them.
+        self._strangers = scenario.agents.count if self._moves and plan.movement else 0
+        self._noted: set[tuple[int, int]] = set()
+        interval = scenario.agents.iteration_time
         self.network = NetworkState(
-            plan.layout, scenario.network, scenario.seed, plan.limits, scenario.agents.iteration_time
+            plan.layout, scenario.network, scenario.seed, plan.limits, interval, self._strangers
         )
+        self.neighbourhood = Neighbourhood(self.network) if self._moves else None
         self.horizon: float = scenario.until or math.inf  # nothing happens after it
         self.via: dict[int, Sequence[int]] = {}  # the bootstrap peers of each agent that has joined
         self._plan = plan
@@ -38,8 +45,7 @@ class Timeline:
         self._last_returns, self._applied = plan.schedule.last_returns(), 0
         for agent in plan.schedule.joins:
             self.network.set_agent(agent, False)
-        self._moves = contacts and scenario.network.contacts is not None
-        if self._moves:
+        if self._moves and not self._strangers:
             links = all_links(plan.layout)
             self._links.causes.update((link, {CONTACT}) for link in links)
             self.network.set_links(links, False)
@@ -47,7 +53,9 @@ class Timeline:
     def contacts(self) -> Iterator[Change]:
         """Their starts and ends, which come first among the changes at one time."""
         plan = self._plan
-        return contact_changes(plan.scenario, plan.layout, plan.contact_trace) if self._moves else iter(())
+        if not self._moves:
+            return iter(())
+        return contact_changes(plan.scenario, plan.layout, plan.contact_trace, plan.movement)
 
     def random_churn(self) -> list[Iterator[Change]]:
         """Each agent's, without end."""
@@ -110,16 +118,25 @@ class Timeline:
             case _:
                 self._degrade(change)
                 note(change.verb)
+        if self.neighbourhood:
+            is_split = change.verb in ("partition", "heal")
+            self.neighbourhood.stir(range(self._plan.scenario.hosts) if is_split else change.agents)
 
     def _switch_links(self, change: Change, witness: Witness) -> None:
         def note(kind: str, link: tuple[int, int], cause: int) -> None:
             ends = " – ".join(map(self._plan.layout.name, link))
             witness(change.time, None, Note(kind, detail=ends, fault=cause))
 
+        for link in change.links:
+            if link[1] < self._strangers and link not in self._noted:
+                self._noted.add(link)
+                self._links.causes[link] = {CONTACT}
         up = change.verb == "link_up"
         switch = self._links.release if up else self._links.hold
         links = [link for link in change.links if switch(link, change)]
         self.network.set_links(links, up)
+        if self.neighbourhood:
+            self.neighbourhood.set_links(links, up)
         for link in links:
             note(change.verb, link, change.cause)
         for link in change.links if up and change.cause == CONTACT else ():

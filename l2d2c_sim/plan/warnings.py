@@ -55,11 +55,9 @@ def _query_warnings(plan: Plan, protocol: Any) -> Iterator[str]:
     if asks_neighbours and (alone := [agent for agent in agents if not plan.layout.neighbours(agent)]):
         yield f"No other agent is one link away from {_some(alone)}, whose queries reach nobody."
     yield from _timing(plan, protocol)
-    contacts, turn = (
-        plan.scenario.network.contacts,
-        (len(agents) - 1) * (getattr(protocol, "probe_interval", 0) or 0),
-    )
-    if contacts and turn > (contacts.up or contacts.hold or DEFAULT_HOLD):
+    network, turn = plan.scenario.network, (len(agents) - 1) * (getattr(protocol, "probe_interval", 0) or 0)
+    typical = network.contacts and (network.contacts.up or network.contacts.hold)
+    if network.moves and turn > (typical or DEFAULT_HOLD):
         yield (
             f"With this probe_interval an offline peer is probed only every {seconds(turn):,.0f} s or so, "
             "and contacts may pass unnoticed. Leave it out, and each query has probes of its own."
@@ -105,10 +103,10 @@ def _unconnected(plan: Plan) -> Iterator[str]:
 
 
 def _without_contacts(plan: Plan) -> Iterator[str]:
-    if plan.scenario.network.contacts and plan.layout.without_server:
+    if (key := plan.scenario.network.moving_key) and plan.layout.without_server:
         server = plan.scenario.agents.count
         yield (
-            "The server's links do not come and go, so network.contacts does not hinder its messages. "
+            f"The server's links do not come and go, so {key} does not hinder its messages. "
             f"Only a trace can move them, with one of its names for the server: names: {{NAME: {server}}}."
         )
     elif plan.contact_trace.windows:
@@ -127,7 +125,7 @@ def _timing(plan: Plan, protocol: Any) -> Iterator[str]:
     transfers: dict[tuple[float, ...], float] = {}  # most routes are alike
     for agent in sample:
         place = plan.place(agent)
-        near = place.neighbours if strategy_of(protocol).asks_neighbours else None
+        near = plan.layout.neighbours(agent) if strategy_of(protocol).asks_neighbours else None
         providers = sample if near is None else near[:SAMPLED_AGENTS]
         asked = place.own_hubs[:1] or providers
         for peer in {*asked, *providers} - {agent}:

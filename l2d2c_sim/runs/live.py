@@ -20,6 +20,7 @@ from l2d2c_sim.live.host import own_device
 from l2d2c_sim.live.journal import read_journal
 from l2d2c_sim.live.launcher import launch
 from l2d2c_sim.network.load import link_load, node_load
+from l2d2c_sim.network.mobility.paths import position_table
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
@@ -40,6 +41,7 @@ class JournalRunner(Runner, ABC):
     """Makes a run of agents' folders. A subclass says how their journals are played."""
 
     holds_all_agents = False
+    _is_emulated = True  # On a real network, the scenario's radio moves nobody.
 
     @abstractmethod
     def _play(self, replay: Replay) -> int:
@@ -58,11 +60,13 @@ class JournalRunner(Runner, ABC):
         try:
             observers = Observers(plan, learner, store)
             replay = Replay(plan, learner, agents, observers, network)
-            figures = observers.figures(self._play(replay), replay.messages.offered)
+            end = self._play(replay)
+            figures = observers.figures(end, replay.messages.offered)
             nodes = node_load(network, plan.hubs if plan.uses_hubs or network.layout.hubs else ())
             store.write_whole("nodes", nodes)
             store.write_whole("loads", network.meter.columns())
             store.write_whole("links", self._links(network))
+            store.write_whole("positions", position_table(plan.movement if self._is_emulated else None, end))
         finally:
             buffers = store.close()
         summary = heading(plan, learner, self._name) | figures | {"backend": "live", "batch": 1}

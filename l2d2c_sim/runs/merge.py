@@ -38,7 +38,7 @@ def _plan_as_run(layers: Layers) -> Plan:
     try:
         return make_plan(layers, Trials(refuse=False), as_saved=True)
     except BadInput:
-        keys = ["topology", "placement", "contacts", "uplink", "downlink", "per_node"]
+        keys = ["topology", "placement", "contacts", "radio", "uplink", "downlink", "per_node"]
         without = dict.fromkeys([*(f"network.{key}" for key in keys), "churn", "faults"])
         layers = layers.overridden(without, "the saved scenario", Path())
         return make_plan(layers, Trials(refuse=False), as_saved=True)
@@ -56,6 +56,8 @@ def _trained_by(scenarios: Sequence[Scenario]) -> dict[str, str]:
 
 class MergeRunner(JournalRunner):
     """Makes one run of the folders that agents on a real network wrote."""
+
+    _is_emulated = False
 
     def __init__(self, folders: Sequence[Path], out: Path | None) -> None:
         if out is not None and (out / JOURNAL).exists():

@@ -15,6 +15,7 @@ from l2d2c_sim.scenario.learners import LEARNERS
 from l2d2c_sim.scenario.network import TOPOLOGIES, TRACE_KEYS
 from l2d2c_sim.scenario.plugins import Plugins
 from l2d2c_sim.scenario.protocols import PROTOCOLS, keys_read
+from l2d2c_sim.scenario.radio import POSITION_KEYS, WAYPOINT_KEYS
 from l2d2c_sim.scenario.schema import ADVERSARIES
 from l2d2c_sim.scenario.tasks import SUITES
 
@@ -32,6 +33,7 @@ FILE_KEYS = {
     "learner.fit": "fit",
     "churn.trace": "trace",
     "network.contacts.trace": "contacts",
+    "network.radio.positions": "positions",
     "network.uplink.trace": "uplink",
     "network.downlink.trace": "downlink",
     "network.per_node.*.uplink.trace": "uplink",
@@ -46,6 +48,10 @@ _REPLACES = {
     "churn.up": ["trace", "header", "time_unit", "speed", "names"],
     "network.contacts.trace": ["up", "down"],
     "network.contacts.up": ["trace", *TRACE_KEYS],
+    "network.contacts": ["radio"],
+    "network.radio": ["contacts"],
+    "network.radio.positions": [*WAYPOINT_KEYS],
+    "network.radio.area": [*POSITION_KEYS],
     "network.topology.file": ["graph"],
     "network.topology.graph": ["file", "format", "header", "missing"],
 }

@@ -23,6 +23,7 @@ PROTOCOL = _ProtocolRole(
     "l2d2c_sim.protocols",
     {
         "l2d2c": "l2d2c_sim.methods.l2d2c.protocol:L2D2C",
+        "relay": "l2d2c_sim.methods.relay.protocol:Relay",
         "mosaic": "l2d2c_sim.methods.mosaic.protocol:Mosaic",
         "fedavg": "l2d2c_sim.methods.averaging.fedavg:FedAvg",
         "gossip_averaging": "l2d2c_sim.methods.averaging.gossip:GossipAveraging",

@@ -23,6 +23,7 @@ from l2d2c_sim.scenario.fields import (
     Whole,
 )
 from l2d2c_sim.scenario.kinds import Kinds
+from l2d2c_sim.scenario.radio import Radio
 
 
 class Mesh(Section):
@@ -193,6 +194,7 @@ class Network(Section):
     bandwidth: Rate = 10**9
     forwarding: bool = True
     contacts: Contacts | None = None
+    radio: Radio | None = None
     uplink: Limit | None = None
     downlink: Limit | None = None
     per_node: dict[Whole, NodeSettings] = {}
@@ -201,6 +203,23 @@ class Network(Section):
     query_drop: Probability = 0.0
     transport: Annotated[Literal["tcp", "ideal"], AnyCase] = "tcp"
     packet_loss: Probability = 0.0
+
+    @property
+    def moving_key(self) -> str | None:
+        """This key makes links come and go. It is None where they are steady."""
+        return "network.radio" if self.radio else "network.contacts" if self.contacts else None
+
+    @property
+    def moves(self) -> bool:
+        return self.moving_key is not None
+
+    @model_validator(mode="after")
+    def _radio_makes_the_links(self) -> Self:
+        if self.radio and self.contacts:
+            raise BadSetting("contacts", "the radio makes the contacts. Remove this, or `radio`.")
+        if self.radio and not isinstance(self.topology, Mesh):
+            raise BadSetting("topology", "the radio links any two agents that are in range. Remove this.")
+        return self
 
     @model_validator(mode="after")
     def _packets_need_tcp(self) -> Self:

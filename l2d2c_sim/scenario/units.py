@@ -10,6 +10,12 @@ from l2d2c_sim.core.time import DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SEC
 
 MAX_DURATION = 3650 * DAY
 MAX_RATE = 10**18
+MAX_LENGTH = 10**8  # in metres
+MAX_SPEED = 10**5  # in metres a second
+
+METRES = dict.fromkeys(["m", "metre", "metres", "meter", "meters"], Decimal(1))
+METRES |= dict.fromkeys(["km", "kilometre", "kilometres", "kilometer", "kilometers"], Decimal(1000))
+METRES |= {"cm": Decimal("0.01"), "mm": Decimal("0.001")}
 
 _QUANTITY = re.compile(r"([-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d{1,3})?)\s*(\D*)")
 _DURATION_NAMES = {
@@ -59,6 +65,32 @@ def parse_size(value: object) -> int:
     if unit.lower().endswith(("ps", "/s", "/sec")):
         raise ValueError(f"'{value}' is a rate. Write a size such as '40 B'.")
     return round(number * _bits_in(unit or "B", "B, kB or MB") / 8)
+
+
+def parse_length(value: object) -> float:
+    """Give the metres in '100 m' or '1.5 km'."""
+    number, unit = _split(value, "a length such as '100 m'")
+    if not unit:
+        raise ValueError(f"'{value}' has no unit. Write '{value} m' or '{value} km'.")
+    if unit.lower() not in METRES:
+        raise ValueError(f"'{unit}' is no unit of length. Use mm, cm, m or km.")
+    if (metres := number * METRES[unit.lower()]) > MAX_LENGTH:
+        raise ValueError(f"'{value}' is longer than the limit of {MAX_LENGTH // 1000:,} km.")
+    return float(metres)
+
+
+def parse_speed(value: object) -> float:
+    """Give the metres a second in '1.5 m/s' or '30 km/h'. Only zero needs no unit."""
+    number, unit = _split(value, "a speed such as '1.5 m/s'")
+    if not unit and number:
+        raise ValueError(f"'{value}' has no unit. Write '{value} m/s' or '{value} km/h'.")
+    length, _, time = (unit or "m/s").lower().replace(" ", "").partition("/")
+    if length not in METRES or time not in _DURATIONS:
+        raise ValueError(f"'{unit}' is no unit of speed. Use m/s or km/h.")
+    speed = number * METRES[length] * SECOND / _DURATIONS[time]
+    if speed and not Decimal("1e-6") <= speed <= MAX_SPEED:
+        raise ValueError(f"a speed must be 0, or from 0.001 mm/s to {MAX_SPEED // 1000} km/s, not '{value}'.")
+    return float(speed)
 
 
 def parse_probability(value: object) -> float:

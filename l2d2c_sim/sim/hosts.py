@@ -15,6 +15,7 @@ from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learning.codec import MaskCodec
 from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
@@ -35,6 +36,7 @@ class Hosts:
         plan: Plan,
         clock: SimClock,
         network: NetworkState,
+        neighbourhood: Neighbourhood | None,
         learner: Learner,
         jobs: Jobs,
         log: MessageLog,
@@ -51,7 +53,7 @@ class Hosts:
         self._plan, self._clock, self._learner, self._jobs = plan, clock, learner, jobs
         self.observe: Sequence[Callable[[int, int | None, Record], None]] = ()
         self.offered = 0  # messages that nodes have handed over for others
-        self._invariants, self._network = invariants, network
+        self._invariants, self._network, self._neighbourhood = invariants, network, neighbourhood
         self._after_iteration, self._after_curriculum = after_iteration, after_curriculum
         self._finishing: set[int] = set()  # agents that have trained their last, and still wait
         self._refusal_delay = plan.scenario.protocol_keys(ConnectionSettings).connect_timeout
@@ -66,7 +68,7 @@ class Hosts:
             self.memories[agent] = Memory(first_membership(self._plan, agent, via), MaskStore(self._learner))
         memory = self.memories[agent]
         memory.incarnation = self._lives[agent]
-        node = self._nodes[agent] = Agent(self._plan, agent, memory, self._learner)
+        node = self._nodes[agent] = Agent(self._plan, agent, memory, self._learner, self._neighbourhood)
         self._act(agent, node.start(self._clock.now))
 
     def halt(self, agent: int, graceful: bool) -> None:
@@ -114,6 +116,12 @@ class Hosts:
                 message = map_masks(message, self._codec.carry)
             if (actions := node.receive(self._clock.now, sender, message)) or self._finishing:
                 self._act(receiver, actions)
+
+    def tell_neighbours(self) -> None:
+        """Contacts stop calling hooks when timers stop, or new ones could keep a run going for ever."""
+        for agent in self._neighbourhood.stirred() if self._neighbourhood and self.timers_run else ():
+            if (node := self._nodes[agent]) and (actions := node.neighbours_changed(self._clock.now)):
+                self._act(agent, actions)
 
     def refuse(self, sender: int, receiver: int, message: Message) -> None:
         self._clock.after(

@@ -49,6 +49,7 @@ class Simulation:
             plan,
             self._clock,
             self.network,
+            timeline.neighbourhood,
             learner,
             jobs,
             log,

@@ -77,7 +77,7 @@ class Liveness:
         self._fruitless: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
         self._last_fault = self._windows = self._tested = 0
         self._breach: str | None = None
-        self._by_pairs = plan.scenario.network.contacts is not None and not plan.uses_hubs
+        self._by_pairs = plan.scenario.network.moves and not plan.uses_hubs
         self._together: dict[tuple[int, int], int] = {}  # Each pair has been connected since then.
 
     def record(self, now: int, agent: int | None, record: Record) -> None:

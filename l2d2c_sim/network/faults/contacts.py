@@ -1,4 +1,4 @@
-"""Links that come and go. Each is down except during its contacts, which are random or from a trace."""
+"""Links that come and go. Each is down except during its contacts, from chance, a trace or a radio."""
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,15 +15,14 @@ from l2d2c_sim.formats.times import FOREVER, sped
 from l2d2c_sim.network.faults.names import agents_named
 from l2d2c_sim.network.faults.overlay import Stretch, Window, stretches_of, tunings_of, windows_of
 from l2d2c_sim.network.faults.schedule import CONTACT, Change, exponential
+from l2d2c_sim.network.mobility.meetings import Pair, Switch, meetings
+from l2d2c_sim.network.mobility.paths import Movement
 from l2d2c_sim.network.topology.layout import Layout, LinkSpec
 from l2d2c_sim.network.topology.rates import Tuning
 from l2d2c_sim.scenario.schema import Scenario
 
 MAX_RANDOM_LINKS = 500_000
 MAX_RANDOM_CONTACTS = 20_000_000
-
-Pair = tuple[int, int]  # The lower node comes first.
-_Switch = tuple[int, bool, Pair]  # At this time, a link comes up or goes down.
 
 
 @dataclass(frozen=True)
@@ -53,24 +52,24 @@ def contact_trace(scenario: Scenario) -> ContactTrace:
         return ContactTrace()
     if network.topology.kind != "mesh":
         raise BadSetting("network.topology", "the pairs of a contact trace are the topology. Remove this.")
-    meetings = read_contacts(settings)
-    contacts, ranges = (_played(spans, settings.speed) for spans in (meetings.contacts, meetings.ranges))
+    listed = read_contacts(settings)
+    contacts, ranges = (_played(spans, settings.speed) for spans in (listed.contacts, listed.ranges))
     if not contacts:
         raise BadSetting("network.contacts.trace", "no contact between two nodes lasts any time.")
     names = list(dict.fromkeys(name for contact in contacts for name in (contact.source, contact.target)))
     # A name is the same agent in both traces.
     of_churn = scenario.churn.names if scenario.churn and scenario.churn.names else {}
     mapped = settings.names or {name: of_churn[name] for name in names if name in of_churn}
-    agents, mapping = agents_named("network.contacts.names", names, mapped, scenario, meetings.numbers)
+    agents, mapping = agents_named("network.contacts.names", names, mapped, scenario, listed.numbers)
     among, ranges_among = _by_pair(contacts, agents), _by_pair(ranges, agents)
     if not among:
         problem = f"no two of the agents ever meet. The trace has {counted(len(names), 'name')}: raise this."
         raise BadSetting("agents.count", problem)
     windows = {pair: windows_of(own) for pair, own in among.items()}
     found = f"{counted(sum(map(len, windows.values())), 'contact')} of {counted(len(windows), 'pair')}"
-    notes = [f"Read {meetings.format} with {found} among {counted(len(agents), 'name')}.", *meetings.notes]
+    notes = [f"Read {listed.format} with {found} among {counted(len(agents), 'name')}.", *listed.notes]
     remarks = {
-        "Left out {} of no length, or of a node with itself.": len(meetings.contacts) - len(contacts),
+        "Left out {} of no length, or of a node with itself.": len(listed.contacts) - len(contacts),
         "No end is stated for {}, so those links stay up.": sum(span.end == FOREVER for span in contacts),
     }
     notes += [remark.format(counted(count, "contact")) for remark, count in remarks.items() if count]
@@ -131,8 +130,12 @@ def all_links(layout: Layout) -> list[Pair]:
     return sorted({pair for pair in pairs if pair[0] != pair[1]})
 
 
-def contact_changes(scenario: Scenario, layout: Layout, trace: ContactTrace) -> Iterator[Change]:
+def contact_changes(
+    scenario: Scenario, layout: Layout, trace: ContactTrace, movement: Movement | None
+) -> Iterator[Change]:
     """Give the changes of all contacts in order of time. A link has its values before it comes up."""
+    if movement and scenario.network.radio:
+        return _switchings(meetings(movement, scenario.network.radio.range))
     switches = _traced(trace) if trace.windows else _random(scenario, all_links(layout))
     return iter(heapq.merge(_retunings(trace), _switchings(switches), key=attrgetter("time")))
 
@@ -145,19 +148,19 @@ def _retunings(trace: ContactTrace) -> list[Change]:
     return [Change(time, "retune", CONTACT, tunings=tunings[time]) for time in sorted(tunings)]
 
 
-def _switchings(switches: Iterator[_Switch]) -> Iterator[Change]:
+def _switchings(switches: Iterator[Switch]) -> Iterator[Change]:
     for (time, up), together in groupby(switches, key=itemgetter(0, 1)):
-        links = [link for _, _, link in together]
+        links = [link for _, _, link in together if link]
         yield Change(time, "link_up" if up else "link_down", CONTACT, up, links=links)
 
 
-def _traced(trace: ContactTrace) -> Iterator[_Switch]:
+def _traced(trace: ContactTrace) -> Iterator[Switch]:
     windows = [(link, window) for link, own in trace.windows.items() for window in own]
     starts = [(start, True, link) for link, (start, _) in windows]
     return iter(sorted(starts + [(end, False, link) for link, (_, end) in windows if end != FOREVER]))
 
 
-def _random(scenario: Scenario, links: Sequence[Pair]) -> Iterator[_Switch]:
+def _random(scenario: Scenario, links: Sequence[Pair]) -> Iterator[Switch]:
     """A link starts up with the chance that it is up at any later time, so the run has no warm-up."""
     contacts, draws = scenario.network.contacts, Draws(scenario.seed, "contacts")
     assert contacts and contacts.up and contacts.down

@@ -103,6 +103,11 @@ class RunData:
         return self.table("loads")
 
     @cached_property
+    def positions(self) -> "pd.DataFrame":
+        """Under a radio this has each agent's waypoints, from start to end. Straight lines join them."""
+        return self.table("positions")
+
+    @cached_property
     def icr(self) -> "pd.DataFrame":
         """This has a row for each checkpoint, indexed by `time_s`, and a column for each watch."""
         return self.evaluation.pivot_table("mean_return", "time_s", "watch", aggfunc="sum", sort=False)

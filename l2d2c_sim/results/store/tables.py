@@ -45,9 +45,10 @@ COLUMNS: dict[str, dict[str, Any]] = {
         **{"longitude": _REAL, "latitude": _REAL, **_LOAD},
     },
     "loads": {"start_s": _REAL, "end_s": _REAL, "node": _ID, "control_bytes": _COUNT, "mask_bytes": _COUNT},
+    "positions": {"time_s": _REAL, "agent": _ID, "x_m": _REAL, "y_m": _REAL},
 }
 # The first format of a run's folder that has the table. In an older folder it reads as empty.
-SINCE_FORMAT = {"loads": 3, "measures": 4, "slots": 4}
+SINCE_FORMAT = {"loads": 3, "measures": 4, "slots": 4, "positions": 4}
 
 
 class TableStore:

@@ -1,0 +1,1 @@
+"""Agents that move about a field, and the contacts that follow from their paths."""

@@ -33,7 +33,9 @@ def with_random_contacts(settings: Settings, plan: Plan, seed: int) -> Settings:
     draws, scenario = Draws(seed, "explore contacts"), plan.scenario
     is_free = not (scenario.network.moves or scenario.expect.figures or scenario.expect.events)
     is_small = scenario.hosts > 1 and plan.layout.link_count <= MOST_MOVING_LINKS
-    if draws.below(MOVING_ONE_IN, 0) or not (is_free and is_small and (plan.protocol.uses_discovery or plan.protocol.hears_contacts())):
+    if draws.below(MOVING_ONE_IN, 0) or not (
+        is_free and is_small and (plan.protocol.uses_discovery or plan.protocol.hears_contacts())
+    ):
         return settings
     whole = plan.duration // MILLISECOND
     up, down = (max(1, whole // [1, 4, 16, 64][draws.below(4, turn)]) * MILLISECOND for turn in (1, 2))

@@ -65,7 +65,9 @@ def _places(table: HeadedRows) -> list[list[float]]:
     """A unit that only one of the two columns states holds for both."""
     units = [axis[1] if (axis := _axis(table.name(role))) else None for role in "xy"]
     shared = next(filter(None, units), Decimal(1))
-    return [table.read(role, partial(_metres, unit or shared)) for role, unit in zip("xy", units, strict=True)]
+    return [
+        table.read(role, partial(_metres, unit or shared)) for role, unit in zip("xy", units, strict=True)
+    ]
 
 
 def _metres(bare_unit: Decimal, text: str) -> float:

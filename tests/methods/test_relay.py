@@ -23,7 +23,7 @@ def contacts(tmp_path):
 
 
 def random_contacts(seed, agents, count, seconds):
-    """Each lasts whole seconds and begins on a half, so overlaps are ample and most are within an iteration."""
+    """Each lasts whole seconds, so overlaps are ample. Many chains take less than an iteration."""
     draws = random.Random(seed)
     starts = [draws.randrange(seconds) + 0.5 for _ in range(count)]
     rows = [(*draws.sample(range(agents), 2), start, start + draws.randint(1, 8)) for start in starts]
@@ -64,7 +64,7 @@ def test_flooding_reaches_exactly_the_agents_that_a_chain_of_contacts_reaches(co
 def test_a_mask_has_no_more_carriers_than_copies(contacts, copies, faults):
     changes = contacts(*random_contacts(copies, agents=20, count=400, seconds=90)) | CARRIERS
     changes |= {"curriculum.per_agent.0": [0] + [1] * 9, "protocol.copies": copies, "faults": faults}
-    assert 1 + len(adoptions(small.run(changes, agents=20, iterations=10))) == copies
+    assert 1 + len(adoptions(small.run(changes, agents=20, iterations=10))) <= copies
 
 
 def test_half_the_copies_go_to_each_carrier_and_the_last_only_to_an_agent_that_trains_the_task(contacts):
@@ -130,5 +130,5 @@ def test_real_masks_are_carried_in_a_lossy_encoding():
 
 
 def test_a_learner_with_one_network_is_refused():
-    with pytest.raises(l2.BadInput, match="protocol.kind"):
+    with pytest.raises(l2.BadInput, match=r"protocol\.kind"):
         l2.run("quick", RELAY | {"learner.kind": "ppo"})

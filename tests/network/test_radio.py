@@ -177,7 +177,14 @@ def test_a_folder_keeps_its_file_of_positions_and_repeats(positions, tmp_path):
         ({"network.radio.range": "5 km", "agents.count": 1100}, "links up at once"),
         ({"network.radio": {"area": "1 cm", "speed": "10 km/s"}}, "waypoints"),
         ({"network.radio": {"speed": "20 km/s"}, "agents.count": 300}, "contacts"),
-        ({"network.radio": {}, "faults": [{"at": "1 s", "crash": [0], "for": "50 d"}], "agents.count": 900}, "way"),
+        (
+            {
+                "network.radio": {},
+                "faults": [{"at": "1 s", "crash": [0], "for": "50 d"}],
+                "agents.count": 900,
+            },
+            "way",
+        ),
     ],
 )
 def test_a_bad_radio_is_refused(changes, words):

@@ -37,7 +37,9 @@ class _Contact:
     began: int
     offers: dict[int, Held] = field(default_factory=dict)  # by task, from its latest list
     failures: Counter[int] = field(default_factory=Counter)  # by task, the requests that led to nothing
-    overrated: dict[int, float] = field(default_factory=dict)  # by task, a claim that a trial did not bear out
+    overrated: dict[int, float] = field(
+        default_factory=dict
+    )  # by task, a claim that a trial did not bear out
 
 
 @dataclass(slots=True)
@@ -60,7 +62,7 @@ class _Had(NamedTuple):
 
 
 class Relay(Protocol):
-    """Agents carry masks for tasks that they may never meet, and hand them to the neighbours that they pass."""
+    """Agents carry masks for tasks that they may never meet, and hand them to those that they pass."""
 
     class Settings(RequestSettings):
         copies: Count | None = None
@@ -99,6 +101,7 @@ class Relay(Protocol):
     def train(self, now: int, task: int) -> Actions:
         self._task = task
         self._arrivals.clear()  # Whatever waited has been stored or turned down by now.
+        self._requests = {key: request for key, request in self._requests.items() if not request.is_answered}
         return [*self._fetch(now), Train()]
 
     def iteration_ended(self, now: int, task: int, outcome: Outcome) -> Actions:
@@ -134,7 +137,9 @@ class Relay(Protocol):
     @classmethod
     def check(cls, plan: Plan, settings: Any) -> None:
         if plan.learner_class.one_network:
-            problem = f"{cls.__name__} carries a mask for each task, and this learner has one network for all."
+            problem = (
+                f"{cls.__name__} carries a mask for each task, and this learner has one network for all."
+            )
             raise BadSetting("protocol.kind", problem)
 
     @classmethod
@@ -155,7 +160,7 @@ class Relay(Protocol):
         if not self.settings.copies:
             return _UNLIMITED
         arrival = self._arrivals.get(task)
-        own: int = self._copies.get(task, self.settings.copies)
+        own: int = self._copies.get(task, 0 if self.standing.incarnation else self.settings.copies)
         return arrival.copies if arrival and arrival.mask is mask else own
 
     def _claim(self, task: int) -> float:
@@ -242,6 +247,8 @@ class Relay(Protocol):
         return [Send(GIVE(task, given, mask), [asker])]
 
     def _on_mask(self, now: int, provider: int, message: GIVE) -> Actions:
+        if self.standing.trust and self.standing.trust.has_rejected(now, provider):
+            return self._give_up(now, message.task, provider)
         if (request := self._requests.get(message.task)) and request.peer == provider:
             request.is_answered = True
         return [Admit(message.task, message.mask, provider, partial(self._admitted, provider, message))]
@@ -262,11 +269,9 @@ class Relay(Protocol):
 
     def _expire(self, task: int, request: _Request, now: int) -> Actions:
         """The request or its answer may just have been lost, so the peer keeps its turn behind the others."""
-        if self._requests.get(task) is not request:
+        if self._requests.get(task) is not request or request.is_answered:
             return []
         del self._requests[task]
-        if request.is_answered:
-            return []
         self._contacts[request.peer].failures[task] += 1
         if self.standing.trust:
             self.standing.trust.avoid(now, request.peer)

@@ -94,7 +94,9 @@ def _window_length(legs: Legs, now: int, reach: float) -> int:
 
 
 def _places(legs: Legs, times: Any) -> NDArray[np.float64]:
-    places: NDArray[np.float64] = legs["place"] + legs["velocity"] * ((times - legs["start"]) / SECOND)[:, None]
+    places: NDArray[np.float64] = (
+        legs["place"] + legs["velocity"] * ((times - legs["start"]) / SECOND)[:, None]
+    )
     return places
 
 

@@ -29,7 +29,7 @@ WHOLLY_LISTED = {
     "Study": {"manifest", "about", "page"},
     "MaskPolicy": set(),
     "Difference": set(),
-    "Protocol": {"message_kinds", "queries_made", "shared_settings"},
+    "Protocol": {"hears_contacts", "message_kinds", "queries_made", "shared_settings"},
     "L2D2C": {"Settings"},
     "Discovery": {"send", "uses_hubs", "asks_neighbours", "shared_settings"},
 }

@@ -51,6 +51,8 @@ TABLES = {
     ),
     "Key of `learner`, with `kind: ppo_ewc`": learner("ppo_ewc"),
     "Key of `learner`, with `kind: dd_ppo` or `kind: impala`": learner("dd_ppo"),
+    "Key of `protocol`, with `kind: relay`": protocol("relay"),
+    "Key of `network.radio`": (lambda given: scenario({"network": {"radio": given}}).network.radio, set()),
     "Key of `protocol`, with `kind: mosaic`": protocol("mosaic"),
     "Key of `protocol`, with `kind: fedavg`": protocol("fedavg"),
     "Key of `protocol`, with `discovery: hub`": further("protocol", "discovery")("hub"),

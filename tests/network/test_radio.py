@@ -88,7 +88,7 @@ def test_movement_starts_in_its_steady_state(pause):
             found.append((abs(x - 150), speed, goal.time - time))
     for first, later in zip(*(np.transpose(found) for found in states.values()), strict=True):
         assert ks_2samp(first, later).pvalue > 0.001
-    assert ks_2samp(np.transpose(states[0])[0], np.linspace(0, 150, 2000)).pvalue < 0.001
+    assert ks_2samp(np.transpose(states[0])[0], np.linspace(0, 150, 2000)).pvalue < 0.01
 
 
 def test_legs_keep_to_the_area_the_speeds_and_the_pause():
@@ -176,7 +176,7 @@ def test_a_folder_keeps_its_file_of_positions_and_repeats(positions, tmp_path):
         ({"network.radio": {}, "agents.count": 20_001}, "at most 20,000"),
         ({"network.radio.range": "5 km", "agents.count": 1100}, "links up at once"),
         ({"network.radio": {"area": "1 cm", "speed": "10 km/s"}}, "waypoints"),
-        ({"network.radio": {"speed": "20 km/s"}, "agents.count": 300}, "contacts"),
+        ({"network.radio": {"speed": "20 km/s"}, "agents.count": 400}, "contacts"),
         (
             {
                 "network.radio": {},

@@ -11,8 +11,12 @@ if TYPE_CHECKING:
 
 Encoding = Literal["scores", "half", "int8", "bits"]
 
-# The one operation that a learner's `train` never sees.
-EVALUATE = "evaluate"
+# A learner's `train` never sees these operations.
+EVALUATE, DISTIL = "evaluate", "distil"
+
+MAX_BACKBONES = 1000
+# The number of a made mask has room above this for a backbone that is not its maker's.
+NUMBERS_PER_BACKBONE = 2**52
 
 
 class Handle(NamedTuple):
@@ -26,6 +30,11 @@ class Handle(NamedTuple):
     def is_trained(self) -> bool:
         """Only then was the mask's performance earned in episodes."""
         return self.job >= 0
+
+    @property
+    def stated_backbone(self) -> int | None:
+        """A mask lies over its maker's backbone, unless it names another, as a server's average may."""
+        return -self.job // NUMBERS_PER_BACKBONE - 1 if -self.job >= NUMBERS_PER_BACKBONE else None
 
 
 class Mask(Struct, frozen=True, array_like=True, gc=False):
@@ -89,6 +98,11 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
     inputs: tuple[Any, ...] = ()  # what the protocol passes on, such as other agents' masks
     operation: str = "iterate"  # a method may take an iteration in parts
     keep_rollout: bool = False
+
+    @property
+    def stands_alone(self) -> bool:
+        """A trial or a distillation is no part of an iteration. It takes no state, and joins no stack."""
+        return self.operation in (EVALUATE, DISTIL)
 
 
 class Outcome(Struct, frozen=True, gc=False):

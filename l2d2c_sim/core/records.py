@@ -37,12 +37,13 @@ class Adopted(Struct, frozen=True, gc=False):
 
 
 class Made(Struct, frozen=True, gc=False):
-    """A protocol has made a mask from others, without training."""
+    """A mask was made from others, and not in an iteration."""
 
     task: int
     handle: Handle
     performance: float
     sources: tuple[Handle, ...]
+    taught_by: int | None = None  # It was distilled from this provider's mask.
 
 
 class Note(Struct, frozen=True, gc=False):
@@ -135,12 +136,13 @@ CAUSES = (None, "query_drop", "loss", "refused", "fault", "drop", "until")
 
 # The figures are worked out from these, so a protocol may not note them.
 RESERVED_KINDS = (
-    *("adopt", "make", "finish", "compose", *GOES_DOWN, *GOES_UP, "amnesia"),
+    *("adopt", "make", "distil", "finish", "compose", *GOES_DOWN, *GOES_UP, "amnesia"),
     *("partition", "heal", "link_down", "link_up", "degrade", "restore"),
 )
 EVENT_KINDS = (
     *RESERVED_KINDS,
     *("reject", "expired", "online", "offline", "met", "table", "hub", "skipped", "unjudged", "unprotected"),
+    "unusable",
 )
 _KNOWN_KINDS = frozenset(EVENT_KINDS)
 

@@ -5,7 +5,7 @@ from zlib import crc32
 
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Mask
-from l2d2c_sim.learning.learner import CustomLearner, Learner
+from l2d2c_sim.learning.learner import CustomLearner, Learner, Learners
 
 
 def _is_built_in(kind: type) -> bool:
@@ -13,6 +13,38 @@ def _is_built_in(kind: type) -> bool:
 
 
 class MaskCodec:
+    """Each mask goes through the codec of the backbone that it is for."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        members = learner.members if isinstance(learner, Learners) else [learner]
+        self._codecs = {each: _Codec(each) for each in members}
+        self.stated_bytes = max(each.stated_bytes for each in self._codecs.values())
+        self.is_users = any(each.is_users for each in self._codecs.values())
+        self.changes_masks = any(each.changes_masks for each in self._codecs.values())
+
+    def typical_bytes(self, agent: int = 0) -> int:
+        """Give the size of this agent's masks, for estimates that are made before any is trained."""
+        return self._codecs[self._learner.of(agent)].typical_bytes()
+
+    def size(self, mask: Mask) -> int:
+        return self._of(mask).size(mask)
+
+    def encode(self, mask: Mask) -> Mask:
+        return self._of(mask).encode(mask)
+
+    def decode(self, mask: Mask) -> Mask:
+        return self._of(mask).decode(mask)
+
+    def carry(self, mask: Any) -> Any:
+        """Give a mask as its receiver would hold it, in a simulation. An attachment stays as it is."""
+        return self._of(mask).carry(mask) if isinstance(mask, Mask) else mask
+
+    def _of(self, mask: Mask) -> "_Codec":
+        return self._codecs[self._learner.reader_of(mask.handle)]
+
+
+class _Codec:
     """A built-in encoding has one size, and `scores` loses nothing, so a simulation need not run them.
 
     Neither is known of a user's codec, which is therefore called for every mask.
@@ -26,7 +58,6 @@ class MaskCodec:
         self.changes_masks = self.is_users or self._encoding != "scores"
 
     def typical_bytes(self) -> int:
-        """The size of a mask, for estimates that are made before any is trained."""
         learner = self._learner
         if self.is_users and learner.has("untrained"):
             return len(self._bytes_of(learner.untrained(0)))
@@ -51,10 +82,7 @@ class MaskCodec:
         handle = mask.handle._replace(encoding=f"{crc32(data):08x}" if self.is_users else self._encoding)
         return Mask(handle, mask.performance, self._learner.decode(data, self._encoding))
 
-    def carry(self, mask: Any) -> Any:
-        """Give a mask as its receiver would hold it, in a simulation. An attachment stays as it is."""
-        if not isinstance(mask, Mask):
-            return mask
+    def carry(self, mask: Mask) -> Mask:
         if self.is_users:
             return self.decode(self.encode(mask))
         if mask.handle.encoding == self._encoding:  # A built-in encoding loses nothing the second time.

@@ -95,6 +95,7 @@ def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskP
     except (SafetensorError, RecursionError, KeyError, TypeError, ValueError) as error:
         raise BadInput(f"{path}: this is not the masks file of a run ({error}).") from None
     try:
+        learner = held.get(str(task), {}).get("learner", learner)
         if "backbone_seed" not in learner or (tensors and "policy" not in tensors):
             raise BadInput(f"{path}: the learner was {learner['kind']}, whose payloads are no policies.")
         if not tensors:

@@ -38,6 +38,7 @@ def load_mask(folder: Path, saved: Saved, learner: Learner) -> Mask | None:
     path = _mask_file(folder, saved)
     if not path.is_file() or crc32(data := path.read_bytes()) != saved.checksum:
         return None
+    learner = learner.reader_of(saved.handle)
     return Mask(saved.handle, saved.performance, for_disk(learner).decode(learner, data, "scores"))
 
 
@@ -48,6 +49,7 @@ def load_history(folder: Path, saved: Saved, learner: Learner) -> Mask:
         data = history.read(saved.length)
     if crc32(data) != saved.history_checksum:
         raise BadInput(f"{folder / HISTORY}: the mask at byte {saved.offset:,} is missing or damaged.")
+    learner = learner.reader_of(saved.handle)
     return Mask(
         saved.handle, saved.performance, for_disk(learner).decode(learner, data, learner.policy_encoding)
     )
@@ -65,7 +67,6 @@ class Store:
         self.past, valid_bytes = read_journal(folder)
         self.journal = JournalWriter(folder, valid_bytes)
         self._folder, self._learner, self._durable = folder, learner, durable
-        self._encoding = learner.policy_encoding
         self._history = (folder / HISTORY).open("ab")
         self._files: dict[int, Path] = {}  # by task
         self._fresh: set[Path] = set()
@@ -153,8 +154,9 @@ class Store:
         return Counted(record) if isinstance(record, QueryStep) else Noted(record)
 
     def _save(self, task: int, mask: Mask) -> Saved:
-        whole = for_disk(self._learner).encode(self._learner, mask.payload, "scores")
-        brief = for_disk(self._learner).encode(self._learner, mask.payload, self._encoding)
+        learner = self._learner.reader_of(mask.handle)
+        whole = for_disk(learner).encode(learner, mask.payload, "scores")
+        brief = for_disk(learner).encode(learner, mask.payload, learner.policy_encoding)
         place = self._history.tell(), len(brief)
         saved = Saved(mask.handle, float(mask.performance), *place, crc32(brief), crc32(whole))
         self._history.write(brief)

@@ -11,7 +11,7 @@ from l2d2c_sim.agent.messages import ALIVE, ANNOUNCE, BYE, PROBE
 from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.records import Made, Measured, Note, Observer, Record
 from l2d2c_sim.core.time import SECOND, seconds
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learning.learner import Learner, Learners, score
 from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.checks.invariants import Invariants
@@ -56,7 +56,7 @@ class Observers:
         slot = step * scenario.iterations_per_slot
         self.log = MessageLog(store, plan.message_kinds, step, self.keeps_messages, slot)
         self.recorder = Recorder(store, learner.statistics)
-        evaluate = evaluate or (lambda mask, *how: partial(learner.score, mask.payload, *how))
+        evaluate = evaluate or (lambda mask, *how: partial(score, learner, mask, *how))
         evaluations = self._evaluations = EvaluationLog(
             store, scenario.tasks.total, lambda: self.evaluator.tasks_with_success()
         )
@@ -76,7 +76,8 @@ class Observers:
         rules = {
             agent: kind.adoption_rules(plan, settings) for agent, (kind, settings) in plan.protocols.items()
         }
-        self.invariants = Invariants(floors, rules, plan.adversaries, learner.one_network)
+        backbones = learner.fleet.backbone_of if isinstance(learner, Learners) else ()
+        self.invariants = Invariants(floors, rules, plan.adversaries, learner.one_network, backbones)
         self.log.payload_kinds |= {kind.__name__ for kind in plan.message_kinds if carries_masks(kind)}
         self._not_counted = plan.adversaries | {scenario.agents.count}
         self._expired_of_others = 0

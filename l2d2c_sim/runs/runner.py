@@ -227,7 +227,7 @@ class Runner:
         plan, learner = self._plan, self._learner
         store = TableStore(folder, label(plan.scenario.learner.kind))
         try:
-            evaluate = jobs.evaluate if jobs else lambda mask, *how: pool.evaluate(mask.payload, *how)
+            evaluate = jobs.evaluate if jobs else pool.evaluate
             observers = Observers(plan, learner, store, evaluate, self._board)
             watchers = observers.log, [observers], observers.invariants
             simulation = Simulation(plan, learner, *watchers, jobs or pool, progress)

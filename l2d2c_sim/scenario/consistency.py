@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.scenario.fields import MAX_TASKS
-from l2d2c_sim.scenario.learners import MaskSettings, PPOSettings
+from l2d2c_sim.scenario.learners import LearnerShape, MaskSettings, PPOSettings, written_at
 from l2d2c_sim.scenario.protocols import HubSettings, MembershipSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks
@@ -22,6 +22,12 @@ def check_consistency(scenario: Scenario) -> None:
         _check_tree(scenario.tasks)
     _check_batches(scenario)
     _check_learner(scenario)
+    _check_groups(scenario)
+    for key, learner in scenario.other_learners().items():
+        with written_at(key):
+            _check_beside(scenario.learner, learner)
+            _check_batches(scenario.with_learner(learner))
+            _check_learner(scenario.with_learner(learner))
     _check_ids(scenario)
     _check_tasks_per_agent(scenario)
     _check_protocols(scenario)
@@ -109,6 +115,27 @@ def _check_learner(scenario: Scenario) -> None:
     if isinstance(learner, MaskSettings) and (learner.mask, scenario.mask_encoding) == ("continuous", "bits"):
         problem = "bits cannot carry a continuous mask. Write int8, or learner.mask: binary."
         raise BadSetting("protocol.mask_encoding", problem)
+
+
+def _check_groups(scenario: Scenario) -> None:
+    agents = scenario.agents
+    if (total := sum(group.share for group in agents.groups.values())) > 1 + 1e-9:
+        raise BadSetting("agents.groups", f"the shares add up to {100 * total:g}%, which is more than all.")
+    for name, members in agents.members().items():
+        if agents.groups[name].share and not members:
+            problem = f"that share of {counted(agents.count, 'agent')} is less than one."
+            raise BadSetting(f"agents.groups.{name}.share", problem)
+
+
+def _check_beside(common: LearnerShape, own: LearnerShape) -> None:
+    if own.steps_per_iteration != common.steps_per_iteration:
+        problem = (
+            f"all agents play the same {counted(common.steps_per_iteration, 'step')} an iteration, and here "
+            f"rollout × envs is {own.steps_per_iteration:,}. For a slower agent, write its iteration_time."
+        )
+        raise BadSetting("learner.rollout" if own.rollout != common.rollout else "learner.envs", problem)
+    if getattr(own, "device", None) not in (None, getattr(common, "device", "auto")):
+        raise BadSetting("learner.device", "a run has one device. Set it under `learner`, or with --device.")
 
 
 def _check_ids(scenario: Scenario) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from l2d2c_sim.scenario.learners import LEARNERS, PAPERS_NETWORK, PPOSettings
+from l2d2c_sim.scenario.learners import LEARNERS, PAPERS_NETWORK, PPOSettings, inherited, with_other_learners
 from l2d2c_sim.scenario.protocols import PROTOCOLS, keys_read
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import SUITES
@@ -21,6 +21,16 @@ _DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
 }
 _DEFAULTS |= dict.fromkeys(("metaworld", "minatar", "envpool"), _DEFAULTS["gymnasium"])
 _FIRST_KEYS = PPOSettings.model_fields.keys() - PAPERS_NETWORK.keys()
+
+
+def filled_in(settings: dict[Any, Any]) -> dict[Any, Any]:
+    """Give the settings with all that follows from the suite, and all that agents inherit."""
+
+    def inherit(key: str, own: dict[Any, Any]) -> Any:
+        whole = inherited(settings.get("learner", {}), own)
+        return with_suite_defaults(settings | {"learner": whole})["learner"]
+
+    return with_inherited_protocols(with_suite_defaults(with_other_learners(settings, inherit)))
 
 
 def with_suite_defaults(settings: dict[Any, Any]) -> dict[Any, Any]:

@@ -1,5 +1,7 @@
 """The settings that several learners share. Each learner's own are its inner `Settings`."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -31,6 +33,8 @@ PAPERS_NETWORK: dict[str, Any] = {
     "value_target": "discounted",
     "optimistic": False,
 }
+# These keys decide how a mask acts. Learners that agree on them can use each other's masks.
+BACKBONE_KEYS = "hidden", "mask", "network", "activation", "critic", "deviation", "backbone_seed"
 
 
 def _network(given: Any) -> Any:
@@ -114,3 +118,45 @@ class MaskPPOSettings(MaskSettings):
 
 
 LEARNERS = Plugins(LearnerShape, LEARNER)
+
+
+def with_other_learners(
+    settings: dict[Any, Any], change: Callable[[str, dict[Any, Any]], Any]
+) -> dict[Any, Any]:
+    """Copy plain settings, in which the learner of each group and single agent has been through `change`.
+
+    That gets the learner's dotted key, and its settings. What is malformed is left for validation.
+    """
+
+    def changed(key: str, holder: Any) -> Any:
+        own = LEARNERS.spelt_out(holder.get("learner")) if isinstance(holder, dict) else None
+        return holder | {"learner": change(key, own)} if isinstance(own, dict) else holder
+
+    if not isinstance(agents := settings.get("agents"), dict):
+        return settings
+    parts = {
+        part: {name: changed(f"agents.{part}.{name}.learner", each) for name, each in agents[part].items()}
+        for part in ("groups", "per_agent")
+        if isinstance(agents.get(part), dict)
+    }
+    return settings | {"agents": agents | parts}
+
+
+def inherited(common: Any, own: dict[Any, Any]) -> dict[Any, Any]:
+    """Give a learner all the keys of the scenario's that it accepts."""
+    common = common.model_dump() if isinstance(common, Section) else LEARNERS.spelt_out(common)
+    if not isinstance(common, dict):
+        return own
+    accepted = LEARNERS.keys_of(common | own)
+    return {key: value for key, value in common.items() if key in accepted} | own
+
+
+@contextmanager
+def written_at(key: str) -> Iterator[None]:
+    """A problem with one of `learner`'s settings is then reported under this key."""
+    try:
+        yield
+    except BadSetting as error:
+        if error.key.partition(".")[0] != "learner":
+            raise
+        raise BadSetting(key + error.key.removeprefix("learner"), error.problem) from None

@@ -11,18 +11,12 @@ from l2d2c_sim.core.errors import BadInput, BadSetting
 from l2d2c_sim.scenario.bundled import find
 from l2d2c_sim.scenario.code import copies_of, references_in, renamed
 from l2d2c_sim.scenario.consistency import check_consistency
-from l2d2c_sim.scenario.defaults import (
-    fitted,
-    with_fitting_queries,
-    with_honest_watch,
-    with_inherited_protocols,
-    with_suite_defaults,
-)
+from l2d2c_sim.scenario.defaults import filled_in, fitted, with_fitting_queries, with_honest_watch
 from l2d2c_sim.scenario.documents import read_document
 from l2d2c_sim.scenario.earlier import lists_every_key, without_unread_keys
 from l2d2c_sim.scenario.fields import Section
 from l2d2c_sim.scenario.layers import FILE_KEYS, Layers
-from l2d2c_sim.scenario.learners import LEARNERS
+from l2d2c_sim.scenario.learners import LEARNERS, inherited, with_other_learners, written_at
 from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import GymnasiumTasks, without_measured
@@ -85,24 +79,33 @@ def as_stated(layers: Layers) -> Layers:
 
 def with_learner_defaults(layers: Layers) -> Layers:
     """Under what is written go the learner's own defaults for Gymnasium tasks, which only it can try."""
-    settings = with_inherited_protocols(with_suite_defaults(layers.settings))
-    scenario = validate(Scenario, Layers(settings, layers.origins))
+    scenario = validate(Scenario, Layers(filled_in(layers.settings), layers.origins))
     if not isinstance(scenario.tasks, GymnasiumTasks):
         return layers
     written = LEARNERS.spelt_out(layers.settings.get("learner", {}))
     written = written.model_dump() if isinstance(written, Section) else written
+    steps, others = scenario.curriculum.steps_per_slot, scenario.other_learners()
+
+    def with_own_defaults(key: str, own: dict[Any, Any]) -> dict[Any, Any]:
+        """Another network has other defaults. Its iterations must still have the common length."""
+        with written_at(key):
+            defaults = class_of(others[key]).defaults(scenario.with_learner(others[key]))
+        common = {name: learner.get(name, getattr(scenario.learner, name)) for name in ("envs", "rollout")}
+        # Every key is stated, or it would inherit the common learner's default.
+        return others[key].model_dump() | fitted(defaults, common | inherited(written, own), steps)
+
     try:
-        defaults = class_of(scenario.learner).defaults(scenario)
+        learner = fitted(class_of(scenario.learner).defaults(scenario), written, steps)
+        settings = with_other_learners(layers.settings, with_own_defaults)
     except BadSetting as error:
         if not error.key.startswith("tasks."):
             raise layers.locate(error) from None
         return layers  # the trial of the environments comes next, and says better what is wrong
-    learner = fitted(defaults, written, scenario.curriculum.steps_per_slot)
-    return Layers(layers.settings | {"learner": learner}, layers.origins)
+    return Layers(settings | {"learner": learner}, layers.origins)
 
 
 def resolve(layers: Layers) -> Scenario:
-    settings = with_inherited_protocols(with_suite_defaults(layers.settings))
+    settings = filled_in(layers.settings)
     scenario = with_honest_watch(with_fitting_queries(validate(Scenario, Layers(settings, layers.origins))))
     try:
         check_consistency(scenario)
@@ -135,7 +138,13 @@ def settings_of(scenario: Scenario) -> dict[str, Any]:
             own["protocol"] = {key: value for key, value in protocol.items() if value != common.get(key, ...)}
     if scenario.is_brought(scenario.protocol):
         del common["kind"]
-    return settings
+    shared = settings["learner"]
+    return with_other_learners(
+        settings,
+        lambda _, own: {
+            k: value for k, value in own.items() if value != shared.get(k, ...) and k != "device"
+        },
+    )
 
 
 def portable(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:

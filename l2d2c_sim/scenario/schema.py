@@ -1,6 +1,6 @@
 """A whole scenario. docs/scenarios.md explains every key."""
 
-from itertools import chain, islice
+from itertools import accumulate, chain, islice, pairwise
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
@@ -61,12 +61,23 @@ class Curriculum(Section):
     per_agent: dict[Whole, Order] = {}
 
 
+AnyLearner = Annotated[SerializeAsAny[LearnerShape], LEARNERS.validator]
+
+
 class AgentSettings(Section):
     """What differs for one agent."""
 
+    learner: AnyLearner | None = None
     protocol: AnyProtocol | None = None
     iteration_time: Period | None = None
     start: Duration | None = None
+
+
+class AgentGroup(Section):
+    """A share of the agents, and the learner that they have."""
+
+    share: Probability
+    learner: AnyLearner
 
 
 class Agents(Section):
@@ -75,7 +86,16 @@ class Agents(Section):
     count: Annotated[Count, Field(le=MAX_AGENTS)] = 12
     iteration_time: Period = 5 * SECOND
     jitter: Annotated[Probability, Field(lt=1)] = 0.05
+    groups: dict[str, AgentGroup] = {}
     per_agent: dict[Whole, AgentSettings] = {}
+
+    def members(self) -> dict[str, range]:
+        """The groups take the last ids, in order, so that agent 0 and the hubs keep the common learner."""
+        shares = accumulate((group.share for group in self.groups.values()), initial=0.0)
+        edges = [int(share * self.count + 0.5) for share in shares]
+        first = self.count - edges[-1]
+        blocks = (range(first + low, first + high) for low, high in pairwise(edges))
+        return dict(zip(self.groups, blocks, strict=True))
 
 
 def _share_or_ids(value: Any) -> Any:
@@ -125,7 +145,7 @@ class Scenario(Section):
     tasks: Annotated[SerializeAsAny[TaskSettings], SUITES.validator] = Field(default_factory=CTGraphTasks)
     curriculum: Curriculum = Field(default_factory=Curriculum)
     agents: Agents = Field(default_factory=Agents)
-    learner: Annotated[SerializeAsAny[LearnerShape], LEARNERS.validator] = Field({}, validate_default=True)
+    learner: AnyLearner = Field({}, validate_default=True)
     protocol: AnyProtocol = Field({}, validate_default=True)
     adversaries: Annotated[SerializeAsAny[AdversarySettings], ADVERSARIES.validator] | None = None
     network: Network = Field(default_factory=Network)
@@ -155,6 +175,17 @@ class Scenario(Section):
 
     def adversary_ids(self) -> list[int]:
         return self.adversaries.among(self.agents.count, self.seed) if self.adversaries else []
+
+    def other_learners(self) -> dict[str, LearnerShape]:
+        """Give the learners of groups and of single agents, by their keys."""
+        groups, single = self.agents.groups.items(), self.agents.per_agent.items()
+        return {f"agents.groups.{name}.learner": group.learner for name, group in groups} | {
+            f"agents.per_agent.{agent}.learner": own.learner for agent, own in single if own.learner
+        }
+
+    def with_learner(self, learner: LearnerShape) -> "Scenario":
+        """Give the scenario as a learner of some of its agents sees it."""
+        return self.model_copy(update={"learner": learner})
 
     def protocol_of(self, host: int) -> ProtocolSettings:
         own = self.agents.per_agent.get(host)

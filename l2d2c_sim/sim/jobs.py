@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from l2d2c_sim.core.jobs import EVALUATE, Job, Outcome, Score
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.core.jobs import Job, Mask, Outcome, Score
+from l2d2c_sim.learning.learner import Learner, score
 from l2d2c_sim.sim.processes import WorkerLost
 from l2d2c_sim.sim.workers import Processes, Threads, perform_together
 
@@ -68,7 +68,7 @@ class JobPool:
             self._waiting[job.agent] = job
             return
         worker = self._workers.worker_of(job.agent)
-        if job.operation == EVALUATE:
+        if job.stands_alone:
             self._hand_over(worker, [job])
             return
         queue = self._queues.setdefault(worker, {})
@@ -77,7 +77,7 @@ class JobPool:
             self._hand_over(worker, list(self._queues.pop(worker).values()))
 
     def collect(self, agent: int) -> Outcome:
-        if self._processes_to_start > 1 and self._waiting[agent].operation != EVALUATE:
+        if self._processes_to_start > 1 and not self._waiting[agent].stands_alone:
             self._start_processes()
         if not self._workers:
             if agent in self._waiting:
@@ -103,9 +103,9 @@ class JobPool:
             if len(stack.agents) == 1:
                 stack.future.cancel()
 
-    def evaluate(self, payload: Any, task: int, episodes: int, seed: int) -> Callable[[], Score]:
+    def evaluate(self, mask: Mask, task: int, episodes: int, seed: int) -> Callable[[], Score]:
         """Start an evaluation. Call what this gives, once, for the result."""
-        evaluation = _Evaluation((payload, task, episodes, seed))
+        evaluation = _Evaluation((mask, task, episodes, seed))
         if self._workers:
             self._evaluations.append(evaluation)
         return partial(self._result_of, evaluation)
@@ -126,7 +126,7 @@ class JobPool:
         if self._workers and evaluation in self._evaluations:
             self._evaluations.remove(evaluation)
             self._hand_over_evaluations()
-        return self._learner.score(*evaluation.arguments)
+        return score(self._learner, *evaluation.arguments)
 
     def _hand_over_evaluations(self) -> None:
         assert self._workers
@@ -143,8 +143,8 @@ class JobPool:
     def _train_here(self, agent: int) -> None:
         """The job is joined by those that have waited longest."""
         jobs = [self._waiting.pop(agent)]
-        if self._batch > 1 and jobs[0].operation != EVALUATE:
-            others = (other for other, job in self._waiting.items() if job.operation != EVALUATE)
+        if self._batch > 1 and not jobs[0].stands_alone:
+            others = (other for other, job in self._waiting.items() if not job.stands_alone)
             jobs += [self._waiting.pop(other) for other in list(islice(others, self._batch - 1))]
         outcomes = perform_together(self._learner, jobs)
         self._ready.update(zip((job.agent for job in jobs), outcomes, strict=True))
@@ -155,7 +155,7 @@ class JobPool:
         A worker lacks whatever a script has changed in an imported module, and would train on in silence.
         """
         count, self._processes_to_start = self._processes_to_start, 0
-        trial = [job for job in self._waiting.values() if job.operation != EVALUATE][::count][: self._batch]
+        trial = [job for job in self._waiting.values() if not job.stands_alone][::count][: self._batch]
         if not self._is_worth_processes(trial):
             return
         trial = trial[:1]  # The workers' real jobs wait for it.
@@ -167,7 +167,7 @@ class JobPool:
             except Exception:  # It will be raised again in the job's own turn.
                 self.close(wait=False)
                 return
-            if not all(map(self._agree, expected, tried())):
+            if not all(map(self._agree, trial, expected, tried())):
                 raise ValueError(
                     "a job came out differently there, so it depends on more than its seed, such as on a "
                     "module that a script has changed"
@@ -197,9 +197,9 @@ class JobPool:
                 return False
         return True
 
-    def _agree(self, ours: Outcome, theirs: Outcome) -> bool:
+    def _agree(self, job: Job, ours: Outcome, theirs: Outcome) -> bool:
         def content(outcome: Outcome) -> list[bytes]:
-            tensors = {} if outcome.payload is None else self._learner.tensors(outcome.payload)
+            tensors = {} if outcome.payload is None else self._learner.of(job.agent).tensors(outcome.payload)
             return [np.asarray(each).tobytes() for each in (outcome.performance, *tensors.values())]
 
         return content(ours) == content(theirs)

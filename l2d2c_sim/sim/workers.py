@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from l2d2c_sim.core.code import imported_files, note_imports
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.core.jobs import EVALUATE, Job, Outcome, Score
-from l2d2c_sim.learning.learner import Learner, make_learner, perform, train_checked
+from l2d2c_sim.core.jobs import Job, Outcome
+from l2d2c_sim.learning.learner import Learner, make_learner, perform, score, train_checked
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.loading import resolve, settings_of
 from l2d2c_sim.sim.definitions import Definitions, dumps, gather, loads
@@ -24,10 +24,6 @@ _KEPT = "kept by a worker process"  # stands for a state
 def perform_together(learner: Learner, jobs: Sequence[Job]) -> list[Outcome]:
     """Do a stack of iterations, or one job of any kind."""
     return [perform(learner, jobs[0])] if len(jobs) == 1 else train_checked(learner, jobs)
-
-
-def evaluate(learner: Learner, payload: Any, task: int, episodes: int, seed: int) -> Score:
-    return learner.score(payload, task, episodes, seed)
 
 
 class Threads:
@@ -43,7 +39,7 @@ class Threads:
         return self._executor.submit(perform_together, self._learner, jobs)
 
     def evaluate(self, *what: Any) -> Future[Any]:
-        return self._executor.submit(evaluate, self._learner, *what)
+        return self._executor.submit(score, self._learner, *what)
 
     def answer(self, future: Future[Any]) -> Any:
         return future.result()
@@ -91,7 +87,7 @@ class Processes:
 
     def evaluate(self, *what: Any) -> Future[Any]:
         self._evaluations += 1
-        return self._call(-self._evaluations % len(self._workers), evaluate, *what)
+        return self._call(-self._evaluations % len(self._workers), score, *what)
 
     def answer(self, future: Future[Any]) -> Any:
         data, imported = self._answer_of(future)
@@ -155,7 +151,7 @@ def _serve(function: Callable[..., Any], arguments: bytes) -> tuple[bytes, dict[
 
 
 def _train(learner: Learner, jobs: Sequence[Job]) -> list[Outcome]:
-    if jobs[0].operation == EVALUATE:
+    if jobs[0].stands_alone:
         return perform_together(learner, jobs)
     kept = [_states.pop(job.agent, None) for job in jobs]
     jobs = [

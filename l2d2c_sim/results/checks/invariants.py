@@ -12,6 +12,7 @@ from l2d2c_sim.results.store.summary import Verdict
 
 RULES = {
     "provenance": "every adopted mask was once trained by someone, or made from such masks",
+    "backbone": "no agent adopts a mask over another backbone, or makes one mask from several backbones",
     "silence": "a dead agent does and sends nothing",
     "conservation": "each message is delivered, lost, cancelled or left in flight, once",
     "memory": "without amnesia no agent loses a mask that it held",
@@ -36,8 +37,13 @@ class Invariants:
         rules: Mapping[int | None, Sequence[AdoptionRule]],
         adversaries: Collection[int],
         one_network: bool,
+        backbones: Sequence[int] = (),
     ) -> None:
-        """`rules` are by agent, with None for all others. They and `provenance` bind only honest agents."""
+        """`rules` are by agent, with None for all others. They and `provenance` bind only honest agents.
+
+        `backbones` has the number of each host's, where they differ.
+        """
+        self._backbones = backbones
         self._floors, self._rules, self._adversaries = floors, rules, adversaries
         self._one_network = one_network  # then a payload is not for one task
         self._expected = RULES | {rule.name: rule.expected for each in rules.values() for rule in each}
@@ -63,6 +69,8 @@ class Invariants:
             self._check_adoption(now, agent, record)
         elif type(record) is Made:
             self._add_other(record.handle, self._digest(record.task, record.performance))
+            if self._backbones and record.taught_by is None:
+                self._check_sources(now, agent, record)
             if not record.sources and agent not in self._adversaries:
                 self.breach(
                     "provenance", now, f"agent {agent} made a mask for task {record.task} from nothing"
@@ -117,6 +125,8 @@ class Invariants:
         own = self._held[agent].get(task, self._floors[task])
         self._held[agent][task] = theirs
         story = f"agent {agent} adopted {theirs:.6g} for task {task}"
+        if self._backbones and self._backbone_under(handle) != self._backbones[agent]:
+            self.breach("backbone", now, f"{story}, which agent {handle.agent} made for another backbone")
         if agent in self._adversaries:
             return
         for rule in self._rules.get(agent, self._rules[None]):
@@ -127,6 +137,16 @@ class Invariants:
             self.breach(
                 "provenance", now, f"{story}, which is not the result of {origin} of agent {handle.agent}"
             )
+
+    def _check_sources(self, now: int, agent: int, made: Made) -> None:
+        if len(set(map(self._backbone_under, (made.handle, *made.sources)))) > 1:
+            makers = ", ".join(str(source.agent) for source in made.sources)
+            what = f"agent {agent} mixed the unlike masks of agents {makers} for task {made.task}"
+            self.breach("backbone", now, what)
+
+    def _backbone_under(self, handle: Handle) -> int:
+        stated = handle.stated_backbone
+        return self._backbones[handle.agent] if stated is None else stated
 
     def _digest(self, task: int, performance: float) -> int:
         return hash((0 if self._one_network else task, performance)) & _DIGEST

@@ -53,6 +53,10 @@ class Recorder:
         elif isinstance(record, Adopted):
             performances = float(record.mask.performance), float(record.previous)
             self._add_event((now, "adopt", agent, record.task, record.provider, *performances, None, None))
+        elif isinstance(record, Made) and record.taught_by is not None:
+            self._add_event(
+                (now, "distil", agent, record.task, record.taught_by, record.performance, None, None, None)
+            )
         elif isinstance(record, Made):
             makers = ", ".join(str(source.agent) for source in record.sources)
             detail = f"from masks of agents {makers}" if makers else "from nothing"

@@ -30,7 +30,7 @@ from l2d2c_sim.runs.resume.results import (
     needs_of,
     parts_of,
     plain_job,
-    plain_payload,
+    plain_mask,
 )
 from l2d2c_sim.sim.jobs import JobPool
 
@@ -124,7 +124,7 @@ class JournalJobs:
         """The result is logged when it is asked for. Until then the mask is in use, and so is stored."""
 
         def start() -> Callable[[], Score]:
-            return self._pool.evaluate(plain_payload(mask), task, episodes, seed)
+            return self._pool.evaluate(plain_mask(mask), task, episodes, seed)
 
         def result() -> Score:
             if self._recorded:

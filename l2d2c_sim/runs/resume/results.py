@@ -217,9 +217,10 @@ def plain_job(job: Job, state: Any) -> Job:
     return structs.replace(job, mask=mask, held=held, inputs=inputs, state=state)
 
 
-def plain_payload(mask: Mask) -> Any:
+def plain_mask(mask: Mask) -> Mask:
     """Unlike a protocol's reading, this is not noted as something that a replay needs."""
-    return _plain(mask).payload
+    plain: Mask = _plain(mask)
+    return plain
 
 
 def _plain(item: Any) -> Any:

@@ -17,6 +17,7 @@ from l2d2c_sim.core.wording import learner_label
 from l2d2c_sim.learning.devices import asked_for, with_device
 from l2d2c_sim.learning.learner import make_learner
 from l2d2c_sim.network.load import link_load, node_load
+from l2d2c_sim.network.mobility.paths import position_table
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.size import check_size
 from l2d2c_sim.plan.warnings import find_warnings
@@ -242,13 +243,15 @@ class Runner:
                     jobs.stop()
                 end = None
             offered = None if end is None else simulation.hosts.offered
-            figures = observers.figures(simulation.now if end is None else end, offered)
+            reached = simulation.now if end is None else end
+            figures = observers.figures(reached, offered)
             summary = heading(plan, learner, self._name) | figures
             has_hubs = plan.uses_hubs or plan.layout.hubs
             nodes = node_load(simulation.network, plan.hubs if has_hubs else ())
             store.write_whole("nodes", nodes)
             store.write_whole("loads", simulation.network.meter.columns())
             store.write_whole("links", link_load(simulation.network))
+            store.write_whole("positions", position_table(plan.movement, reached))
         finally:
             buffers = store.close()
         summary["busiest_node_bytes"] = max(nodes["bytes"])

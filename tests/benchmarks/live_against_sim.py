@@ -1,6 +1,19 @@
 """How well the simulator predicts live runs: 12 real learners, 16 slots, 3 seeds.
 
 Each setting takes 10 minutes. Name some as arguments to run only those.
+
+At speed 5 on two cores it gave these means, simulated / live. The links have the ideal transport and 100 ms
+of latency, and the reply window is 1 s. Both sides draw the same curricula, drops and rollouts from the seed.
+
+                             No drops          75% drops           3 hubs, 2 Mbit/s uplinks
+    Mean training return     0.828 / 0.828     0.757 / 0.757       0.825 / 0.825
+    IDQ                      10,560 / 10,560   2,647.3 / 2,647.3   720 / 720
+    QR                       648.7 / 648.7     222 / 222           116 / 115.7
+    MR, and MTR alike        163.7 / 163.7     143.3 / 143.3       158 / 157.7
+    CLAIM                                                          168.7 / 168.7
+    DIRECTORY                                                      507.3 / 507.3
+    Median transfer (s)      0.104 / 0.124     0.104 / 0.132       1.95 / 1.99
+    Of those over 50 ms of wall time                               2.05 / 2.08
 """
 
 import sys

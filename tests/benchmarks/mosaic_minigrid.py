@@ -3,6 +3,17 @@
     python tests/benchmarks/mosaic_minigrid.py [SCENARIO [RUNS]]
 
 As in the authors' five runs, each run has its own layouts: 840 to 846, then 940 to 946, and so on.
+
+With AVX2, `mosaic_9x9` gave these mean training returns, and in brackets these sums of final returns:
+
+    Layouts from    840           940          1040          1140          1240
+    With sharing    0.662 (10.5)  0.547 (8.6)  0.634 (10.5)  0.753 (12.5)  0.762 (12.2)
+    Alone           0.575 (9.6)   0.382 (7.7)  0.605 (10.5)  0.701 (11.5)  0.678 (11.5)
+
+The authors' logs do not name their grids, so those were inferred. An episode of n steps pays 1 − 0.9 n / L,
+where L is 484 on an 11×11 grid and 324 on a 9×9 one. In their first run with sharing, the seven grids with
+walls end at 15, 22, 16, 14, 14, 14 and 14 steps. S9N1, S9N2 and S9N3 in turn, with the same layout seeds,
+allow 15, 20, 16, 14, 14, 14 and 14.
 """
 
 import sys

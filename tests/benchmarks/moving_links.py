@@ -4,6 +4,18 @@
     python tests/benchmarks/moving_links.py trace [SETTING=VALUE...]
 
 Both use the surrogate.
+
+Under broadcast, `membership` gave these means of 5 seeds. Without sharing the return is 0.546, and on steady
+links it is 0.868, for 17,155 control messages. Those that find no route are tried, but not carried.
+
+                        No forwarding               Forwarding
+    Probes              return    tried  carried    return    tried  carried
+    with each query      0.692   17,191    2,297     0.753   18,860    6,181
+    every 100 ms         0.687  146,990    2,355     0.749  149,843    7,069
+    every 30 s           0.562      951      301     0.583    1,347      627
+
+Without forwarding, hub discovery keeps 76% of its own gain under eager probing, and tries 2.5 times as many
+messages as on steady links.
 """
 
 import random

@@ -1,6 +1,20 @@
 """Plants protocol bugs in a copy of the package, one at a time, and sees what finds each.
 
 The pinned fingerprint is left out, because it would notice any change at all.
+
+It gave these results. The tests are this project's own scenario tests.
+
+    Planted bug                                   Tests that fail   Found broken   Agents, faults when shrunk
+    The margin is ignored                         3                 margin         2, 0
+    The margin is not checked again at adoption   1                 margin         2, 0
+    A provider overstates its performance         27                provenance     2, 0
+    A restart loses masks                         2                 memory         1, 1
+    An asker is served only once                  1                 liveness       2, 0
+    A request never expires                       3                 liveness       2, 1
+    A peer is never probed again                  1                 liveness       2, 1
+    A leaf stays with a dead hub                  2                 liveness       3, 1
+    A hub's claims never expire                   1                 liveness       4, 1
+    The worst offer is chosen                     6                 nothing
 """
 
 import os

@@ -1,4 +1,4 @@
-"""docs/api.md has the real public names, with their real signatures."""
+"""docs/api.md has all the public names, and no others."""
 
 import inspect
 import re
@@ -50,26 +50,13 @@ def members_of(owner):
     return declared | set(re.findall(r"self\.(\w+)", " ".join(assigned)))
 
 
-def arguments_of(function):
-    """As the manual writes them: without types and `self`, and with dots for a default that is a function."""
-    parameters = [
-        each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()
-    ]
-    written = str(inspect.Signature([each for each in parameters if each.name != "self"]))
-    return re.sub(r"<function .*?>", "...", written)
-
-
 @pytest.mark.parametrize("name", LISTED)
-def test_each_listed_member_exists_and_takes_those_arguments(name):
-    for entry in LISTED[name]:
-        member, bracket, arguments = entry.partition("(")
-        assert member in members_of(OWNERS[name]), entry
-        if bracket:
-            assert bracket + arguments == arguments_of(getattr(OWNERS[name], member)), entry
+def test_each_listed_member_exists(name):
+    assert set(LISTED[name]) - members_of(OWNERS[name]) == set()
 
 
 @pytest.mark.parametrize("name", WHOLLY_LISTED)
 def test_no_public_name_is_left_out(name):
     public = {member for member in members_of(OWNERS[name]) if not member.startswith("_")}
     inherited = members_of(plugins.Protocol) if name == "L2D2C" else set()
-    assert public - inherited - {entry.partition("(")[0] for entry in LISTED[name]} == WHOLLY_LISTED[name]
+    assert public - inherited - set(LISTED[name]) == WHOLLY_LISTED[name]

@@ -85,7 +85,7 @@ def run_the_simulator(cli, arguments, unmade):
     if command == "gpu" or options.get("export") or options.get("folder") in unmade:
         return  # the first two need a GPU and a browser, and have tests of their own
     if command == "study" and options["source"] in bundled("study"):
-        unmade.add(options["out"])
+        unmade.update(filter(None, [options["out"]]))
         changes = [word for change in options["settings"] or () for word in ("--set", change)]
         study = str(bundled("study")[options["source"]])
         assert is_study(study)

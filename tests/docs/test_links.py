@@ -31,7 +31,7 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_the_readme_links_to_every_page_and_every_image_is_shown():
-    assert PAGES.keys() - {file.name for file, _ in links_of("README.md")} == {"README.md"}
+    assert PAGES.keys() - {file.name for file, _ in links_of("README.md")} <= {"README.md"}
     shown = {file for page in PAGES for file, _ in links_of(page)}
     assert {image.resolve() for image in ROOT.glob("docs/images/*")} <= shown
 

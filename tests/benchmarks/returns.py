@@ -33,6 +33,7 @@ TASKS = {
     "Hopper-v5": Task("gymnasium", 307_200, 3, 1.0),
     "HalfCheetah-v5": Task("gymnasium", 307_200, 3, 1.0),
     "Walker2d-v5": Task("gymnasium", 307_200, 3, 1.0),
+    "Ant-v5": Task("gymnasium", 307_200, 3, 1.0),
     # With its defaults the peer hardly learns Pendulum in so few steps, so it gets RL Zoo's settings.
     "Pendulum-v1": Task("gymnasium", 102_400, 5, 0.95, {"gamma": 0.9, "learning_rate": 1e-3}),
     "Acrobot-v1": Task("gymnasium", 61_440, 5, 0.95),

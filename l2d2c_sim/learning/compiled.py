@@ -20,7 +20,7 @@ _HERE = Path(__file__).parent
 # Everything that a kernel calls, or whose constants and field order it compiles in.
 _SOURCES = [
     *sorted(_HERE.parent.glob("kernels/cpu/*.py")),
-    *(_HERE / "ppo" / name for name in ("batch.py", "rollout.py", "targets.py")),
+    *(_HERE / "ppo" / name for name in ("batch.py", "rollout.py", "sampling.py", "targets.py")),
     _HERE.parent / "tasks" / "table.py",
 ]
 _VERSION = blake2b(b"".join(path.read_bytes() for path in [*_SOURCES, Path(__file__)]), digest_size=6)

@@ -17,7 +17,6 @@ from l2d2c_sim.scenario.learners import PPOSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import GymnasiumTasks
 from l2d2c_sim.tasks.floors import with_floors
-from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import Suite, make_suite
 
 if TYPE_CHECKING:
@@ -48,6 +47,7 @@ class NetworkLearner(Learner):
     @cached_property
     def collector(self) -> "Collector":
         from l2d2c_sim.learning.ppo.experience import Collector
+        from l2d2c_sim.learning.ppo.scaling import Scaler
 
         tasks = with_floors(self.scenario.tasks, scaled=True)  # a plan's have their scalings already
         envs = tasks.envs if isinstance(tasks, GymnasiumTasks) else []

@@ -16,12 +16,12 @@ from l2d2c_sim.scenario.code import located
 from l2d2c_sim.scenario.learners import PPOSettings
 from l2d2c_sim.scenario.tasks import SUITES, Scaling
 from l2d2c_sim.tasks.actions import ActionSpace, one_of
-from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import make_suite
 
 if TYPE_CHECKING:
     from gymnasium import Env
 
+    from l2d2c_sim.learning.ppo.scaling import Scaler
     from l2d2c_sim.learning.pytorch.network import TorchPolicy
 
 _FILE = "masks.safetensors"
@@ -33,7 +33,7 @@ class MaskPolicy:
     def __init__(
         self,
         network: "TorchPolicy",
-        scaler: Scaler,
+        scaler: "Scaler",
         actions: ActionSpace,
         tasks: dict[str, Any],
         task: int,
@@ -81,6 +81,7 @@ def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskP
 
     If the run had a network of the user's own, this runs that code.
     """
+    from l2d2c_sim.learning.ppo.scaling import Scaler
     from l2d2c_sim.learning.pytorch.network import MaskedNetwork, TorchPolicy
 
     path = Path(folder).expanduser()

@@ -26,6 +26,7 @@ class ActionSpace:
         # The options of each discrete part. Continuous actions have none.
         self.choices = () if continuous else tuple(int(n) for n in (self._high - self._low + 1).flat)
         self.outputs = 2 * self.size if continuous else sum(self.choices)  # of the policy head
+        self._is_plain = not (continuous or self._low.ndim or self._low.any()) and self._type == np.int64
         # Where a bound is missing, −1 to 1 covers two units beside the other bound, or around 0.
         has_low, has_high = self._low > -NO_BOUND, self._high < NO_BOUND
         first = np.where(has_low, self._low, np.where(has_high, self._high - 2, -1))
@@ -39,6 +40,8 @@ class ActionSpace:
 
     def actions(self, chosen: np.ndarray) -> np.ndarray:
         """Gives an action for each row. The parts that only a wider head has are left out."""
+        if self._is_plain and chosen.ndim == 1 and chosen.dtype == np.int64:
+            return chosen
         numbers = chosen.reshape(len(chosen), -1)[:, : self.size].reshape(len(chosen), *self._low.shape)
         if not self.continuous:
             return np.asarray(self._low + numbers, self._type)

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
-from itertools import count
+from itertools import count, cycle
 from operator import truediv
 from statistics import median
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ from l2d2c_sim.scenario.loading import read_layers
 from l2d2c_sim.scenario.tasks import GymnasiumTasks
 from l2d2c_sim.tasks.environments import make_environment
 
-TURNS = 5
+TURNS, TABLES = 6, 3
 OURS, POOLED, TORCH, ALONE = "mask_ppo", "mask_ppo on EnvPool", "mask_ppo, engine torch", "environment alone"
 SB3, SB3_DEFAULTS, SBX, JAX = "Stable-Baselines3", "the same with its defaults", "SBX", "JAX, compiled whole"
 DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
@@ -63,7 +63,7 @@ CASES = {
         listed("gymnasium", "CartPole-v1"),
         {},
         8,
-        3,
+        1,
         {(OURS, SB3): 2, (OURS, SBX): 2, (OURS, SB3_DEFAULTS): 20},
     ),
     "hopper": Case(
@@ -73,8 +73,11 @@ CASES = {
         1,
         {(POOLED, SBX): 2, (POOLED, SB3): 3, (OURS, SBX): 2, (OURS, SB3): 3, (OURS, SB3_DEFAULTS): 4},
     ),
-    "minatar": Case(listed("minatar", "breakout"), {}, 8, 2, {(OURS, SB3): 2.5}),
-    "doorkey": Case(listed("envpool", DOOR_KEY), {}, 8, 2, {(OURS, SB3): 10}),
+    "minatar": Case(listed("minatar", "breakout"), {}, 8, 1, {(OURS, SB3): 2.5}),
+    "doorkey": Case(listed("envpool", DOOR_KEY), PAPERS, 8, 2, {(OURS, SB3): 10}),
+    "doorkey-defaults": Case(
+        listed("envpool", DOOR_KEY), {}, 8, 1, {(OURS, SB3): 10, (OURS, SB3_DEFAULTS): 10}
+    ),
 }
 
 
@@ -91,12 +94,13 @@ def ours(learner: MaskPPO) -> Practice:
     """On a table each turn learns from scratch, because a learnt mask meets fewer states and is quicker."""
     agents, seeds = range(learner.scenario.agents.count), count()
     latest: dict[int, dict[str, Any]] = {}
+    tasks = cycle(range(TABLES if learner.suite.table(0) else 1))
 
     def practise(iterations: int) -> int:
-        if learner.suite.table(0) or not latest:
+        if learner.suite.table(task := next(tasks)) or not latest:
             latest.update(dict.fromkeys(agents, {"mask": None, "state": None}))  # noqa: RUF024
         for number in range(iterations):
-            job = partial(Job, number=number, task=0, mask_seed=next(seeds))
+            job = partial(Job, number=number, task=task, mask_seed=next(seeds))
             jobs = [job(agent=agent, seed=next(seeds), **latest[agent]) for agent in agents]
             for agent, done in enumerate(learner.train(jobs)):
                 mask = Mask(Handle(agent, number), done.performance, done.payload)
@@ -128,8 +132,8 @@ def alone(learner: MaskPPO) -> Practice:
 def in_jax(learner: MaskPPO) -> Practice:
     from jax_ppo import compiled_ppo
 
-    train = compiled_ppo(learner.settings, learner.suite)
-    return lambda iterations: len(train(0, iterations)) * learner.settings.steps_per_iteration
+    train, tasks = compiled_ppo(learner.settings, learner.suite), cycle(range(TABLES))
+    return lambda iterations: len(train(next(tasks), iterations)) * learner.settings.steps_per_iteration
 
 
 def contenders_in(case: Case) -> dict[str, Practice]:

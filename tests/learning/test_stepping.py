@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from tasks.toy_tasks import toy
 
+from l2d2c_sim.learning.ppo.scaling import Scaler
 from l2d2c_sim.learning.ppo.stepping import Environments, act_together, play
 from l2d2c_sim.scenario.tasks import GymnasiumTasks
-from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import make_suite
 
 

@@ -10,12 +10,12 @@ import small
 from tasks.toy_tasks import toy
 
 import l2d2c_sim as l2
+from l2d2c_sim.learning.ppo.scaling import Scaler
 from l2d2c_sim.scenario.tasks import SUITES, MetaWorldTasks
 from l2d2c_sim.tasks.checks import check_environment
 from l2d2c_sim.tasks.copies import SerialCopies
 from l2d2c_sim.tasks.environments import make_environment, own_environment
 from l2d2c_sim.tasks.floors import with_floors
-from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import make_suite
 
 TASKS = {

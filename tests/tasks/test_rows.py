@@ -8,11 +8,11 @@ from tasks.toy_tasks import toy
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.imports import reference_to
+from l2d2c_sim.learning.ppo.scaling import Scaler
 from l2d2c_sim.scenario.tasks import GymnasiumTasks
 from l2d2c_sim.tasks.actions import ActionSpace, one_of, widest
 from l2d2c_sim.tasks.floors import with_floors
 from l2d2c_sim.tasks.rows import Flat, shape_of
-from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import make_suite
 
 

@@ -5,12 +5,12 @@ import pytest
 from tasks.toy_tasks import toy
 
 from l2d2c_sim.core.errors import BadInput
+from l2d2c_sim.learning.ppo.scaling import Scaler
 from l2d2c_sim.learning.ppo.targets import advantages_and_returns
 from l2d2c_sim.scenario.tasks import GymnasiumTasks, Scaling
 from l2d2c_sim.tasks.actions import ActionSpace
 from l2d2c_sim.tasks.floors import with_floors
 from l2d2c_sim.tasks.measuring import ObservationPart, Tally, as_runs, centres_and_spreads
-from l2d2c_sim.tasks.scaling import Scaler
 
 
 def tally_of(rows, low=-np.inf, high=np.inf, rewards=None, is_picture=False):

@@ -10,10 +10,10 @@ from l2d2c_sim.core.jobs import Rollout
 from l2d2c_sim.learning.ppo import stepping
 from l2d2c_sim.learning.ppo.batch import Batch, Policy
 from l2d2c_sim.learning.ppo.rollout import Episodes, TableActor, Tabulated, Trace
+from l2d2c_sim.learning.ppo.scaling import Scaler
 from l2d2c_sim.learning.ppo.stepping import Environments, Played, Steps
 from l2d2c_sim.learning.ppo.targets import make_batch, normalised, performance, targets
 from l2d2c_sim.scenario.learners import PPOSettings
-from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import Suite
 
 _STEP_BYTES = 4 + 4 + 1  # the action's log-probability, the reward, and how the episode ended

@@ -1,12 +1,12 @@
 """Acting in a task's table."""
 
-from math import exp
 from typing import NamedTuple
 
 import numpy as np
 
 from l2d2c_sim.learning.compiled import kernel
 from l2d2c_sim.learning.ppo.batch import Policy
+from l2d2c_sim.learning.ppo.sampling import choose
 from l2d2c_sim.tasks.table import Moves, StateTable
 
 # Up to this many states, predicting them all is cheaper than stopping for each one that is reached.
@@ -111,7 +111,6 @@ def walk(
 ) -> bool:
     """Advances each environment to its last step or to a state that is not known. True if all are through."""
     envs, steps, _ = draws.shape
-    last_action = log_probabilities.shape[1] - 1
     through = True
     for env in range(envs):
         for step in range(taken[env], steps):
@@ -119,12 +118,7 @@ def walk(
             if not known[state]:
                 through = False
                 break
-            action, draw = 0, draws[env, step, 0]
-            while action < last_action:
-                draw -= exp(log_probabilities[state, action])
-                if draw < 0:
-                    break
-                action += 1
+            action = choose(log_probabilities[state], draws[env, step, 0])
             outcome = 0
             while draws[env, step, 1] >= moves.threshold[state, action, outcome]:
                 outcome += 1

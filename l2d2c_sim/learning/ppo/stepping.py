@@ -9,13 +9,12 @@ import numpy as np
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.learning.ppo.batch import Policy
 from l2d2c_sim.learning.ppo.distributions import distribution_of
+from l2d2c_sim.learning.ppo.scaling import LARGEST, Scaler
 from l2d2c_sim.tasks.copies import Stepped
-from l2d2c_sim.tasks.scaling import Scaler
 from l2d2c_sim.tasks.suite import Suite
 
 # The most episodes that an evaluation plays at once.
 _SIDE_BY_SIDE = 8
-_LARGEST = float(np.finfo(np.float32).max)
 
 # As `Policy.predict`, for several agents at once. Every array lies by agent, and then by environment.
 PredictStack = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -60,7 +59,7 @@ class Environments:
         self._blame = f"{who} failed on task {task}: its environment, tasks.envs.{task},"
         self._every, self._earned = range(count), np.zeros(count)
         self._scaler, self._actions = scaler, suite.action_space(task)
-        self._distribution = distribution_of(suite.head.choices)
+        self._distribution, self._outputs = distribution_of(suite.head.choices), suite.head.outputs
         with self._blaming():
             self._copies = suite.copies(task, generator.integers(2**31, size=count).tolist())
 
@@ -97,12 +96,13 @@ class Environments:
                         unbegun -= 1
                     else:
                         playing.remove(copy)
-        self._require_finite("a reward", np.array(total))
+        self._require_finite("a reward", abs(total) < LARGEST)
         return Played(total / episodes, steps, successes / episodes if tells_success else None)
 
-    def _inputs(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        self._require_finite("an observation", rows)  # scaling might hide an infinite one
-        return self._scaler.inputs(rows, out)
+    def _inputs(self, rows: np.ndarray) -> np.ndarray:
+        inputs = np.empty((len(rows), rows.shape[1] + self._scaler.constant_inputs), np.float32)
+        self._require_finite("an observation", self._scaler.write(rows, inputs))
+        return inputs
 
     def _step(self, chosen: np.ndarray, which: Sequence[int]) -> Stepped:
         try:
@@ -119,7 +119,7 @@ class Environments:
         taken: list[tuple[np.ndarray, Stepped]],
     ) -> Steps:
         """The arrays lie by environment and step. Those of inputs and values have one step more."""
-        actions = np.stack([chosen for chosen, _ in taken], axis=1)
+        actions = np.array([chosen for chosen, _ in taken]).swapaxes(0, 1).copy()
         rewards, terminations, truncations = (
             np.array([stepped[:3] for _, stepped in taken]).transpose(1, 2, 0).copy()
         )
@@ -131,7 +131,7 @@ class Environments:
                 sums = np.cumsum([self._earned[copy], *rewards[copy, first:end].tolist()])
                 earned[copy, first:end] = sums[1:]
                 first, self._earned[copy] = end or 0, 0.0 if end else sums[-1]
-        self._require_finite("a reward", earned)
+        self._require_finite("a reward", (np.abs(earned) < LARGEST).all())
         last_seen = {(copy, len(taken) - 1): inputs[copy, -1].copy() for copy in self._every}
         for step, (_, stepped) in enumerate(taken):
             for copy, row in stepped.cut_short.items():
@@ -147,8 +147,8 @@ class Environments:
         except Exception as error:
             raise RunFailed(f"{self._blame} raised {type(error).__name__}: {error}") from error
 
-    def _require_finite(self, what: str, numbers: np.ndarray) -> None:
-        if not abs(float(np.add.reduce(numbers, None))) < _LARGEST:
+    def _require_finite(self, what: str, is_finite: bool | np.bool_) -> None:
+        if not is_finite:
             raise RunFailed(f"{self._blame} gave {what} that is not finite: NaN, or too large.")
 
 
@@ -166,18 +166,21 @@ def act_together(
     count, width = stack[0]._inputs(stack[0]._copies.seen).shape
     inputs = np.empty((steps + 1, len(stack), count, width), np.float32)
     taken: list[list[tuple[np.ndarray, Stepped]]] = [[] for _ in stack]
+    distribution = stack[0]._distribution
+    by_agent = [distribution.draws(each, steps * count, stack[0]._outputs) for each in generators]
+    draws = np.concatenate([each.reshape(steps, count, -1) for each in by_agent], axis=1)
+    shares = [(own, slice(at * count, (at + 1) * count), taken[at]) for at, own in enumerate(stack)]
     predicted = []
     for step, rows in enumerate(inputs):
-        for own, out in zip(stack, rows, strict=True):
-            own._inputs(own._copies.seen, out)
+        for at, own in enumerate(stack):
+            if not own._scaler.write(own._copies.seen, rows[at]):
+                own._require_finite("an observation", False)
         predicted.append(predict(rows))
         if step < steps:
-            for own, policies, generator, record in zip(
-                stack, predicted[-1][0], generators, taken, strict=True
-            ):
-                chosen = own._distribution.sample(policies, generator)
-                record.append((chosen, own._step(chosen, own._every)))
-    every_policy, values = (np.stack(column, axis=2) for column in zip(*predicted, strict=True))
+            chosen = distribution.actions(predicted[-1][0].reshape(len(stack) * count, -1), draws[step])
+            for own, share, record in shares:
+                record.append((chosen[share], own._step(chosen[share], own._every)))
+    every_policy, values = (np.moveaxis(np.array(column), 0, 2) for column in zip(*predicted, strict=True))
     rollouts = [
         own._recorded(inputs[:, at].swapaxes(0, 1), every_policy[at, :, :-1], values[at], taken[at])
         for at, own in enumerate(stack)

@@ -119,7 +119,8 @@ class _TrainablePolicy(TorchPolicy):
         gradient, terms = ppo.differentiate(
             self.network, self.weights, minibatch, self.offered, self.hyperparameters
         )
-        totals[: terms.shape[1]] += terms[0].cpu().numpy()
+        figures = ppo.diagnostics([terms], self.hyperparameters)[0]
+        totals[: len(figures)] += figures.cpu().numpy()
         return gradient[0].cpu().numpy()
 
 

@@ -1,12 +1,13 @@
 """The forward pass of every backbone. Each tensor has a stack's jobs along its first axis."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import prod
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d, pad
+from torch.nn.functional import conv2d, pad, unfold
 
 from l2d2c_sim.learning.backbone import CRITIC, DEVIATION, Backbone, convolutions
 from l2d2c_sim.learning.ppo.batch import LOG_DEVIATION_MIDDLE, LOG_DEVIATION_REACH, LOG_ROOT_TWO_PI
@@ -22,6 +23,10 @@ _FLOATS_IN_A_LINE = 16  # of the processor's cache
 _IMPOSSIBLE = -1e9
 # A Gaussian with this log deviation adds no entropy.
 _NO_ENTROPY = -0.5 - LOG_ROOT_TWO_PI
+
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every minibatch would
+# get its tensors as fresh pages from the system. The block is never touched, so it takes no memory.
+torch.empty(30 * 2**20, dtype=torch.uint8)
 
 
 class MaskedNetwork:
@@ -41,6 +46,11 @@ class MaskedNetwork:
     def tensor(self, array: np.ndarray) -> Tensor:
         """A copy, so that its place in memory cannot change how a product is rounded."""
         return torch.tensor(array, device=self.device)
+
+    @cached_property
+    def frozen(self) -> Tensor:
+        """The backbone's weights, as a stack of one."""
+        return self.stacked([self.backbone.weights()])
 
     def stacked(self, arrays: Sequence[np.ndarray]) -> Tensor:
         """A padded row for each job's flat array."""
@@ -94,8 +104,10 @@ class MaskedNetwork:
         if self._module:
             own = [layers[prefix + name] for name in self._module.shapes]
             rows = self._module(own, self._observations(rows).clone())  # a module may work in place
+        elif self._patches is not None:
+            rows = self._convolved_once(layers[f"{prefix}conv_0"], rows)
         elif self._settings.network == "conv":
-            rows = self._convolved(layers, self._observations(rows), prefix)
+            rows = self._convolved(layers, self._pictures(rows), prefix)
         for name in self._hidden:
             rows = self._activation(_linear(rows, layers[prefix + name]))
         return rows
@@ -110,11 +122,35 @@ class MaskedNetwork:
             return torch.unflatten(rows, 2, (*spaces.picture[1:], spaces.picture[0])).movedim(4, 2)
         return torch.unflatten(rows, 2, spaces.picture)
 
+    def _pictures(self, rows: Tensor) -> Tensor:
+        """The constant input becomes a last plane."""
+        pictures = self._observations(rows)
+        if not self._spaces.has_constant:
+            return pictures
+        constant = rows[:, :, -1, None, None, None].expand(-1, -1, 1, *pictures.shape[3:])
+        return torch.cat([pictures, constant], dim=2)
+
+    @cached_property
+    def _patches(self) -> Tensor | None:
+        """For a small picture: which input each weight of a filter meets, at each of its positions."""
+        if self._settings.network != "conv" or self._spaces.picture is None:
+            return None
+        first, *others = convolutions(*self._spaces.picture[1:])
+        if others:
+            return None
+        places = self._pictures(self.tensor(np.arange(self._spaces.inputs, dtype=np.float32)[None, None]))
+        return unfold(places[0], first.side, stride=first.stride).long().flatten()
+
+    def _convolved_once(self, filters: Tensor, rows: Tensor) -> Tensor:
+        """One product with all patches is some three times as quick as `conv2d` on so small a picture."""
+        (jobs, steps, _), filters = rows.shape, filters.flatten(2)
+        assert self._patches is not None
+        patches = rows.mT.contiguous().index_select(1, self._patches).view(jobs, filters.shape[2], -1)
+        return self._activation(torch.bmm(filters, patches)).view(jobs, -1, steps).mT
+
     def _convolved(self, layers: Layers, pictures: Tensor, prefix: str) -> Tensor:
         """Each job's channels are one group of a grouped convolution."""
         jobs, steps, _, height, width = pictures.shape
-        if self._spaces.has_constant:
-            pictures = pad(pictures, (0, 0, 0, 0, 0, 1), value=1.0)
         planes = pictures.transpose(0, 1).flatten(1, 2)
         for index, layer in enumerate(convolutions(height, width)):
             filters = layers[f"{prefix}conv_{index}"].flatten(0, 1)
@@ -122,18 +158,20 @@ class MaskedNetwork:
         return planes.reshape(steps, jobs, -1).transpose(0, 1)
 
 
-def padded(count: int) -> int:
-    return -(-count // _ALIGNMENT) * _ALIGNMENT
+def padded(count: int, multiple: int = _ALIGNMENT) -> int:
+    return -(-count // multiple) * multiple
 
 
 def _linear(rows: Tensor, weights: Tensor) -> Tensor:
     """A product's rounding depends on where it lies in memory, so each job's gradient must begin alike."""
     jobs, outputs, inputs = weights.shape
-    if jobs == 1 or outputs * inputs % _FLOATS_IN_A_LINE == 0:
+    if not weights.requires_grad:
         return torch.bmm(rows, weights.mT)
-    return torch.bmm(rows, pad(weights, (0, 0, 0, -outputs % _FLOATS_IN_A_LINE)).mT)[
-        :, :, :outputs
-    ].contiguous()
+    # In this order the gradient comes out as the weights lie, and needs no transposing.
+    if jobs == 1 or outputs * inputs % _FLOATS_IN_A_LINE == 0:
+        return torch.bmm(weights, rows.mT).mT
+    weights = pad(weights, (0, 0, 0, -outputs % _FLOATS_IN_A_LINE))
+    return torch.bmm(weights, rows.mT)[:, :outputs].contiguous().mT
 
 
 class TorchPolicy:
@@ -165,12 +203,19 @@ class StackedPolicies:
         weights = self._network.stacked([each.weights[0].cpu().numpy() for each in policies])
         self._layers = self._network.layers(weights)
         self._offered = self._network.offered([each.task_offers for each in policies])
+        settings = self._network.backbone.settings
+        is_plain = settings.network == "mlp" and (
+            settings.deviation == "free" or self._network.backbone.choices
+        )
+        # Half as many rows do where every layer that is rounded has an even width.
+        is_even = is_plain and not any(units % 2 for units in settings.hidden)
+        self._multiple = _ALIGNMENT // 2 if is_even else _ALIGNMENT
 
     @torch.inference_mode()
     def predict(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """All arrays lie by policy, and then by row."""
         jobs, count, inputs = observations.shape
-        rows = np.zeros((self._size, padded(count), inputs), np.float32)
+        rows = np.zeros((self._size, padded(count, self._multiple), inputs), np.float32)
         rows[:jobs, :count] = observations
         policies, values = self._network(self._layers, self._network.tensor(rows), self._offered)
         return policies.cpu().numpy()[:jobs, :count].copy(), values.cpu().numpy()[:jobs, :count].copy()

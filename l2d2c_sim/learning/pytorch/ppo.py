@@ -6,11 +6,12 @@ Every tensor has the jobs along its first axis, and nothing is ever summed acros
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from l2d2c_sim.learning.composition import Composition
 from l2d2c_sim.learning.ppo.batch import (
@@ -24,8 +25,16 @@ from l2d2c_sim.learning.ppo.batch import (
 )
 from l2d2c_sim.learning.pytorch.network import MaskedNetwork, padded
 
-ADAM_DECAYS = 0.9, 0.999
-ADAM_EPSILON = 1e-8
+# These are PyTorch's defaults. Its fused form takes a step in one pass over the parameters.
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": True,
+}
 _NEGLIGIBLE = 1e-30
 
 
@@ -60,14 +69,24 @@ class Minibatch(NamedTuple):
     shares: Tensor  # each step's weight in a mean, which is 0 for padding
 
 
+class Terms(NamedTuple):
+    """What a minibatch's loss was made of. All are (jobs, steps)."""
+
+    objectives: Tensor
+    squared_errors: Tensor
+    entropies: Tensor
+    log_ratios: Tensor
+    shares: Tensor
+
+
 def update(network: MaskedNetwork, lessons: Sequence[Lesson], hyper: Hyperparameters) -> list[Diagnostics]:
     """Trains each lesson's mask over the frozen backbone."""
     backbone = network.backbone
-    frozen = network.stacked([backbone.weights()])
+    frozen, has_free = network.frozen, backbone.free.stop > backbone.free.start
     scores = Optimiser(network, [each.scores for each in lessons], [each.moments for each in lessons])
     sums = {job: Sum(network, each.composition) for job, each in enumerate(lessons) if each.composition}
     offered = network.offered([each.offered for each in lessons])
-    measured = []
+    seen, norms = [], []
     for minibatch in minibatches(network, [each.batch for each in lessons], _cut(lessons, hyper)):
         # Eq. 1: a composed job's mask is a weighted sum of its own scores and other masks.
         masks = scores.parameters.clone() if sums else scores.parameters
@@ -75,24 +94,26 @@ def update(network: MaskedNetwork, lessons: Sequence[Lesson], hyper: Hyperparame
             masks[job, : backbone.size] = each.forward(scores.parameters[job])
 
         gates = (masks > 0).float() if backbone.is_binary else masks.relu()
-        gates[:, backbone.free] = masks[:, backbone.free]
+        if has_free:
+            gates[:, backbone.free] = masks[:, backbone.free]
         gradients, terms = differentiate(network, gates.mul_(frozen), minibatch, offered, hyper)
         # The gradient passes straight through the gates, so a weight that is off can come on again.
         gradients.mul_(frozen)
 
-        squared_norms = torch.zeros_like(gradients[:, :1])
-        for job, each in sums.items():
-            squared_norms[job] = each.backward(gradients[job, : backbone.size])
-        norms = squared_norms.add_(gradients.square().sum(dim=1, keepdim=True)).sqrt_()
-        scales = clipping(norms, hyper)
+        others = {job: each.backward(gradients[job, : backbone.size]) for job, each in sums.items()}
+        norm = torch.linalg.vector_norm(gradients, dim=1, keepdim=True)
+        for job, other in others.items():
+            norm[job] = (norm[job].square() + other).sqrt()
+        scales = clipping(norm, hyper)
         scores.step(gradients.mul_(scales), hyper)
         for job, each in sums.items():
             each.logits.step(each.gradient * scales[job], hyper)
-        measured.append(torch.cat([terms, norms], dim=1))
+        seen.append(terms)
+        norms.append(norm)
 
     for optimiser in (scores, *(each.logits for each in sums.values())):
         optimiser.save()
-    by_job = torch.stack(measured, dim=2).cpu().numpy().astype(np.float64).mean(axis=2)
+    by_job = torch.cat([diagnostics(seen, hyper), torch.cat(norms, dim=1).mean(dim=1, keepdim=True)], dim=1)
     return [Diagnostics(*row) for row in by_job.tolist()]
 
 
@@ -102,8 +123,8 @@ def differentiate(
     minibatch: Minibatch,
     offered: Tensor | None,
     hyper: Hyperparameters,
-) -> tuple[Tensor, Tensor]:
-    """The gradient of PPO's loss (Schulman et al., 2017, Eq. 9), and all diagnostics but its norm.
+) -> tuple[Tensor, Terms]:
+    """The gradient of PPO's loss (Schulman et al., 2017, Eq. 9).
 
     loss = −mean(min(r A, clip(r) A)) + value_weight × mean((V − R)²) − entropy × mean(H), where r is an
     action's probability now over that in the rollout.
@@ -122,9 +143,23 @@ def differentiate(
         if hyper.entropy:
             losses = losses - hyper.entropy * entropies
         (gradients,) = torch.autograd.grad((losses * minibatch.shares).sum(), weights)
-    with torch.no_grad():
-        terms = [-objectives, squared_errors, entropies, ratios - 1 - log_ratios, (ratios != clipped).float()]
-        return gradients, (torch.stack(terms, dim=1) * minibatch.shares[:, None]).sum(dim=2)
+    terms = objectives, squared_errors, entropies, log_ratios, minibatch.shares
+    return gradients, Terms(*(each.detach() for each in terms))
+
+
+def diagnostics(seen: Sequence[Terms], hyper: Hyperparameters) -> Tensor:
+    """Each job's `Diagnostics` but for the norm, as means over the minibatches."""
+    terms = Terms(*(torch.cat(parts, dim=1) for parts in zip(*seen, strict=True)))
+    ratios = terms.log_ratios.exp()
+    is_clipped = ratios != ratios.clamp(1 - hyper.clip, 1 + hyper.clip)
+    figures = (
+        -terms.objectives,
+        terms.squared_errors,
+        terms.entropies,
+        ratios - 1 - terms.log_ratios,
+        is_clipped,
+    )
+    return torch.stack([(each * terms.shares).sum(dim=1) for each in figures], dim=1) / len(seen)
 
 
 def categorical(policies: Tensor, options: Tensor) -> tuple[Tensor, Tensor]:
@@ -146,7 +181,7 @@ def clipping(norms: Tensor, hyper: Hyperparameters) -> Tensor:
 
 
 class Optimiser:
-    """RMSprop or Adam, spelt out because each job has its own count of steps, and keeps plain arrays."""
+    """RMSprop or Adam for a stack, in which each job has its own count of steps and keeps plain arrays."""
 
     def __init__(
         self, network: MaskedNetwork, arrays: Sequence[np.ndarray], moments: Sequence[Moments]
@@ -156,25 +191,23 @@ class Optimiser:
         self._squares = network.stacked([each.squares for each in moments])
         means = [each.means for each in moments if each.means is not None]
         self._means = network.stacked(means) if means else None
-        self._steps = [each.steps for each in moments]
+        self._steps = [network.tensor(np.array(each.steps, np.float32)) for each in moments]
+        self._taken = 0
+        self._rows = [
+            list(each) for each in (self.parameters, self._means, self._squares) if each is not None
+        ]
 
     def step(self, gradients: Tensor, hyper: Hyperparameters) -> None:
-        self._steps = [steps + 1 for steps in self._steps]
-        first, second = ADAM_DECAYS if self._means is not None else (0.0, RMS_DECAY)
-        self._squares.mul_(second).addcmul_(gradients, gradients, value=1 - second)
+        self._taken += 1
         if self._means is None:
-            self.parameters.addcdiv_(
-                gradients, self._squares.sqrt().add_(RMS_EPSILON), value=-hyper.learning_rate
+            self._squares.mul_(RMS_DECAY).addcmul_(gradients, gradients, value=1 - RMS_DECAY)
+            roots = self._squares.sqrt().add_(RMS_EPSILON)
+            self.parameters.addcdiv_(gradients, roots, value=-hyper.learning_rate)
+        else:
+            parameters, means, squares = self._rows
+            adam(
+                parameters, list(gradients), means, squares, [], self._steps, lr=hyper.learning_rate, **_ADAM
             )
-            return
-        self._means.lerp_(gradients, 1 - first)
-        # Both of Adam's corrections for its start at 0 go into the divisor.
-        corrections = [
-            ((1 - first**n) / (1 - second**n) ** 0.5, (1 - first**n) * ADAM_EPSILON) for n in self._steps
-        ]
-        factors, epsilons = self._network.tensor(np.array(corrections, np.float32)).chunk(2, dim=1)
-        divisors = self._squares.sqrt().mul_(factors).add_(epsilons)
-        self.parameters.addcdiv_(self._means, divisors, value=-hyper.learning_rate)
 
     def save(self) -> None:
         for job, (array, moments) in enumerate(zip(self._arrays, self._moments, strict=True)):
@@ -184,7 +217,7 @@ class Optimiser:
                 # An idle weight's mean would decay into denormal numbers, which are slow on many processors.
                 means = self._means[job, : len(array)].cpu().numpy()
                 moments.means = np.where(np.abs(means) < _NEGLIGIBLE, np.float32(0), means)
-            moments.steps = self._steps[job]
+            moments.steps += self._taken
 
 
 class Sum:
@@ -221,20 +254,27 @@ def minibatches(
     """One for each of the `cuts`, which are (jobs, steps) numbers of steps in the jobs' own batches."""
     firsts = np.cumsum([0, *(len(batch.observations) for batch in batches[:-1])])
     observations = network.tensor(np.concatenate([batch.observations for batch in batches]))
-    shown = np.stack([batch.shown for batch in batches]) + firsts[:, None]
-    actions = np.stack([batch.actions.reshape(len(batch.shown), -1) for batch in batches])
+    shown = np.concatenate([batch.shown + first for batch, first in zip(batches, firsts, strict=True)])
+    actions = np.concatenate([batch.actions.reshape(len(batch.shown), -1) for batch in batches])
     if choices := network.backbone.choices:
         actions = actions + np.cumsum([0, *choices[:-1]])
-    targets = np.stack([batch[3:] for batch in batches], axis=1).astype(np.float32)
-    jobs = np.arange(len(batches))[:, None]
+    targets = np.concatenate([batch[3:] for batch in batches], axis=1).astype(np.float32)
+    jobs, rows, taken, columns = len(batches), *map(network.tensor, (shown, actions, targets))
+    starts = np.arange(jobs)[:, None] * len(batches[0].shown)
+    shares = {count: _shares(network, jobs, count) for count in {steps.shape[1] for steps in cuts}}
     for steps in cuts:
         count = steps.shape[1]
-        steps = steps[:, np.arange(padded(count)) % count]
-        shares = np.zeros((1, *steps.shape), np.float32)
-        shares[:, :, :count] = 1 / count
-        seen = observations.index_select(0, network.tensor(shown[jobs, steps].ravel()))
-        columns = network.tensor(np.concatenate([targets[:, jobs, steps], shares]))
-        yield Minibatch(seen.view(*steps.shape, -1), network.tensor(actions[jobs, steps]), *columns.unbind())
+        chosen = network.tensor((steps[:, np.arange(padded(count)) % count] + starts).ravel())
+        yield Minibatch(
+            observations.index_select(0, rows.index_select(0, chosen)).view(jobs, padded(count), -1),
+            taken.index_select(0, chosen).view(jobs, padded(count), -1),
+            *columns.index_select(1, chosen).view(3, jobs, -1).unbind(),
+            shares[count],
+        )
+
+
+def _shares(network: MaskedNetwork, jobs: int, count: int) -> Tensor:
+    return network.tensor((np.arange(padded(count)) < count).astype(np.float32) / count).expand(jobs, -1)
 
 
 def _cut(lessons: Sequence[Lesson], hyper: Hyperparameters) -> list[np.ndarray]:

@@ -20,6 +20,7 @@ from l2d2c_sim.sim.jobs import JobPool
 
 LEAST_ICR = 15.0  # of drop95, whose 16 tasks each pay at most 1
 TARGETS = {12: 2500, 256: 8000}  # iterations a second on an H100, by the number of agents
+CONVOLUTIONS_GAIN = 10  # the target over all the machine's cores
 TIMED_S = 3.0
 
 _TASKS: dict[str, dict[str, object]] = {
@@ -32,16 +33,28 @@ _ONE_STEP: dict[str, object] = {"learner.minibatches": 1}
 _CONVOLUTIONS: dict[str, object] = {
     "learner": {"network": "conv", "hidden": [64], "mask": "continuous", "activation": "tanh", "batch": 4}
 }
+# These are the shapes that pictures get by default.
+TIMED_CONVOLUTIONS: dict[str, object] = {
+    "network": "conv",
+    "hidden": [128],
+    "mask": "continuous",
+    "optimiser": "adam",
+    "envs": 8,
+    "rollout": 128,
+    "epochs": 4,
+    "minibatches": 8,
+}
 
 
 class Speed(NamedTuple):
     """The learner's iterations a second, while each of so many agents always has a job pending."""
 
+    learner: str
     agents: int
     gpu: float
     cpu: float
     cores: int
-    target: int
+    target: float
 
 
 def check_gpu(layers: Layers) -> Iterator[Verdict]:
@@ -75,9 +88,16 @@ def _checks(layers: Layers) -> Iterator[Verdict]:
 
 def time_gpu(layers: Layers) -> Iterator[Speed]:
     cores = count_workers(None)
+
+    def speeds(changes: Mapping[str, object]) -> list[float]:
+        return [_speed(_learner(layers, changes, device), cores) for device in ("cuda", "cpu")]
+
     for agents, target in TARGETS.items():
-        gpu, cpu = (_speed(_learner(layers, {"agents.count": agents}, on), cores) for on in ("cuda", "cpu"))
-        yield Speed(agents, gpu, cpu, cores, target)
+        gpu, cpu = speeds({"agents.count": agents})
+        yield Speed("the paper's learner", agents, gpu, cpu, cores, target)
+    agents = max(devices.BATCHES["torch", "cuda"], cores)  # so that no core and no place in a stack is idle
+    gpu, cpu = speeds({"agents.count": agents, "learner": TIMED_CONVOLUTIONS})
+    yield Speed("convolutions on the torch engine", agents, gpu, cpu, cores, CONVOLUTIONS_GAIN * cpu)
 
 
 def _learner(layers: Layers, changes: Mapping[str, object], device: str) -> MaskPPO:

@@ -255,6 +255,8 @@ def test_the_command_fails_for_each_fault(gpu, cli, monkeypatch, fault, missed):
     monkeypatch.setattr("l2d2c_sim.cli.commands.read_scenario", lambda *_: read_layers(longer))
     monkeypatch.setattr(gpu_check, "LEAST_ICR", 1.5)
     monkeypatch.setattr(gpu_check, "TIMED_S", 0)
+    monkeypatch.setattr(gpu_check, "TIMED_CONVOLUTIONS", {"network": "conv", "minibatches": 1})
+    monkeypatch.setattr(gpu_check, "count_workers", lambda _: 1)
     monkeypatch.setattr(TorchEngine, "device", property(lambda _: "cpu", lambda *_: None), raising=False)
     if callable(fault):
         gpu.fault = fault
@@ -263,7 +265,10 @@ def test_the_command_fails_for_each_fault(gpu, cli, monkeypatch, fault, missed):
     status, out, _ = cli("gpu")
     assert [line.partition(":")[0] for line in out.splitlines() if "MISSED" in line] == missed
     assert status == bool(missed)
-    timed = re.findall(
-        r"(\d+) agents: [\d,]+ iterations a second.* cores? \(an H100's target is ([\d,]+)", out
-    )
-    assert timed == ([] if missed else [("12", "2,500"), ("256", "8,000")])
+    timed = re.findall(r"(\d+) agents, (.+): [\d,]+ iter.* the ([\d,]+) of 1 core .* is ([\d,]+)", out)
+    assert len(timed) == (0 if missed else 3)
+    if timed:
+        assert [(each[0], each[3]) for each in timed[:2]] == [("12", "2,500"), ("256", "8,000")]
+        agents, learner, cpu, target = (part.replace(",", "") for part in timed[2])
+        assert (agents, learner) == ("16", "convolutions on the torch engine")
+        assert int(target) == pytest.approx(10 * int(cpu), abs=6)

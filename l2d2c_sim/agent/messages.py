@@ -15,7 +15,11 @@ class Message(Struct, frozen=True, array_like=True, gc=False):
     """
 
     is_query: ClassVar[bool] = False
-    is_request: ClassVar[bool] = False  # Its sender waits for masks, and notes "expired" if none come.
+    is_request: ClassVar[bool] = False
+    """Set this in a kind that asks for masks, and note `expired` if none come.
+
+    A run can then warn of failures.
+    """
     meaning: ClassVar[str] = ""  # A report's glossary says this of a built-in kind.
 
 

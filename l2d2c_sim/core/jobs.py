@@ -74,7 +74,10 @@ class Mixture(NamedTuple):
 
 
 class Rollout(NamedTuple):
-    """The steps of one iteration. The first two axes of each array are environment and step."""
+    """The `observations`, `actions` and `rewards` of one iteration, and whether each step `ended` an episode.
+
+    The first two axes of each array are environment and step.
+    """
 
     observations: "np.ndarray"
     actions: "np.ndarray"
@@ -86,16 +89,23 @@ class Job(Struct, frozen=True, gc=False, kw_only=True):
     """A request to a learner for one iteration. Its result may depend on nothing else."""
 
     agent: int
+    """This agent trains."""
     number: int  # the iteration's index in the agent's life
     task: int
-    mask: Mask | None  # None: start from a new mask, drawn from `mask_seed`
-    state: Any  # from the previous outcome; None at the start of a slot and after a crash
-    seed: int  # 64 bits
+    """It trains on this task."""
+    mask: Mask | None
+    """Training goes on from this mask. With None it starts from a new one, drawn from `mask_seed`."""
+    state: Any
+    """This is what the previous outcome returned, or None at a slot's start and after a crash."""
+    seed: int
+    """All the job's random choices must follow from these 64 bits."""
     mask_seed: int
     practice: int = 0  # earlier iterations of this agent on this task
     adopted: bool = False  # the mask came from a peer, and this agent has not trained it yet
-    held: Mapping[int, Mask] = MappingProxyType({})  # in a slot's first job: all the agent's masks, by task
-    inputs: tuple[Any, ...] = ()  # what the protocol passes on, such as other agents' masks
+    held: Mapping[int, Mask] = MappingProxyType({})
+    """In a slot's first job, this has all the agent's masks, by task."""
+    inputs: tuple[Any, ...] = ()
+    """This is what the protocol passed to `Train`, such as other agents' masks."""
     operation: str = "iterate"  # a method may take an iteration in parts
     keep_rollout: bool = False
 
@@ -109,13 +119,19 @@ class Outcome(Struct, frozen=True, gc=False):
     """A learner's answer to a job."""
 
     payload: Any
+    """This is the content of the new mask, which must never change afterwards."""
     performance: float
-    state: Any  # for the next job of the slot, which owns it and may change it in place
-    statistics: tuple[float, ...] = ()  # as named by the learner's `statistics`
+    """This is the iteration's training return, which the agent will claim."""
+    state: Any
+    """The slot's next job gets this, and may change it in place."""
+    statistics: tuple[float, ...] = ()
+    """This has a value for each of the learner's `statistics`."""
     attachment: Attachment | None = None  # for the protocol to send
     composition: str | None = None  # the weights of a combined mask, as JSON for the events table
-    rollout: Rollout | None = None  # if the job asked to keep it
-    extra_steps: int = 0  # played beyond the rollout, at the cost of simulated time
+    rollout: Rollout | None = None
+    """These are the iteration's steps, if the job asked to keep them."""
+    extra_steps: int = 0
+    """These steps were played beyond the rollout, and lengthen the job on the simulated clock."""
 
     def as_mask(self, handle: Handle) -> Mask:
         return Mask(handle, self.performance, self.payload)

@@ -47,9 +47,9 @@ class Made(Struct, frozen=True, gc=False):
 
 
 class Note(Struct, frozen=True, gc=False):
-    """A note is any other row of the events table.
+    """This action adds a row to the events table, where `expect` can look for it.
 
-    docs/outputs.md lists the kinds, and a protocol may add its own.
+    The kind may be your own. Those that figures rest on, such as `adopt`, `join` and `leave`, are refused.
     """
 
     kind: str
@@ -73,7 +73,10 @@ class Note(Struct, frozen=True, gc=False):
 
 
 class Measured(Struct, frozen=True, gc=False):
-    """A figure of a protocol's own becomes a row of the measures table, and the summary adds those up."""
+    """This action adds one finite number to the measures table, for the summary, reports and studies.
+
+    A run may have 20,000 names. Measures are no part of the fingerprint.
+    """
 
     name: str
     value: float

@@ -40,10 +40,14 @@ class Learner(ABC):
     device = "cpu"  # where it really runs
     device_reason: str | None = None
     device_warning: str | None = None  # if it does not train where, or as, it was meant to
-    batch = 1  # jobs that `train` takes at once
-    inline = False  # so quick that a thread's round trip would cost more than the job
-    statistics: tuple[str, ...] = ()  # columns that it adds to the training table
-    keeps_rollouts = False  # every job asks for its `Outcome.rollout`
+    batch = 1
+    """`train` gets at most this many jobs at once."""
+    inline = False
+    """Set this if jobs are so quick that handing them to a thread would cost more than doing them."""
+    statistics: tuple[str, ...] = ()
+    """Each outcome adds these columns to the training table."""
+    keeps_rollouts = False
+    """Set this to have a `rollout` in every outcome."""
 
     learns: ClassVar[bool] = True  # a stand-in does not
     scales_tasks: ClassVar[bool] = False  # the plan then states each Gymnasium task's scaling
@@ -63,38 +67,41 @@ class Learner(ABC):
 
     @abstractmethod
     def train(self, jobs: Sequence[Job]) -> list[Outcome]:
-        """One iteration for each job. A result never depends on the other jobs."""
+        """Do one iteration for each job. A result must never depend on the other jobs."""
 
     @abstractmethod
     def evaluate(self, payload: Any, task: int, episodes: int, seed: int) -> float:
-        """The mean return with sampled actions."""
+        """Give the payload's mean return over so many episodes, with sampled actions."""
 
     def score(self, payload: Any, task: int, episodes: int, seed: int) -> Score:
         """This is what the evaluator calls. A learner that can tell an episode's success adds it here."""
         return Score(self.evaluate(payload, task, episodes, seed))
 
     def play(self, payload: Any, task: int, episodes: int, seed: int) -> tuple[float, int]:
-        """The same, and the steps that it took. Where those are not known, an episode counts as a rollout."""
+        """Give that return and its steps. Where those are not known, an episode counts as a rollout."""
         return self.evaluate(payload, task, episodes, seed), episodes * self.settings.rollout
 
     @abstractmethod
     def encode(self, payload: Any, encoding: Encoding) -> bytes:
-        """The payload as it is sent."""
+        """Turn a payload into the bytes that are sent."""
 
     @abstractmethod
     def decode(self, data: bytes, encoding: Encoding) -> Any:
-        """The reverse. The bytes may be a peer's: raise ValueError on bad ones."""
+        """Turn bytes back into a payload. They may be a peer's, so raise ValueError on bad ones."""
 
     @abstractmethod
     def size(self, encoding: Encoding) -> int:
-        """The bytes of an encoded payload. A stand-in gives those of the real one."""
+        """Say about how many bytes `encode` gives, for estimates and for the limit of a live frame.
+
+        A stand-in gives those of the real learner.
+        """
 
     @abstractmethod
     def tensors(self, payload: Any) -> dict[str, np.ndarray]:
-        """The payload as named arrays, which must not be changed. masks.safetensors holds these."""
+        """Give the payload as named arrays, which must not be changed. masks.safetensors holds these."""
 
     def from_tensors(self, tensors: Mapping[str, np.ndarray]) -> Any:
-        """The reverse, for protocols that make masks of their own."""
+        """Turn named arrays back into a payload, for protocols that make masks of their own."""
         raise RunFailed(f"{type(self).__name__} cannot make a payload from arrays. Give it `from_tensors`.")
 
     @classmethod
@@ -135,11 +142,11 @@ class Learner(ABC):
         """Called before a run that trains. What cannot train here is refused now."""
 
     def holds_the_gil(self) -> bool:
-        """Whether jobs mostly run Python, and so need processes. Their payloads must then pickle."""
+        """Say whether jobs mostly run Python, and so need processes. Their payloads must then pickle."""
         return False
 
     def untrained(self, task: int) -> Any:
-        """A payload that has learnt nothing, for adversaries to serve."""
+        """Give a payload that has learnt nothing, for adversaries to serve."""
         raise RunFailed(f"{type(self).__name__} has no untrained payload. Give it `untrained`.")
 
     @classmethod
@@ -160,7 +167,7 @@ class CustomLearner(Learner):
     """A base for a learner of one's own, which adds `train`, `evaluate`, `encode`, `decode` and `size`."""
 
     def make_env(self, task: int) -> "Env[Any, Any]":
-        """A new environment. A Gymnasium task has its own spaces, whatever they are, and a step limit."""
+        """Make an environment. A Gymnasium task has its own spaces, whatever they are, and a step limit."""
         tasks = self.scenario.tasks
         if not isinstance(tasks, GymnasiumTasks):
             return make_suite(tasks).environment(task)
@@ -169,6 +176,7 @@ class CustomLearner(Learner):
         return own_environment(tasks, task)
 
     def tensors(self, payload: Any) -> dict[str, np.ndarray]:
+        """Give the payload as named arrays for masks.safetensors. By default the only one is its bytes."""
         return {"encoded": np.frombuffer(self.encode(payload, "scores"), np.uint8)}
 
 

@@ -60,7 +60,7 @@ class MaskPPO(NetworkLearner):
             self._trainer  # noqa: B018 (making it takes the GPU's memory)
 
     def new_mask(self, job: Job) -> np.ndarray:
-        """The scores from which a task without a mask starts. `job.held` has the agent's other masks."""
+        """Give the scores from which a new task starts. `job.held` has the agent's other masks."""
         return self.backbone.new_mask(job.mask_seed)
 
     def untrained(self, task: int) -> np.ndarray:
@@ -71,7 +71,7 @@ class MaskPPO(NetworkLearner):
         return self.backbone.new_mask(self.scenario.seed)
 
     def try_out(self, job: Job, payload: np.ndarray, episodes: int) -> float:
-        """A payload's mean return on the job's task. The steps lengthen the job on the simulated clock."""
+        """Give a payload's mean return on the job's task. The steps cost simulated time."""
         played = self._extra_steps.get(id(job), 0)
         performance, steps = self.play(payload, job.task, episodes, job.seed + 1 + played)
         self._extra_steps[id(job)] = played + steps

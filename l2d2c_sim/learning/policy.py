@@ -41,20 +41,22 @@ class MaskPolicy:
         seed: int | None,
     ) -> None:
         self.task = task
-        self.performance = performance  # what the mask's holder claimed
+        """The mask was trained for this task."""
+        self.performance = performance
+        """The mask's holder claimed this training return."""
         self._network, self._tasks, self._spaces = network, tasks, network.network.backbone.spaces
         self._scaler, self._actions = scaler, actions
         self._distribution = distribution_of(self._spaces.choices)
         self._generator = np.random.default_rng(seed)
 
     def __call__(self, observation: Any, greedy: bool = False) -> Any:
-        """A sampled action, as in training and evaluation, or else the likeliest."""
+        """Give a sampled action, as in training and evaluation, or with `greedy` the likeliest."""
         policy, distribution = self._policy(observation), self._distribution
         chosen = distribution.likeliest(policy) if greedy else distribution.sample(policy, self._generator)
         return self._actions.action(chosen[0])
 
     def probabilities(self, observation: Any) -> np.ndarray:
-        """Of each action. For `MultiDiscrete` actions, of each part's options in turn."""
+        """Give each action's probability, or for `MultiDiscrete` that of each part's options in turn."""
         if self._actions.continuous:
             raise ValueError(
                 "Continuous actions have no list of probabilities. Call the policy for an action."
@@ -62,7 +64,7 @@ class MaskPolicy:
         return np.asarray(np.exp(self._policy(observation))[0])
 
     def make_env(self, **kwargs: Any) -> "Env":
-        """The task as the run saw it, made with more arguments such as `render_mode`. This runs its code."""
+        """Make the task's environment, with more arguments such as `render_mode`. This runs its code."""
         settings: Any = SUITES.sections[self._tasks["suite"]].model_validate(self._tasks)
         return make_suite(settings).environment(self.task, **kwargs)
 
@@ -77,9 +79,9 @@ class MaskPolicy:
 
 
 def load_policy(folder: str | Path, task: int, *, seed: int | None = 0) -> MaskPolicy:
-    """The best mask for `task` in a run's folder or masks file. `seed` is for its sampled actions.
+    """Load the best mask for `task` from a run's folder or masks file. `seed` is for its sampled actions.
 
-    If the run had a network of the user's own, this runs that code.
+    It works for the baselines too. If the run had a network of the user's own, this runs that code.
     """
     from l2d2c_sim.learning.ppo.scaling import Scaler
     from l2d2c_sim.learning.pytorch.network import MaskedNetwork, TorchPolicy

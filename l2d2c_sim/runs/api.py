@@ -32,10 +32,12 @@ def run(
 ) -> Run:
     """Run a scenario: a path, a bundled name, or a mapping of settings.
 
-    `overrides` has dotted keys, as `--set` does, and `network.topology` also takes a NetworkX graph. Without
-    `out` nothing is written. `progress` is called with the part that is done, from 0 to 1. Bad input raises
-    `BadInput` before anything runs. Broken expectations warn, and are in `run.broken`.
-    With `resume`, an unfinished run in `out` goes on, a finished one is opened, and otherwise one begins.
+    `overrides` has dotted keys, as `--set` does. There a class can stand for `module:Class`, and a NetworkX
+    graph for a topology. Without `out` nothing is written. `progress` is called with the part that is done,
+    from 0 to 1. The other arguments are the command line's options of the same names.
+
+    Bad input raises `BadInput` before anything runs. Broken expectations warn, and are in `run.broken`. With
+    `resume`, an unfinished run in `out` goes on, a finished one is opened, and otherwise one begins.
     """
     with TemporaryDirectory() as scratch:
         layers = read_layers(_graphs_as_files({} if scenario is None else scenario, Path(scratch)))

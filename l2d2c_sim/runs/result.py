@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 
 class Run(stored.RunData, Reported):
-    """The summary is a dict. Each table is a DataFrame, read when it is first used. `figure` gives a figure
-    of the report."""
+    """A run's results. Each table is a DataFrame, which is read when it is first used."""
 
     @classmethod
     def of(cls, run: stored.RunData) -> Self:

@@ -34,8 +34,11 @@ def _as_located(given: Any) -> Any:
     )
 
 
-# A setting of this type finds its code beside the scenario, and the code is kept with the run.
 Code = Annotated[str, BeforeValidator(_as_located), AfterValidator(lambda text: Reference(text))]
+"""A key of this type names a class or function, which is found and kept as a plug-in is.
+
+`load()` gives it.
+"""
 
 
 def located(reference: Any, folder: Path) -> Any:

@@ -82,21 +82,28 @@ def _unit_of_rate(value: Any) -> int:
 
 
 AnyCase = BeforeValidator(lower_case)
+"""With this annotation, a word may be written in any case."""
 OneOrMany = BeforeValidator(_listed)
 
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_no_truth_value)]
+"""This is a whole number from 0."""
 Seed32 = Annotated[Whole, Field(lt=2**32)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_no_truth_value)]
+"""This is a whole number from 1."""
 Number = Annotated[float, Field(ge=0), BeforeValidator(_number)]
+"""This is a number from 0."""
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 Return = Annotated[float, BeforeValidator(_no_truth_value)]
 Ids = Annotated[list[Whole], Field(min_length=1), OneOrMany]
 Header = Annotated[list[str], Field(min_length=1)]  # the names of a table's columns
 Probability = Annotated[float, BeforeValidator(units.parse_probability)]
+"""This is a number from 0 to 1, which may be written as a percentage."""
 
 # Nanoseconds, bits a second and bytes.
 Duration = Annotated[int, BeforeValidator(units.parse_duration), PlainSerializer(units.format_duration)]
+"""This is written with a unit, as in `5 min`, and read as nanoseconds."""
 Period = Annotated[Duration, AfterValidator(_above_zero)]
+"""This is a duration above 0."""
 Rate = Annotated[int, BeforeValidator(units.parse_rate), PlainSerializer(units.format_rate)]
 Size = Annotated[int, BeforeValidator(units.parse_size), PlainSerializer(units.format_size)]
 TimeUnit = Annotated[int, BeforeValidator(_unit_of_time), PlainSerializer(units.format_duration)]

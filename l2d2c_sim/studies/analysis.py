@@ -42,14 +42,17 @@ _BEST_RETURN_SLACK = 1.05
 
 @dataclass(repr=False)
 class Study(Reported):
-    """`tables` has a DataFrame for each CSV file. `problems` names each run that failed, is unfinished or
-    broke an expectation. `figure` gives a figure of the report."""
+    """A study's results, and the figures of its report."""
 
     folder: Path
+    """The study's files are in this folder."""
     manifest: Manifest
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Each CSV file is here as a DataFrame, by name."""
     problems: list[str] = field(default_factory=list)
+    """Each run that failed, is unfinished or broke an expectation has a sentence."""
     warnings: list[str] = field(default_factory=list)
+    """Each sentence names something that may mislead."""
 
     def __repr__(self) -> str:
         return f"<Study of {counted(len(self.results), 'run')}, in {self.folder}>"

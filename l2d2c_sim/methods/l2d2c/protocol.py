@@ -34,7 +34,7 @@ _MOST_MISSING = 256
 
 
 class Offer(NamedTuple):
-    """A peer's answer to a query."""
+    """A peer's answer to a query: its `provider`, its `performance`, and the `delay` that it took to come."""
 
     provider: int
     performance: float
@@ -73,15 +73,15 @@ class L2D2C(Protocol):
         self._next_best: dict[int, list[Offer]] = {}  # Verification keeps each task's untried offers.
 
     def choose(self, now: int, task: int, offers: Sequence[Offer]) -> Sequence[Offer]:
-        """Pick the offers to request. They are in order of arrival, and a late one comes alone."""
+        """Pick the offers to request, by default the best. They come in order, and a late one comes alone."""
         return [max(offers, key=lambda offer: (offer.performance, -offer.provider))]
 
     def serve(self, now: int, asker: int, task: int) -> Mask | None:
-        """Give the mask to send to a peer that requests one. With None it is told that there is none."""
+        """Give the mask for a peer that requests one, by default the agent's own. None sends NOMASK."""
         return self.standing.masks.get(task)
 
     def received(self, now: int, task: int, provider: int, mask: Mask) -> Actions:
-        """A requested mask has come."""
+        """A requested mask has come. By default this returns an `Adopt` for it."""
         return [Adopt(task, mask, provider)]
 
     def accept(self, now: int, task: int, mask: Mask) -> bool:

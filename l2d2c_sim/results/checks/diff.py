@@ -150,11 +150,17 @@ class Difference:
     """A difference is true if the runs differ in anything. Printing it gives the text of `l2d2c-sim diff`."""
 
     learners: tuple[str, str]
-    settings: Pairs  # by dotted key; an input file is given by its checksum
+    """These are the two runs' learners."""
+    settings: Pairs
+    """Each setting that differs has its two values, by dotted key. An input file is given by its checksum."""
     figures: Pairs
+    """Each figure of the summary that differs has its two values, by dotted name."""
     first: Divergence | None
+    """This is the first moment at which the runs' events differ, or None."""
     messages_compared: bool
-    files: list[str]  # the tables, and the masks, whose content differs
+    """This is false if a run recorded only counts of its messages."""
+    files: list[str]
+    """These tables, or the masks, differ in their content."""
 
     def __bool__(self) -> bool:
         return bool(self.settings or self.figures or self.first or self.files)

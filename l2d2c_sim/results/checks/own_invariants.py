@@ -20,10 +20,15 @@ class Invariant:
     One instance follows all honest agents of that protocol through a run, so it may compare them.
     """
 
-    settings_of: Callable[[int], Any]  # gives an agent's `protocol` settings
+    settings_of: Callable[[int], Any]
+    """This gives an agent's keys of `protocol`."""
 
     def check(self, now: int, agent: int, record: Record) -> str | None:
-        """Give None while the rule holds, and otherwise say what happened."""
+        """Give None while the rule holds, and otherwise say what happened.
+
+        The records come in order of time: `Trained`, `Adopted`, `QueryStep`, and the protocol's own `Note`
+        and `Measured`. The first breach is reported as `invariant.NAME`.
+        """
         raise NotImplementedError("it has no method `check`")
 
 

@@ -36,7 +36,9 @@ class RunData:
         scenario: Scenario | None = None,
     ) -> None:
         self.summary = summary
+        """This is summary.json, as a dict."""
         self.folder = folder
+        """This is the run's folder, or None if it was not written."""
         self._buffers, self._scenario = buffers or {}, scenario
 
     def __repr__(self) -> str:
@@ -54,26 +56,30 @@ class RunData:
 
     @cached_property
     def training(self) -> "pd.DataFrame":
+        """Each iteration of each agent has a row."""
         return self.table("training")
 
     @cached_property
     def evaluation(self) -> "pd.DataFrame":
+        """Each evaluation has a row for each watch and task."""
         return self.table("evaluation")
 
     @cached_property
     def messages(self) -> "pd.DataFrame":
-        """They are in order of sending.
+        """Each message has a row, in order of sending.
 
-        If the run recorded only counts, this is the same as `message_counts`.
+        With only counts recorded, this is `message_counts`.
         """
         return self.table("messages").sort_values("sent_s", kind="stable", ignore_index=True)
 
     @cached_property
     def message_counts(self) -> "pd.DataFrame":
+        """Messages are counted by kind and outcome, in bins of one iteration time."""
         return self.table("message_counts")
 
     @cached_property
     def events(self) -> "pd.DataFrame":
+        """Each adoption, fault or other event has a row."""
         return self.table("events")
 
     @cached_property
@@ -88,10 +94,12 @@ class RunData:
 
     @cached_property
     def links(self) -> "pd.DataFrame":
+        """Each direction of a link that carried anything has a row."""
         return self.table("links")
 
     @cached_property
     def nodes(self) -> "pd.DataFrame":
+        """Each node has a row. Its `id` and `name` are its id and label in a network file."""
         return self.table("nodes")
 
     @cached_property
@@ -171,7 +179,10 @@ class RunData:
         return [verdict for verdict in self.summary["expectations"] if not verdict["met"]]
 
     def log(self, *kinds: str) -> list[str]:
-        """List messages and events in order of time, a line each: all of them, or those of these kinds."""
+        """List messages and events in order of time, a line each: all of them, or those of these kinds.
+
+        The kind `train` adds the iterations.
+        """
         return log_lines(self.summary, self.arrow, kinds)
 
 

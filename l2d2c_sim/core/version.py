@@ -1,7 +1,7 @@
 """The three things that can change between releases."""
 
-VERSION = "0.2.0"
-"""This is the release."""
+VERSION = "0.3.0"
+"""This is the number of the release."""
 
 # Raised when the same scenario gives other events, so that an old fingerprint reads as outdated.
 MODEL_VERSION = 3

@@ -1,4 +1,4 @@
-"""What an agent allows its peers. docs/live.md lists the limits and the reasons for refusal."""
+"""What an agent allows its peers. docs/wire.md lists the limits and the reasons for refusal."""
 
 import time
 from dataclasses import dataclass

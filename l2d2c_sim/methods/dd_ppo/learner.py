@@ -14,7 +14,7 @@ from l2d2c_sim.tasks.table import frozen
 
 
 class DDPPOSettings(PPOSettings):
-    """The keys of `learner`. docs/baselines.md explains them."""
+    """The keys of `learner`. docs/keys.md lists them."""
 
     update_share: Annotated[Probability, Field(gt=0, lt=1)] = 0.25
 

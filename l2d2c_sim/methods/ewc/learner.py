@@ -11,7 +11,7 @@ from l2d2c_sim.tasks.table import frozen
 
 
 class EWCSettings(PPOSettings):
-    """The keys of `learner`. docs/baselines.md explains them."""
+    """The keys of `learner`. docs/keys.md lists them."""
 
     heads: Annotated[Literal["single", "multi"], AnyCase] = "single"
     coefficient: Number = 100.0

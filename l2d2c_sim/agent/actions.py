@@ -8,7 +8,7 @@ from msgspec import Struct
 from l2d2c_sim.core.jobs import Mask, Outcome
 from l2d2c_sim.core.node import Action
 
-Actions = list["Action | Adopt | Admit | Train | Evaluate"]
+Actions = list["Action | Adopt | Admit | Train | Evaluate | Distil"]
 
 
 class Adopt(Struct, frozen=True, gc=False):
@@ -25,7 +25,8 @@ class Adopt(Struct, frozen=True, gc=False):
 class Admit(Struct, frozen=True, gc=False):
     """Call `then(now, mask)` if a peer's mask passes verification, or at once if there is none.
 
-    A protocol that combines masks needs this to leave out the bad ones. An `Adopt` does it by itself.
+    A protocol that combines masks needs this to leave out the bad ones. An `Adopt` does it by itself. For a
+    mask over another backbone `then` gets what was distilled from it, and without `distil` is not called.
     """
 
     task: int
@@ -55,3 +56,12 @@ class Evaluate(Struct, frozen=True, gc=False):
     mask: Mask
     episodes: int
     then: Callable[[int, float], Any]
+
+
+class Distil(Struct, frozen=True, gc=False):
+    """Only the intake asks for this. It is learning from a teacher, which then calls `then(now, outcome)`."""
+
+    task: int
+    teacher: Mask
+    iterations: int
+    then: Callable[[int, Outcome], Any]

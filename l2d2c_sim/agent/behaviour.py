@@ -43,5 +43,7 @@ class Behaviour:
         if isinstance(mask, Attachment):
             return mask
         tasks = (task for task, held in self.held.items() if held.payload is mask.payload)
-        payload = self.payload_sent(next(tasks, self.standing.topic), mask.payload)
-        return Mask(self.standing.new_handle(), mask.performance, payload)
+        standing, payload = self.standing, mask.payload
+        if standing.fits(mask):  # Its learner could not read any other.
+            payload = self.payload_sent(next(tasks, standing.topic), payload)
+        return Mask(standing.new_handle(standing.place.fleet.under(mask.handle)), mask.performance, payload)

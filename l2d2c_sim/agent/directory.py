@@ -32,8 +32,10 @@ def _rank(entry: Entry) -> tuple[float, int]:
 class Directory:
     """A hub's claims by key and provider. It does not know what a key stands for."""
 
-    def __init__(self) -> None:
-        self.about: dict[int, bytes] = {}  # Each key that needs one has its latest description here.
+    def __init__(self, about: dict[int, bytes] | None = None) -> None:
+        self.about = (
+            {} if about is None else about
+        )  # This has the latest description of a key that needs one.
         self._entries: dict[int, dict[int, Entry]] = {}
         self._keys_of: dict[int, dict[int, None]] = {}
         self._best: dict[int, Entry] = {}  # With this cache most queries cost no search.

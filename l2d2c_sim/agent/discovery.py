@@ -48,7 +48,10 @@ class Discovery:
     def answer(self, now: int, asker: int, query: Query) -> list[Action]:
         """Reply from this agent's own masks, if any is worth offering."""
         reply = self.catalogue.answer(query)
-        return [] if reply is None else [Send(reply, [asker])]
+        is_of_use = reply is not None and (
+            self.standing.is_alike(asker) or self.standing.place.distils(asker)
+        )
+        return [Send(reply, [asker])] if is_of_use else []
 
     def start(self, now: int) -> list[Action]:
         return []

@@ -23,13 +23,15 @@ SHARED_PER_KEY = 3
 
 
 class Hub:
-    """An agent that is a hub keeps a directory, answers from it, and tells the other hubs."""
+    """A hub keeps a directory for each backbone, answers from them, and tells other hubs."""
 
     def __init__(self, standing: Standing, catalogue: Catalogue) -> None:
         settings: Any = standing.place.settings
         self._standing, self._catalogue, self._keys = standing, catalogue, catalogue.keys()
         self._lifetime = CLAIM_LIFE_IN_REPORTS * settings.report_interval
-        self._directory = Directory()
+        self._about: dict[int, bytes] = {}
+        self._directories = [Directory(self._about) for _ in standing.place.fleet.backbones]
+        self._backbone_of = standing.place.fleet.backbone_of
         self._incarnations: dict[int, int] = {}
         self._told: dict[tuple[int, int], float] = {}  # The other hubs believe this of a key and a provider.
 
@@ -38,12 +40,17 @@ class Hub:
         if about:
             self.describe(key, about)
         news = self._take(now, asker, query.incarnation, [(key, performance)], complete=False)
-        reply = self._catalogue.look_up(now, asker, query, self._directory)
-        return news if reply is None else [*news, Send(reply, [asker])]
+        usable = [self._directory_of(asker)]
+        if len(self._directories) > 1 and self._standing.place.distils(asker):
+            usable += [each for each in self._directories if each is not usable[0]]
+        for directory in usable:
+            if (reply := self._catalogue.look_up(now, asker, query, directory)) is not None:
+                news.append(Send(reply, [asker]))
+        return news
 
     def describe(self, key: int, about: bytes) -> None:
         if key in self._keys:
-            self._directory.about[key] = about
+            self._about[key] = about
 
     def on_claim(self, now: int, sender: int, message: CLAIM) -> list[Action]:
         return self._take(now, sender, message.incarnation, message.claims, message.complete)
@@ -51,9 +58,10 @@ class Hub:
     def on_directory(self, now: int, sender: int, message: DIRECTORY) -> list[Action]:
         for item in message.listings:
             expires = now + item.lifetime_ms * MILLISECOND
-            known = self._directory.get(item.key, item.provider)
+            directory = self._directory_of(item.provider)
+            known = directory.get(item.key, item.provider)
             if item.key in self._keys and (known is None or not known.own or known.expires <= expires):
-                self._directory.put(item.key, Entry(item.provider, item.performance, expires, False))
+                directory.put(item.key, Entry(item.provider, item.performance, expires, False))
         return self._send(self._digest(now), [sender]) if message.restarted else []
 
     def exchange(self, now: int, restarted: bool = False) -> list[Action]:
@@ -70,8 +78,12 @@ class Hub:
         return self._send(listings, [hub])
 
     def forget(self, provider: int) -> None:
-        for key in self._directory.listed(provider):
-            self._directory.remove(key, provider)
+        directory = self._directory_of(provider)
+        for key in directory.listed(provider):
+            directory.remove(key, provider)
+
+    def _directory_of(self, agent: int) -> Directory:
+        return self._directories[self._backbone_of[agent]]
 
     def _take(
         self, now: int, provider: int, incarnation: int, claims: Iterable[tuple[int, float]], complete: bool
@@ -80,7 +92,9 @@ class Hub:
             return []
         self._incarnations[provider] = incarnation
         if complete:
-            withdrawn = {key: self._catalogue.floor(key) for key in self._directory.listed(provider)}
+            withdrawn = {
+                key: self._catalogue.floor(key) for key in self._directory_of(provider).listed(provider)
+            }
             claims = (withdrawn | dict(claims)).items()
         news = []
         for key, performance in claims:
@@ -90,23 +104,26 @@ class Hub:
 
     def _enter(self, now: int, key: int, entry: Entry) -> list[ListedClaim]:
         """Store a claim, and give what the other hubs should hear at once."""
-        best = self._directory.best(now, key)
-        self._directory.put(key, entry)
+        directory = self._directory_of(entry.provider)
+        best = directory.best(now, key)
+        directory.put(key, entry)
         told = self._told.get((key, entry.provider))
         if entry.performance > (self._catalogue.floor(key) if best is None else best.performance):
             news = [entry]
         elif told is not None and self._catalogue.beats(told, entry.performance, key):
             # They would go on naming a provider that has relapsed. Correct that, and name its successor.
-            news = list(dict.fromkeys([entry, *self._directory.best_own(now, key, 1)]))
+            news = list(dict.fromkeys([entry, *directory.best_own(now, key, 1)]))
         else:
             return []
         self._told.update(((key, item.provider), item.performance) for item in news)
         return [_listing(now, key, item) for item in news]
 
     def _digest(self, now: int) -> list[ListedClaim]:
-        directory, keys = self._directory, self._directory.listed()
         return [
-            _listing(now, key, each) for key in keys for each in directory.best_own(now, key, SHARED_PER_KEY)
+            _listing(now, key, each)
+            for directory in self._directories
+            for key in directory.listed()
+            for each in directory.best_own(now, key, SHARED_PER_KEY)
         ]
 
     def _other_hubs(self) -> list[int]:
@@ -116,7 +133,7 @@ class Hub:
     def _send(self, listings: list[ListedClaim], hubs: list[int], restarted: bool = False) -> list[Action]:
         if not (listings or restarted):
             return []
-        about = self._directory.about
+        about = self._about
         ahead = [Send(ABOUT(item.key, about[item.key]), hubs) for item in listings if item.key in about]
         return [*ahead, Send(DIRECTORY(tuple(listings), restarted), hubs)]
 

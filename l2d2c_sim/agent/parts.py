@@ -14,7 +14,7 @@ def split(standing: Standing, mask: Mask, size: int) -> list[MaskPart]:
     """The parts hold the mask's real bytes on the wire, so encodings and adversaries act as on any other."""
     if size < 1:
         raise ValueError(f"a part must have 1 byte or more, not {size}")
-    sent = MaskCodec(standing.learner).encode(standing.forge(mask) if standing.forge else mask)
+    sent = MaskCodec(standing.learners).encode(standing.forge(mask) if standing.forge else mask)
     starts = range(0, len(sent.payload) or 1, size)
     return [
         MaskPart(sent.handle, sent.performance, index, len(starts), sent.payload[start : start + size])
@@ -32,10 +32,9 @@ def join(standing: Standing, parts: Iterable[MaskPart]) -> Mask | None:
         return None
     data = b"".join(own[index] for index in range(last.count))
     try:
-        mask = MaskCodec(standing.learner).decode(Mask(last.handle, last.performance, data))
-        tensors = standing.learner.tensors(mask.payload).values()
+        mask = MaskCodec(standing.learners).decode(Mask(last.handle, last.performance, data))
+        tensors = standing.learners.reader_of(mask.handle).tensors(mask.payload).values()
     except Exception:  # No bytes of a peer's may stop an agent, whatever a user's codec raises.
         return None
-    if standing.trust:
-        standing.trust.doubt(mask)
+    standing.note_arrival(mask)
     return mask if all(np.isfinite(tensor).all() for tensor in tensors) else None

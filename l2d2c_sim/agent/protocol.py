@@ -24,6 +24,7 @@ from l2d2c_sim.scenario.plugins import class_of, declared
 from l2d2c_sim.scenario.protocols import (
     ConnectionSettings,
     DiscoverySettings,
+    DistilSettings,
     MembershipSettings,
     TransferSettings,
     WaryTransferSettings,
@@ -66,6 +67,7 @@ class Protocol:
     uses_discovery: ClassVar[bool] = False  # It has a `discovery`, as `protocol.discovery` says.
     uses_membership: ClassVar[bool] = True  # Joins, goodbyes and probes keep `standing.members` true.
     passes_over: ClassVar[bool] = True  # After a mask is rejected, it can do without that provider.
+    distils: ClassVar[bool] = True  # It has the key `distil`, if its messages can hold masks.
     one_curriculum: ClassVar[bool] = False  # All agents follow agent 0's.
     common_start: ClassVar[bool] = False  # All agents begin a task from the same payload.
     keeps_rollouts: ClassVar[bool] = False  # Each outcome comes with its `rollout`.
@@ -212,6 +214,7 @@ class Protocol:
         kinds = [kind for kind in (*declared(cls), *declared(cls.server)) if _is_message(kind)]
         groups: dict[type[Section], object] = {
             WaryTransferSettings if cls.passes_over else TransferSettings: any(map(may_hold_masks, kinds)),
+            DistilSettings: cls.distils and any(map(may_hold_masks, kinds)),
             MembershipSettings: cls.uses_membership,
             ConnectionSettings: cls.refused is not Protocol.refused or (kinds and cls.runs_live),
             DiscoverySettings: cls.uses_discovery,
@@ -233,7 +236,7 @@ class Protocol:
 class OneNetwork(Protocol):
     """Agents train one network together, or each a copy of it. They have one curriculum and no membership."""
 
-    uses_membership = runs_live = False
+    uses_membership = runs_live = distils = False
     one_curriculum = common_start = True
 
     @classmethod

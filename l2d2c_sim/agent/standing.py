@@ -1,19 +1,22 @@
 """What an agent holds, and what its protocol and its discovery can see of that."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from l2d2c_sim.agent.membership import Membership
+from l2d2c_sim.agent.origins import Origins
 from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.trust import Trust
-from l2d2c_sim.core.jobs import Handle, Mask
+from l2d2c_sim.core.jobs import NUMBERS_PER_BACKBONE, Handle, Mask
 from l2d2c_sim.core.records import Made
+from l2d2c_sim.learning.fleet import NO_BACKBONE
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.learning.stand_ins import StandIn
 from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.plan.plan import Place, Plan, Roster
-from l2d2c_sim.scenario.protocols import MembershipSettings
+from l2d2c_sim.scenario.protocols import Distillation, MembershipSettings, TrialOfProvider
 
 MARGIN = 0.1  # This is the paper's.
 
@@ -50,16 +53,21 @@ class Standing:
 
     __slots__ = (
         "_count",
+        "_fell_short",
         "_margin",
         "_memory",
         "_neighbourhood",
         "allies",
+        "backbone",
+        "distil",
         "forge",
         "incarnation",
         "learner",
+        "learners",
         "made",
         "masks",
         "members",
+        "origins",
         "place",
         "store",
         "topic",
@@ -69,13 +77,23 @@ class Standing:
     def __init__(
         self, place: Place, memory: Memory, learner: Learner, neighbourhood: Neighbourhood | None = None
     ) -> None:
-        self.place, self.learner = place, learner
+        self.place, self.learner = place, learner.of(place.agent)
+        self.learners = learner
+        """This stands for all agents' learners. Its `reader_of(mask.handle)` can read any mask's payload."""
+        self.backbone = place.fleet.backbone_of[place.agent]
+        """This is the number of the agent's backbone among the scenario's."""
         self.incarnation, self.members = memory.incarnation, memory.members
         self.store = memory.masks
         self.masks: Mapping[int, Mask] = memory.masks  # An adversary shows others in their place.
         trial = getattr(place.settings, "verify", None)
         plays = place.agent < place.scenario.agents.count  # A server has no environments to try a mask in.
-        self.trust = Trust(place.agent, trial) if trial and plays else None
+        distils = plays and place.fleet.is_unlike
+        self.distil: Distillation | None = getattr(place.settings, "distil", None) if distils else None
+        self.trust = Trust(place.agent, trial, None) if trial and plays else None
+        if self.distil and not self.trust:  # Distilling takes long, so a teacher always has a trial first.
+            self.trust = Trust(place.agent, TrialOfProvider(), self.fits)
+        self.origins: Origins | None = None  # It is kept only for a user's protocol.
+        self._fell_short: dict[int, tuple[float, int]] | None = {} if self.distil else None
         self.allies: Collection[int] = ()  # An adversary knows all the others.
         self.forge: Callable[[Mask], Mask] | None = None  # An adversary sends this in a mask's place.
         self._neighbourhood = neighbourhood
@@ -112,12 +130,70 @@ class Standing:
         floor = self.place.floors[self.topic if task is None else task]
         return theirs - self._margin * abs(theirs - floor) > own
 
-    def new_handle(self) -> Handle:
+    def is_alike(self, peer: int) -> bool:
+        """Say whether a peer has this agent's backbone. The masks that a peer holds are all over its own."""
+        return self.place.fleet.backbone_of[peer] == self.backbone
+
+    def fits(self, mask: Mask) -> bool:
+        """Say whether a mask is over this agent's backbone."""
+        return self.place.fleet.under(mask.handle) == self.backbone
+
+    def is_worth_fetching(self, task: int, peer: int, theirs: float, own: float) -> bool:
+        """Say whether the agent can use a peer's mask of that performance, and would gain by it."""
+        if self.is_alike(peer):
+            return self.beats(theirs, own, task)
+        return self.promise_of_teacher(task, theirs) > own
+
+    def promise_of_teacher(self, task: int, performance: float) -> float:
+        """Give what a mask over another backbone counts for, beside those that need no distilling.
+
+        That takes as long however little it teaches, so the margin is a part of the task's whole range.
+        """
+        if self._fell_short is None:
+            return -math.inf
+        earlier, until = self._fell_short.get(task, (0, 0))
+        if self.iteration < until and not self.beats(performance, earlier, task):
+            return -math.inf
+        floor, best = self.place.floors[task], self.place.bests[task]
+        return performance - self._margin * abs((performance if best is None else best) - floor)
+
+    def note_shortfall(self, task: int, teacher: Mask) -> None:
+        """The student was no gain, so teachers that are no better are passed over for a slot's length."""
+        assert self._fell_short is not None
+        until = self.iteration + self.place.scenario.iterations_per_slot
+        self._fell_short[task] = teacher.performance, until
+
+    def note_arrival(self, mask: Any) -> None:
+        """A mask has come from a peer, whatever its name says."""
+        if self.trust:
+            self.trust.doubt(mask)
+        if self.origins and isinstance(mask, Mask):
+            self.origins.add(mask)
+
+    def new_handle(self, backbone: int | None = None) -> Handle:
+        """Name a mask that this agent makes, by default over its own backbone."""
         self._count += 1
-        return Handle(self.place.agent, -(self.incarnation * _MADE_PER_INCARNATION + self._count))
+        stated = 0 if backbone is None or backbone == self.backbone else backbone + 1
+        number = stated * NUMBERS_PER_BACKBONE + self.incarnation * _MADE_PER_INCARNATION + self._count
+        return Handle(self.place.agent, -number)
+
+    def true_origin(self, payload: Any, stated: Sequence[Mask]) -> Mask | None:
+        """Give the peer's mask that this payload really belongs to, if that has another backbone."""
+        origin = self.origins.mask_of(payload) if self.origins else None
+        under = self.place.fleet.under
+        if origin is None or any(under(origin.handle) == under(mask.handle) for mask in stated):
+            return None
+        return None if any(payload is mask.payload for mask in self.store.values()) else origin
 
     def make_mask(self, task: int, payload: Any, performance: float, sources: Sequence[Mask]) -> Mask:
-        mask = Mask(self.new_handle(), float(performance), payload)
+        """The new mask is over its sources' backbone. If they have several, nobody can use it."""
+        if origin := self.true_origin(payload, sources):
+            sources = [*sources, origin]
+        backbones = {self.place.fleet.under(each.handle) for each in sources} or {self.backbone}
+        handle = self.new_handle(backbones.pop() if len(backbones) == 1 else NO_BACKBONE)
+        mask = Mask(handle, float(performance), payload)
+        if self.origins:
+            self.origins.add(mask)
         self.made.append(Made(task, mask.handle, mask.performance, tuple(each.handle for each in sources)))
         if self.trust and (not sources or any(map(self.trust.doubts, sources))):
             self.trust.doubt(mask)

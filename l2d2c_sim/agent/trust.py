@@ -1,5 +1,7 @@
 """What an agent that verifies masks remembers: which it has yet to try, and which providers to avoid."""
 
+from collections.abc import Callable
+
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.scenario.protocols import TrialOfProvider, TrialSettings
 
@@ -7,7 +9,9 @@ from l2d2c_sim.scenario.protocols import TrialOfProvider, TrialSettings
 class Trust:
     """An agent trusts only the masks that it has trained, has tried, or has made from such masks."""
 
-    def __init__(self, agent: int, settings: TrialSettings) -> None:
+    def __init__(self, agent: int, settings: TrialSettings, is_exempt: Callable[[Mask], bool] | None) -> None:
+        """An agent that only verifies its teachers takes the other masks on trust, and they are exempt."""
+        self._is_exempt = is_exempt
         self.episodes = settings.episodes
         self._pass_over = settings.pass_over if isinstance(settings, TrialOfProvider) else 0
         self._agent = agent
@@ -16,6 +20,8 @@ class Trust:
         self._rejected: dict[int, int] = {}
 
     def doubts(self, mask: Mask) -> bool:
+        if self._is_exempt and self._is_exempt(mask):
+            return False
         return mask.handle.agent != self._agent or mask.handle in self._doubted
 
     def doubt(self, mask: object) -> None:

@@ -44,7 +44,6 @@ def run(
     from l2d2c_sim.plan.plan import make_plan
     from l2d2c_sim.results.store.folder import begun_runs, check_free, has_checkpoint, new_folder
     from l2d2c_sim.scenario.pins import write_pin
-    from l2d2c_sim.scenario.plugins import label
 
     layers = read_scenario(scenario, settings, seed)
     if update_pins:
@@ -65,7 +64,7 @@ def run(
     runner.check_resume(out, force, resume)
     folder = out or new_folder(name)
     try:
-        with progress_bar(f"{name} ({label(plan.scenario.learner.kind)})", quiet) as progress:
+        with progress_bar(f"{name} ({plan.fleet.name})", quiet) as progress:
             result = runner.run(folder, force, progress=progress, resume=resume)
     except KeyboardInterrupt:
         if any(map(has_checkpoint, begun_runs(folder))):

@@ -10,7 +10,6 @@ from l2d2c_sim.plan.warnings import find_warnings, late_faults
 from l2d2c_sim.scenario.bundled import bundled
 from l2d2c_sim.scenario.documents import to_yaml
 from l2d2c_sim.scenario.loading import settings_of
-from l2d2c_sim.scenario.plugins import label
 
 _HEADINGS = {"scenario": "Scenarios", "study": "Studies", "topology": "Topologies"}
 
@@ -25,7 +24,7 @@ def describe(plan: Plan) -> str:
     if plan.movement:
         links = f"a radio, with about {plan.mean_neighbours:,.1f} peers in range of each"
     remarks = [
-        f"Learner: {learner_label({'learner': label(scenario.learner.kind)})}.",
+        f"Learner: {learner_label({'learner': plan.fleet.name})}.",
         *([f"On a CPU the {plan.engine} engine trains it{reason}."] if plan.engine else []),
         f"{counted(scenario.agents.count, 'agent')} and {counted(scenario.tasks.total, 'task')}, "
         f"on {counted(layout.nodes, 'node')} and {links}.",
@@ -34,13 +33,23 @@ def describe(plan: Plan) -> str:
         f"{readable_seconds(seconds(plan.duration))} of simulated time.",
         f"About {counted(size.events(), 'event')}, and about {readable_bytes(size.memory())} of memory.",
         *([f"Warning: {problem}"] if problem else []),
-        f"A mask has {readable_bytes(plan.mask_bytes)}.",
+        *_masks(plan),
         *plan.notes,
         *late_faults(plan),
         *(f"Warning: {warning}" for warning in find_warnings(plan)),
     ]
     lines = [f"# {line}" for remark in remarks for line in remark.splitlines()]
     return "\n".join([to_yaml(settings_of(scenario)), *lines])
+
+
+def _masks(plan: Plan) -> list[str]:
+    if not plan.fleet.is_unlike:
+        return [f"A mask has {readable_bytes(plan.mask_bytes)}."]
+    return [
+        f"Backbone {number} ({each['description']}): {counted(len(each['agents']), 'agent')}, and a mask has "
+        f"{readable_bytes(each['mask_bytes'])}."
+        for number, each in enumerate(plan.backbones())
+    ]
 
 
 def catalogue() -> str:

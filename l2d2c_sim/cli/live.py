@@ -66,7 +66,7 @@ def agent(
         warn([f"An agent emulates no network and no faults, so it ignores: {', '.join(ignored)}."])
     iterations = run_agent(plan, options)
     print(
-        f"Agent {identity} ({plan.scenario.learner.kind}) has trained {iterations:,} of "
+        f"Agent {identity} ({plan.fleet.name}) has trained {iterations:,} of "
         f"{counted(plan.timetable.iterations, 'iteration')}. Its folder is {out}."
     )
 

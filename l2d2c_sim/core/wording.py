@@ -17,6 +17,7 @@ _STAND_INS = {
 def learner_label(summary: Mapping[str, Any]) -> str:
     kind = summary["learner"]
     on = f" ({summary['engine']} engine, {summary['device']})" if summary.get("engine") else ""
+    on += f" over {len(summary['backbones'])} backbones" if "backbones" in summary else ""
     return _STAND_INS.get(
         kind, f"{kind}{on}" if summary.get("learns", True) else f"{kind} (not real learning)"
     )

@@ -48,6 +48,7 @@ class Fleet:
         self.learner_of: Sequence[int] = [numbers[key][0] for key in keys]  # by host
         self.backbone_of: Sequence[int] = [numbers[key][1] for key in keys]
         self.sizes = Counter(self.learner_of[: agents.count])  # This counts each learner's agents.
+        self.name = " and ".join(dict.fromkeys(label(each.kind) for each in distinct))
         self._agents = agents.count
 
     def under(self, handle: Handle) -> int:
@@ -81,7 +82,8 @@ def _check_beside(first: LearnerShape, other: LearnerShape, key: str, count: int
     names = f"{label(other.kind)} and {label(first.kind)}"
     if ours.learns != theirs.learns:
         raise BadSetting(f"{key}.kind", f"of {names} only one learns, so their returns do not compare.")
-    if (ours.one_network, ours.protocol) != (theirs.one_network, theirs.protocol):
+    is_same_method = (ours.one_network, ours.protocol) == (theirs.one_network, theirs.protocol)
+    if not (is_same_method if ours.learns else ours is theirs):
         raise BadSetting(f"{key}.kind", f"{names} are different methods. Compare them in a study.")
     if other != first and not ours.takes_other_protocols and ours.protocol.messages:
         raise BadSetting(key, f"under {label(first.kind)} all agents train one network. Leave this out.")

@@ -151,7 +151,7 @@ class Learner(ABC):
 
     @classmethod
     def has(cls, method: str) -> bool:
-        """Whether it has its own `from_tensors` or `untrained`, which not every learner needs."""
+        """Whether it has its own `from_tensors`, `untrained` or `distil`, which not every learner needs."""
         return getattr(cls, method) is not getattr(Learner, method)
 
     def saved_with_masks(self, task: int) -> dict[str, Any]:

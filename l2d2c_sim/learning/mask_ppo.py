@@ -11,6 +11,7 @@ from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Encoding, Job, Mixture, Outcome
 from l2d2c_sim.learning import devices, encodings
 from l2d2c_sim.learning.device_scores import DeviceScores, on_host
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.learning.network_learner import NetworkLearner
 from l2d2c_sim.learning.ppo.batch import Policy
 from l2d2c_sim.learning.ppo.divergence import check_finite
@@ -22,6 +23,8 @@ from l2d2c_sim.tasks.table import frozen
 
 if TYPE_CHECKING:
     from l2d2c_sim.learning.engine import Engine, Iteration, Update
+
+LEAST_EPISODES = 5  # A student's claim rests on at least so many.
 
 
 class MaskPPO(NetworkLearner):
@@ -82,6 +85,35 @@ class MaskPPO(NetworkLearner):
         with np.errstate(over="ignore", invalid="ignore"):  # `check_finite` says it better
             updates = self._trainer.train(iterations)
         return list(map(self._outcome, jobs, iterations, updates))
+
+    def distil(self, job: Job, teacher: Learner) -> Outcome:
+        """The teacher plays the first rollout, and the student any others (Ross et al., 2011).
+
+        The teacher is asked about every state that either reached. Whole episodes then measure the student.
+        """
+        from l2d2c_sim.learning.pytorch.distillation import Examples, imitate
+        from l2d2c_sim.learning.pytorch.network import MaskedNetwork
+
+        assert isinstance(teacher, NetworkLearner)
+        (mask, rollouts), task, collector = job.inputs, job.task, self.collector
+        generator, network = np.random.default_rng(job.seed), MaskedNetwork(self.backbone)
+        scores = on_host(job.mask.payload if job.mask else self.new_mask(job))
+        player = expert = teacher.policy(mask.payload, task)
+        running, parts, episodes = collector.begin(task, generator, job.agent), [], 0
+        taken = rollouts * self.settings.steps_per_iteration
+        for _ in range(rollouts):
+            seen = collector.collect(player, task, running, self.floors[task], generator)
+            rows, visits = np.unique(seen.batch.shown, return_counts=True)
+            observations, episodes = seen.batch.observations[rows], seen.episodes
+            parts.append((observations, *expert.predict(observations), visits))
+            examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+            trained = imitate(network, scores, examples, self.suite.offered(task), generator)
+            # A teacher whose numbers overflow teaches nothing, and must not stop its student.
+            scores = frozen(trained) if np.isfinite(trained).all() else scores
+            player = self.policy(scores, task)
+        episodes = max(LEAST_EPISODES, episodes // 4)  # Short ones are cheap, so more are played.
+        earned, steps = self.play(scores, task, episodes, job.seed + 1)
+        return Outcome(scores, earned, None, extra_steps=taken + steps)
 
     def policy(self, payload: np.ndarray, task: int) -> Policy:
         return super().policy(on_host(payload), task)

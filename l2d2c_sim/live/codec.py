@@ -103,7 +103,7 @@ class Codec:
     def _opened(self, mask: Mask) -> Mask:
         try:
             opened = self._masks.decode(mask)
-            tensors = self._learner.tensors(opened.payload).values()
+            tensors = self._learner.reader_of(mask.handle).tensors(opened.payload).values()
         except Exception as error:  # No bytes of a peer's may stop an agent, whatever a user's codec raises.
             raise Refusal("mask", str(error).rstrip(".")) from None
         if not all(np.isfinite(tensor).all() for tensor in tensors):

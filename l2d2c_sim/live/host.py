@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from itertools import count
 from typing import Any
 
@@ -44,8 +45,11 @@ def own_device(scenario: Scenario, device: str) -> str:
 
 def warm_up(plan: Plan, learner: Learner) -> None:
     """Compile and load what training needs, so that the first iteration takes no longer than the others."""
-    job = Job(agent=0, number=0, task=plan.timetable.task(0, 0), mask=None, state=None, seed=0, mask_seed=0)
-    learner.train([job])
+    task = plan.timetable.task(0, 0)
+    for agent in map(plan.fleet.learner_of.index, plan.fleet.sizes):
+        learner.train([Job(agent=agent, number=0, task=task, mask=None, state=None, seed=0, mask_seed=0)])
+    if any(getattr(settings, "distil", None) for _, settings in plan.protocols.values()):
+        import_module("l2d2c_sim.learning.pytorch.distillation")
 
 
 class Host:

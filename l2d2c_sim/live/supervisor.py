@@ -65,7 +65,7 @@ class Supervisor:
         self._last_fault = 0
         # A GPU's context does not survive a fork, nor do torch's threads once they have run.
         # A user's learner may start either, or JAX, so it trains only after the fork.
-        is_safe = device == "cpu" and plan.learner_class.__module__.startswith("l2d2c_sim.")
+        is_safe = device == "cpu" and all(k.__module__.startswith("l2d2c_sim.") for k in plan.learner_classes)
         self._learner = make_learner(plan.scenario, device) if is_safe else None
         self._is_warm = self._learner is not None and "torch" not in sys.modules
         if self._learner and self._is_warm:

@@ -10,7 +10,8 @@ from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learning.codec import MaskCodec
-from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learning.fleet import Fleet
+from l2d2c_sim.learning.learner import Learner, unprepared_learner
 from l2d2c_sim.network.faults.churn import replay_trace
 from l2d2c_sim.network.faults.contacts import ContactTrace, check_random_contacts, contact_trace
 from l2d2c_sim.network.faults.schedule import CHURN, build_schedule
@@ -55,6 +56,11 @@ class Place:
     own_hubs: Sequence[int]  # those that this agent may use, its first choice first
     layout: Layout
     message_kinds: Sequence[type]
+    fleet: Fleet
+
+    def distils(self, agent: int) -> bool:
+        """Say whether that agent learns from masks over other backbones."""
+        return getattr(self.scenario.protocol_of(agent), "distil", None) is not None
 
     @property
     def neighbours(self) -> Sequence[int] | None:
@@ -76,8 +82,12 @@ class Plan:
         self.adversaries = frozenset(scenario.adversary_ids())
         self.floors_differ = min(self.floors) != max(self.floors)
         self.learner_class: type[Learner] = class_of(scenario.learner)
-        learner = _trial_learner(self.learner_class, scenario)
-        self.mask_bytes = MaskCodec(learner).typical_bytes()
+        self.fleet = fleet = Fleet(scenario)
+        self.learner_classes: list[type[Learner]] = [*dict.fromkeys(map(class_of, fleet.learners.values()))]
+        learner = _trial_learner(fleet, scenario)
+        codec, firsts = MaskCodec(learner), map(fleet.backbone_of.index, range(len(fleet.backbones)))
+        self._bytes_by_backbone = [codec.typical_bytes(agent) for agent in firsts]  # of a mask
+        self.mask_bytes = max(self._bytes_by_backbone)
         self.engine, self.engine_reason = learner.engine, learner.engine_reason  # on a CPU
         self.learner_warnings = [*task_warnings, *learner.warnings()]  # of the learner, and of what it learns
         # Each is a subclass of `agent.protocol.Protocol`, which builds on plans.
@@ -129,6 +139,14 @@ class Plan:
         specs = (spec for targets in layout.links or () for spec in targets.values())
         lossy = any(spec.loss for spec in (layout.default_link, *specs))
         return bool(lossy or scenario.network.query_drop or (scenario.churn and not scenario.churn.trace))
+
+    def backbones(self) -> list[dict[str, Any]]:
+        """Describe each for the summary."""
+        described = zip(self.fleet.descriptions(), self._bytes_by_backbone, strict=True)
+        return [
+            {"description": text, "agents": self.fleet.agents_over(number), "mask_bytes": size}
+            for number, (text, size) in enumerate(described)
+        ]
 
     def start(self, agent: int) -> int:
         """Say when the agent is meant to begin training."""
@@ -194,6 +212,7 @@ class Plan:
             own_hubs,
             self.layout,
             self.message_kinds,
+            self.fleet,
         )
 
     def _own_hubs(self, agent: int) -> Sequence[int]:
@@ -228,12 +247,11 @@ class Plan:
         ]
         for agent, (protocol, settings) in self.protocols.items():
             try:
-                if (
-                    protocol is not self.learner_class.protocol
-                    and not self.learner_class.takes_other_protocols
-                ):
-                    name = label(self.scenario.learner.kind)
-                    raise BadSetting("protocol.kind", f"the learner {name} brings its own. Leave this out.")
+                for learner in self.fleet.learners.values():
+                    kind, name = class_of(learner), label(learner.kind)
+                    if protocol is not kind.protocol and not kind.takes_other_protocols:
+                        problem = f"the learner {name} brings its own. Leave this out."
+                        raise BadSetting("protocol.kind", problem)
                 if protocol.server not in (None, self.protocol.server):
                     raise BadSetting(
                         "protocol.kind", "this has a server, so it must be the scenario's protocol."
@@ -244,11 +262,24 @@ class Plan:
                     raise BadSetting(
                         "protocol.discovery", "the hubs list masks in another protocol's way. Use gossip."
                     )
+                if getattr(settings, "distil", None):
+                    self._check_distillation()
                 protocol.check(self, settings)
             except BadSetting as error:
                 if agent is None or not error.key.startswith("protocol."):
                     raise
                 raise BadSetting(f"agents.per_agent.{agent}.{error.key}", error.problem) from None
+
+    def _check_distillation(self) -> None:
+        for settings in self.fleet.learners.values():
+            kind, name = class_of(settings), label(settings.kind)
+            if not kind.has("distil"):
+                why = (
+                    "cannot distil a policy" if kind.learns else "is a stand-in, and has no policy to distil"
+                )
+                raise BadSetting("protocol.distil", f"the learner {name} {why}. Use mask_ppo.")
+        if not self.fleet.is_unlike:
+            self.learner_warnings.append("protocol.distil has no effect: all agents have the same backbone.")
 
     def _check_names(self) -> None:
         kinds = [kind.__name__ for kind in self.message_kinds]
@@ -315,10 +346,12 @@ def make_plan(layers: Layers, trials: Trials | None = None, as_saved: bool = Fal
     """
     scenario = resolve(layers) if as_saved else resolve_anew(layers)
     try:
-        tasks, warnings = (trials or Trials()).settled(
-            scenario.tasks, class_of(scenario.learner).scales_tasks
-        )
-        return Plan(scenario.model_copy(update={"tasks": tasks}), warnings)
+        learners = scenario.learner, *scenario.other_learners().values()
+        is_scaled = any(class_of(each).scales_tasks for each in learners)
+        tasks, warnings = (trials or Trials()).settled(scenario.tasks, is_scaled)
+        plan = Plan(scenario.model_copy(update={"tasks": tasks}), warnings)
+        plan.notes += layers.unused_learner_keys(scenario)
+        return plan
     except BadSetting as error:
         raise layers.locate(error) from None
 
@@ -328,11 +361,12 @@ def resolve_anew(layers: Layers) -> Scenario:
     return resolve(with_learner_defaults(as_stated(layers)))
 
 
-def _trial_learner(kind: type[Learner], scenario: Scenario) -> Learner:
-    if missing := sorted(kind.__abstractmethods__):
-        problem = f"{kind.__name__} lacks {', '.join(missing)}. See l2d2c_sim.plugins.CustomLearner."
-        raise BadSetting("learner.kind", problem)
-    return kind(scenario, "cpu")
+def _trial_learner(fleet: Fleet, scenario: Scenario) -> Learner:
+    for key, settings in fleet.learners.items():
+        if missing := sorted((kind := class_of(settings)).__abstractmethods__):
+            problem = f"{kind.__name__} lacks {', '.join(missing)}. See l2d2c_sim.plugins.CustomLearner."
+            raise BadSetting(f"{key}.kind", problem)
+    return unprepared_learner(scenario, "cpu")
 
 
 def _layout(scenario: Scenario, contacts: ContactTrace) -> Layout:

@@ -12,6 +12,7 @@ from l2d2c_sim.core.wording import counted, readable_bytes
 from l2d2c_sim.learning.backbone import backbone_of
 from l2d2c_sim.learning.learner import CustomLearner
 from l2d2c_sim.plan.plan import Plan
+from l2d2c_sim.scenario.plugins import class_of
 
 MAX_EVENTS = 20_000_000_000
 
@@ -36,11 +37,14 @@ class Size:
         slots = math.ceil(self._iterations / plan.timetable.per_slot)
         masks = 1 if learner.one_network else _distinct_tasks(plan, slots)
         # What a user's class really holds or sends is not known, and a guess must not refuse a run.
-        holds_scores = learner.learns and not issubclass(learner, CustomLearner)
-        payload = 4 * backbone_of(scenario.tasks, scenario.learner).size if holds_scores else 0
+        payload = sum(
+            4 * backbone_of(scenario.tasks, settings).size * plan.fleet.sizes[number] / agents
+            for number, settings in enumerate(plan.fleet.learners.values())
+            if learner.learns and not issubclass(class_of(settings), CustomLearner)
+        )
         self._is_guess = self._reaches_all and _is_users(plan.discovery)
         self._at_once *= not self._is_guess
-        self._process = _LEARNING_PROCESS if holds_scores else _STAND_IN_PROCESS
+        self._process = _LEARNING_PROCESS if payload else _STAND_IN_PROCESS
         self._each = _AGENT + masks * (_HELD_MASK + payload) + _TRAINING_COPIES * payload
 
     def events(self, agents: int | None = None) -> int:

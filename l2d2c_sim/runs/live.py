@@ -33,7 +33,6 @@ from l2d2c_sim.runs.replay import Replay, pace_warnings
 from l2d2c_sim.runs.runner import Runner
 from l2d2c_sim.runs.saving import save_masks
 from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings, unfinished
-from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.scenario.protocols import QuerySettings
 
 
@@ -56,7 +55,7 @@ class JournalRunner(Runner, ABC):
 
     def _replay(self, agents: Mapping[int, Path], network: NetworkState, folder: Path | None) -> RunData:
         plan, learner = self._plan, self._learner
-        store = TableStore(folder, label(plan.scenario.learner.kind))
+        store = TableStore(folder, plan.fleet.name)
         try:
             observers = Observers(plan, learner, store)
             replay = Replay(plan, learner, agents, observers, network)

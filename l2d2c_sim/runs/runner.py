@@ -51,7 +51,6 @@ from l2d2c_sim.runs.resume.journal import Journal
 from l2d2c_sim.runs.saving import save_masks, save_summary, saved_code
 from l2d2c_sim.runs.summary import fault_figures, heading, run_warnings, unfinished
 from l2d2c_sim.scenario.loading import portable
-from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.sim.jobs import JobPool
 from l2d2c_sim.sim.simulation import Progress, Simulation
@@ -226,7 +225,7 @@ class Runner:
     ) -> RunData:
         """After Ctrl-C, a run that has a folder is given as far as it came."""
         plan, learner = self._plan, self._learner
-        store = TableStore(folder, label(plan.scenario.learner.kind))
+        store = TableStore(folder, plan.fleet.name)
         try:
             evaluate = jobs.evaluate if jobs else pool.evaluate
             observers = Observers(plan, learner, store, evaluate, self._board)

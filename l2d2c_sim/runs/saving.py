@@ -12,7 +12,6 @@ from safetensors.numpy import save
 from l2d2c_sim.core.code import Checksums
 from l2d2c_sim.core.files import write_atomically
 from l2d2c_sim.core.jobs import Mask
-from l2d2c_sim.learning.fleet import Fleet
 from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.results.store.folder import MASKS
@@ -47,7 +46,7 @@ def save_masks(
 
 def _own_learner(plan: Plan, settings: dict[str, Any], holder: int) -> dict[str, Any]:
     """Among unlike agents each mask is saved with its holder's learner."""
-    fleet = Fleet(plan.scenario)
+    fleet = plan.fleet
     key = fleet.key_of(holder)
     if key == "learner":
         return {}

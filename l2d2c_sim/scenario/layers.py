@@ -1,7 +1,7 @@
 """Laying settings over others, as `extends`, `--set` and studies do."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -11,12 +11,12 @@ from l2d2c_sim.scenario.bundled import bundled, find
 from l2d2c_sim.scenario.code import located, with_code_noted
 from l2d2c_sim.scenario.documents import Origins, plain_key
 from l2d2c_sim.scenario.kinds import Kinds
-from l2d2c_sim.scenario.learners import LEARNERS
+from l2d2c_sim.scenario.learners import LEARNERS, MaskPPOSettings, inherited, with_other_learners
 from l2d2c_sim.scenario.network import TOPOLOGIES, TRACE_KEYS
-from l2d2c_sim.scenario.plugins import Plugins
+from l2d2c_sim.scenario.plugins import Plugins, label
 from l2d2c_sim.scenario.protocols import PROTOCOLS, keys_read
 from l2d2c_sim.scenario.radio import POSITION_KEYS, WAYPOINT_KEYS
-from l2d2c_sim.scenario.schema import ADVERSARIES
+from l2d2c_sim.scenario.schema import ADVERSARIES, Scenario
 from l2d2c_sim.scenario.tasks import SUITES
 
 _KINDS: dict[str, Kinds | Plugins] = {
@@ -31,6 +31,8 @@ _KINDS: dict[str, Kinds | Plugins] = {
 FILE_KEYS = {
     "network.topology.file": "topology",
     "learner.fit": "fit",
+    "agents.groups.*.learner.fit": "fit",
+    "agents.per_agent.*.learner.fit": "fit",
     "churn.trace": "trace",
     "network.contacts.trace": "contacts",
     "network.radio.positions": "positions",
@@ -64,6 +66,7 @@ class Layers:
     settings: dict[Any, Any] = field(default_factory=dict)
     origins: Origins = field(default_factory=dict)
     cleared: dict[Any, Any] = field(default_factory=dict)  # Naming another class took these from `protocol`.
+    set_aside: dict[str, dict[Any, Any]] = field(default_factory=dict)  # The same, by each learner's key.
 
     def under(self, settings: dict[Any, Any], origins: Origins, folder: Path) -> "Layers":
         """Lay `settings` over these. Its paths are relative to `folder`."""
@@ -73,15 +76,47 @@ class Layers:
             merged = _for_the_learner(_merge(self.settings, settings, "", folder), settings)
         except BadSetting as error:
             raise placed.locate(error) from None
+        merged, set_aside = self._with_learner_keys_kept(merged, settings)
         protocol, written = merged.get("protocol"), PROTOCOLS.spelt_out(settings.get("protocol")) or ()
         if not isinstance(protocol, dict) or not isinstance(earlier := self.settings.get("protocol"), dict):
-            return Layers(merged, placed.origins)
+            return Layers(merged, placed.origins, {}, set_aside)
         lost = {key: value for key, value in (self.cleared | earlier).items() if key not in written}
         # A cleared key returns with a class that reads it, so the order in which classes are named is free.
         while returning := _returning(lost, protocol, merged.get("learner", {})):
             protocol = returning | protocol
         cleared = {key: value for key, value in lost.items() if key not in protocol}
-        return Layers(merged | {"protocol": protocol}, placed.origins, cleared)
+        return Layers(merged | {"protocol": protocol}, placed.origins, cleared, set_aside)
+
+    def _with_learner_keys_kept(
+        self, merged: dict[Any, Any], upper: dict[Any, Any]
+    ) -> tuple[dict[Any, Any], dict[str, dict[Any, Any]]]:
+        """What naming another learner has cleared is set aside, and returns with a learner that reads it."""
+        earlier, written, set_aside = _learners_in(self.settings), _learners_in(upper), {}
+
+        def restored(key: str, own: dict[Any, Any]) -> dict[Any, Any]:
+            known = self.set_aside.get(key, {}) | earlier.get(key, {})
+            lost = {name: known[name] for name in known if name not in (*own, *written.get(key, ()))}
+            accepted = LEARNERS.keys_of(inherited(merged.get("learner", {}), own)) if lost else []
+            set_aside[key] = {name: value for name, value in lost.items() if name not in accepted}
+            return {name: value for name, value in lost.items() if name in accepted} | own
+
+        if isinstance(common := merged.get("learner"), dict):
+            merged = merged | {"learner": restored("learner", common)}
+        return with_other_learners(merged, restored), set_aside
+
+    def unused_learner_keys(self, scenario: Scenario) -> Iterator[str]:
+        """Name what was written for one kind of learner, and does not reach the kind that took its place."""
+        common, defaults = _learners_in(self.settings).get("learner", {}), MaskPPOSettings.model_fields
+        for key, learner in ({"learner": scenario.learner} | scenario.other_learners()).items():
+            lost = self.set_aside.get(key, {}) | common
+            names = [
+                str(name)
+                for name, value in lost.items()
+                if name not in type(learner).model_fields
+                and value != getattr(defaults.get(name), "default", None)
+            ]
+            if names:
+                yield f"{key} is {label(learner.kind)}, which does without {', '.join(names)}."
 
     def overridden(self, overrides: Mapping[str, Any], place: str, folder: Path) -> "Layers":
         """Do the same for dotted keys, in order."""
@@ -94,7 +129,8 @@ class Layers:
         names_class = any(
             str(dotted).endswith(("kind", "discovery", "protocol", "learner")) for dotted, _, _ in changes
         )
-        again = [each for each in changes if names_class and "protocol" in str(each[0]).split(".")]
+        sections = {"protocol", "learner"}
+        again = [each for each in changes if names_class and sections & {*str(each[0]).split(".")}]
         for dotted, value, place in (*changes, *again):
             parts = [plain_key(part.strip()) for part in str(dotted).split(".")]
             if "" in parts or len(parts) > 10:
@@ -113,6 +149,13 @@ class Layers:
                 return BadInput(f"{place}: {error}")
             key = key.rpartition(".")[0]
         return BadInput(f"{self.origins['']}: {error}" if "" in self.origins else str(error))
+
+
+def _learners_in(settings: dict[Any, Any]) -> dict[str, dict[Any, Any]]:
+    common = LEARNERS.spelt_out(settings.get("learner"))
+    found = {"learner": common} if isinstance(common, dict) else {}
+    with_other_learners(settings, found.setdefault)
+    return found
 
 
 def _returning(lost: dict[Any, Any], protocol: dict[Any, Any], learner: Any) -> dict[Any, Any]:
@@ -156,13 +199,13 @@ def _plain(value: Any) -> Any:
 def _merge(lower: Any, upper: Any, key: str, folder: Path) -> Any:
     if key == "network.topology" and _names_a_file(upper):
         upper = {"file": upper}
-    file_kind = FILE_KEYS.get(re.sub(r"(?<=^network\.per_node\.)\d+", "*", key))
+    file_kind = FILE_KEYS.get(re.sub(r"^(network\.per_node|agents\.\w+)\.[^.]+", r"\1.*", key))
     if file_kind and isinstance(upper, str | PurePath):
         try:
             return str(find(file_kind, str(upper), folder).resolve())
         except BadInput as error:
             raise BadSetting(key, str(error)) from None
-    kinds = _KINDS.get(re.sub(r"^agents\.per_agent\.\d+\.(?=protocol$)", "", key))
+    kinds = _KINDS.get(re.sub(r"^agents\.(per_agent|groups)\.[^.]+\.(?=protocol$|learner$)", "", key))
     upper = kinds.spelt_out(upper) if kinds else upper
     if not isinstance(upper, dict):
         return upper

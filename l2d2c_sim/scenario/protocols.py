@@ -62,6 +62,18 @@ class WaryTransferSettings(TransferSettings):
     verify: TrialOfProvider | None = None
 
 
+class Distillation(Section):
+    """A mask over another backbone is learnt from for this many iterations."""
+
+    iterations: Annotated[Count, Field(le=1000)] = 1
+
+
+class DistilSettings(Section):
+    """A protocol has this key if it hands masks on whole, and does not average or mix them."""
+
+    distil: Distillation | None = None
+
+
 class RequestSettings(Section):
     """This key is for a protocol that waits for masks or other bulk data."""
 

@@ -80,7 +80,7 @@ def _plugin_sources(plan: Plan) -> set[Path]:
 
     What lies beside a scenario is one of its input files instead.
     """
-    sections = plan.scenario.learner, *(settings for _, settings in plan.protocols.values())
+    sections = *plan.fleet.learners.values(), *(settings for _, settings in plan.protocols.values())
     bases = [
         base for each in sections for named in named_classes(each).values() for base in named.__mro__[:-1]
     ]

@@ -17,7 +17,6 @@ from l2d2c_sim.scenario.consistency import check_agents
 from l2d2c_sim.scenario.layers import Layers
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.loading import Source, code_references, portable, read_layers
-from l2d2c_sim.scenario.plugins import label
 from l2d2c_sim.sim.definitions import Definitions, gather
 from l2d2c_sim.studies.cell import Cell, code_of
 from l2d2c_sim.studies.grid import ARM, MAX_CELLS, Point, flat, overruled, points, shown
@@ -142,7 +141,7 @@ class Design:
             ] = None
         arm = point.choices[ARM].value if ARM in point.choices else None
         values = {name: choice.value for name, choice in point.choices.items() if name != ARM}
-        learner, instead = label(scenario.learner.kind), overruled(point.choices)
+        learner, instead = plan.fleet.name, overruled(point.choices)
         return Group(point.label, arm, values, instead, point.baseline, learner, window, watches, runs)
 
     def _check_fixed(self, part: Written, point: Point) -> None:

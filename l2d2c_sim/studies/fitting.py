@@ -54,6 +54,8 @@ def fit_surrogate(
     scenario = plan.scenario
     if not isinstance(scenario.learner, MaskPPOSettings):
         raise layers.locate(BadSetting("learner.kind", "a fit needs real learning. Write mask_ppo."))
+    for key in scenario.other_learners():
+        raise layers.locate(BadSetting(key, "a fit is of one learner. Leave this out."))
     if scenario.adversaries or not plan.protocol.uses_discovery or plan.protocol.keeps_rollouts:
         problem = "a fit is made of honest agents that adopt each other's masks whole. Leave this out."
         raise layers.locate(BadSetting("adversaries" if scenario.adversaries else "protocol.kind", problem))

@@ -1,5 +1,6 @@
 """FedAvg (McMahan et al., 2017): agents send a server what they trained, and go on from its aggregate."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, Self
@@ -103,10 +104,12 @@ class Server(Averaging):
         self._updates: dict[int, UPDATE] = {}  # by agent
         self._finished: set[int] = set()
         self._round = 0
+        # The store has the aggregates over the server's own backbone. These are the others', by key.
+        self._unlike: defaultdict[int, dict[int, Mask]] = defaultdict(dict)
 
     def receive(self, now: int, sender: int, message: Message) -> Actions:
         if isinstance(message, LOOKUP):
-            stored = self.standing.store.serving(message.task)
+            stored = self._stored(sender, self.key(message.task))
             return [Send(AGGREGATE(message.iteration, {message.task: stored} if stored else {}), [sender])]
         if not (isinstance(message, UPDATE) and message.masks and _are_tasks(message.masks, self.standing)):
             return []
@@ -120,6 +123,11 @@ class Server(Averaging):
     def peers_changed(self, now: int) -> Actions:
         return self._close(self._round, now) if self._updates and not self._silent() else []
 
+    def _stored(self, agent: int, key: int) -> Mask | None:
+        if self.standing.is_alike(agent):
+            return self.standing.store.serving(key)
+        return self._unlike[self.standing.place.fleet.backbone_of[agent]].get(key)
+
     def _silent(self) -> list[int]:
         online = self.standing.members.online()
         return [agent for agent in online if agent not in self._updates and agent not in self._finished]
@@ -130,21 +138,29 @@ class Server(Averaging):
         # One that is down refuses this, and is then not waited for again.
         actions: Actions = [Send(ALIVE(), self._silent())]
         updates, self._updates, self._round = sorted(self._updates.items()), {}, number + 1
-        reported: dict[int, list[Mask]] = {}
+        fleet = self.standing.place.fleet
+        reported: dict[tuple[int, int], list[Mask]] = {}  # by backbone and key
         for _, update in updates:
             for task, mask in update.masks.items():
-                reported.setdefault(self.key(task), []).append(mask)
-        fresh = {task: self.combine(task, masks, self._reduce) for task, masks in reported.items()}
-        actions += [Adopt(task, mask) for task, mask in fresh.items()]
+                reported.setdefault((fleet.under(mask.handle), self.key(task)), []).append(mask)
+        fresh = {pair: self.combine(pair[1], masks, self._reduce) for pair, masks in reported.items()}
+        for (backbone, key), mask in fresh.items():
+            if backbone == self.standing.backbone:
+                actions.append(Adopt(key, mask))
+            else:
+                self._unlike[backbone][key] = mask
         actions += [
             Note("unprotected", task, detail=f"updates: {len(masks)}")
-            for task, masks in reported.items()
+            for (_, task), masks in reported.items()
             if self.settings.leaves_none_out(len(masks))
         ]
-        known = {**self.standing.masks, **fresh}
         for agent, update in updates:
             wanted = {self.key(task): task for task in (*update.masks, update.task)}
-            masks = {task: known[key] for key, task in wanted.items() if key in known}
+            masks = {
+                task: known
+                for key, task in wanted.items()
+                if (known := fresh.get((fleet.backbone_of[agent], key)) or self._stored(agent, key))
+            }
             actions.append(Send(AGGREGATE(update.iteration, masks), [agent]))
         return actions
 

@@ -19,7 +19,7 @@ class MODEL(Message, frozen=True, tag=44):
 
 
 class GossipAveraging(Averaging):
-    """Each round an agent sends its payload to a random peer in reach, which averages it with its own."""
+    """Each round an agent sends its payload to a random alike peer in reach, which averages the two."""
 
     messages = (MODEL,)
 
@@ -28,6 +28,9 @@ class GossipAveraging(Averaging):
         self._draws = Draws(standing.place.seed, "averaging")
         place = standing.place
         self._in_reach = place.layout.in_reach(place.agent, place.scenario.network.forwarding)
+        if place.fleet.is_unlike:
+            peers = range(self.agents) if self._in_reach is None else self._in_reach
+            self._in_reach = [peer for peer in peers if peer != place.agent and standing.is_alike(peer)]
         self._sent: dict[int, Mask] = {}  # by task, in the latest round
         self._waiting: list[tuple[int, MODEL]] = []  # with its sender, until the job in hand has ended
         self._merged: dict[int, Mask] = {}  # by task, the newest average that is yet to be adopted

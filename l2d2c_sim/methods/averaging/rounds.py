@@ -21,6 +21,7 @@ class Averaging(Protocol):
 
     Settings: type[RoundSettings] = RoundSettings
     common_start = True
+    distils = False  # Each backbone has its own averages.
 
     def __init__(self, standing: Standing) -> None:
         super().__init__(standing)
@@ -47,20 +48,20 @@ class Averaging(Protocol):
         """`reduce` takes a stack of arrays and `axis=0`. The result claims the masks' mean performance."""
         if len(masks) == 1:
             return masks[0]
-        arrays = [self.learner.tensors(mask.payload) for mask in masks]
+        learner = self.standing.learners.reader_of(masks[0].handle)
+        arrays = [learner.tensors(mask.payload) for mask in masks]
         combined = {name: reduce(np.stack([each[name] for each in arrays]), axis=0) for name in arrays[0]}
         claim = fmean(mask.performance for mask in masks)
-        return self.make_mask(task, self.learner.from_tensors(combined), claim, masks)
+        return self.make_mask(task, learner.from_tensors(combined), claim, masks)
 
     @classmethod
     def check(cls, plan: Plan, settings: Any) -> None:
-        learner = plan.learner_class
-        if plan.scenario.learner.kind == "surrogate":
+        if any(settings.kind == "surrogate" for settings in plan.fleet.learners.values()):
             problem = (
                 "the surrogate has no payloads, so it cannot say what an average earns. Use a real learner."
             )
             raise BadSetting("protocol.kind", problem)
-        if not learner.has("from_tensors"):
+        for learner in (kind for kind in plan.learner_classes if not kind.has("from_tensors")):
             raise BadSetting(
                 "protocol.kind", f"averaging needs arrays. Give {learner.__name__} `from_tensors`."
             )

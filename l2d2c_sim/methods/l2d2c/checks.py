@@ -34,6 +34,8 @@ def why_no_liveness(plan: Plan) -> str | None:
         return "only broadcast and hub discovery promise it"
     if len(plan.protocols) > 1:
         return "some agents have a protocol of their own"
+    if plan.fleet.is_unlike:
+        return "a better mask may be over a backbone that the agent cannot use"
     if plan.adversaries or plan.settings.verify:
         return "adversaries and verification may keep a better mask from an agent"
     if plan.uses_hubs and not scenario.network.forwarding:

@@ -197,10 +197,22 @@ class L2D2C(Protocol):
         if self._trust:
             avoided = self._trust.avoided(now)
             offers = [offer for offer in offers if offer.provider not in avoided]
-        chosen = self.choose(now, task, offers) if offers else ()
+        usable = self._usable(task, offers) if self.standing.place.fleet.is_unlike else offers
+        chosen = self.choose(now, task, usable) if usable else ()
         if self._trust:
             self._next_best[task] = [offer for offer in offers if offer not in chosen]
         return [action for offer in chosen for action in self.request(now, task, offer)]
+
+    def _usable(self, task: int, offers: Sequence[Offer]) -> list[Offer]:
+        """A mask that needs distilling must promise more than all those that do not."""
+        standing = self.standing
+        alike = [offer for offer in offers if standing.is_alike(offer.provider)]
+        best = max([standing.claim(task), *(offer.performance for offer in alike)])
+        return [
+            offer
+            for offer in offers
+            if offer in alike or standing.promise_of_teacher(task, offer.performance) > best
+        ]
 
     def _ask_next_best(self, now: int, task: int) -> Actions:
         own, offers = self.standing.claim(task), self._next_best.pop(task, ())

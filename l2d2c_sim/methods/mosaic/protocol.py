@@ -69,6 +69,7 @@ class Mosaic(Protocol):
     messages = (SEEK, MATCH, FETCH, MASK)
     uses_discovery = keeps_rollouts = True
     passes_over = False  # A peer's claim is for another task, so a mask that does badly here shows no lie.
+    distils = False  # It mixes masks, and so asks only for those over its own backbone.
     Catalogue = Embeddings
 
     def __init__(self, standing: Standing) -> None:
@@ -127,7 +128,7 @@ class Mosaic(Protocol):
 
     @classmethod
     def check(cls, plan: Plan, settings: Any) -> None:
-        if not issubclass(plan.learner_class, MaskPPO):
+        if not all(issubclass(kind, MaskPPO) for kind in plan.learner_classes):
             problem = "MOSAIC needs real rollouts and masks, so learner.kind must be mask_ppo."
             raise BadSetting("protocol.kind", problem)
         if plan.timetable.per_slot < 2:

@@ -209,7 +209,7 @@ class Relay(Protocol):
 
     def _wanted(self, now: int, peers: list[int]) -> Iterator[tuple[bool, int, float, int, int]]:
         """Give the offers that are worth a request, each behind the keys that rank it."""
-        beats, trust = self.standing.beats, self.standing.trust
+        standing, trust = self.standing, self.standing.trust
         avoided = trust.avoided(now) if trust else ()
         for peer in (peer for peer in peers if peer not in avoided):
             contact = self._contacts[peer]
@@ -218,8 +218,10 @@ class Relay(Protocol):
                 if is_carried and (had := self._had.get(task)) and had.time >= contact.began:
                     own = max(own, had.performance)  # Or two full memories would trade masks without end.
                 own = max(own, contact.overrated.get(task, own))
-                if beats(offer.performance, own, task) and not (is_carried and offer.is_last_copy):
-                    yield is_carried, contact.failures[task], -offer.performance, task, peer
+                theirs, is_kept_back = offer.performance, is_carried and offer.is_last_copy
+                if standing.is_worth_fetching(task, peer, theirs, own) and not is_kept_back:
+                    worth = theirs if standing.is_alike(peer) else standing.promise_of_teacher(task, theirs)
+                    yield is_carried, contact.failures[task], -worth, task, peer
 
     def _can_carry_more(self) -> bool:
         """Masks that are on their way at once must not push each other out of the memory."""

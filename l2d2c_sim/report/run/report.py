@@ -6,6 +6,7 @@ from pathlib import Path
 from l2d2c_sim.report.page.parts import Chapter, Page, Remark
 from l2d2c_sim.report.page.web import write_page
 from l2d2c_sim.report.run import headline
+from l2d2c_sim.report.run.backbones import backbone_tables
 from l2d2c_sim.report.run.curriculum import curriculum_figures
 from l2d2c_sim.report.run.facts import RunFacts
 from l2d2c_sim.report.run.faults import (
@@ -51,6 +52,7 @@ def run_page(run: RunData, wanted: Mapping[str, int] | None = None) -> Page:
         Chapter("Input files", [Remark(note) for note in summary["notes"]]),
         Chapter("Expectations", headline.expectations(summary)),
         Chapter("Learning" if summary["learns"] else "Returns", returns),
+        Chapter("Unlike agents", backbone_tables(facts)),
         Chapter("Measures", measure_parts(facts, time)),
         Chapter("Combined masks", weight_figures(facts, got, time)),
         Chapter(

@@ -11,7 +11,9 @@ from l2d2c_sim.results.store.summary import Summary
 
 Row = Mapping[str, Any]
 
-_PEER_WORDS = {"adopt": "from", "expired": "from", "reject": "from", "table": "from", "hub": "is"}
+_PEER_WORDS = dict.fromkeys(("adopt", "distil", "expired", "reject", "table", "unusable"), "from") | {
+    "hub": "is"
+}
 
 
 def message_line(row: Row) -> str:

@@ -102,6 +102,14 @@ class LiveFigures(TypedDict):
     clock_ahead_s: NotRequired[dict[str, float]]
 
 
+class BackboneFigures(TypedDict):
+    """This is one of the backbones of unlike agents."""
+
+    description: str  # what sets it apart
+    agents: list[int]
+    mask_bytes: int
+
+
 class Summary(TypedDict):
     """A summary says what ran, and all that was measured of it."""
 
@@ -112,6 +120,7 @@ class Summary(TypedDict):
     overrides: list[str]  # what `--set` changed, as KEY=VALUE
     backend: str
     learner: str
+    backbones: NotRequired[list[BackboneFigures]]  # if the agents have several
     learns: bool  # a stand-in does not
     protocol: str | None
     engine: str | None

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.pytorch.network import MaskedNetwork
 
 UPDATES = 200  # These follow each rollout, unless the student matches sooner.
@@ -42,7 +43,7 @@ def imitate(
     """
     torch.set_num_threads(1)  # Sums that are split over threads round differently.
     backbone, has_actions = network.backbone, network.offered([offered])
-    trained, frozen, reach = map(network.tensor, (scores, backbone.weights(), backbone.initial_range))
+    trained, frozen, reach = map(network.tensor, (scores, backbone.weights(), _reach(backbone)))
     observations, policies, values = map(network.tensor, examples[:3])
     shares = examples.visits / examples.visits.sum()
     value_weight = VALUE_WEIGHT / max(1.0, float(shares @ examples.values**2))
@@ -75,11 +76,20 @@ def categorical_kl(teacher: Tensor, student: Tensor) -> Tensor:
 
 
 def gaussian_kl(teacher: Tensor, student: Tensor) -> Tensor:
-    """Σ log(τ / σ) + (σ² + (μ − ν)²) / 2τ² − ½, from N(μ, σ²) to N(ν, τ²). Rows are as in `Policy.predict`."""
+    """Σ log(t / s) + (s² + (m − n)²) / 2t² − ½, for the teacher's N(m, s²) and the student's N(n, t²)."""
     (means, log_deviations), (own_means, own_log_deviations) = teacher.chunk(2, 1), student.chunk(2, 1)
     log_ratios = log_deviations - own_log_deviations
     distances = (means - own_means) * own_log_deviations.neg().exp()
     return (((2 * log_ratios).exp() + distances.square() - 1) / 2 - log_ratios).sum(dim=1)
+
+
+def _reach(backbone: Backbone) -> np.ndarray:
+    """A continuous mask's policy head lies on tiny weights, so its scores must take longer steps."""
+    if backbone.is_binary:
+        return backbone.initial_range
+    magnitudes = np.abs(backbone.weights())
+    magnitudes[backbone.free] = magnitudes.max()
+    return np.asarray(backbone.initial_range * magnitudes.max() / magnitudes)
 
 
 def _minibatch(shares: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

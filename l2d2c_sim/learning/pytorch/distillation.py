@@ -12,10 +12,10 @@ from torch import Tensor
 from l2d2c_sim.learning.backbone import Backbone
 from l2d2c_sim.learning.pytorch.network import MaskedNetwork
 
-UPDATES = 200  # These follow each rollout, unless the student matches sooner.
+UPDATES = 300  # These follow each rollout, unless the student matches sooner.
 MINIBATCH = 256
 # A score's first steps are this part of the range in which it was drawn, so the rate suits any width.
-RATE = 0.1
+RATE = 0.05
 VALUE_WEIGHT = 0.5
 CLOSE_ENOUGH = 1e-3  # of the loss
 _DECAYS, _EPSILON = (0.9, 0.99), 1e-8

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from mkdocs.structure.files import File
 
+from l2d2c_sim import plugins
+
 ROOT = Path(__file__).parents[1]
 PAGES = {"l2d2c_sim": "reference-running.md", "l2d2c_sim.plugins": "reference-plugins.md"}
 
@@ -38,8 +40,17 @@ def listed_names():
     return listed
 
 
+def options_of(path, listed):
+    """A class shows the members in its table. Without one, a record shows its fields."""
+    if path in listed:
+        return {"members": listed[path], "inherited_members": listed[path]}
+    thing = getattr(plugins, path.rpartition(".")[2], None)
+    if isinstance(thing, type) and issubclass(thing, (plugins.Protocol, plugins.Discovery, plugins.Learner)):
+        return {"members": False}
+    return {"show_if_no_docstring": hasattr(thing, "__struct_fields__") or hasattr(thing, "_fields")}
+
+
 def reference(module, listed):
-    """A class without a table of its own shows the members that have a docstring."""
     paths = [f"{module}.{name}" for name in listed[module]]
     if module == "l2d2c_sim":
         paths += map(path_of, HOMES)
@@ -47,9 +58,7 @@ def reference(module, listed):
         f"# {module}\n\nThese descriptions are the docstrings. [The index](api.md) sorts the names by use.\n"
     )
     for path in dict.fromkeys(paths):
-        text += f"\n::: {path}\n"
-        if path in listed:
-            text += f"    options: {{members: {listed[path]}, inherited_members: {listed[path]}}}\n"
+        text += f"\n::: {path}\n    options: {options_of(path, listed)}\n"
     return text
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -83,6 +84,7 @@ def analyse(folder: Path) -> Study:
     for part in manifest.parts:
         _add_part(study, part, rows, pieces)
     varied = list(dict.fromkeys(name for part in manifest.parts for name in part.groups[0].values))
+    _fill_counts(rows, ("events.",))  # Measures stay empty in a group whose protocol may not have them.
     study.tables = {"results": _frame(rows)} | {
         name: pd.concat(frames, ignore_index=True) for name, frames in pieces.items()
     }
@@ -117,7 +119,8 @@ def _add_part(
         group = part.groups[index]
         folders = {seed: run_folder(study.folder, run) for seed, run in group.runs.items()}
         runs = {seed: measure(run, group, part) for seed, run in folders.items() if run.is_dir()}
-        _fill_counts(runs, part.show)
+        events = [name for name in part.show if name.startswith("events.")]
+        _fill_counts([run.figures for run in runs.values()], ("measures.", "events."), events)
         _add_transfer(
             runs,
             {} if group.baseline is None else runs if group.baseline == index else finished(group.baseline),
@@ -163,16 +166,13 @@ def _add_part(
             )
 
 
-def _fill_counts(runs: Runs, shown: list[str]) -> None:
-    """A summary leaves out the events and measures that never came, and those count as 0."""
-    names = [
-        name for run in runs.values() for name in run.figures if name.startswith(("measures.", "events."))
-    ]
-    names += [name for name in shown if name.startswith("events.")]
-    for run in runs.values():
-        for name in dict.fromkeys(names) if run.figures["format"] >= 4 else ():
+def _fill_counts(rows: list[dict[str, Any]], families: tuple[str, ...], also: Sequence[str] = ()) -> None:
+    """A summary leaves out the events and measures that never came. Where another row has one, it is 0."""
+    names = dict.fromkeys([*(name for row in rows for name in row if name.startswith(families)), *also])
+    for row in rows:
+        for name in names if row.get("format", 0) >= 4 else ():
             is_mean = name.startswith("measures.") and name.endswith(".mean")
-            run.figures.setdefault(name, None if is_mean else 0)
+            row.setdefault(name, None if is_mean else 0)
 
 
 def _add_transfer(runs: Runs, baseline: Runs) -> None:
@@ -213,9 +213,14 @@ def _doubt_of_scale(runs: Runs) -> str | None:
 
 def _lengths_differ(group: Group, runs: Runs, baseline: Runs) -> bool:
     is_open = group.window_s is None or group.window_s[1] is None
-    return is_open and not all(
-        math.isclose(runs[seed].figures["sim_time_s"], baseline[seed].figures["sim_time_s"], rel_tol=0.05)
-        for seed in runs.keys() & baseline.keys()
+    has_mean = any(icr.has_course for run in runs.values() for icr in run.icr.values())
+    return (
+        is_open
+        and has_mean
+        and not all(
+            math.isclose(runs[seed].figures["sim_time_s"], baseline[seed].figures["sim_time_s"], rel_tol=0.05)
+            for seed in runs.keys() & baseline.keys()
+        )
     )
 
 
@@ -242,9 +247,6 @@ def _result(study: Study, title: str, group: Group, seed: int, run: RunFigures |
 def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """Whole numbers stay whole in a column that some rows lack."""
     frame = pd.DataFrame(rows, dtype=object)
-    if "format" in frame:  # An event that came only in other groups came 0 times in this one.
-        counts, has_counts = frame.filter(regex=r"^events\.").columns, pd.to_numeric(frame["format"]) >= 4
-        frame.loc[has_counts, counts] = frame.loc[has_counts, counts].map(lambda n: 0 if pd.isna(n) else n)
     columns = {}
     for name, column in frame.items():
         gapped = column.isna().any() and pd.api.types.infer_dtype(column) == "integer"

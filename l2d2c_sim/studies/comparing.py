@@ -46,10 +46,12 @@ def compare(part: Part, runs: Runs, baseline: Runs | None) -> Iterator[Table]:
         times = max((run.icr[watch].times for run in runs.values()), key=lambda times: times[-1])
         icr = _curve("time_s", times, {seed: run.icr[watch].at(times) for seed, run in runs.items()})
         tables = [("icr", _thinned(icr))]
-        if _have_span(runs):
+        if _have_levels(runs, watch):
             clocks = runs if baseline is None else baseline
             full = {seed: float(_time_to(run, watch, [part.full_level])[0]) for seed, run in clocks.items()}
-            tables.append(("levels", _levels(part, runs, paired if _have_span(paired) else {}, watch, full)))
+            tables.append(
+                ("levels", _levels(part, runs, paired if _have_levels(paired, watch) else {}, watch, full))
+            )
             if part.times:
                 tables.append(("times", _times(part, runs, watch, full)))
         if paired and all(watch in run.icr for run in paired.values()):
@@ -182,13 +184,14 @@ def _unit(baseline: RunFigures, gains: tuple[Curve, Curve]) -> float:
     return float(span / baseline.figures["tasks"]) or 1.0
 
 
-def _have_span(runs: Runs) -> bool:
-    return all(run.span > 0 for run in runs.values())
+def _have_levels(runs: Runs, watch: str) -> bool:
+    """A time to a level takes a scale, and checkpoints on the way."""
+    return all(run.span > 0 and (watch not in run.icr or run.icr[watch].has_course) for run in runs.values())
 
 
 def _time_to(run: RunFigures, watch: str, levels: list[float]) -> np.ndarray:
     """Levels run from the run's own floor to its own best ICR, so arms may differ in their tasks."""
-    if watch not in run.icr or not run.span > 0:
+    if watch not in run.icr or not (run.span > 0 and run.icr[watch].has_course):
         return np.full(len(levels), np.nan)
     return run.gain(watch).time_to(np.multiply(levels, run.span))
 

@@ -193,12 +193,19 @@ def _in_window(
             if whole
             else _per_agent_time(run, receipt, training, start, last)
         ),
-        "icr": {watch: curve.mean(start, last if math.isinf(end) else end) for watch, curve in icr.items()},
+        "icr": {
+            watch: _mean_icr(curve, start, last if math.isinf(end) else end) for watch, curve in icr.items()
+        },
         "per_agent": {kind: float(sent.get(kind, 0)) / summary["agents"] for kind in summary["messages"]},
         "bytes_per_agent": float(size.sum()) / summary["agents"],
         "control_bytes_per_agent": float(size.drop(summary["payload_kinds"], errors="ignore").sum())
         / summary["agents"],
     }
+
+
+def _mean_icr(curve: Curve, start: float, end: float) -> float | None:
+    """Without a checkpoint on the way, the mean would be the ICR at time 0, whatever was learnt."""
+    return curve.mean(start, end) if curve.has_course and curve.times[1] < end else None
 
 
 def _mean_return(training: pd.DataFrame, start: float, end: float) -> float | None:

@@ -1,6 +1,7 @@
 """Figures of a run's own report, shown in the study's for the first finished seed of each group."""
 
 import html
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -44,7 +45,7 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
                     figure,
                     id=f"run-{name}-group{number}",
                     title=f"{figure.title} ({group.label}, seed {seed})",
-                    caption=f"{figure.caption} Data: figures/single_runs.csv.",
+                    source="figures/single_runs.csv",
                     label=page.label,
                     caution=page.caution,
                 )
@@ -62,17 +63,23 @@ def add_single_runs(study: Study) -> dict[str, list[Figure]]:
     return figures
 
 
+def _places(trace: Mapping[str, Any], axis: str, count: int) -> list[Any]:
+    """A trace lists its places, or gives the first and a step. Of a map's edges, the lower ones are taken."""
+    first, step = trace.get(f"{axis}0", 0), trace.get(f"d{axis}", 1)
+    return list(trace.get(axis) or [first + at * step for at in range(count)])[:count]
+
+
 def _points(figure: Figure) -> list[dict[str, Any]]:
     """Give what a figure draws, in the units of the figure's axes."""
     points = []
     for trace in figure.data:
         series = {"series": html.unescape(str(trace.get("name", "")))}
         if grid := trace.get("z"):
-            places = product(trace.get("y") or range(len(grid)), trace.get("x") or range(len(grid[0])))
+            places = product(_places(trace, "y", len(grid)), _places(trace, "x", len(grid[0])))
             values = (value for row in grid for value in row)
             points += [series | {"x": x, "y": y, "z": z} for (y, x), z in zip(places, values, strict=False)]
         else:
             ys = trace.get("y") or ()
-            pairs = zip(trace.get("x") or range(len(ys)), ys, strict=False)
+            pairs = zip(_places(trace, "x", len(ys)), ys, strict=False)
             points += [series | {"x": x, "y": y} for x, y in pairs if y is not None]
     return points

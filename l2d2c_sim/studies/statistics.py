@@ -30,6 +30,11 @@ class Curve(NamedTuple):
     times: np.ndarray
     values: np.ndarray
 
+    @property
+    def has_course(self) -> bool:
+        """Say whether it was measured anywhere between its start and its end."""
+        return len(self.times) > 2
+
     def at(self, times: ArrayLike) -> np.ndarray:
         times = np.asarray(times, float)
         latest = np.searchsorted(self.times, times + _ROUNDING, side="right") - 1

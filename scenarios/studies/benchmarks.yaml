@@ -2,7 +2,6 @@
 parts:
   MuJoCo:
     description: Four agents meet each of four tasks once, for 20,480 steps, and each starts on another.
-      Masks are evaluated only at the start and the end, so read the final ICR and not the mean one.
     scenario:
       extends: mujoco
       tasks: {envs: [Hopper-v5, HalfCheetah-v5, Walker2d-v5, InvertedPendulum-v5]}
@@ -23,7 +22,6 @@ parts:
 
   MinAtar:
     description: Three agents meet each of three games once, for 15,360 steps, and each starts on another.
-      Masks are evaluated only at the start and the end, so read the final ICR and not the mean one.
     scenario:
       extends: minatar
       curriculum: {steps_per_slot: 15360}

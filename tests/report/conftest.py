@@ -1,4 +1,6 @@
-"""Reports in headless Chromium. A test that takes `browse` is slow without saying so:
+"""Reports in headless Chromium, or with L2D2C_BROWSER=firefox in Firefox.
+
+A test that takes `browse` is slow without saying so:
 
 def test_a_run(browse, tmp_path):
     report = browse(l2.run("quick", out=tmp_path).folder / "report.html")  # or a Page
@@ -9,6 +11,7 @@ def test_a_run(browse, tmp_path):
 
 import os
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -16,7 +19,17 @@ import pytest
 from l2d2c_sim.report.page.export import OFFLINE
 from l2d2c_sim.report.page.web import write_page
 
-WIDE, PHONE, PAPER = 1200, 400, 960
+WIDE, PHONE, PAPER = 1200, 390, 960
+BROWSER = os.environ.get("L2D2C_BROWSER", "chromium")
+PROGRAMS = {
+    "chromium": ["chromium", "chromium-browser", "google-chrome"],
+    "firefox": ["firefox", "firefox-esr"],
+}
+# Playwright drives an ordinary Firefox over WebDriver BiDi. Neither browser can look up a host.
+OPTIONS = {
+    "chromium": {"args": OFFLINE},
+    "firefox": {"channel": "moz-firefox", "firefox_user_prefs": {"network.dns.disabled": True}},
+}
 
 # Rows that a box around them hides, above or below, or on paper also at the side.
 CLIPPED = """sideways => [...document.querySelectorAll("tr")].filter(row => {
@@ -138,40 +151,48 @@ class Report:
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "chromium_path" in getattr(item, "fixturenames", ()):
+        if {"browser", "chromium_path"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.slow)
+
+
+def path_of(browser):
+    path = next(filter(None, map(shutil.which, PROGRAMS[browser])), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"There is no {browser} on PATH.")
+    return path
 
 
 @pytest.fixture(scope="session")
 def chromium_path():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no Chromium on PATH.")
-    return path
+    """An export always draws with Chromium."""
+    return path_of("chromium")
 
 
 # Not for the session: Playwright's event loop would stand in the way of other modules' `asyncio.run`.
 @pytest.fixture(scope="module")
-def chromium(chromium_path):
+def browser():
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium_path, args=OFFLINE)
+    path = path_of(BROWSER)
+    with (
+        sync_playwright() as playwright,
+        playwright[BROWSER].launch(executable_path=path, **OPTIONS[BROWSER]) as browser,
+    ):
         yield browser
-        browser.close()
 
 
 @pytest.fixture
-def browse(chromium, tmp_path):
-    """Opens a report.html, or a `Page`."""
-    context = chromium.new_context(viewport={"width": WIDE, "height": 900})
-    context.set_default_timeout(120_000)
+def browse(browser, tmp_path):
+    """Opens a report.html, or a `Page`. Keywords go to the browser's context."""
+    with ExitStack() as contexts:
 
-    def browse(source):
-        if not isinstance(source, Path):
-            write_page(source, tmp_path / "page.html")
-            source = tmp_path / "page.html"
-        return Report(context.new_page(), source)
+        def browse(source, **options):
+            if not isinstance(source, Path):
+                write_page(source, tmp_path / "page.html")
+                source = tmp_path / "page.html"
+            options = {"viewport": {"width": WIDE, "height": 900}} | options
+            context = contexts.enter_context(browser.new_context(**options))
+            context.set_default_timeout(120_000)
+            return Report(context.new_page(), source)
 
-    yield browse
-    context.close()
+        yield browse

@@ -67,7 +67,8 @@ def test_every_figure_and_table_is_exported_and_names_its_learner(kind, cli, tmp
     part = {"scenario": small.settings(), "seeds": [1, 2], "metrics": {"watch": "each"}, "baseline": NASTY}
     part["arms"] = {NASTY: {"network.query_drop": 1}, "sharing": {}}
     parts = {"parts": {NASTY: part, "plain": {"scenario": small.settings(), "metrics": {"watch": "each"}}}}
-    source = l2.study(parts, out="in", workers=1) if kind == "study" else small.run(out="in")
+    cut = {"faults": [{"at": 0, "partition": [[0, 1]], "for": "15 s"}]}  # which brings hatched bars
+    source = l2.study(parts, out="in", workers=1) if kind == "study" else small.run(cut, out="in")
     assert cli("report in --export out/paper")[0] == 0
     folder = tmp_path / "out" / "paper"
     assert list(folder.parent.iterdir()) == [folder]
@@ -77,7 +78,10 @@ def test_every_figure_and_table_is_exported_and_names_its_learner(kind, cli, tmp
         words = " ".join(" ".join(ElementTree.parse(folder / f"{name}.svg").getroot().itertext()).split())
         assert "Learner: scripted (follows a script: not real learning)" in words
         assert NASTY in words or not name.endswith("-training") or name.startswith("plain")
-        assert len(re.findall(rb"/Type /Page\b", (folder / f"{name}.pdf").read_bytes())) == 1
+        assert " ".join(source.page.figures[name].chosen().title.split()) in words
+        pdf = (folder / f"{name}.pdf").read_bytes()
+        assert len(re.findall(rb"/Type /Page\b", pdf)) == 1
+        assert b"/Subtype /Image" not in pdf and "<image" not in (folder / f"{name}.svg").read_text()
     tables = [part for section in source.page.sections for part in section.parts if isinstance(part, Table)]
     sources = [path.read_text() for path in folder.glob("table-*.tex")]
     assert len(sources) == len(tables) > 0 and all("not real learning" in text for text in sources)

@@ -91,7 +91,7 @@ def test_faults_are_shaded_on_every_time_axis_for_as_long_as_they_last(fault, ba
 
 
 def test_churn_gets_a_tick_for_each_crash(busy, figures):
-    (ticks,) = (shape for shape in figures["icr"].layout["shapes"] if shape["type"] == "path")
+    ticks = figures["icr"].layout["shapes"][-3]  # before the lines of the floor and the best return
     assert ticks["path"].count("M") == busy.summary["churn"]["crashes"] > 0
 
 

@@ -30,7 +30,9 @@ def test_a_small_run_in_full():
     learning, *others = run_page(small.run()).findings
     assert "stand-in" in learning
     assert [re.findall(r"\d[\d.]*\d%?|\d", finding) for finding in (learning, *others)] == [
-        ["0.90", "45%", "0", "2", "0", "0.90", "2", "1"],  # ICR, floor, best; agent 0; untrained tasks
+        # The ICR, floor and best; agent 0 and the tasks that it met; the untrained tasks.
+        ["0.90", "90%", "0", "1", "0", "0.90", "1", "2", "2", "1"],
+        ["3", "40"],  # finishes
         ["12", "2"],  # queries, and those answered
         ["30"],  # messages
         ["2", "2"],  # adoptions and transfers
@@ -101,7 +103,7 @@ def test_liars_and_refusals():
     liar = {"adversaries": {"agents": [2], "behaviour": "inflate"}, "protocol.verify.episodes": 1}
     run = small.run(liar, iterations=6)
     page = run_page(run)
-    assert "adopted 0 masks and refused 2 claims" in said(run)
+    assert "No honest agent adopted" in said(run) and "refused 2 masks" in said(run)
     drawn = {bars["name"]: sum(bars["y"]) for bars in page.figures["sharing-over-time"].data}
     assert drawn == {"adopted": 1, "refused from an adversary": 2}
     refused = page.figures["exchanges"].chosen(agent=2).data[-1]

@@ -13,6 +13,7 @@ def test_a_servers_masks_and_the_adversaries_are_shown():
     assert page.figures["sharing"].data[0]["z"] == [[0, 0, 0, 2], [0, 0, 0, 2], [0] * 4, [0] * 4]
     assert dict(page.headline)["Protocol"] == "fedavg"
     assert "1 agent was an adversary: 2 (behaviour: sabotage)." in " ".join(page.findings)
+    assert "server made 2 masks in part from theirs, and agents 0, 1 then" in " ".join(page.findings)
 
 
 def test_masks_that_are_used_without_being_adopted_are_shown_as_transfers():
@@ -56,7 +57,9 @@ def test_refusals_do_not_hide_the_transfers():
     figures, refused = run_page(run).figures, len(run.log("reject"))
     drawn = {bars["name"]: sum(bars["y"]) for bars in figures["sharing-over-time"].data}
     assert drawn.pop("refused from an adversary") == refused > 0
-    assert sum(drawn.values()) == run.summary["messages"]["MODEL"]["delivered"]
+    assert sum(drawn.values()) == len(
+        run.messages.query("kind == 'MODEL' and outcome == 'delivered' and receiver != 2")
+    )
 
 
 def test_agents_with_one_network_get_no_recovery_time():

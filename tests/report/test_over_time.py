@@ -1,6 +1,7 @@
 """Knowledge, sharing, load, faults, contacts and weights over time, against known answers."""
 
 import json
+from bisect import bisect_right
 from pathlib import Path
 
 import networkx as nx
@@ -21,7 +22,9 @@ def figures(changes=None, **shape):
 
 
 def at(cells, row, *times):
-    return [cells["z"][row][cells["x"].index(time)] for time in times]
+    """`x` holds the columns' edges."""
+    assert len(cells["x"]) == len(cells["z"][row]) + 1
+    return [cells["z"][row][bisect_right(cells["x"], time) - 1] for time in times]
 
 
 def test_knowledge_is_the_latest_return_and_is_blank_before_while_down_and_after_amnesia():
@@ -36,6 +39,22 @@ def test_knowledge_is_the_latest_return_and_is_blank_before_while_down_and_after
     assert at(wiped, 0, *times) == [None, 50, 50, None, None, 50]
     assert at(own, 1, *times) == [None] * 6
     assert drawn["task-knowledge"].chosen(task=0).data[0]["z"][1:] == [own["z"][0], wiped["z"][0]]
+
+
+def test_knowledge_is_blank_from_the_very_crash_to_the_very_return():
+    fault = {"at": "22.7 s", "crash": [1], "for": "6.6 s"}
+    run = small.run(ALONE | {"faults": [fault]}, script={1: {0: [0.4]}})
+    down, up = run.events.query("kind in ('crash', 'restart')")["time_s"]
+    times = 9.99, 10.01, down - 0.01, down + 0.01, up - 0.01, up + 0.01
+    for name, choice, row in ("knowledge", {"agent": 1}, 0), ("task-knowledge", {"task": 0}, 1):
+        assert at(run.page.figures[name].chosen(**choice).data[0], row, *times) == [
+            None,
+            40,
+            40,
+            None,
+            None,
+            40,
+        ]
 
 
 def test_a_watched_agents_knowledge_is_its_evaluation_from_floor_to_best():
@@ -84,7 +103,10 @@ def test_the_command_and_the_notebook_reach_an_agent_that_the_menu_lacks(cli, cr
 def test_nothing_crosses_a_partition_while_it_lasts():
     drawn = figures({"faults": [{"at": 0, "partition": [[0, 1]], "for": "25 s"}]}, iterations=8)
     within, across = drawn["sharing-over-time"].data
-    assert (within["name"], across["name"]) == ("adopted within a side", "adopted across the cut")
+    assert (within["name"], across["name"]) == (
+        "adopted within a side",
+        "adopted between the sides, while not cut",
+    )
     when = [bars["x0"] + bars["dx"] * np.flatnonzero(bars["y"]) for bars in (within, across)]
     assert when[0].tolist() == [20.5] and len(when[1]) == 1 and when[1][0] > 25
     lines, marks = drawn["exchanges"].chosen(agent=1).data
@@ -165,12 +187,29 @@ def test_contacts_are_drawn_with_what_came_over_them(tmp_path):
     (tmp_path / "contacts.csv").write_text("start,end,source,target\n0,25,0,1\n30,35,0,1\n32,36,1,2\n")
     contacts = {"trace": tmp_path / "contacts.csv", "time_unit": "s"}
     page = run_page(small.run({"network.contacts": contacts, "network.forwarding": False}))
-    bars, marks = page.figures["contacts"].chosen(node=1).data
-    assert (bars["base"], bars["x"], bars["y"]) == ([0, 30, 32], [25, 5, 4], [0, 0, 1])
-    assert (marks["x"], marks["y"]) == ([20], [0])
+    figure = page.figures["contacts"].chosen(node=1)
+    bars, anyone, marks = figure.data
+    assert figure.layout["yaxis"]["ticktext"] == ["any peer", "0", "2"]
+    assert (bars["base"], bars["x"], bars["y"]) == ([0, 30, 32], [25, 5, 4], [1, 1, 2])
+    assert (anyone["base"], anyone["x"], anyone["y"]) == ([0, 30], [25, 6], [0, 0])
+    assert bars["hovertext"][2] == "agent 2: 32 s to 36 s, 4 s"
+    assert (marks["x"], marks["y"]) == ([20, 20], [1, 0]) and "forward" not in figure.caption
     assert page.findings[-1].startswith("Links came and went: 3 contacts, with a mean length of 11.3 s.")
     count = page.figures["links-up"].data[0]
     assert sum(count["y"]) * count["dx"] == pytest.approx(34)
+
+
+def test_a_forwarded_mask_is_marked_although_its_provider_was_never_met(tmp_path):
+    (tmp_path / "contacts.csv").write_text("start,end,source,target\n0,35,0,1\n0,35,1,2\n")
+    run = small.run({"network.contacts": {"trace": tmp_path / "contacts.csv", "time_unit": "s"}})
+    figure, adopted = (
+        run.page.figures["contacts"].chosen(node=2),
+        run.events.query("kind == 'adopt' and agent == 2"),
+    )
+    assert adopted["peer"].tolist() == [0] and figure.layout["yaxis"]["ticktext"] == ["any peer", "1"]
+    marks = figure.data[-1]
+    assert (marks["x"], marks["y"], marks["customdata"]) == (adopted["time_s"].tolist(), [0], ["agent 0"])
+    assert "forward" in figure.caption and "1 mark is from peers without a row" in figure.caption
 
 
 @pytest.mark.parametrize(("new_mask", "source"), [("random", "agent"), ("balanced", "task")])

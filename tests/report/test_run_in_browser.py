@@ -1,4 +1,7 @@
-"""A run's report in Chromium: its controls work, and what it draws equals the run's tables."""
+"""A run's report in a browser: its controls work, and what it draws equals the run's tables."""
+
+from itertools import groupby
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -76,6 +79,38 @@ def test_what_is_drawn_equals_the_tables(browse, run):
     for bars, column in zip(report.drawn("load"), ("mask_bytes", "control_bytes"), strict=True):
         assert np.sum(bars["y"]) * bars["dx"] / 8 == pytest.approx(run.nodes[column][5], rel=1e-3)
     assert report.errors == []
+
+
+def test_on_a_phone_a_swipe_scrolls_the_page_and_the_toolbar_covers_nothing(browse, run):
+    report = browse(run.folder / "report.html", has_touch=True, viewport={"width": 390, "height": 800})
+    figure = report.show("icr")
+    toolbar, drawing = (figure.locator(part).first.bounding_box() for part in (".modebar", ".main-svg"))
+    assert toolbar["y"] + toolbar["height"] <= drawing["y"] + 2
+    # A browser scrolls unless a handler cancels the touch.
+    cancels = """area => !area.dispatchEvent(Object.assign(new Event("touchstart", {cancelable: true}),
+        {changedTouches: [{clientX: 100, clientY: 100}], touches: [{clientX: 100, clientY: 100}]}))"""
+    assert not figure.locator(".nsewdrag").evaluate(cancels)
+    figure.locator('.modebar-btn[data-val="zoom"]').dispatch_event("click")
+    assert figure.locator(".nsewdrag").evaluate(cancels)
+
+
+def test_a_saved_map_names_its_choice_and_has_each_cell_as_a_vector(browse, run, tmp_path):
+    report = browse(run.folder / "report.html")
+    report.choose("task-knowledge", task=2)
+    (cells,) = report.drawn("task-knowledge")
+    with report.tab.expect_download() as saving:
+        report.show("task-knowledge").locator('.modebar-btn[data-title="Save as SVG"]').dispatch_event(
+            "click"
+        )
+    assert saving.value.suggested_filename == "task-knowledge-2.svg"
+    svg = ElementTree.parse(saving.value.path()).getroot()
+    assert "knowledge of task 2" in "".join(svg.itertext()) and svg.find(".//{*}image") is None
+    paths = {
+        path.get("fill"): path.get("d").count("M") for path in svg.iterfind(".//{*}path[@class='cells']")
+    }
+    stretches = [value for row in cells["z"] for value, _ in groupby(row) if value is not None]
+    assert sum(paths.values()) == len(stretches)
+    assert paths["rgb(8,36,79)"] == sum(value >= 100 for value in stretches) > 0
 
 
 def test_an_adoption_keeps_its_tooltip_among_the_points_of_a_long_curve(browse):

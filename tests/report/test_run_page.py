@@ -54,7 +54,7 @@ def test_the_page_loads_nothing_and_every_figure_names_the_learner():
     html = render(run_page(l2.run(SMALL)))
     markup, figures = split(html)
     assert "default-src 'none'" in markup
-    assert not re.search(r'\b(src=|href="[^#])', markup)
+    assert re.findall(r'\b(?:src=|href="[^#][^"]*)', markup) == ['href="slots.parquet']
     assert len(figures) == 20
     assert "not real learning" in markup
     assert all("not real learning" in figure["layout"]["title"]["text"] for figure in figures.values())

@@ -100,6 +100,37 @@ def test_many_groups_that_differ_are_counted_and_a_few_are_named(study):
     assert re.search(r"higher in 4 of 6.*\+0.100.*\+0.400.*“b”.*lower in “e”.*-0.500", sentence)
 
 
+def test_groups_that_coincide_differ_in_more_than_colour_and_the_caption_names_them(study):
+    icr = study.tables["icr"].pivot(index="time_s", columns="group", values="mean")
+    assert icr["alone"].equals(icr["also alone"]) and not icr["alone"].equals(icr["<i>sharing</i>"])
+    assert study.page.figures["icr-each"].caption.endswith("curves of “alone” and “also alone” coincide.")
+    for name in "icr-each", "training", "bytes":
+        named = [trace for trace in study.page.figures[name].data if "name" in trace]
+        dashes = [trace["line"]["dash"] for trace in named if "line" in trace]
+        assert (
+            len({trace["marker"]["symbol"] for trace in named}) == 3 and len(set(dashes)) == len(dashes) > 1
+        )
+
+
+def test_each_data_file_is_a_link_that_leads_to_it(study):
+    html = (study.folder / "report.html").read_text().partition("<footer>")[0]
+    links = re.findall(r'Data: <a href="([^"]+)"', html)
+    assert len(links) == html.count("Data:") > 10 and "figures/icr.csv" in links
+    assert all((study.folder / link).is_file() for link in links)
+
+
+def test_runs_evaluated_only_at_their_ends_get_no_mean_icr_no_levels_and_no_line(tmp_path):
+    study = l2.study(STUDY, {"evaluation.every": "1 h"}, out=tmp_path, seeds=[1], workers=1)
+    assert study.page.title == "study, with evaluation.every=1 h"
+    assert study.results["window.icr.each"].isna().all() and "levels" not in study.tables
+    means = table(study.page, "Means")
+    assert means.header[3].startswith("Final ICR") and "Mean ICR" not in " ".join(means.header)
+    assert [float(row[3]) for row in means.rows] == pytest.approx(study.results["icr.each"].tolist())
+    assert {trace["mode"] for trace in study.page.figures["icr-each"].data} == {"markers"}
+    run = l2.load(tmp_path / study.results["run"][0])
+    assert {trace["mode"] for trace in run.page.figures["icr"].data} == {"markers"}
+
+
 def test_every_metric_has_a_plain_name(study):
     assert not [name for name in map(metric_name, study.comparison["metric"]) if re.search("[._]", name)]
     assert metric_name("faults.0.sharing_resumed_s") == "Sharing resumed after fault 0 (s)"
@@ -144,7 +175,7 @@ def test_a_notebook_gets_the_pages_figures_by_name(study):
     assert study.figure_names[:2] == ["icr-each", "training"]
     figure = study.figure("training")
     assert (figure.data[-2].name, figure.data[-2].y) == ("&lt;i&gt;sharing&lt;/i&gt;", (0.3, 0.3, 0.9, 0.9))
-    assert "not real learning" in figure.layout.title.text
+    assert re.search("Training return: all agents.*not real learning", figure.layout.title.text)
     with pytest.raises(l2.BadInput, match=r"no figure 'trainig'.*training"):
         study.figure("trainig")
 

@@ -92,7 +92,8 @@ def document(pieces: Sequence[str]) -> str:
 
 def _caption(part: Table | Figure, label: str) -> str:
     meanings = [f"{term.name}: {term.meaning}." for term in part.terms if term.is_abbreviation]
-    return escaped(" ".join([f"{part.title}.", part.caption, *meanings, f"{label}."]))
+    source = [f"Data: {part.source}."] * bool(part.source)
+    return escaped(" ".join([f"{part.title}.", part.caption, *source, *meanings, f"{label}."]))
 
 
 def _cell(text: str, width: int, level: str, side: str) -> str:

@@ -24,6 +24,8 @@ class Reported:
         """Give one figure of the report, as a plotly figure. Keywords set its menus, as in `agent=3`."""
         from plotly.graph_objects import Figure
 
+        from l2d2c_sim.report.page import style
+
         figures = self.page.figures
         if name not in figures:
             raise BadInput(f"There is no figure '{name}'. {suggest(str(name), figures)} See `figure_names`.")
@@ -31,7 +33,7 @@ class Reported:
         if lacking := {key: value for key, value in choices.items() if value not in menus.get(key, [value])}:
             figures = self._page_with(lacking).figures
         figure = figures[name].chosen(**choices)
-        layout = self.page.labelled(figure) | {"template": "none"}
+        layout = style.titled(self.page.labelled(figure), figure.title) | {"template": "none"}
         # An older plotly lacks some settings of style.
         return Figure([dict(trace) for trace in figure.data], layout, skip_invalid=True)
 

@@ -2,6 +2,7 @@
 const PAPER = 960, HALF_PAPER = 468;  // as in page.css
 const EXPORT = 720, HALF_EXPORT = 440;  // so that the text can be read at a paper's width
 const NARROW = 500;
+const TOUCH = matchMedia("(any-pointer: coarse)").matches;
 
 const figures = JSON.parse(document.getElementById("figures").textContent);
 const tables = document.querySelectorAll("figure.table");
@@ -81,10 +82,10 @@ function draw(figure, room = figure.plot.clientWidth) {
     plot.style.minHeight = 0;
     return;
   }
+  const camera = {name: "save", title: "Save as SVG", icon: Plotly.Icons.camera, click: () => save(figure)};
   const config = {
     displaylogo: false,
-    modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
-    toImageButtonOptions: {format: "svg", filename: figure.id, width: null, height: null},
+    modeBarButtons: [[camera, "zoom2d", "pan2d", "resetScale2d"]],
   };
   for (const trace of data) {
     if (trace.name) trace.name = wrapped({text: trace.name, font: {size: 12}}, room - 100).join("<br>");
@@ -94,7 +95,8 @@ function draw(figure, room = figure.plot.clientWidth) {
       if ((room - 140) / trace.z[0].length < 0.55 * digits * (trace.textfont?.size ?? 12)) delete trace.texttemplate;
     }
   }
-  const fit = merged(fitted(layout, room), {legend: {maxheight: 2000}});  // a legend never scrolls
+  const fit = merged(fitted(layout, room), {legend: {maxheight: 2000}});  // A legend never scrolls.
+  if (TOUCH) fit.dragmode = false;  // A swipe must scroll the page.
   Plotly.newPlot(plot, data, structuredClone(fit), config);
   const grown = withRoomForLegend(plot, fit);
   if (grown) Plotly.react(plot, data, grown, config);
@@ -108,9 +110,7 @@ async function exported(id) {
   printing = true;
   const figure = figures.find(each => each.id === id);
   draw(figure, isHalf(figure) ? HALF_EXPORT : EXPORT);
-  const {width, height} = figure.plot.layout;
-  const svg = await Plotly.toImage(figure.plot, {format: "svg", width, height, imageDataOnly: true});
-  return [svg, width, height];
+  return image(figure);
 }
 
 // One figure at a time, so that the page answers meanwhile. A figure out of sight waits for its turn.

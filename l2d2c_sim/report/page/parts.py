@@ -6,6 +6,7 @@ All text is escaped for you, but for that inside a figure's `data` and `layout`:
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from textwrap import shorten
 from typing import Any, Self
 
 from l2d2c_sim.core.errors import BadInput
@@ -13,6 +14,7 @@ from l2d2c_sim.report.page import style
 from l2d2c_sim.report.page.glossary import Term, terms_in
 
 MISSING = "–"
+TITLE_LETTERS = 100  # for what `--set` changed
 
 Value = int | str
 
@@ -72,7 +74,8 @@ class Variant:
 @dataclass(frozen=True)
 class Figure:
     """`id` names the figure's div and its exported file. Two `half` figures share a row. A `label`, with
-    its `caution`, stands in this figure instead of the page's. For `menus`, see `Variant`."""
+    its `caution`, stands in this figure instead of the page's. For `menus`, see `Variant`. `source` is the
+    file beside the page that holds the data. The `title` goes into a saved image, so it must stand alone."""
 
     id: str
     title: str
@@ -84,6 +87,7 @@ class Figure:
     caution: bool = False
     menus: Sequence[Menu] = ()
     variants: Sequence[Variant] = ()
+    source: str = ""
 
     def chosen(self, **values: Value) -> "Figure":
         """Give the plain figure that these values draw. A choice that is left out takes its default."""
@@ -137,6 +141,7 @@ class Table:
     marked: Sequence[int] = ()
     label: str = ""
     caution: bool = False
+    source: str = ""
 
     @property
     def terms(self) -> list[Term]:
@@ -199,6 +204,15 @@ class Page:
         """Give the figure's layout, with the label in its corner."""
         source = figure if figure.label else self
         return {**figure.layout, "title": style.corner_label(source.label, source.caution)}
+
+
+def page_title(name: str, overrides: Sequence[str]) -> str:
+    """A bundled name alone would pass a changed scenario off as the original."""
+    return (
+        f"{name}, with {shorten(', '.join(overrides), TITLE_LETTERS, placeholder=' …')}"
+        if overrides
+        else name
+    )
 
 
 def _words(layout: Mapping[str, Any]) -> Iterator[str]:

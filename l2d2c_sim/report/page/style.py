@@ -18,7 +18,9 @@ ORANGES = ("#FEE6CE", "#FDAE6B", "#F16913", "#A63603", "#5C1C02")
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 
 _MAX_LABELS = 32
-_DASHES = ("solid", "dash", "dot", "dashdot")
+_DASHES = ("solid", "7px,4px", "2px,3px", "8px,3px,2px,3px", "13px,4px", "4px,6px")
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x-thin", "triangle-down", "cross-thin", "star")
+_HATCHINGS = ("", "/", ".", "\\", "x", "-", "|", "+")
 _LOG_STEPS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
 _TIME_UNITS = (("h", 3600), ("min", 60))
 _BYTE_UNITS = (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
@@ -46,8 +48,38 @@ def colour(index: int) -> str:
 
 
 def line(index: int, width: float = 2) -> dict[str, Any]:
-    """Once the colours run out, dashes tell lines apart."""
-    return {"color": colour(index), "width": width, "dash": _DASHES[index // len(PALETTE) % len(_DASHES)]}
+    return {"color": colour(index), "width": width}
+
+
+def marker(index: int, size: float = 9) -> dict[str, Any]:
+    """It is hollow, so that one that lies under it still shows."""
+    symbol = f"{_SYMBOLS[index % len(_SYMBOLS)]}-open"
+    return {"symbol": symbol, "color": colour(index), "size": size, "line": {"width": 1.5}}
+
+
+def series(index: int) -> dict[str, Any]:
+    """Give one of several curves its own dashes and markers, so that it shows under others and in grey.
+
+    Plotly staggers the markers of curves that have `maxdisplayed`.
+    """
+    dashed = line(index) | {"dash": _DASHES[index % len(_DASHES)]}
+    return {"mode": "lines+markers", "line": dashed, "marker": marker(index) | {"maxdisplayed": 5}}
+
+
+def coinciding(curves: Sequence[Mapping[str, Any]]) -> str:
+    """Say which of these traces lie on each other throughout, to within a line's width."""
+    heights = [np.array(curve["y"], float) for curve in curves]
+    known = [height for each in heights for height in each[~np.isnan(each)]]
+    width = np.ptp(known) / 200 if known else 0
+    sets: dict[int, list[str]] = {}
+    for at, curve in enumerate(curves):
+        alike = (
+            first
+            for first in sets
+            if curves[first]["x"] == curve["x"] and np.allclose(heights[first], heights[at], 0, width, True)
+        )
+        sets.setdefault(next(alike, at), []).append(f"“{html.unescape(curve['name'])}”")
+    return "".join(f" The curves of {' and '.join(names)} coincide." for names in sets.values() if names[1:])
 
 
 def translucent(hex_colour: str, opacity: float) -> str:
@@ -70,8 +102,18 @@ def heatmap(z: Any, shades: tuple[str, ...], high: float, hover: str, **settings
     return cells | {"hovertemplate": f"{hover}<extra></extra>"} | settings
 
 
-def bars(y: Any, colour: str, **settings: Any) -> dict[str, Any]:
-    return {"type": "bar", "y": y, "marker": {"color": colour, "line": {"width": 0}}} | settings
+def bars(y: Any, colour: str, hatching: int = 0, **settings: Any) -> dict[str, Any]:
+    """Stacked bars each take another `hatching`, which tells them apart without colour."""
+    marker: dict[str, Any] = {"color": colour, "line": {"width": 0}}
+    if shape := _HATCHINGS[hatching % len(_HATCHINGS)]:
+        marker["pattern"] = {
+            "shape": shape,
+            "size": 5,
+            "solidity": 0.2,
+            "fgcolor": "white",
+            "bgcolor": colour,
+        }
+    return {"type": "bar", "y": y, "marker": marker} | settings
 
 
 def time_unit(span_s: float) -> tuple[str, int]:
@@ -142,6 +184,13 @@ def corner_label(label: str, caution: bool) -> dict[str, Any]:
     }
 
 
+def titled(layout: Mapping[str, Any], title: str) -> dict[str, Any]:
+    """Set a title above the corner's label, for a figure that leaves the page."""
+    heading = f"<span style='font-size:13px;color:{INK}'>{text(title)}</span><br>"
+    corner = {"text": heading + layout["title"]["text"], "pad": {"b": 22}}
+    return merged(layout, {"title": corner, "margin": {"b": layout["margin"]["b"] + 18}})
+
+
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Dicts are merged key by key, and anything else is replaced."""
     result = dict(base)
@@ -160,7 +209,7 @@ def layout(height: int = 380, **settings: Any) -> dict[str, Any]:
         "plot_bgcolor": "white",
         "colorway": list(PALETTE),
         "margin": {"l": 64, "r": 24, "t": 40 if settings.get("showlegend") else 24, "b": 72},
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "itemwidth": 44},
         "hovermode": "closest",
         "hoverlabel": {"namelength": -1},
     } | settings

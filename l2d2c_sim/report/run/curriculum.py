@@ -8,7 +8,7 @@ import pandas as pd
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.report.page import style
 from l2d2c_sim.report.page.parts import Block, Figure
-from l2d2c_sim.report.run.facts import RunFacts
+from l2d2c_sim.report.run.facts import RunFacts, blocks
 
 MAX_AGENTS = 48
 MAX_SLOTS = 128
@@ -30,7 +30,7 @@ def curriculum_figures(facts: RunFacts) -> list[Block]:
     if not corners:
         return []
     whole = facts.summary["agents"], int(latest.max()) + 1
-    return [_map(pd.concat(corners), whole, tasks), _counts(counts)]
+    return [_map(pd.concat(corners), whole, tasks), _counts(counts, facts)]
 
 
 def _map(slots: pd.DataFrame, whole: tuple[int, int], tasks: int) -> Figure:
@@ -54,14 +54,21 @@ def _map(slots: pd.DataFrame, whole: tuple[int, int], tasks: int) -> Figure:
     return Figure("curriculum", "Curriculum map", caption, [cells], layout)
 
 
-def _counts(counts: np.ndarray) -> Figure:
+def _counts(counts: np.ndarray, facts: RunFacts) -> Figure:
     per_bar = math.ceil(len(counts) / MAX_BARS)
     firsts = np.arange(0, len(counts), per_bar)
     sizes = np.diff(firsts, append=len(counts))
     middles = style.numbers(firsts + (sizes - 1) / 2)
     means = style.numbers(np.add.reduceat(counts, firsts) / sizes)
-    bars = style.bars(means, style.BLUE, x=middles, hovertemplate="task %{x}<br>slots: %{y}<extra></extra>")
-    caption = "The number of slots spent on each task, over all agents and the whole run."
+    hover = {
+        "customdata": blocks("task", len(counts), per_bar),
+        "hovertemplate": "%{customdata}<br>slots: %{y}<extra></extra>",
+    }
+    bars, whose = (
+        style.bars(means, style.BLUE, x=middles) | hover,
+        "the honest" if facts.adversaries else "all",
+    )
+    caption = f"The number of slots spent on each task, over {whose} agents and the whole run."
     if per_bar > 1:
         caption += f" Each bar is the mean of {per_bar:,} consecutive tasks."
     layout = style.layout(

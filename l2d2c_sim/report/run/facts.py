@@ -29,6 +29,7 @@ class RunFacts:
         self.run, self.summary, self.wanted = run, run.summary, wanted or {}
         self.end = run.summary["sim_time_s"] or 1.0
         self.adversaries = set(run.summary["adversaries"])
+        self.honest = run.summary["agents"] - len(self.adversaries)
         self.payload = "mask" if run.summary["payload_name"] == "masks" else "network"
         counts = {"agent": self.summary["agents"], "task": self.summary["tasks"], "node": len(self.nodes)}
         for name, value in self.wanted.items():
@@ -83,6 +84,43 @@ class RunFacts:
             np.fmin.at(lowest, rows["task"].to_numpy(), rows["mean_return"].to_numpy())
             np.fmax.at(highest, rows["task"].to_numpy(), rows["mean_return"].to_numpy())
         return iterations, lowest, highest
+
+    @cached_property
+    def is_trained(self) -> np.ndarray:
+        """Say of each task whether anybody finished an iteration on it."""
+        return np.asarray(~np.isnan(self.training[2]))
+
+    @cached_property
+    def best_icr(self) -> float:
+        """It counts only the tasks that were trained, for a curriculum may draw a few from hundreds."""
+        return float(np.where(self.is_trained | ~self.is_trained.any(), self.bests, self.floors).sum())
+
+    @cached_property
+    def untrained(self) -> int:
+        """This is the number of tasks that nobody trained, in a run that trained any."""
+        return int((~self.is_trained).sum() * self.is_trained.any())
+
+    @cached_property
+    def tasks_met(self) -> np.ndarray:
+        """Give the number of tasks on which each agent finished an iteration."""
+        tasks, pairs = self.summary["tasks"], np.empty(0, np.int64)
+        for rows in self.batches("training", ["agent", "task"]):
+            pairs = np.union1d(pairs, rows["agent"].to_numpy(np.int64) * tasks + rows["task"].to_numpy())
+        return np.bincount(pairs // tasks, minlength=self.summary["agents"])
+
+    def met_by(self, watch: str) -> str:
+        """Say how many tasks a watched agent, or the average one, has met. Its ICR can count few others."""
+        met = self.tasks_met.sum() / self.honest if watch == "each" else self.tasks_met[int(watch)]
+        return f"{met:,.1f}".removesuffix(".0") + f" of {counted(self.summary['tasks'], 'task')}"
+
+    @cached_property
+    def finishes(self) -> pd.Series:
+        """Say when each honest agent came to the end of its curriculum, in order of time."""
+        events = self.rows("events", ["agent", "time_s"], ("kind", "==", "finish")).astype({"agent": int})
+        return self.of_honest(events).drop_duplicates("agent").set_index("agent")["time_s"]
+
+    def of_honest(self, events: pd.DataFrame) -> pd.DataFrame:
+        return events[(events["agent"] < self.summary["agents"]) & ~events["agent"].isin(self.adversaries)]
 
     @cached_property
     def nodes(self) -> pd.DataFrame:
@@ -173,6 +211,12 @@ def sample(rows: pd.DataFrame, most: int, things: str) -> tuple[pd.DataFrame, st
     """Give at most so many evenly spaced rows, and the sentence that a caption then needs."""
     remark = f" An even sample of {most:,} of the {len(rows):,} {things} is drawn."
     return rows.iloc[spread(len(rows), most)], remark * (len(rows) > most)
+
+
+def blocks(noun: str, count: int, size: int) -> list[str]:
+    """Name consecutive blocks of ids, as in "agents 0–7"."""
+    ends = ((first, min(count, first + size) - 1) for first in range(0, count, size))
+    return [f"{noun} {first}" if first == last else f"{noun}s {first}–{last}" for first, last in ends]
 
 
 def ranges(ids: Iterable[int], most: int = 8) -> str:

@@ -1,6 +1,6 @@
 """A run's faults and moving links: what each was, who was cut off when, and how long recovery took."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from l2d2c_sim.core.wording import counted, readable_seconds
 from l2d2c_sim.network.faults.schedule import CONTACT
 from l2d2c_sim.report.page import style
 from l2d2c_sim.report.page.parts import MISSING, Block, Figure, Table, Variant
-from l2d2c_sim.report.run.facts import RunFacts, sample, spread
+from l2d2c_sim.report.run.facts import RunFacts, sample
 from l2d2c_sim.report.run.sharing import Exchanges
 from l2d2c_sim.report.run.time_axis import NamedFault, TimeAxis
 
@@ -20,6 +20,7 @@ MAX_BINS = 240
 MAX_CONTACTS = 1500  # of one node
 ROOM = 15_000  # contacts, over the whole menu
 
+_ANY = "any peer"
 _BETWEEN = " – "  # the two ends of a link, in an event
 # A dropped message and the end of another fault have no recovery of their own.
 _UNMEASURED = ("drop", "restart", "heal", "link_up")
@@ -76,7 +77,8 @@ def outage_figures(facts: RunFacts, time: TimeAxis) -> list[Block]:
     every = outages["agent"].unique().tolist()
     agents = facts.some("agent", every, MAX_AGENTS)
     drawn, remark = sample(outages[outages["agent"].isin(agents)], MAX_OUTAGES, "outages")
-    bars = _span_bars(drawn, drawn["agent"].map(agents.index).tolist(), time, style.VERMILION)
+    rows, names = drawn["agent"].map(agents.index), drawn["agent"].map(facts.agent_name)
+    bars = _span_bars(drawn, rows, names, time, style.VERMILION)
     caption = "A bar is a time in which the agent was down. Agents that never were have no row."
     if len(agents) < len(every):
         caption += f" {len(agents)} of the {len(every):,} agents that were ever down are drawn."
@@ -147,47 +149,75 @@ def contact_figures(facts: RunFacts, contacts: pd.DataFrame, got: Exchanges, tim
     taken = got.rows[~got.rows["refused"]]
     taken = taken.assign(one=taken["receiver"].map(facts.homes), other=taken["provider"].map(facts.homes))
     marks = dict(list(taken[taken["one"].isin(menu.values)].groupby("one")))
-    caption = "A bar is a time in which the link to that peer was up. Peers that were never met have no row."
+    caption = (
+        "A bar is a time in which the link to that peer was up. Peers that were never met have no row, nor do "
+        "links that never went down."
+    )
+    caption += " An adoption waits for its iteration’s end, so it can come after the contact." * (
+        not got.are_transfers
+    )
+    if facts.settings.get("network", {}).get("forwarding", True):
+        caption += f" Other nodes forward {facts.payload}s, so one can also come from a peer out of contact."
     names, variants = facts.nodes["name"].tolist(), []
     for node, own in both[both["one"].isin(menu.values)].sort_values("began", kind="stable").groupby("one"):
         drawn = own.head(MAX_CONTACTS)
-        row_of = {peer: row for row, peer in enumerate(sorted(drawn["other"].unique().tolist()))}
-        bars = _span_bars(drawn, drawn["other"].map(row_of).tolist(), time, style.SKY) | {"name": "contact"}
-        arrived, remark = _arrivals(marks.get(node, taken.head(0)), row_of, time)
+        row_of = {peer: row for row, peer in enumerate(sorted(drawn["other"].unique().tolist()), 1)}
+        rows, peers = drawn["other"].map(row_of), drawn["other"].map(facts.node_name)
+        bars = _span_bars(drawn, rows, peers, time, style.SKY) | {"name": "contact"}
+        joined = _joined(drawn)
+        in_touch = _span_bars(joined, [0] * len(joined), [_ANY] * len(joined), time, "#B8B8B8")
+        arrived, remark = _arrivals(facts, marks.get(node, taken.head(0)), row_of, time)
         if len(drawn) < len(own):
             remark += f" The first {len(drawn):,} of {len(own):,} contacts are drawn."
-        data = [bars, arrived | {"name": f"{got.noun} from that peer"}]
-        axes = {"yaxis": style.rows_axis("Peer", [names[peer] for peer in row_of])}
+        data = [bars, in_touch | {"showlegend": False}, arrived | {"name": f"{got.noun} from that peer"}]
+        axes = {"yaxis": style.rows_axis("Peer", [_ANY, *(names[peer] for peer in row_of)])}
         title, words = f"Contacts of {facts.node_name(int(node))}", caption + remark + menu.remark
         variants.append(Variant({"node": int(node)}, data, axes, title, words + time.caption))
-    height = 24 + style.rows_height(int(both.groupby("one")["other"].nunique().max()))
-    layout = time.layout(height, showlegend=True)
+    height = 24 + style.rows_height(1 + int(both.groupby("one")["other"].nunique().max()))
+    layout = time.layout(height, showlegend=True, barmode="overlay")
     return [
         count,
         Figure("contacts", "Contacts", caption, [], layout, menus=[menu], variants=variants),
     ]
 
 
-def _arrivals(taken: pd.DataFrame, row_of: dict[int, int], time: TimeAxis) -> tuple[dict[str, Any], str]:
-    met = taken[taken["other"].isin(list(row_of))]
-    drawn = met.iloc[spread(len(met), MAX_CONTACTS)]
+def _joined(spans: pd.DataFrame) -> pd.DataFrame:
+    """Join those that overlap or touch. They come in order of their beginnings."""
+    begins_anew = spans["began"] > spans["ended"].cummax().shift(fill_value=-1)
+    return spans.groupby(begins_anew.cumsum().to_numpy()).agg({"began": "min", "ended": "max"})
+
+
+def _arrivals(
+    facts: RunFacts, taken: pd.DataFrame, row_of: dict[int, int], time: TimeAxis
+) -> tuple[dict[str, Any], str]:
+    """Each is marked in the row of any peer, and in its provider's if there is one."""
+    sampled, remark = sample(taken, MAX_CONTACTS, "marks")
+    met = sampled[sampled["other"].isin(list(row_of))]
+    drawn = pd.concat([met.assign(row=met["other"].map(row_of)), sampled.assign(row=0)])
     trace = {
-        **{"x": time.at(drawn["time_s"]), "y": drawn["other"].map(row_of).tolist(), "mode": "markers"},
+        **{"x": time.at(drawn["time_s"]), "y": drawn["row"].tolist(), "mode": "markers"},
         "marker": {"symbol": "triangle-up", "size": 9, "color": style.VERMILION},
-        "hovertemplate": f"{time.hover}<extra></extra>",
+        "customdata": drawn["provider"].map(facts.agent_name).tolist(),
+        "hovertemplate": f"{time.hover}: from %{{customdata}}<extra></extra>",
     }
-    return trace, f" {len(drawn):,} of its {len(taken):,} marks are drawn." * (len(drawn) < len(taken))
+    if unmet := len(sampled) - len(met):
+        remark += (
+            f" {counted(unmet, 'mark is', 'marks are')} from peers without a row, and only in the first."
+        )
+    return trace, remark
 
 
-def _span_bars(spans: pd.DataFrame, rows: Sequence[int], time: TimeAxis, colour: str) -> dict[str, Any]:
+def _span_bars(
+    spans: pd.DataFrame, rows: Iterable[int], names: Iterable[str], time: TimeAxis, colour: str
+) -> dict[str, Any]:
     """Draw a bar for each span, from `began` to `ended`, in its row."""
     began, ended = spans["began"].to_numpy(), np.minimum(spans["ended"].to_numpy(), time.end)
     return {
         **{"type": "bar", "orientation": "h", "width": 0.7, "y": list(rows)},
         **{"base": time.at(began), "x": time.at(ended - began), "hoverinfo": "text"},
         "hovertext": [
-            f"{readable_seconds(end - start)} from {readable_seconds(start)}"
-            for start, end in zip(began.tolist(), ended.tolist(), strict=True)
+            f"{style.text(name)}: {time.words(start)} to {time.words(end)}, {readable_seconds(end - start)}"
+            for name, start, end in zip(names, began.tolist(), ended.tolist(), strict=True)
         ],
         "marker": {"color": colour, "line": {"color": colour, "width": 0.5}},
     }
@@ -207,6 +237,6 @@ def _count_figure(name: str, title: str, spans: pd.DataFrame, time: TimeAxis, co
     means = np.diff(elapsed("began") - elapsed("ended")) / np.maximum(np.diff(limits), 1e-9)
     hover = f"{time.hover}: %{{y}}<extra></extra>"
     trace = style.bars(style.numbers(means.round(6), 4), colour, hovertemplate=hover, **time.columns(edges))
-    caption = f"Each bar is the mean over {readable_seconds(edges[1] - edges[0])}.{time.caption}"
+    caption = f"Each bar is the mean over {time.bin_words(MAX_BINS)}.{time.caption}"
     yaxis = style.axis(title, rangemode="tozero", **style.whole_ticks(means.max(), 5))
     return Figure(name, f"{title} over time", caption, [trace], time.layout(240, yaxis=yaxis, bargap=0))

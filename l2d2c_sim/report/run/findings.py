@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 
 from l2d2c_sim.core.wording import counted, readable_seconds, share, watch_name
-from l2d2c_sim.report.run.facts import RunFacts, ranges
+from l2d2c_sim.report.run.adversaries import adversary_findings
+from l2d2c_sim.report.run.facts import RunFacts
+from l2d2c_sim.report.run.learning import outdone
+from l2d2c_sim.report.run.partitions import crossing_words
 from l2d2c_sim.report.run.sharing import Exchanges
-from l2d2c_sim.report.run.time_axis import NamedFault
+from l2d2c_sim.report.run.time_axis import NamedFault, finishes
 
 MAX_FAULTS = 3
+MAX_KINDS = 3
 MAX_WATCHES = 3
 
 # Parts of the way from the floor to the best return.
@@ -30,11 +34,12 @@ def findings(facts: RunFacts, icr: pd.Series, got: Exchanges, faults: Sequence[N
     parts = (
         _unfinished(facts),
         _learning(facts, icr),
+        _finishes(facts),
         _queries(facts),
         _messages(facts),
         _sharing(facts, got),
-        _adversaries(facts, got),
-        _faults(facts, faults),
+        adversary_findings(facts, got),
+        _faults(facts, got, faults),
     )
     return [finding for part in parts if (finding := " ".join(part))]
 
@@ -56,7 +61,7 @@ def _unfinished(facts: RunFacts) -> Iterator[str]:
 
 def _learning(facts: RunFacts, icr: pd.Series) -> Iterator[str]:
     summary = facts.summary
-    final, floor, best = summary["final_icr"], facts.floors.sum(), facts.bests.sum()
+    final, floor, best = summary["final_icr"], facts.floors.sum(), facts.best_icr
     peak = icr["collective"].max() if "collective" in icr else final
     reached, highest = (np.array([final, peak]) - floor) / (best - floor)
     fell = highest >= NEXT_TO_NOTHING and highest - reached > 1 - LEARNED
@@ -67,7 +72,8 @@ def _learning(facts: RunFacts, icr: pd.Series) -> Iterator[str]:
     elif fell:
         yield "The agents learned, but had lost some of it by the end."
     elif reached >= LEARNED:
-        yield "Together, the agents learned the task" + ("s." if summary["tasks"] > 1 else ".")
+        tasks = "tasks" if facts.is_trained.sum() > 1 else "task"
+        yield f"Together, the agents learned the {tasks}{' that they met' * bool(facts.untrained)}."
     elif not np.isnan(reached):
         yield f"The agents learned {'in part' if reached >= NEXT_TO_NOTHING else 'next to nothing'}."
     ended = f"The collective’s ICR ended at {_number(final)}"
@@ -78,15 +84,31 @@ def _learning(facts: RunFacts, icr: pd.Series) -> Iterator[str]:
         yield f"{ended}, {side} the {_number(floor)} of random actions. Not every task states a best return."
     else:
         way = f"{share(reached, 1)} of the way from" if reached >= 0 else "below the range from"
-        yield f"{ended}, {way} random actions ({_number(floor)}) to the best return ({_number(best)})."
+        goal = "the best return" + " on what was trained" * bool(facts.untrained)
+        yield f"{ended}, {way} random actions ({_number(floor)}) to {goal} ({_number(best)})."
         yield from [f"At its highest it was {_number(peak)}."] * bool(fell)
     others = [(watch, value) for watch, value in summary["icr"].items() if watch != "collective"]
     for watch, value in others[:MAX_WATCHES]:
         who = "The average agent" if watch == "each" else watch_name(watch).capitalize()
-        yield f"{who} ended at {_number(value)}."
-    unmet = int(np.isnan(facts.training[2]).sum())
-    if unmet and facts.training[0].any():
+        yield f"{who} ended at {_number(value)}, having met {facts.met_by(watch)}."
+    if any(round(value, 2) > round(final, 2) for _, value in others):
+        yield outdone(facts)
+    if unmet := facts.untrained:
         yield f"Of the {summary['tasks']:,} tasks, {counted(unmet, 'was', 'were')} never trained."
+
+
+def _finishes(facts: RunFacts) -> Iterator[str]:
+    groups, role = finishes(facts), "honest agent" if facts.adversaries else "agent"
+    for first, last, agents in groups:
+        times = dict.fromkeys(map(readable_seconds, (first, last)))
+        when = f"{'between' if len(times) > 1 else 'at'} {' and '.join(times)}"
+        if not agents[1:]:
+            yield f"{facts.agent_name(agents[0]).capitalize()} finished its curriculum {when}."
+        else:
+            every = "The " * (len(agents) == facts.honest)
+            yield f"{every}{counted(len(agents), role)} finished their curricula {when}."
+    if groups and facts.summary["adoptions"] and groups[0].first < 0.9 * facts.end:
+        yield "An agent that has finished trains no more, so sharing dwindles from then on."
 
 
 def _queries(facts: RunFacts) -> Iterator[str]:
@@ -100,9 +122,10 @@ def _queries(facts: RunFacts) -> Iterator[str]:
             f"{share(dropped, meant).capitalize()} of queries were dropped before they were sent: "
             f"{dropped:,} of {meant:,}, counting one for each peer asked."
         )
+        yield from ["The adversaries’ queries are among them."] * bool(facts.adversaries)
+        if lost := sum(total["lost"] for total in cut):
+            yield f"Of the others, {counted(lost, 'was', 'were')} lost on the way."
         yield from ["A hub’s queries to itself are left out."] * (facts.summary["discovery"] == "hub")
-    elif queries["asked"]:
-        yield "No query was dropped."
     if asked := queries["asked"]:
         who, answered = "Honest agents" if facts.adversaries else "Agents", asked - queries["unanswered"]
         yield f"{who} made {counted(asked, 'query', 'queries')}, of which {answered:,} got a reply."
@@ -131,18 +154,20 @@ def _messages(facts: RunFacts) -> Iterator[str]:
         ]
         many = f"{counted(lost, 'message was', 'messages were')} lost, {share(lost, sent)} of {sent:,} sent"
         yield f"{many}: {', '.join(why)}." if why else f"{many}."
-        kind, most = max(facts.summary["messages"].items(), key=lambda each: each[1]["lost"])
-        if 2 * most["lost"] > lost > 1:
-            yield f"{'All' if most['lost'] == lost else 'Most'} were of the kind {kind}."
+        worst = sorted(facts.summary["messages"].items(), key=lambda each: -each[1]["lost"])[:MAX_KINDS]
+        parts = [f"{share(own['lost'], own['sent'])} of all {kind}" for kind, own in worst if own["lost"]]
+        yield from [f"That includes {' and '.join(parts)}."] * (lost > 1)
     if cut_off:
         yield f"{counted(cut_off, 'was', 'were')} still on the way at the end."
+    yield from ["The adversaries’ messages are among them."] * bool(facts.adversaries and sent)
 
 
 def _sharing(facts: RunFacts, got: Exchanges) -> Iterator[str]:
-    summary, thing = facts.summary, facts.payload
+    summary, thing, by = facts.summary, facts.payload, " by honest agents" * bool(facts.adversaries)
     arrived = f"{counted(got.arrived, 'transfer')} of {summary['payload_name']} arrived"
+    arrived += ", counting those to adversaries" * bool(facts.adversaries)
     if adoptions := summary["adoptions"]:
-        yield f"{counted(adoptions, f'{thing} was', f'{thing}s were')} adopted; {arrived}."
+        yield f"{counted(adoptions, f'{thing} was', f'{thing}s were')} adopted{by}; {arrived}."
         if got.made:
             yield f"Of those adopted, {got.made:,} had been made by the agent itself, from others."
     elif got.arrived:
@@ -150,33 +175,21 @@ def _sharing(facts: RunFacts, got: Exchanges) -> Iterator[str]:
     else:
         yield f"No {thing} was adopted, and no {summary['payload_name']} arrived."
     if refused := int(got.rows["refused"].sum()):
-        yield f"{counted(refused, 'mask was', 'masks were')} rejected after a trial."
+        yield f"{counted(refused, 'mask was', 'masks were')} rejected{by} after a trial."
     if got.are_transfers and (combined := _combiners(facts)):
-        yield f"{counted(combined, 'agent')} trained a weighted sum of masks."
+        yield f"{counted(combined, 'honest agent' if by else 'agent')} trained a weighted sum of masks."
 
 
 def _combiners(facts: RunFacts) -> int:
-    return int(facts.rows("events", ["agent"], ("kind", "==", "compose"))["agent"].nunique())
+    return int(facts.of_honest(facts.rows("events", ["agent"], ("kind", "==", "compose")))["agent"].nunique())
 
 
-def _adversaries(facts: RunFacts, got: Exchanges) -> Iterator[str]:
-    if not facts.adversaries:
-        return
-    behaviour = (facts.settings.get("adversaries") or {}).get("behaviour")
-    who = counted(len(facts.adversaries), "agent was an adversary", "agents were adversaries")
-    yield f"{who}: {ranges(facts.adversaries)}{f' (behaviour: {behaviour})' if behaviour else ''}."
-    if not got.are_transfers:
-        theirs = got.rows.loc[got.rows["provider"].isin(facts.summary["adversaries"]), "refused"]
-        taken, refused = counted(int((~theirs).sum()), facts.payload), int(theirs.sum())
-        yield f"Straight from them, honest agents adopted {taken} and refused {counted(refused, 'claim')}."
-        yield from [f"The {facts.payload}s that they made themselves may hold more."] * bool(got.made)
-    yield "Returns and ICRs are those of the honest agents."
-
-
-def _faults(facts: RunFacts, faults: Sequence[NamedFault]) -> Iterator[str]:
+def _faults(facts: RunFacts, got: Exchanges, faults: Sequence[NamedFault]) -> Iterator[str]:
     fired = sorted((fault for fault in faults if fault.figures["fired"]), key=lambda fault: fault.began)
     for fault in fired[:MAX_FAULTS]:
-        yield f"At {readable_seconds(fault.began)}: {fault.name}{fault.duration}."
+        yield f"At {readable_seconds(fault.began)}: {fault.story if fault.sides else fault.name}{fault.duration}."
+        if fault.sides:
+            yield crossing_words(facts, got, fault)
     if more := len(fired[MAX_FAULTS:]):
         yield f"{counted(more, 'more fault is', 'more faults are')} listed under Faults."
     if (churn := facts.summary["churn"]) and churn["crashes"]:

@@ -1,11 +1,12 @@
-"""What a run's report takes from the summary alone: the headline, the warnings and the checks."""
+"""The head of a run's report: its label, its main figures and its checks."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from l2d2c_sim.core.wording import counted, learner_label, readable_bytes, readable_seconds
 from l2d2c_sim.report.page.glossary import metric_name
-from l2d2c_sim.report.page.parts import Block, Remark, Table
+from l2d2c_sim.report.page.parts import TITLE_LETTERS, Block, Remark, Table
+from l2d2c_sim.report.run.facts import RunFacts
 
 Summary = Mapping[str, Any]
 
@@ -23,13 +24,18 @@ def absent(total: int | None, thing: str, if_none: str) -> Remark:
     return Remark(f"The tables hold none of this run’s {counted(total, thing)}." if total else if_none)
 
 
-def headline(summary: Summary) -> list[tuple[str, str]]:
+def headline(facts: RunFacts) -> list[tuple[str, str]]:
     """A figure that the run did not measure gets no row. Nor does the wall time, which would never repeat."""
+    summary, changes = facts.summary, ", ".join(facts.summary["overrides"])
     is_live, network, waits = summary["backend"] == "live", summary["topology"], summary["query_to_mask_s"]
     size = f"{counted(network['nodes'], 'node')}, {counted(network['links'], 'link')}"
+    agents, iterations = counted(summary["agents"], "agent"), counted(summary["iterations"], "iteration")
+    if facts.adversaries:
+        agents, iterations = f"{agents} ({facts.honest:,} honest)", f"{iterations} of honest agents"
     rows: dict[str, str | None] = {
+        "Changed with --set": changes if len(changes) > TITLE_LETTERS else None,
         "Backend": "live: real processes and sockets" if is_live else "simulated",
-        "Size": ", ".join(counted(summary[f"{noun}s"], noun) for noun in ("agent", "task", "iteration")),
+        "Size": f"{agents}, {counted(summary['tasks'], 'task')}, {iterations}",
         "Topology": f"{network['kind']}: {size}",
         "Protocol": summary["protocol"],
         "Discovery": summary["discovery"],
@@ -39,7 +45,9 @@ def headline(summary: Summary) -> list[tuple[str, str]]:
         "Fingerprint": summary["fingerprint"],
     }
     for watch, icr in list(summary["icr"].items())[:MAX_WATCHES]:
-        rows[metric_name(f"icr.{watch}")] = f"{icr:,.2f}"
+        rows[metric_name(f"icr.{watch}")] = f"{icr:,.2f}" + (
+            "" if watch == "collective" else f", having met {facts.met_by(watch)}"
+        )
     rows["Final success"] = _shown(summary["success"], ".1%")
     rows["Mean training return"] = _shown(summary["mean_training_return"], ".3f")
     if summary["faults"] or summary["churn"]:

@@ -63,7 +63,7 @@ def _by_agent(facts: RunFacts, agents: list[int], time: TimeAxis) -> Figure:
 
 
 def _by_task(facts: RunFacts, every: list[int], time: TimeAxis) -> Figure:
-    most, tasks = min(len(every), MAX_ROWS), np.flatnonzero(~np.isnan(facts.training[2])).tolist()
+    most, tasks = min(len(every), MAX_ROWS), np.flatnonzero(facts.is_trained).tolist()
     moments = _moments(facts, time, most * len(tasks))
     menu = facts.menu("task", tasks, ROOM / most / len(moments))
     rows, variants = _rows(facts, "task", menu.values, "agent", every), []
@@ -99,7 +99,7 @@ def _what(facts: RunFacts) -> str:
 def _moments(facts: RunFacts, time: TimeAxis, rows: int) -> np.ndarray:
     """Choose the moments that are drawn. With many rows, fewer of them leave room for all."""
     finest = min(MAX_COLUMNS, 2 * int(facts.training[0].max()))
-    return time.edges(max(MIN_COLUMNS, min(finest, ROOM // rows - 1))).clip(max=facts.end)
+    return np.unique(time.edges(max(MIN_COLUMNS, min(finest, ROOM // rows - 1))).clip(max=facts.end))
 
 
 def _latest_returns(
@@ -164,8 +164,9 @@ def _scale(facts: RunFacts, moments: np.ndarray) -> str:
     high = "best return" + ", or where none is stated its highest in training" * bool(
         np.isnan(facts.bests).any()
     )
-    step = readable_seconds(moments[1] - moments[0])
-    return f" 0% is the task’s {low}, and 100% its {high}. There is a column every {step}."
+    step = readable_seconds(np.diff(moments).max())
+    columns = f"A column lasts up to {step}, and shows what was known at its start."
+    return f" 0% is the task’s {low}, and 100% its {high}. {columns}"
 
 
 def _cells(
@@ -173,5 +174,7 @@ def _cells(
 ) -> dict[str, Any]:
     rows = [[None if math.isnan(cell) else round(cell) for cell in line] for line in percent.tolist()]
     cells = style.heatmap(rows, style.BLUES, 100, f"{row} %{{customdata}}, {time.hover}: %{{z}}%")
-    cells |= {"x": time.at(moments), "customdata": [[each] * len(moments) for each in ids]}
+    # Plotly takes these for edges, as there is one more than columns. The last column is the run's end.
+    edges = time.at([*moments, 1.005 * time.end])
+    cells |= {"x": edges, "customdata": [[each] * len(moments) for each in ids]}
     return cells | {"ygap": int(len(ids) <= 32), "colorbar": style.colour_bar(ticksuffix="%", dtick=50)}

@@ -41,12 +41,27 @@ def _watch_lines(facts: RunFacts, values: pd.Series, time: TimeAxis) -> tuple[li
     data, remark = [], ""
     for index, (watch, curve) in enumerate(curves.items()):
         drawn, remark = sample(curve, MAX_CHECKPOINTS, "checkpoints")
-        line = {"mode": "lines" if len(drawn) > 1 else "markers", "line": style.line(index)}
+        # A line from the start to the end would show a course that nobody measured.
+        line = style.series(index) | ({} if len(drawn) > 2 else {"mode": "markers"})
         points = {"x": time.at(drawn.index), "y": style.numbers(drawn), "cliponaxis": False}
         data.append({"name": style.text(watch_name(watch)), **points, **line})
     if len(every) > MAX_WATCHES:
         remark += f" The first {MAX_WATCHES} of {len(every):,} watches are drawn."
-    return data, remark + time.caption
+    if data and len(data[0]["x"]) <= 2:
+        remark += " Nothing was evaluated between the start and the end: see evaluation.every."
+    if "collective" in curves and any(
+        (curve > curves["collective"] + 1e-9).any() for curve in curves.values()
+    ):
+        remark += f" {outdone(facts)}"
+    return data, remark + style.coinciding(data) + time.caption
+
+
+def outdone(facts: RunFacts) -> str:
+    """Explain how an agent can score above the collective."""
+    return (
+        f"An agent can score above the collective, whose {facts.payload} for each task is the one that "
+        "earned most in training or a trial. That one need not do best when it is evaluated."
+    )
 
 
 def success_figures(facts: RunFacts, time: TimeAxis) -> list[Figure]:
@@ -69,7 +84,14 @@ def icr_figure(facts: RunFacts, icr: pd.Series, time: TimeAxis) -> Figure | Rema
         f"collective, each task is played with the best {facts.payload} that any online agent holds. A task "
         "without one scores its floor."
     )
-    levels = {"random actions": facts.floors.sum(), "best return": facts.bests.sum()}
+    caption += "".join(
+        f" {'The average agent' if watch == 'each' else f'Agent {watch}'} met {facts.met_by(watch)}."
+        for watch in [watch for watch in facts.summary["icr"] if watch != "collective"][:3]
+    )
+    best = "best return" + f" on the {counted(int(facts.is_trained.sum()), 'task')} trained" * bool(
+        facts.untrained
+    )
+    levels = {"random actions": facts.floors.sum(), best: facts.best_icr}
     levels = {name: float(level) for name, level in levels.items() if not math.isnan(level)}
     dotted = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     line = {"color": style.GREY, "width": 1, "dash": "dot"}

@@ -39,9 +39,10 @@ def _slot_table(facts: RunFacts) -> list[Table]:
     tasks = facts.summary["tasks"]
     caption = (
         "A numbered column is a task. The one that was just trained is bold, and a dash means that the agent "
-        "had no policy for it. Data: slots.parquet."
+        "had no policy for it."
     )
     caption += f" An even sample of the {len(slots):,} slots is shown." * (len(slots) > MAX_ROWS)
     caption += f" The first {MAX_TASKS} of {tasks:,} tasks are shown." * (tasks > MAX_TASKS)
     header = ["Slot", "Trained", *map(str, range(min(tasks, MAX_TASKS)))]
-    return [Table(f"Returns of agent {agent} at the end of each slot", header, rows, caption, text_columns=2)]
+    title = f"Returns of agent {agent} at the end of each slot"
+    return [Table(title, header, rows, caption, text_columns=2, source="slots.parquet")]

@@ -82,7 +82,7 @@ def _of_one_node(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: T
         "yaxis2": style.axis("bit/s", domain=[0, 0.37], **panel),
     }
     layout = time.layout(380, "y2", bargap=0, showlegend=True, **axes)
-    caption += menu.remark + time.caption
+    caption += _straddling(edges, time) + menu.remark + time.caption
     return Figure("load", "Load over time", caption, [], layout, menus=[menu], variants=variants)
 
 
@@ -100,7 +100,9 @@ def _limits(facts: RunFacts, node: int, peak: float, time: TimeAxis) -> Iterator
 
 
 def _of_all_nodes(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: TimeAxis) -> Figure:
-    nodes, variants = sorted(busiest[:MAX_ROWS]), []
+    nodes, variants, remark = sorted(busiest[:MAX_ROWS]), [], _straddling(edges, time) + time.caption
+    if len(nodes) < len(busiest):
+        remark += f" The busiest {len(nodes)} of the {len(busiest):,} nodes with any load are drawn."
     hover = f"%{{customdata}}, {time.hover}: %{{z:.3~s}}bit/s"
     for load, rates in _rates(facts, nodes, edges).items():
         grid = [style.numbers(np.where(row > 0, row, np.nan), 3) for row in rates]
@@ -108,15 +110,24 @@ def _of_all_nodes(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: 
         cells |= {"ygap": int(len(nodes) <= 32), "colorbar": style.colour_bar("bit/s", tickformat="~s")}
         cells["customdata"] = [[style.text(facts.node_name(node))] * rates.shape[1] for node in nodes]
         title = f"Load of {load_name(facts, load)} on each node over time"
-        variants.append(Variant({"load": load}, [cells], title=title))
+        variants.append(Variant({"load": load}, [cells], title=title, caption=_blank(facts, load) + remark))
     options = {load: load_name(facts, load) for load in LOADS}
     shown = Menu("load", options, "mask" if facts.summary["bytes_masks"] else "control")
-    caption = "Blank is no traffic at all."
-    if len(nodes) < len(busiest):
-        caption += f" The busiest {len(nodes)} of the {len(busiest):,} nodes with any load are drawn."
     yaxis = style.rows_axis("Node", facts.nodes["name"].iloc[nodes].tolist())
     layout = time.layout(style.rows_height(len(nodes)), yaxis=yaxis)
-    return Figure("load-map", "Load", caption + time.caption, [], layout, menus=[shown], variants=variants)
+    return Figure("load-map", "Load", "", [], layout, menus=[shown], variants=variants)
+
+
+def _blank(facts: RunFacts, load: str) -> str:
+    (other,) = LOADS.keys() - {load}
+    return f"Blank means no {load_name(facts, load)}. The menu has another map for {load_name(facts, other)}."
+
+
+def _straddling(edges: np.ndarray, time: TimeAxis) -> str:
+    """The load was recorded in bins, which cannot be cut afterwards."""
+    return " A bin in which a fault starts or ends holds traffic from both sides of that." * time.splits(
+        edges[1]
+    )
 
 
 def _transfer_times(facts: RunFacts, time: TimeAxis) -> list[Block]:
@@ -144,7 +155,7 @@ def _transfer_times(facts: RunFacts, time: TimeAxis) -> list[Block]:
         )
     ]
     caption = (
-        f"From sending to arrival, for the transfers sent in each {readable_seconds(edges[1] - edges[0])}. "
+        f"From sending to arrival, for the transfers sent in each {time.bin_words(MAX_BINS)}. "
         "Those that never arrived are left out."
     )
     layout = time.layout(260, yaxis=style.axis("Time to arrive (s)", rangemode="tozero"), showlegend=True)
@@ -161,7 +172,8 @@ def _node_load(nodes: pd.DataFrame, load: str, what: str) -> Figure:
         shown = nodes.sort_values(column, ascending=False, kind="stable")
         shown = shown.sort_values("node") if nodes["name"].str.isdigit().all() else shown
         colours = [style.GREEN if hub else colour for hub in shown["hub"]]
-        trace = {"type": "bar", "x": list(range(len(shown))), "marker": {"color": colours}}
+        trace: dict[str, Any] = {"type": "bar", "x": list(range(len(shown))), "marker": {"color": colours}}
+        trace["text"] = ["hub" * hub for hub in shown["hub"]]
         names, font = shown["name"].map(node_label).tolist(), {"size": 12 if len(shown) <= 16 else 9}
         xaxis = style.axis("Node", showgrid=False, tickvals=trace["x"], ticktext=names, tickfont=font)
         caption += " Hubs are green." if shown["hub"].any() else ""

@@ -21,10 +21,10 @@ def measure_parts(facts: RunFacts, time: TimeAxis) -> list[Block]:
         return []
     names = list(every)[:MAX_MEASURES]
     rows = [[name, *(style.significant(every[name][key]) for key in _TOTALS)] for name in names]
-    caption = "Over all agents and the whole run. Data: measures.parquet."
+    caption = f"Over all agents{', adversaries included,' * bool(facts.adversaries)} and the whole run."
     if len(every) > len(names):
         caption += f" The first {len(names)} of {len(every):,} names are shown."
-    table = Table("Measures", ["Name", "Count", "Sum", "Mean"], rows, caption)
+    table = Table("Measures", ["Name", "Count", "Sum", "Mean"], rows, caption, source="measures.parquet")
     return [table, _over_time(facts, names, time)]
 
 
@@ -40,7 +40,8 @@ def _over_time(facts: RunFacts, names: list[str], time: TimeAxis) -> Figure:
     for name, total, count in zip(names, sums, counts, strict=True):
         x, y = time.at(middles[count > 0]), style.numbers(total[count > 0] / count[count > 0], 5)
         trace = {"x": x, "y": y, "name": style.text(name), "mode": "lines+markers", "line": style.line(0)}
-        variants.append(Variant({"measure": name}, [trace], {"yaxis": style.axis(style.text(name))}))
-    caption = f"The mean of the values in each bin of {edges[1]:g} s, over all agents.{time.caption}"
+        axes = {"yaxis": style.axis(style.text(name))}
+        variants.append(Variant({"measure": name}, [trace], axes, f"{name}, as a mean over all agents"))
+    caption = f"The mean of all agents’ values in each {time.bin_words(MAX_BINS)}.{time.caption}"
     menu, layout = Menu("measure", {name: name for name in names}, names[0]), time.layout(320)
     return Figure("measures", "Measures over time", caption, [], layout, menus=[menu], variants=variants)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from l2d2c_sim.report.page.parts import Chapter, Page, Remark
+from l2d2c_sim.report.page.parts import Chapter, Page, Remark, page_title
 from l2d2c_sim.report.page.web import write_page
 from l2d2c_sim.report.run import headline
 from l2d2c_sim.report.run.backbones import backbone_tables
@@ -22,6 +22,7 @@ from l2d2c_sim.report.run.learning import icr_figure, read_icr, success_figures,
 from l2d2c_sim.report.run.lifelong import lifelong_tables
 from l2d2c_sim.report.run.load import load_figures
 from l2d2c_sim.report.run.measures import measure_parts
+from l2d2c_sim.report.run.partitions import crossing_table
 from l2d2c_sim.report.run.sharing import Exchanges, sharing_figures
 from l2d2c_sim.report.run.time_axis import TimeAxis, named_faults
 from l2d2c_sim.report.run.timeline import timeline_figures
@@ -59,14 +60,14 @@ def run_page(run: RunData, wanted: Mapping[str, int] | None = None) -> Page:
             "Faults", [*fault_tables(facts, faults), *drawing.with_faults(), *outage_figures(facts, time)]
         ),
         Chapter("Moving links", contact_figures(facts, contacts, got, time)),
-        Chapter("Sharing", sharing_figures(facts, got, time)),
+        Chapter("Sharing", [*sharing_figures(facts, got, time), *crossing_table(facts, got, faults)]),
         Chapter("Messages", [*timeline_figures(facts, time), *totals(summary)]),
         Chapter("Network", [*load_figures(facts, time), *drawing.with_loads(not contacts.empty)]),
         Chapter("Curriculum", curriculum_figures(facts)),
     ]
     return Page(
-        summary["name"] or "Run",
-        headline.headline(summary),
+        page_title(summary["name"] or "Run", summary["overrides"]),
+        headline.headline(facts),
         sections,
         headline.run_label(summary),
         caution=not summary["learns"] or summary["status"] != "complete",

@@ -11,9 +11,9 @@ import pandas as pd
 from l2d2c_sim.core.wording import counted, readable_seconds
 from l2d2c_sim.report.page import style
 from l2d2c_sim.report.page.parts import Block, Figure, Remark, Variant
-from l2d2c_sim.report.run.facts import RunFacts, sample
+from l2d2c_sim.report.run.facts import RunFacts, blocks, sample
 from l2d2c_sim.report.run.headline import absent
-from l2d2c_sim.report.run.time_axis import NamedFault, TimeAxis
+from l2d2c_sim.report.run.time_axis import NamedFault, TimeAxis, partitions
 
 MAX_CELLS = 64  # along each side
 MAX_BINS = 90
@@ -26,7 +26,7 @@ _ENDS = {"receiver": int, "provider": int}
 
 class Exchanges:
     """These are the honest agents' refusals and their adoptions from peers, or without any the transfers that
-    arrived.
+    reached anyone but an adversary.
 
     `adoptions` also has the masks that an agent `made` from others, which have no one provider.
     """
@@ -36,8 +36,7 @@ class Exchanges:
         self.arrived = sum(summary["messages"][kind]["delivered"] for kind in summary["payload_kinds"])
         columns = ["time_s", "kind", "agent", "peer", "task", "performance", "previous"]
         rows = facts.rows("events", columns, ("kind", "in", ["adopt", "reject"]))
-        rows = rows[(rows["agent"] < summary["agents"]) & ~rows["agent"].isin(summary["adversaries"])]
-        rows = rows.assign(refused=rows["kind"] == "reject").drop(columns="kind")
+        rows = facts.of_honest(rows).assign(refused=lambda own: own["kind"] == "reject").drop(columns="kind")
         rows = rows.rename(columns={"agent": "receiver", "peer": "provider"}).astype(_ENDS)
         self.adoptions, is_made = rows[~rows["refused"]], rows["provider"] == rows["receiver"]
         self.made, rows = int(is_made.sum()), rows[~is_made]
@@ -46,11 +45,19 @@ class Exchanges:
         self.are_transfers = summary["adoptions"] == self.made and can_show
         self.noun = "transfer" if self.are_transfers else "adoption"
         if self.are_transfers and has_messages:
-            wanted = ("kind", "in", summary["payload_kinds"]), ("outcome", "==", "delivered")
-            moved = facts.rows("messages", ["arrived_s", "receiver", "sender", "task"], *wanted)
-            moved = moved.rename(columns={"arrived_s": "time_s", "sender": "provider"}).assign(refused=False)
+            moved = transfers(facts).assign(refused=False)
+            moved = moved[~moved["receiver"].isin(facts.adversaries)]
             rows = pd.concat([moved, rows[moved.columns]]) if len(rows) else moved
         self.rows = rows.astype(_ENDS).sort_values("time_s", kind="stable")
+
+
+def transfers(facts: RunFacts) -> pd.DataFrame:
+    """Give all that arrived anywhere. The run must have recorded single messages."""
+    if not (kinds := facts.summary["payload_kinds"]):
+        return pd.DataFrame(columns=["time_s", "receiver", "provider", "task"], dtype=float)
+    wanted = ("kind", "in", kinds), ("outcome", "==", "delivered")
+    moved = facts.rows("messages", ["arrived_s", "receiver", "sender", "task"], *wanted)
+    return moved.rename(columns={"arrived_s": "time_s", "sender": "provider"})
 
 
 def sharing_figures(facts: RunFacts, got: Exchanges, time: TimeAxis) -> list[Block]:
@@ -71,40 +78,51 @@ def _kinds(facts: RunFacts, got: Exchanges, faults: Sequence[NamedFault]) -> Ite
     yield "refused from an adversary", style.INK, rows["refused"] & lying
     yield "refused from an honest peer" if facts.adversaries else "refused", "#A8A8A8", rows["refused"]
     yield f"{verb} from an adversary", style.VERMILION, lying
-    partitions = [fault.sides for fault in faults if fault.sides and fault.figures["fired"]]
-    across = np.zeros(len(rows), bool)
-    for sides in partitions:
-        one, other = (rows[end].map(sides).fillna(-1).to_numpy() for end in ("receiver", "provider"))
-        across |= one != other
-    yield f"{verb} across the cut", style.ORANGE, across
-    yield f"{verb} within a side" if partitions else verb, style.BLUE, np.ones(len(rows), bool)
+    cuts = partitions(faults)
+    during, across = np.zeros((2, len(rows)), bool)
+    for cut in cuts:
+        holds = cut.holds_at(rows["time_s"])
+        during |= holds
+        across |= holds & cut.divides(rows["receiver"], rows["provider"])
+    yield f"{verb} across the cut" if got.are_transfers else "came before the cut", style.PURPLE, across
+    if cuts and all(cut.sides == cuts[0].sides for cut in cuts):
+        between = cuts[0].divides(rows["receiver"], rows["provider"])
+        yield f"{verb} between the sides, while not cut", style.ORANGE, between
+        yield f"{verb} within a side", style.BLUE, ~between
+    yield f"{verb} within a side", style.SKY, during
+    yield f"{verb} while nothing was cut" if cuts else verb, style.BLUE, np.ones(len(rows), bool)
 
 
 def _over_time(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure:
     edges, left = time.edges(MAX_BINS), np.ones(len(got.rows), bool)
     bins = time.bins(got.rows["time_s"], edges)
-    data: list[dict[str, Any]] = []
+    kinds = []
     for name, colour, has in _kinds(facts, got, time.faults):
         if (own := left & np.asarray(has)).any():
-            counts = np.bincount(bins[own], minlength=len(edges) - 1).tolist()
-            hover = f"{time.hover}: %{{y}} {name}<extra></extra>"
-            data.insert(0, style.bars(counts, colour, name=name, hovertemplate=hover, **time.columns(edges)))
+            kinds.append((name, colour, np.bincount(bins[own], minlength=len(edges) - 1).tolist()))
         left &= ~own
+    hover, places = f"{time.hover}: %{{y}} %{{fullData.name}}<extra></extra>", time.columns(edges)
+    data = [
+        style.bars(counts, colour, hatching, name=name, hovertemplate=hover, **places)
+        for hatching, (name, colour, counts) in enumerate(reversed(kinds))
+    ]
     what = "Transfers" if got.are_transfers else f"{facts.payload.capitalize()}s"
     ticks = style.whole_ticks(np.bincount(bins).max(), 5)
-    yaxis = style.axis(f"{what} per {readable_seconds(edges[1] - edges[0])}", **ticks)
-    layout = time.layout(280, yaxis=yaxis, barmode="stack", bargap=0.1, showlegend=True)
-    caption = "Every adoption from a peer."
+    yaxis = style.axis(f"{what} per {readable_seconds(time.bin_width(MAX_BINS))}", **ticks)
+    layout = time.layout(280, yaxis=yaxis, barmode="stack", bargap=0, showlegend=True)
+    caption = f"Every adoption from a peer{' by an honest agent' * bool(facts.adversaries)}."
     if got.are_transfers:
-        caption = f"Every transfer of {facts.summary['payload_name']} that arrived. None was adopted whole."
+        where = "reached anyone but an adversary" if facts.adversaries else "arrived"
+        caption = f"Every transfer of {facts.summary['payload_name']} that {where}. None was adopted whole."
         caption += " One that was refused counts a second time, as that." * bool(got.rows["refused"].any())
+    caption += f" A bar lasts {time.bin_words(MAX_BINS)}."
     if got.rows["refused"].any():
         caption += (
             f" Refused means that a {facts.payload} earned far less than its claim when it was tried. "
             "A protocol may still adopt it for what it did earn."
         )
-    if any(fault.sides for fault in time.faults):
-        caption += " The cut is where a partition divides the agents, also before and after it does."
+    if any(name == "came before the cut" for name, _, _ in kinds):
+        caption += " One that came before the cut was adopted during it, when the agent’s iteration ended."
     return Figure("sharing-over-time", "Sharing over time", caption + time.caption, data, layout)
 
 
@@ -190,8 +208,11 @@ def _matrix(facts: RunFacts, got: Exchanges) -> list[Figure]:
     side = math.ceil(agents / block)
     grid = np.zeros((side, side), int)
     np.add.at(grid, tuple((ends // block).T), 1)
-    first, hover = (block - 1) / 2, f"%{{z}} from {'agent' if block == 1 else 'around'} %{{x}} to %{{y}}"
+    first, hover, names = (block - 1) / 2, "%{z} from %{customdata}", blocks("agent", agents, block)
+    if block == 1:
+        names = [facts.agent_name(agent) for agent in range(agents)]
     cells = style.heatmap(grid.tolist(), ("#FFFFFF", *style.BLUES[1:]), int(grid.max()), hover)
+    cells["customdata"] = [[f"{provider} to {receiver}" for provider in names] for receiver in names]
     cells |= {"x0": first, "dx": block, "y0": first, "dy": block}
     cells["colorbar"] = style.colour_bar(f"{got.noun.capitalize()}s", **style.whole_ticks(grid.max()))
     cells |= {"texttemplate": "%{z}", "textfont": {"size": 11}} if side <= 16 else {}

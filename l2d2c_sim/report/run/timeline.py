@@ -135,7 +135,16 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
     end = round(time.end * SECOND)
     recorded = int(np.gcd.reduce(starts)) or end
     width = recorded * math.ceil(end / recorded / MAX_BINS)
-    binned = counts.assign(bin=starts // width).groupby(["kind", "outcome", "bin"])["count"].sum()
+    # The recorded bins on both sides of a fault's edge are kept apart.
+    cuts = [step(time.fault_edges * SECOND / recorded) * recorded for step in (np.floor, np.ceil)]
+    edges = (
+        np.unique(np.concatenate([np.arange(0, max(end, starts.max()) + width + 1, width), *cuts])) / SECOND
+    )
+    binned = (
+        counts.assign(bin=time.bins(starts / SECOND, edges))
+        .groupby(["kind", "outcome", "bin"])["count"]
+        .sum()
+    )
     kinds = [kind for kind in colours if kind in binned]
     data, panels = [], {}
     for row, kind in enumerate(kinds):
@@ -148,8 +157,13 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
         for outcome, colour in (("delivered", colours[kind]), ("lost", _LOST), ("in_flight", style.INK)):
             if outcome in binned[kind]:
                 bars = binned[kind][outcome]
-                x, name = time.at((bars.index + 0.5) * width / SECOND), f"{style.text(kind)} {outcome}"
-                place = {"x": x, "yaxis": f"y{number}", "width": time.at([width / SECOND])[0]}
+                left, right = edges[bars.index], edges[bars.index + 1]
+                place = {
+                    "x": time.at((left + right) / 2),
+                    "width": time.at(right - left),
+                    "yaxis": f"y{number}",
+                }
+                name = f"{style.text(kind)} {outcome}"
                 data.append(style.bars(bars.tolist(), colour, name=name) | place)
     above = {"xref": "paper", "yref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom"}
     names = [
@@ -159,8 +173,11 @@ def _counts_figure(counts: pd.DataFrame, colours: dict[str, str], time: TimeAxis
     anchor = f"y{len(kinds)}" if len(kinds) > 1 else "y"
     height = 100 + max(160, min(76 * len(kinds), 640), 56 * len(kinds))
     layout = time.layout(height, anchor, annotations=names, barmode="stack", showlegend=False, **panels)
-    caption = f"A bar is the messages sent in {readable_seconds(width / SECOND)}, and each kind has its own "
-    caption += "scale. Lost messages are stacked on top, in grey."
+    caption = f"A bar is the messages sent in {readable_seconds(width / SECOND)}"
+    caption += ", or less beside a fault’s start or end" * (width > recorded and time.splits(width / SECOND))
+    caption += ", and each kind has its own scale. Lost messages are stacked on top, in grey."
+    if time.splits(recorded / SECOND):
+        caption += " The bar in which a fault starts or ends holds messages from both sides of that."
     if (counts["outcome"] == "in_flight").any():
         caption += " Those that the run’s end left in flight are black."
     return Figure("message-counts", "Messages over the whole run", caption + time.caption, data, layout)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ MAX_FAULTS = 30
 
 LOADS = {"mask": style.BLUES, "control": style.ORANGES}
 _CLASSES = 4
+_RINGS = ("circle", "diamond", "square", "star", "pentagon")
 _FAINT_LINK = {"color": "#CFCFCF", "width": 0.7}
 
 
@@ -133,12 +135,13 @@ class Drawing:
             dashed = {"color": style.VERMILION, "width": 2.5 if len(cut) <= 8 else 0.8, "dash": "dash"}
             name = "cut" if fault.sides else "link down" if fault.lasts else "link up"
             yield _lines(cut, self._points, dashed) | {"name": name}
-        for name, (colour, nodes) in rings.items():
+        for (name, (colour, nodes)), symbol in zip(rings.items(), cycle(_RINGS)):
             points = self._points[[place[node] for node in sorted(nodes) if node in place]]
             yield {
                 **{"name": name, "x": style.numbers(points[:, 0], 5), "y": style.numbers(points[:, 1], 5)},
                 **{"mode": "markers", "hoverinfo": "skip", "cliponaxis": False},
-                "marker": {"color": style.translucent(colour, 0.65), "size": 32 if len(place) <= 40 else 18},
+                "marker": {"color": style.translucent(colour, 0.65), "symbol": symbol}
+                | {"size": 32 if len(place) <= 40 else 18},
             }
 
     def _node_traces(self, load: str | None = None) -> list[dict[str, Any]]:

@@ -76,7 +76,7 @@ def _bars(events: pd.DataFrame, source: str, time: TimeAxis) -> list[dict[str, A
     shared = {"x": time.at(times), "width": time.at([width])[0], "customdata": style.numbers(events["task"])}
     hover = f"{time.hover}, on task %{{customdata}}<br>%{{fullData.name}}: %{{y}}<extra></extra>"
     return [
-        style.bars(style.numbers(values, 3), colour, name=name, hovertemplate=hover, **shared)
-        for name, colour, values in parts
+        style.bars(style.numbers(values, 3), colour, hatching, name=name, hovertemplate=hover, **shared)
+        for hatching, (name, colour, values) in enumerate(parts)
         if values.any()
     ]

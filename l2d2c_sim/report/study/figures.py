@@ -1,8 +1,10 @@
 """A study's curves, with a band for the interval and a thin line for each seed, and return against bytes."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from l2d2c_sim.core.wording import slug, watch_name
@@ -51,13 +53,15 @@ def panels(part: StudyPart) -> list[Panel]:
 
 
 def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure]:
-    def figure(name: str, title: str, caption: str, data: list[Trace], x: Trace, y: Trace) -> Figure:
+    def figure(
+        name: str, title: str, caption: str, table: str, data: list[Trace], x: Trace, y: Trace
+    ) -> Figure:
         layout = style.layout(420, xaxis=x, yaxis=y, showlegend=True)
         layout["legend"] |= {"font": {"size": 11}, "traceorder": "normal"}
         id = f"{part.prefix}{name}{suffix}"
-        return Figure(
-            id, title + panel.title, caption, data, layout, name != "training", part.label, part.caution
-        )
+        caption += style.coinciding([trace for trace in data if "name" in trace and len(trace["x"]) > 1])
+        shown = Figure(id, title + panel.title, caption, data, layout, half=name != "training")
+        return replace(shown, label=part.label, caution=part.caution, source=f"figures/{table}.csv")
 
     def rows(table: str, watch: str | None = None) -> pd.DataFrame:
         found = part.rows(table)
@@ -67,19 +71,22 @@ def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure
 
     def over_time(curves: pd.DataFrame, seeds: bool) -> tuple[list[Trace], Trace]:
         unit, length = style.time_unit(curves["time_s"].max())
-        traces = _curves(curves.assign(x=curves["time_s"] / length), panel, seeds)
+        placed = curves.assign(x=curves["time_s"] / length)
+        traces = _curves(placed, panel, seeds, part.evaluated_only_at_ends)
         return traces, style.axis(f"Simulated time ({unit})")
 
     bands = f"Means with 95% intervals, and a thin line for each seed, up to the first {MAX_SEED_LINES}."
     watches = part.groups[0]["watches"]
     for watch in watches:
         if not (icr := rows("icr", watch)).empty:
-            caption = f"{bands} A run that has ended keeps its last ICR. Data: figures/icr.csv."
+            caption = f"{bands} A run that has ended keeps its last ICR."
+            if part.evaluated_only_at_ends.issuperset(panel.names):
+                caption = "Means with 95% intervals. Nothing was evaluated between the start and the end."
             title, y = (
                 f"ICR: {watch_name(watch)}",
                 style.axis("ICR", rangemode="nonnegative" if icr["mean"].min() >= 0 else "normal"),
             )
-            yield figure(f"icr-{watch}", title, caption, *over_time(icr, True), y)
+            yield figure(f"icr-{watch}", title, caption, "icr", *over_time(icr, True), y)
     if not (training := rows("training")).empty:
         agent = part.settings["agent"]
         title = f"Training return: {'all agents' if agent is None else f'agent {agent}'}"
@@ -87,35 +94,35 @@ def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure
             _curves(training.assign(x=training["iteration"]), panel, True),
             ("Iterations of an agent", "Mean training return"),
         )
-        yield figure("training", title, f"{bands} Data: figures/training.csv.", data, *map(style.axis, axes))
+        yield figure("training", title, bands, "training", data, *map(style.axis, axes))
     for watch in watches:
         if not (pa := rows("pa", watch)).empty:
-            caption = (
-                "ICR over the baseline’s, both above their floor and plus 1/32 of a learnt task. "
-                "Data: figures/pa.csv."
-            )
+            caption = "ICR over the baseline’s, both above their floor and plus 1/32 of a learnt task."
             title = f"Performance advantage: {watch_name(watch)}"
-            yield figure(f"pa-{watch}", title, caption, *over_time(pa, False), style.axis("PA"))
+            yield figure(f"pa-{watch}", title, caption, "pa", *over_time(pa, False), style.axis("PA"))
         if not (levels := rows("levels", watch)).empty and levels["ta"].notna().any():
             ta = levels[levels["pairs"] > 0].rename(
                 columns={"ta": "mean", "ta_low": "low", "ta_high": "high"}
             )
             caption = (
                 "The baseline’s time to a level over the group’s. A line ends where a seed of either side "
-                "did not reach the level. Data: figures/levels.csv."
+                "did not reach the level."
             )
-            data = _curves(ta.assign(x=ta["level"] * 100), panel, False, "lines+markers")
+            data = _curves(ta.assign(x=ta["level"] * 100), panel, False)
             x = style.axis("Level (% from the floor to the best ICR)", range=[0, 100])
             yield figure(
-                f"ta-{watch}", f"Time advantage: {watch_name(watch)}", caption, data, x, style.axis("TA")
+                f"ta-{watch}",
+                f"Time advantage: {watch_name(watch)}",
+                caption,
+                "levels",
+                data,
+                x,
+                style.axis("TA"),
             )
     points = rows("return_against_bytes")
     for name, metric in ("bytes", "window.bytes_per_agent"), ("control", "window.control_bytes_per_agent"):
         if not points.empty and (points["mean"][points["metric"] == metric] > 0).any():
-            caption = (
-                f"Over {part.window}, with 95% intervals. A dotted line is a group that sent nothing. "
-                "Data: figures/return_against_bytes.csv."
-            )
+            caption = f"Over {part.window}, with 95% intervals. A level line is a group that sent nothing."
             sizes = points[(points["metric"] == metric) & (points["mean"] > 0)]
             smallest = sizes["low"].where(sizes["low"] > 0, sizes["mean"]).min()
             x = style.log_bytes_axis(
@@ -123,7 +130,8 @@ def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure
             )
             y = style.axis("Mean training return")
             title = f"Return against {'control ' * (name == 'control')}bytes"
-            yield figure(name, title, caption, _against_bytes(points, metric, panel), x, y)
+            data = _against_bytes(points, metric, panel, x["range"])
+            yield figure(name, title, caption, "return_against_bytes", data, x, y)
 
 
 def iqm_figures(part: StudyPart) -> list[Figure]:
@@ -148,20 +156,26 @@ def iqm_figures(part: StudyPart) -> list[Figure]:
         }
         yaxis = style.axis(type="category", range=[len(own) - 0.5, -0.5])
         layout = style.layout(140 + 30 * len(own), xaxis=style.axis("IQM"), yaxis=yaxis)
-        caption = "The IQM over seeds and tasks, with its 95% bootstrap interval. Data: comparison.csv."
+        caption = "The IQM over seeds and tasks, with its 95% bootstrap interval."
         name = f"{part.prefix}iqm-{slug(metric.removeprefix('window.'))}"
-        figures.append(
-            Figure(name, metric_name(metric), caption, [trace], layout, True, part.label, part.caution)
-        )
+        figure = Figure(name, metric_name(metric), caption, [trace], layout, half=True)
+        figures.append(replace(figure, label=part.label, caution=part.caution, source="comparison.csv"))
     return figures
 
 
-def _curves(rows: pd.DataFrame, panel: Panel, with_seeds: bool, mode: str = "lines") -> list[Trace]:
+def _curves(rows: pd.DataFrame, panel: Panel, with_seeds: bool, unjoined: Container[str] = ()) -> list[Trace]:
+    """The groups in `unjoined` get only points, for a line would show a course that nobody measured."""
     behind: list[Trace] = []
     means: list[Trace] = []
     for label, own in rows.groupby("group", sort=False):
         index = panel.colours[label]
         shared = {"x": style.numbers(own["x"], 6), "legendgroup": str(index), "mode": "lines"}
+        mean = shared | style.series(index) | {"name": style.text(panel.names[label]), "cliponaxis": False}
+        means.append(mean | {"y": style.numbers(own["mean"], 5)})
+        if label in unjoined or len(own) == 1:
+            interval = {"array": style.numbers(own["high"] - own["mean"], 4), "color": style.colour(index)}
+            means[-1] |= {"mode": "markers", "error_y": interval}
+            continue
         faint = shared | {"showlegend": False, "hoverinfo": "skip"}
         if not (band := own.dropna(subset=["low"])).empty:
             edge = faint | {"x": style.numbers(band["x"], 6), "line": {"width": 0}}
@@ -173,13 +187,11 @@ def _curves(rows: pd.DataFrame, panel: Panel, with_seeds: bool, mode: str = "lin
             behind.append(
                 faint | {"y": style.numbers(own[seed], 4), "line": style.line(index, 0.6), "opacity": 0.4}
             )
-        named = {"name": style.text(panel.names[label]), "mode": mode if len(own) > 1 else "markers"}
-        means.append(shared | named | {"y": style.numbers(own["mean"], 5), "line": style.line(index)})
     return behind + means
 
 
-def _against_bytes(rows: pd.DataFrame, metric: str, panel: Panel) -> list[Trace]:
-    sizes = rows["mean"][(rows["metric"] == metric) & (rows["mean"] > 0)]
+def _against_bytes(rows: pd.DataFrame, metric: str, panel: Panel, powers: Sequence[float]) -> list[Trace]:
+    """`powers` are the ends of the axis of bytes."""
     traces = []
     for label, own in rows.groupby("group", sort=False):
         size, earned = (
@@ -188,7 +200,7 @@ def _against_bytes(rows: pd.DataFrame, metric: str, panel: Panel) -> list[Trace]
         colour = style.colour(panel.colours[label])
         trace: Trace = {"name": style.text(panel.names[label])}
         if size["mean"] > 0:
-            trace |= {"mode": "markers", "marker": {"color": colour, "size": 10}}
+            trace |= {"mode": "markers", "marker": style.marker(panel.colours[label], 12)}
             for axis, row in ("x", size), ("y", earned):
                 trace[axis] = style.numbers([row["mean"]])
                 trace[f"error_{axis}"] = {
@@ -196,7 +208,11 @@ def _against_bytes(rows: pd.DataFrame, metric: str, panel: Panel) -> list[Trace]
                     "color": colour,
                 }
         else:
-            trace |= {"x": [sizes.min() / 1e6, sizes.max() * 1e6], "y": style.numbers([earned["mean"]] * 2)}
-            trace |= {"mode": "lines", "line": {"color": colour, "dash": "dot"}}
+            across = style.numbers(np.logspace(powers[0], powers[1], 40), 4)
+            trace |= {
+                "x": across,
+                "y": style.numbers([earned["mean"]] * 40),
+                **style.series(panel.colours[label]),
+            }
         traces.append(trace)
     return traces

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -46,6 +47,13 @@ class StudyPart:
         if end is None:
             return f"the time from {start:,g} s on" if start else "the whole run"
         return f"the time from {start:,g} to {end:,g} s"
+
+    @cached_property
+    def evaluated_only_at_ends(self) -> set[str]:
+        """These groups have no checkpoint between the start and the end of their runs."""
+        if (icr := self.rows("icr")).empty:
+            return set()
+        return {label for label, times in icr.groupby("group")["time_s"] if times.nunique() <= 2}
 
     def rows(self, table: str) -> pd.DataFrame:
         return self._tables.get(table, pd.DataFrame())

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from l2d2c_sim.core.wording import counted, slug
-from l2d2c_sim.report.page.parts import Block, Chapter, Figure, Page, Remark, Table
+from l2d2c_sim.report.page.parts import Block, Chapter, Figure, Page, Remark, Table, page_title
 from l2d2c_sim.report.study import headline as in_words
 from l2d2c_sim.report.study.figures import MAX_PANELS, iqm_figures, panel_figures, panels
 from l2d2c_sim.report.study.part import StudyPart
@@ -56,17 +56,35 @@ def study_page(
     for part in parts:
         shown = [*([] if is_alone else _introduction(part)), *_results(part, reports)]
         shown += [replace(each, id=part.prefix + each.id) for each in single_runs.get(part.name, ())]
-        labelled = [
-            replace(each, label=part.label, caution=part.caution) if isinstance(each, Table) else each
-            for each in shown
-        ]
+        labelled = [_of_part(each, part, is_alone) for each in shown]
         sections.append(Chapter("Results" if is_alone else part.name, labelled))
     sections.append(Chapter("Input files", [Remark(text) for text in about["notes"][:MAX_NOTES]]))
     sections.append(Chapter("Warnings", _notes(about["warnings"])))
     learners = dict.fromkeys(label for part in parts for label in part.learner_labels)
     label = f"{'UNFINISHED STUDY. ' * bool(missing)}Learner: {'; '.join(learners)}"
     caution = bool(missing) or any(part.caution for part in parts)
-    return Page(about["name"], rows, sections, label, caution, findings + in_words.chance(parts))
+    title = page_title(about["name"], about["overrides"])
+    return Page(title, rows, sections, label, caution, findings + in_words.chance(parts))
+
+
+def _of_part(block: Block, part: StudyPart, is_alone: bool) -> Block:
+    """What is exported must say which part it is of."""
+    if isinstance(block, Table):
+        return replace(block, label=part.label, caution=part.caution)
+    if isinstance(block, Figure) and not is_alone:
+        return replace(block, title=f"{part.name}: {block.title}")
+    return block
+
+
+def _seldom_evaluated(part: StudyPart) -> list[Block]:
+    if not (groups := part.evaluated_only_at_ends):
+        return []
+    whose = "The runs" if len(groups) == len(part.groups) else f"The runs of {counted(len(groups), 'group')}"
+    words = (
+        f"{whose} were evaluated only at their start and end. So they have a final ICR, but no mean ICR and "
+        "no time to a level. For those, shorten evaluation.every."
+    )
+    return [Remark(words)]
 
 
 def _unfinished(runs: int, missing: Sequence[str]) -> str:
@@ -85,6 +103,7 @@ def _introduction(part: StudyPart) -> list[Block]:
 
 def _results(part: StudyPart, reports: Mapping[str, str]) -> list[Block]:
     shown: list[Block] = [
+        *_seldom_evaluated(part),
         *main_tables(part),
         *message_table(part),
         runs_table(part, reports),

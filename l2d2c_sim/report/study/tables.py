@@ -23,12 +23,17 @@ def main_metrics(part: StudyPart) -> list[str]:
     watches, rows = part.groups[0]["watches"], part.rows("comparison")
     watch = "each" if "each" in watches else watches[0]
     metrics = ["window.mean_training_return", f"window.icr.{watch}"]
+    if not rows.empty and not rows.loc[rows["metric"] == metrics[1], "measured"].all():
+        # Some runs were evaluated too seldom for a mean over time.
+        metrics[1:] = [*[metrics[1]] * _is_measured(rows, metrics[1]), f"icr.{watch}"]
     if part.uses_iqm:
         metrics = ["window.training_score", f"score.{watch}"]
     metrics += ["success"] * _is_measured(rows, "success")
     metrics += ["control_per_query", "window.control_bytes_per_agent", "window.bytes_per_agent"]
+    # `final_icr` is another name of the collective's.
+    shown = [name for name in part.settings["show"] if name != "final_icr" or "icr.collective" not in metrics]
     known = set(rows["metric"])
-    return [name for name in dict.fromkeys([*metrics, *part.settings["show"]]) if name in known]
+    return [name for name in dict.fromkeys([*metrics, *shown]) if name in known]
 
 
 def _is_measured(rows: pd.DataFrame, metric: str) -> bool:
@@ -69,17 +74,17 @@ def main_tables(part: StudyPart) -> list[Table]:
         title: str, rows: pd.DataFrame, metrics: list[str], count: str, cell: Cell, about: str
     ) -> Table:
         columns = {name: column_name(part, name) for name in metrics}
-        return _pivot(part, title, rows, "metric", columns, count, cell, about)
+        return _pivot(part, title, rows, "metric", columns, count, cell, about, "comparison.csv")
 
     metrics = main_metrics(part)
     if part.uses_iqm:
         title, cell, interval = "Interquartile means (IQM)", _iqm, _BOOTSTRAP
         about = f"Training scores and bytes cover {part.window}. Scores and success are taken "
-        about += f"over seeds and tasks, and the rest over seeds. {interval} Data: comparison.csv."
+        about += f"over seeds and tasks, and the rest over seeds. {interval}"
         bold = "A difference is that of the two IQMs, and is bold if its 95% bootstrap interval leaves out 0."
     else:
         title, cell, interval = "Means", _mean, _INTERVAL
-        about = f"Returns, ICR and bytes an agent cover {part.window}. {interval} Data: comparison.csv."
+        about = f"Training returns, mean ICRs and bytes an agent cover {part.window}. {interval}"
         bold = "A bold difference is further from 0 than its ±, which is half the 95% interval."
     tables = [table(title, rows, metrics, "seeds", cell, about)]
     if not (paired := rows[rows["pairs"] > 0]).empty:
@@ -94,8 +99,7 @@ def main_tables(part: StudyPart) -> list[Table]:
         if _is_measured(paired, "transfer"):
             about = (
                 "Transfer is (A − B) / (1 − B). A is the mean score of training in an agent’s first slot on "
-                "a task, and B is the same for the baseline’s run of that seed. "
-                f"{interval} Data: comparison.csv."
+                f"a task, and B is the same for the baseline’s run of that seed. {interval}"
             )
             columns = ["first_slot_score", "transfer"]
             tables.append(table(f"Transfer against {against}", rows, columns, "seeds", cell, about))
@@ -107,11 +111,10 @@ def message_table(part: StudyPart) -> list[Table]:
     if rows.empty:
         return []
     metrics = list(rows["metric"][rows["mean"] > 0].unique())
-    about = f"Over {part.window}. A cancelled query is not sent. Data: figures/messages.csv."
+    about = f"Over {part.window}. A cancelled query is not sent."
     kinds = {name: name.removeprefix("window.per_agent.") for name in metrics}
-    return [_pivot(part, "Messages sent by an agent", rows, "metric", kinds, "seeds", _sent, about)] * bool(
-        kinds
-    )
+    title, source = "Messages sent by an agent", "figures/messages.csv"
+    return [_pivot(part, title, rows, "metric", kinds, "seeds", _sent, about, source)] if kinds else []
 
 
 def runs_table(part: StudyPart, reports: Mapping[str, str]) -> Table:
@@ -132,18 +135,21 @@ def advantage_tables(part: StudyPart, watch: str) -> Iterator[Table]:
         rows = part.rows(name)
         return rows if rows.empty else rows[rows["watch"] == watch]
 
+    def by_level(title: str, rows: pd.DataFrame, count: str, cell: Cell, about: str) -> Table:
+        return _pivot(part, title, rows, "level", columns, count, cell, about, "figures/levels.csv")
+
     levels, who = own("levels"), watch_name(watch)
     columns = {level: f"{level * 100:g}%" for level in part.settings["levels"]}
     if not levels.empty:
         levels = levels[levels["level"].isin(part.settings["levels"])]
         about = (
             "Levels run from the ICR’s floor (0%) to the best ICR (100%). A level that a seed never reached "
-            "has no mean. Data: figures/levels.csv."
+            "has no mean."
         )
-        yield _pivot(part, f"Seconds to each level: {who}", levels, "level", columns, "seeds", _time, about)
+        yield by_level(f"Seconds to each level: {who}", levels, "seeds", _time, about)
         if not (paired := levels[levels["pairs"] > 0]).empty:
-            about = "The baseline’s time to a level over the group’s. Data: figures/levels.csv."
-            yield _pivot(part, f"Time advantage (TA): {who}", paired, "level", columns, "pairs", _ta, about)
+            about = "The baseline’s time to a level over the group’s."
+            yield by_level(f"Time advantage (TA): {who}", paired, "pairs", _ta, about)
     if not (peaks := own("peak_pa")).empty:
         rows = [
             [
@@ -157,22 +163,20 @@ def advantage_tables(part: StudyPart, watch: str) -> Iterator[Table]:
         ]
         about = (
             "The highest mean of the seeds’ PA. The moment is chosen after the fact, so it flatters noise. "
-            "The last column divides the mean curves instead. Data: figures/peak_pa.csv."
+            "The last column divides the mean curves instead."
         )
         header = ["Group", "Pairs", "Peak PA", "At (s)", "Peak PA of the means"]
-        yield Table(f"Performance advantage (PA): {who}", header, rows, about)
+        yield Table(f"Performance advantage (PA): {who}", header, rows, about, source="figures/peak_pa.csv")
     if not (times := own("times")).empty:
         full = (
             f"100% of the time is the baseline’s time to the level of {part.settings['full_level']:.0%}, "
             "and unknown if it never got there."
         )
         title = f"Time to each level, as a part of the whole: {who}"
-        yield _pivot(
-            part, title, levels, "level", columns, "seeds", _time_part, f"{full} Data: figures/levels.csv."
-        )
+        yield by_level(title, levels, "seeds", _time_part, full)
         moments, title = {time: time for time in times["time"]}, f"Level at each time: {who}"
-        about = f"{full} A run that has ended keeps its last ICR. Data: figures/times.csv."
-        yield _pivot(part, title, times, "time", moments, "seeds", _performance, about)
+        about = f"{full} A run that has ended keeps its last ICR."
+        yield _pivot(part, title, times, "time", moments, "seeds", _performance, about, "figures/times.csv")
 
 
 def _pivot(
@@ -184,13 +188,14 @@ def _pivot(
     count: str,
     cell: Cell,
     caption: str,
+    source: str,
 ) -> Table:
     """Make a row for each group, and a column for each value of `key`."""
     body = []
     for label, own in rows[rows[key].isin(columns)].groupby("group", sort=False):
         cells = {getattr(row, key): cell(row) for row in own.itertuples()}
         body.append([part.named(label), str(own[count].iloc[0]), *(cells.get(at, MISSING) for at in columns)])
-    return Table(title, ["Group", count.capitalize(), *columns.values()], body, caption)
+    return Table(title, ["Group", count.capitalize(), *columns.values()], body, caption, source=source)
 
 
 def _mean(row: Any) -> str:

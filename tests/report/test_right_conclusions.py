@@ -129,8 +129,8 @@ def test_the_fooled_are_named_and_each_count_says_whose_it_is():
     run = small.run({"adversaries": {"agents": [1], "behaviour": "inflate"}}, agents=4)
     adopted = run.events.query("kind == 'adopt' and agent != 1")
     fooled = adopted.query("peer == 1")["agent"]
-    assert sorted(set(fooled)) == [0, 2, 3]
-    assert f"Agents 0, 2, 3 were fooled, and adopted {len(fooled)} masks" in said(run)
+    assert sorted(set(fooled)) == [2, 3]  # Agent 0 is too close to the claim to ask.
+    assert f"Agents 2, 3 were fooled, and adopted {len(fooled)} masks" in said(run)
     assert f"{len(adopted)} masks were adopted by honest agents" in said(run)
     assert "counting those to adversaries" in said(run) and "adversaries’ messages are among" in said(run)
     assert f"4 agents (3 honest), 2 tasks, {len(run.training)} iterations of honest" in str(run.page.headline)

@@ -150,10 +150,10 @@ def contact_figures(facts: RunFacts, contacts: pd.DataFrame, got: Exchanges, tim
     taken = taken.assign(one=taken["receiver"].map(facts.homes), other=taken["provider"].map(facts.homes))
     marks = dict(list(taken[taken["one"].isin(menu.values)].groupby("one")))
     caption = (
-        "A bar is a time in which the link to that peer was up. Peers that were never met have no row, nor do "
-        "links that never went down."
+        "A bar is a time in which the link to that peer was up. Peers that were never met have no row, nor "
+        "do links that never went down."
     )
-    caption += " An adoption waits for its iteration’s end, so it can come after the contact." * (
+    caption += " An adoption waits for an iteration’s end, so it can follow the contact." * (
         not got.are_transfers
     )
     if facts.settings.get("network", {}).get("forwarding", True):

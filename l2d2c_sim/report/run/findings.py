@@ -187,7 +187,8 @@ def _combiners(facts: RunFacts) -> int:
 def _faults(facts: RunFacts, got: Exchanges, faults: Sequence[NamedFault]) -> Iterator[str]:
     fired = sorted((fault for fault in faults if fault.figures["fired"]), key=lambda fault: fault.began)
     for fault in fired[:MAX_FAULTS]:
-        yield f"At {readable_seconds(fault.began)}: {fault.story if fault.sides else fault.name}{fault.duration}."
+        what = fault.story if fault.sides else fault.name
+        yield f"At {readable_seconds(fault.began)}: {what}{fault.duration}."
         if fault.sides:
             yield crossing_words(facts, got, fault)
     if more := len(fired[MAX_FAULTS:]):

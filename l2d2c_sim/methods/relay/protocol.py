@@ -1,7 +1,7 @@
 """Store, carry and forward: flooding (Vahdat and Becker, 2000), or spray and wait (Spyropoulos, 2005)."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -96,13 +96,13 @@ class Relay(Protocol):
         cut = [task for task, each in self._requests.items() if each.peer == peer and not each.is_answered]
         for task in cut:
             del self._requests[task]
-        return self._fetch(now) if cut else []
+        return self._fetch(now, cut) if cut else []
 
     def train(self, now: int, task: int) -> Actions:
         self._task = task
         self._arrivals.clear()  # Whatever waited has been stored or turned down by now.
         self._requests = {key: request for key, request in self._requests.items() if not request.is_answered}
-        return [*self._fetch(now), Train()]
+        return [*self._fetch(now, [task]), Train()]
 
     def iteration_ended(self, now: int, task: int, outcome: Outcome) -> Actions:
         if self.settings.copies:
@@ -110,10 +110,10 @@ class Relay(Protocol):
         return self._tell_news(now, task)
 
     def slot_ended(self, now: int, task: int) -> Actions:
-        """Listing everything again makes up for lists that were lost."""
+        """Listing and weighing everything again makes up for what was lost or passed over."""
         self._task = None
         self._arrivals.clear()
-        return [*self._list_for(list(self._contacts)), *self._fetch(now)]
+        return [*self._list_for(list(self._contacts)), *self._fetch(now, self._offered())]
 
     def accept(self, now: int, task: int, mask: Mask) -> bool:
         """Take only a mask that still beats the agent's own by the margin."""
@@ -191,35 +191,42 @@ class Relay(Protocol):
     def _on_list(self, now: int, peer: int, message: HAVE) -> Actions:
         if (contact := self._contacts.get(peer)) is None:
             return []
+        changed = [held.task for held in message.masks if held != contact.offers.get(held.task)]
         contact.offers = {held.task: held for held in message.masks}
         if message.incarnation == self._incarnations.get(peer, 0):
-            return self._fetch(now, peer)
+            return self._fetch(now, changed)
         self._incarnations[peer] = message.incarnation
-        return [*self._list_for([peer]), *self._fetch(now, peer)]
+        return [*self._list_for([peer]), *self._fetch(now, changed)]
 
-    def _fetch(self, now: int, only: int | None = None) -> Actions:
-        """Ask for the best offer of each task, the one in training first."""
+    def _fetch(self, now: int, tasks: Collection[int]) -> Actions:
+        """Ask for the best offer of each of these tasks, the one in training first."""
+        if self._capacity is not None:  # Other offers may have waited for room.
+            tasks = self._offered()
         actions: Actions = []
-        for *_, task, peer in sorted(self._wanted(now, list(self._contacts) if only is None else [only])):
+        for *_, task, peer in sorted(self._wanted(now, tasks)):
             if task not in self._requests and (task == self._task or self._can_carry_more()):
                 request = self._requests[task] = _Request(peer)
                 actions.append(Send(WANT(task, self._claim(task), task == self._task), [peer]))
                 actions.append(SetTimer(self.settings.transfer_timeout, partial(self._expire, task, request)))
         return actions
 
-    def _wanted(self, now: int, peers: list[int]) -> Iterator[tuple[bool, int, float, int, int]]:
+    def _offered(self) -> set[int]:
+        return {task for contact in self._contacts.values() for task in contact.offers}
+
+    def _wanted(self, now: int, tasks: Collection[int]) -> Iterator[tuple[bool, int, float, int, int]]:
         """Give the offers that are worth a request, each behind the keys that rank it."""
-        standing, trust = self.standing, self.standing.trust
-        avoided = trust.avoided(now) if trust else ()
-        for peer in (peer for peer in peers if peer not in avoided):
-            contact = self._contacts[peer]
-            for task, offer in contact.offers.items():
-                is_carried, own = task != self._task, self._claim(task)
-                if is_carried and (had := self._had.get(task)) and had.time >= contact.began:
+        standing = self.standing
+        avoided = standing.trust.avoided(now) if standing.trust else ()
+        for task in (task for task in tasks if task not in self._requests):
+            is_carried, claim, had = task != self._task, self._claim(task), self._had.get(task)
+            for peer, contact in self._contacts.items():
+                offer = contact.offers.get(task)
+                if offer is None or peer in avoided or (is_carried and offer.is_last_copy):
+                    continue
+                theirs, own = offer.performance, max(claim, contact.overrated.get(task, claim))
+                if is_carried and had and had.time >= contact.began:
                     own = max(own, had.performance)  # Or two full memories would trade masks without end.
-                own = max(own, contact.overrated.get(task, own))
-                theirs, is_kept_back = offer.performance, is_carried and offer.is_last_copy
-                if standing.is_worth_fetching(task, peer, theirs, own) and not is_kept_back:
+                if standing.is_worth_fetching(task, peer, theirs, own):
                     worth = theirs if standing.is_alike(peer) else standing.promise_of_teacher(task, theirs)
                     yield is_carried, contact.failures[task], -worth, task, peer
 
@@ -264,7 +271,7 @@ class Relay(Protocol):
             return self._give_up(now, task, provider)
         self._arrivals[task] = _Arrival(mask, message.copies if 0 <= message.copies <= most else most)
         self._listed.pop(task, None)  # The agent may have forgotten the mask that it listed.
-        return [Adopt(task, mask, provider), *self._tell_news(now, task), *self._fetch(now)]
+        return [Adopt(task, mask, provider), *self._tell_news(now, task), *self._fetch(now, [task])]
 
     def _on_lack(self, now: int, provider: int, message: LACK) -> Actions:
         return self._give_up(now, message.task, provider)
@@ -277,13 +284,13 @@ class Relay(Protocol):
         self._contacts[request.peer].failures[task] += 1
         if self.standing.trust:
             self.standing.trust.avoid(now, request.peer)
-        return [Note("expired", task, request.peer), *self._fetch(now)]
+        return [Note("expired", task, request.peer), *self._fetch(now, [task])]
 
     def _give_up(self, now: int, task: int, peer: int) -> Actions:
         self._close(task, peer)
         if peer in self._contacts:
             self._contacts[peer].offers.pop(task, None)
-        return self._fetch(now)
+        return self._fetch(now, [task])
 
     def _close(self, task: int, peer: int) -> None:
         if task in self._requests and self._requests[task].peer == peer:

@@ -9,6 +9,7 @@ from l2d2c_sim.core.jobs import Mask, Outcome
 from l2d2c_sim.core.node import Action
 
 Actions = list["Action | Adopt | Admit | Train | Evaluate | Distil"]
+"""A protocol's hooks return such a list."""
 
 
 class Adopt(Struct, frozen=True, gc=False):

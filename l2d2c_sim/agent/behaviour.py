@@ -14,11 +14,13 @@ class Behaviour:
     """How an adversary departs from its protocol, whichever that is. By itself it does nothing wrong."""
 
     sends_masks = True
+    """If this is false, no message that holds a mask is sent."""
 
     def __init__(self, standing: Standing) -> None:
         self.standing, self.learner = standing, standing.learner
         self.settings: Any = standing.place.scenario.adversaries
-        self.held = standing.masks  # These are the masks that it really has.
+        self.held = standing.masks
+        """These are the masks that it really has, by task."""
 
     @classmethod
     def check(cls, plan: Plan) -> None:

@@ -15,17 +15,25 @@ from l2d2c_sim.scenario.protocols import FanoutSettings
 
 
 class Discovery:
-    """A strategy, made anew for each incarnation of an agent. Most need only `targets`."""
+    """A rule for whom a query goes to, made anew at each restart. Most need only `targets`.
 
-    messages: tuple[type[Message], ...] = ()  # These kinds of its own come to `receive`.
+    Its hooks return lists of the actions `Send` and `SetTimer`.
+    """
+
+    messages: tuple[type[Message], ...] = ()
+    """These kinds of its own come to `receive`."""
     uses_hubs: ClassVar[bool] = False
-    asks_all: ClassVar[bool] = False  # A query goes to every online peer, so it must find any better mask.
+    asks_all: ClassVar[bool] = False
+    """Set this if a query reaches every online peer, so that liveness can be expected."""
     asks_neighbours: ClassVar[bool] = False
 
     def __init__(self, standing: Standing) -> None:
         self.standing = standing
+        """This is what the agent knows."""
         self.settings: Any = standing.place.settings
+        """These are the agent's keys of `protocol`."""
         self.catalogue: Catalogue = class_of(self.settings).Catalogue(standing)
+        """This is the protocol's `Catalogue`, which makes the answers."""
         self._latest: tuple[int, Query, Sequence[int]] | None = None  # This is when, what and whom it asked.
 
     @classmethod
@@ -39,10 +47,11 @@ class Discovery:
         return plan.scenario.agents.count - 1
 
     def targets(self, query: Query) -> Sequence[int]:
-        """Name the peers to send the query to."""
+        """Name the peers to send the query to. By default they are all that are online."""
         return self.standing.members.online()
 
     def ask(self, now: int, query: Query) -> list[Action]:
+        """The agent makes a query. By default this sends it to the `targets`."""
         return self.send(now, query, self.targets(query))
 
     def answer(self, now: int, asker: int, query: Query) -> list[Action]:
@@ -54,6 +63,7 @@ class Discovery:
         return [Send(reply, [asker])] if is_of_use else []
 
     def start(self, now: int) -> list[Action]:
+        """The agent has come up, for the first time or again."""
         return []
 
     def receive(self, now: int, sender: int, message: Message) -> list[Action]:
@@ -65,6 +75,7 @@ class Discovery:
         return []
 
     def slot_ended(self, now: int, task: int) -> list[Action]:
+        """The agent has finished a slot on this task."""
         return []
 
     def peers_changed(self, now: int) -> list[Action]:

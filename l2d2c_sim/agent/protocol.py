@@ -15,6 +15,7 @@ from l2d2c_sim.agent.wire import may_hold_masks
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import Mask, Outcome
 from l2d2c_sim.core.records import Record
+from l2d2c_sim.learning.learner import Learner
 from l2d2c_sim.plan.plan import Plan, strategy_of
 from l2d2c_sim.results.checks.invariants import AdoptionRule
 from l2d2c_sim.results.checks.own_invariants import Invariant
@@ -61,26 +62,46 @@ class Protocol:
     `Adopt`, `Admit`, `Evaluate`, `Train`, `Note` and `Measured`.
     """
 
-    messages: tuple[type[Message], ...] = ()  # It sends these kinds, and those of the classes above it.
-    invariants: tuple[type[Invariant], ...] = ()  # Every run checks these, and those of the classes above.
-    server: ClassVar["type[Protocol] | None"] = None  # One more node runs this, with the id `agents.count`.
-    uses_discovery: ClassVar[bool] = False  # It has a `discovery`, as `protocol.discovery` says.
-    uses_membership: ClassVar[bool] = True  # Joins, goodbyes and probes keep `standing.members` true.
-    passes_over: ClassVar[bool] = True  # After a mask is rejected, it can do without that provider.
+    messages: tuple[type[Message], ...] = ()
+    """It sends these kinds of message, and those of the classes above it."""
+    invariants: tuple[type[Invariant], ...] = ()
+    """Every run checks these rules, and those of the classes above it."""
+    server: ClassVar["type[Protocol] | None"] = None
+    """One more node runs this protocol. It has the id `agents.count`, and a link to each agent."""
+    uses_discovery: ClassVar[bool] = False
+    """Set this to get the strategy that `protocol.discovery` names, as `self.discovery`."""
+    uses_membership: ClassVar[bool] = True
+    """While this is true, joins, goodbyes and probes keep `standing.members` up to date."""
+    passes_over: ClassVar[bool] = True
+    """Make this false if it cannot do without a rejected provider. It then lacks `verify.pass_over`."""
     distils: ClassVar[bool] = True  # It has the key `distil`, if its messages can hold masks.
-    one_curriculum: ClassVar[bool] = False  # All agents follow agent 0's.
-    common_start: ClassVar[bool] = False  # All agents begin a task from the same payload.
-    keeps_rollouts: ClassVar[bool] = False  # Each outcome comes with its `rollout`.
+    one_curriculum: ClassVar[bool] = False
+    """Set this to have all agents follow agent 0's curriculum."""
+    common_start: ClassVar[bool] = False
+    """Set this to have all agents begin a task from the same payload."""
+    keeps_rollouts: ClassVar[bool] = False
+    """Set this to have each outcome come with its `rollout`."""
     runs_live: ClassVar[bool] = True
-    payload_name: ClassVar[str] = "masks"  # Reports call its bulk data this.
+    """Make this false if the protocol works only in simulation."""
+    payload_name: ClassVar[str] = "masks"
+    """Reports call its bulk data this."""
 
     Catalogue: ClassVar[type[directory.Catalogue]] = directory.Catalogue
+    """This class says what its queries look for. By default that is a task."""
 
     discovery: Discovery
+    """This is its discovery strategy, if it `uses_discovery`."""
+
+    standing: Standing
+    """This is what the agent knows."""
+
+    learner: Learner
+    """This is the agent's learner, which alone can read a mask's payload."""
 
     def __init__(self, standing: Standing) -> None:
         self.standing, self.learner = standing, standing.learner
         self.settings: Any = standing.place.settings
+        """These are the agent's keys of `protocol`."""
         self.queries_made = 0
         if self.uses_discovery:
             self.discovery = checked(class_of(self.settings, "discovery"), standing)
@@ -120,6 +141,7 @@ class Protocol:
         return []
 
     def slot_ended(self, now: int, task: int) -> Actions:
+        """The agent has finished a slot on this task."""
         return []
 
     def receive(self, now: int, sender: int, message: Any) -> Actions:
@@ -196,11 +218,15 @@ class Protocol:
 
     @classmethod
     def why_no_liveness(cls, plan: Plan) -> str | None:
-        """Give None if `liveness` can be expected in this scenario."""
+        """Give None if `liveness` can be expected in this scenario, and otherwise the reason why not.
+
+        A subclass of `L2D2C` that means to leave better masks alone opts out here.
+        """
         return f"{cls.__name__} does not promise it"
 
     @classmethod
     def liveness(cls, plan: Plan, world: World) -> Check:
+        """Give the observer that checks `expect.liveness` in a simulation."""
         raise BadSetting("expect.liveness", f"{cls.why_no_liveness(plan)}.")
 
     @classmethod

@@ -74,6 +74,21 @@ class Standing:
         "trust",
     )
 
+    place: Place
+    """This never changes. It has `agent` (the id), `seed`, `hubs`, `floors`, `bests` and `scenario`.
+
+    Its `neighbours` are the topology's, and are None on a mesh and on moving links.
+    """
+
+    members: Membership
+    """These are its peers. `online()` lists them, and `is_online(peer)` asks about one.
+
+    `sample(count, draws, *counters)` picks some at random.
+    """
+
+    incarnation: int
+    """This is how often the agent has restarted."""
+
     def __init__(
         self, place: Place, memory: Memory, learner: Learner, neighbourhood: Neighbourhood | None = None
     ) -> None:
@@ -84,12 +99,22 @@ class Standing:
         """This is the number of the agent's backbone among the scenario's."""
         self.incarnation, self.members = memory.incarnation, memory.members
         self.store = memory.masks
-        self.masks: Mapping[int, Mask] = memory.masks  # An adversary shows others in their place.
+        """`serving(task)` gives the mask that it would play.
+
+        `key(task)` is the same for tasks that share a network.
+        """
+        self.masks: Mapping[int, Mask] = memory.masks
+        """These are its masks, by task. An adversary shows others in their place."""
         trial = getattr(place.settings, "verify", None)
         plays = place.agent < place.scenario.agents.count  # A server has no environments to try a mask in.
         distils = plays and place.fleet.is_unlike
         self.distil: Distillation | None = getattr(place.settings, "distil", None) if distils else None
         self.trust = Trust(place.agent, trial, None) if trial and plays else None
+        """Under verification, `avoided(now)` gives the providers to pass over, and `avoid(now, provider)`
+        adds one.
+
+        Without verification this is None.
+        """
         if self.distil and not self.trust:  # Distilling takes long, so a teacher always has a trial first.
             self.trust = Trust(place.agent, TrialOfProvider(), self.fits)
         self.origins: Origins | None = None  # It is kept only for a user's protocol.
@@ -104,7 +129,7 @@ class Standing:
 
     @property
     def iteration(self) -> int:
-        """This is how many the agent has finished, in all its lives."""
+        """This is how many iterations the agent has finished, over all its restarts."""
         return self._memory.iteration
 
     @property

@@ -75,13 +75,17 @@ class DistilSettings(Section):
 
 
 class RequestSettings(Section):
-    """This key is for a protocol that waits for masks or other bulk data."""
+    """This base has `transfer_timeout`, for a protocol that waits for masks or other bulk data."""
 
     transfer_timeout: Period = 60 * SECOND
 
 
 class QuerySettings(RequestSettings):
-    """These keys are for a protocol that collects replies to a query, and then fetches masks."""
+    """This base has `reply_window` and `transfer_timeout`, for a protocol that collects replies and then
+    fetches.
+
+    A scenario in which either is too short gets a warning.
+    """
 
     reply_window: Period = 200 * MILLISECOND
 

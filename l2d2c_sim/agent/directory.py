@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from heapq import nsmallest
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from l2d2c_sim.agent.messages import Message
 from l2d2c_sim.agent.standing import Standing
 
@@ -16,7 +18,7 @@ class Claim(NamedTuple):
     about: bytes = b""  # This describes the mask, where the key alone says too little.
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):
     """One claim, as a hub keeps it."""
 
     provider: int
@@ -47,11 +49,12 @@ class Directory:
         return list(self._entries if provider is None else self._keys_of.get(provider, ()))
 
     def put(self, key: int, entry: Entry) -> None:
-        self._entries.setdefault(key, {})[entry.provider] = entry
-        self._keys_of.setdefault(entry.provider, {})[key] = None
-        best = self._best.get(key)
+        entries, best = self._entries.setdefault(key, {}), self._best.get(key)
+        if entry.provider not in entries:
+            self._keys_of.setdefault(entry.provider, {})[key] = None
+        entries[entry.provider] = entry
         if best is not None:
-            if _rank(entry) <= _rank(best):
+            if entry.performance >= best.performance and _rank(entry) <= _rank(best):
                 self._best[key] = entry
             elif best.provider == entry.provider:
                 del self._best[key]

@@ -62,9 +62,10 @@ class EmulatedHost(Host):
     def written(self, outgoing: Outgoing) -> None:
         """The emulation has already told the node, when the mask's last bit left."""
 
-    def land_at(self, time: int, trip: Trip) -> None:
-        self._landing[trip[0].cargo.number] = trip
-        self._clock.at(time, self._land, time, trip[0].cargo.number)
+    def land_at(self, time: int, trips: Sequence[Trip]) -> None:
+        for trip in trips:
+            self._landing[trip[0].cargo.number] = trip
+            self._clock.at(time, self._land, time, trip[0].cargo.number)
 
     def revisit_at(self, time: int, due: Due) -> None:
         self._clock.at(time, self._carrier.revisit, time, due)  # so that a late timer costs no bandwidth

@@ -13,7 +13,11 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Container, Iterable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.network.topology.layout import LinkSpec
@@ -52,7 +56,7 @@ class Link(Channel):
     """One direction of a link, and what it has carried. Acknowledgements come by way of `back`."""
 
     __slots__ = (
-        *("source", "target", "latency", "loss", "packet_loss", "back", "is_lossy"),
+        *("source", "target", "latency", "loss", "packet_loss", "back", "is_lossy", "failed"),
         *("messages", "control_bytes", "mask_bytes"),
     )
 
@@ -61,10 +65,11 @@ class Link(Channel):
         self.source, self.target, self.back = source, target, back
         self.latency, self.loss, self.packet_loss = spec.latency, spec.loss, spec.packet_loss
         self.is_lossy = bool(spec.loss or spec.packet_loss or back.packet_loss)
+        self.failed = 0  # the network's epoch when it last went down
         self.messages = self.control_bytes = self.mask_bytes = 0
 
 
-class Route(NamedTuple):
+class Route(Struct, frozen=True):
     """The way from one agent to another. Acknowledgements come back over the same links."""
 
     links: tuple[Link, ...]
@@ -75,6 +80,11 @@ class Route(NamedTuple):
     round_trip: int
     packet_loss: float
     packet_loss_back: float
+
+    @property
+    def figures(self) -> tuple[Any, ...]:
+        """These are all its fields but its links and channels."""
+        return astuple(self)[2:]
 
 
 PACKET_BYTES = 1500
@@ -87,6 +97,8 @@ _PATIENCE = 1e-3
 
 # A trace's rate of 0, in bit/s. It moves nothing in any run, and can still be divided by.
 _STALLED = 1e-9
+
+_SHARED = attrgetter("shared")
 
 
 class Flow:
@@ -156,23 +168,18 @@ def queue_packet(now: int, channels: Iterable[Channel], size: int) -> int:
 
 
 def start_flow(now: int, flow: Flow) -> Change:
+    for channel in flow.channels:
+        if channel.flows or channel.trace:
+            break
+    else:
+        return [], [_start_alone(now, flow)]
     met = (next(iter(channel.flows)).group for channel in flow.channels if channel.flows)
     groups = list(dict.fromkeys(group for group in met if group))
     level = min([channel.level for channel in flow.channels])
     slips_in = len(groups) == 1 and groups[0].size > CROWD and level < math.inf
     slips_in = slips_in and not any(channel.trace for channel in flow.channels)
     flows = [] if slips_in else _advance(now, groups)
-    for channel in flow.channels:
-        if not channel.flows:
-            channel.flows, channel.taken = {}, 0
-            bursts = _bursts(channel)
-            while bursts and bursts[0].end <= now:
-                bursts.popleft()
-            queued_from = max(now, bursts[-1].end if bursts else 0)
-            if channel.free_at > queued_from:
-                rate = channel.trace.at(queued_from)[0] if channel.trace else channel.bandwidth
-                bursts.append(Burst(queued_from, channel.free_at, rate))
-        channel.flows[flow] = None
+    _enter(now, flow)
     return _slip_in(now, flow, level, groups[0]) if slips_in else _regroup(now, [*flows, flow])
 
 
@@ -188,6 +195,19 @@ def abort_flows(now: int, aborted: Sequence[Flow]) -> Change:
     """End these flows at once. They are among the ended ones, with `bytes_left` unsent."""
     flows = _advance(now, dict.fromkeys(flow.group for flow in aborted if flow.group))
     return _regroup(now, flows, set(aborted))
+
+
+def _start_alone(now: int, flow: Flow) -> FlowGroup:
+    """Most flows meet no other. They have all of their slowest channel, and there is nothing to share."""
+    _enter(now, flow)
+    group = flow.group = FlowGroup(now, flow)
+    slowest = min(flow.channels, key=_SHARED)
+    flow.rate = slowest.level = rate = float(slowest.shared)
+    for channel in flow.channels:
+        channel.spare = channel.shared - rate
+        group.channels[channel] = 0
+    group.due = _due(now, flow)
+    return group
 
 
 def _slip_in(now: int, flow: Flow, rate: float, group: FlowGroup) -> Change:
@@ -217,12 +237,13 @@ def _slip_out(now: int, group: FlowGroup) -> Change:
     flow, floor = heapq.heappop(group.ends)[2], math.inf
     flow.group, flow.bits = None, 0.0
     group.size -= 1
+    _leave(flow)
     for channel in flow.channels:
-        channel.spare += flow.rate
-        _leave(channel, flow)
         if not channel.flows:
             del group.channels[channel]
-        elif channel.spare > flow.tolerance * channel.bandwidth:
+            continue
+        channel.spare += flow.rate
+        if channel.spare > flow.tolerance * channel.bandwidth:
             floor = min(floor, channel.level)
     group.due = -1
     ended, groups = _adjust(now, group, floor, flow.tolerance)
@@ -270,12 +291,28 @@ def _plan_ends(group: FlowGroup, flows: list[Flow]) -> None:
         heapq.heappush(group.ends, (flow.end, group.planned, flow))
 
 
-def _leave(channel: Channel, flow: Flow) -> None:
-    assert channel.flows is not None
-    del channel.flows[flow]
-    if not channel.flows:
-        channel.flows, channel.bursts = None, channel.bursts or None
-        channel.spare, channel.level = channel.bandwidth, math.inf
+def _enter(now: int, flow: Flow) -> None:
+    """The packets that wait on an idle channel become a burst, which the flow has to share it with."""
+    for channel in flow.channels:
+        if channel.flows:
+            channel.flows[flow] = None
+            continue
+        channel.flows, channel.taken, bursts = {flow: None}, 0, channel.bursts
+        while bursts and bursts[0].end <= now:
+            bursts.popleft()
+        queued_from = bursts[-1].end if bursts else now
+        if channel.free_at > queued_from:
+            rate = channel.trace.at(queued_from)[0] if channel.trace else channel.bandwidth
+            _bursts(channel).append(Burst(queued_from, channel.free_at, rate))
+
+
+def _leave(flow: Flow) -> None:
+    for channel in flow.channels:
+        assert channel.flows is not None
+        del channel.flows[flow]
+        if not channel.flows:
+            channel.flows, channel.bursts = None, channel.bursts or None
+            channel.spare, channel.level = channel.bandwidth, math.inf
 
 
 def _bursts(channel: Channel) -> deque[Burst]:
@@ -324,9 +361,8 @@ def _regroup(now: int, flows: list[Flow], aborted: Container[Flow] = ()) -> Chan
         flow.group = None
         (ended if flow.is_sent or flow in aborted else going).append(flow)
     for flow in ended:
-        for channel in flow.channels:
-            _leave(channel, flow)
-    return ended, [_gather(now, flow) for flow in going if flow.group is None]
+        _leave(flow)
+    return ended, [_gather(now, flow) for flow in going if flow.group is None] if going else []
 
 
 def _gather(now: int, first: Flow) -> FlowGroup:
@@ -349,12 +385,17 @@ def _gather(now: int, first: Flow) -> FlowGroup:
     if first.tolerance and len(group.flows) > CROWD and not changes:
         group.size = len(group.flows)
         _plan_ends(group, group.flows)
-    soonest = min(group.flows, key=lambda flow: flow.bits / flow.rate)
-    wait = soonest.bits / soonest.rate * SECOND
-    if any(channel.free_at > now for channel in soonest.channels):
-        wait = max(wait, _PATIENCE * (now - soonest.started))
-    group.due = min([now + max(1, round(wait)), *changes])
+    group.due = min([_due(now, min(group.flows, key=lambda flow: flow.bits / flow.rate)), *changes])
     return group
+
+
+def _due(now: int, flow: Flow) -> int:
+    """Give the time at which to look whether the flow has ended."""
+    wait = flow.bits / flow.rate * SECOND
+    for channel in flow.channels:
+        if channel.free_at > now:
+            wait = max(wait, _PATIENCE * (now - flow.started))
+    return now + max(1, round(wait))
 
 
 def _share(flows: list[Flow], unfixed: dict[Channel, int]) -> None:

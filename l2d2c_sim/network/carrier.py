@@ -7,7 +7,9 @@ its draws have the same names in both.
 import math
 from collections import deque
 from collections.abc import Container, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.records import DELIVERED, DROPPED, FAULT, IN_FLIGHT, LOSS, REFUSED
@@ -22,7 +24,7 @@ from l2d2c_sim.scenario.schema import Scenario
 TCP_TOLERANCE = 0.05
 
 
-class Envelope(NamedTuple):
+class Envelope(Struct, frozen=True):
     """All that the network knows of a message. Its copies to several receivers share one."""
 
     sender: int
@@ -58,8 +60,8 @@ Due = FlowGroup | Transfer
 class Driver(Protocol):
     """Who has the clock, and the nodes."""
 
-    def land_at(self, time: int, trip: Trip) -> None:
-        """Call the carrier's `land` then."""
+    def land_at(self, time: int, trips: Sequence[Trip]) -> None:
+        """Call the carrier's `land` then, for each of these copies of one message."""
 
     def revisit_at(self, time: int, due: Due) -> None:
         """Call the carrier's `revisit` then."""
@@ -105,15 +107,18 @@ class Carrier:
         self.drops.take(time, kind, sender, receiver)
 
     def send(self, now: int, envelope: Envelope, receivers: Sequence[int]) -> None:
-        network, driver = self._network, self._driver
-        sender, kind, size, has_masks, _, _ = envelope
+        network, driver, drops = self._network, self._driver, self.drops
+        sender, size, has_masks = envelope.sender, envelope.size, envelope.has_masks
         is_tcp, connections, first_key = self._is_tcp, self._connections, self._key(envelope, 0)
         is_packet = not has_masks and size <= (tcp.SEGMENT_BYTES if is_tcp else PACKET_BYTES)
         packet_size = size + tcp.HEADER_BYTES * is_tcp
+        landings: dict[int, list[Trip]] = {}  # Copies that arrive at one time share an event.
         for receiver in receivers:
             route = network.route(sender, receiver)
-            dropped = self.drops.waiting and self.drops.take(now, kind, sender, receiver)
+            dropped = drops.waiting and drops.take(now, envelope.kind, sender, receiver)
             if route is None:
+                if landings:  # They were sent first, and so come first if the refusal is due at their time.
+                    self._launch(landings)
                 connections.pop(first_key + receiver, None)
                 driver.lost(envelope, receiver, REFUSED, 0, 0)
                 if has_masks:
@@ -126,7 +131,8 @@ class Carrier:
                     connection is None
                     or (now > connection.used + IDLE_CLOSE and not connection.queue)
                     or (
-                        connection.epoch != network.epoch and not self._survives(connection, sender, receiver)
+                        connection.epoch < network.last_crash
+                        and not self._survives(connection, sender, receiver)
                     )
                 ):
                     if connection := self._connect(now, first_key + receiver, sender, route):
@@ -149,15 +155,17 @@ class Carrier:
                     resending = tcp.resending_time(route, self._luck(sender))
                     left, fate = (left, LOSS) if resending is None else (left + resending, fate)
                 connection.used = left if left > answered else answered
-            if left <= self._until or fate != DELIVERED:
-                network.count_packet(left if fate == DELIVERED else now, route, size, fate != DELIVERED)
+            if fate != DELIVERED:
+                network.count(now, now, route, size, False, True)
+                driver.lost(envelope, receiver, fate, len(route.links), 0)
+                continue
+            if left <= self._until:
+                network.count_packet(left, route, size)
             else:
                 self._held_back.add(id(trip))
-            if fate == DELIVERED:
-                self.in_flight += 1
-                driver.land_at(left + route.latency, trip)
-            else:
-                driver.lost(envelope, receiver, fate, len(route.links), 0)
+            landings.setdefault(left + route.latency, []).append(trip)
+        if landings:
+            self._launch(landings)
 
     def land(self, now: int, trip: Trip) -> bool:
         """Say whether it arrives. If not, the driver has been told."""
@@ -187,6 +195,12 @@ class Carrier:
     def cut_off(self, now: int) -> None:
         """`until` has passed, and what is still being sent stays in flight."""
         self._abort(now, list(self._transfers))
+
+    def _launch(self, landings: dict[int, list[Trip]]) -> None:
+        for time, trips in landings.items():
+            self.in_flight += len(trips)
+            self._driver.land_at(time, trips)
+        landings.clear()
 
     def _key(self, envelope: Envelope, receiver: int) -> int:
         """As in the live backend, a sender has two connections to a receiver: for masks, and for the rest."""
@@ -295,7 +309,7 @@ class Carrier:
         if sent:
             self._network.count(began, now, route, sent, envelope.has_masks, fate in (LOSS, DROPPED))
         if fate == DELIVERED:
-            self._driver.land_at(now + route.latency, trip)
+            self._driver.land_at(now + route.latency, [trip])
         else:
             self.in_flight -= 1
             self._driver.lost(envelope, receiver, fate, hops, unsent)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
+from typing import Any
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import SECOND
 from l2d2c_sim.network.bandwidth import Channel, Link, Route
 from l2d2c_sim.network.limits import RateLimits, limits_of
 from l2d2c_sim.network.meter import Meter
-from l2d2c_sim.network.routes import Damage, DirectPaths, paths_over
+from l2d2c_sim.network.routes import Damage, DirectPaths, MovingPaths, paths_over
 from l2d2c_sim.network.tcp import HEADER_BYTES, SEGMENT_BYTES
 from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.network.topology.rates import ShiftedCycle, Tuning
@@ -37,7 +38,7 @@ class NetworkState:
         Among the first `strangers` nodes, all links start down.
         """
         self.layout = layout
-        self.epoch = 0
+        self.epoch = self.last_crash = 0  # The second is the epoch in which an agent last went down.
         self.up = [True] * len(layout.homes)
         self.links: dict[int, Link] = {}  # those used so far
         self.meter = Meter(layout.nodes, interval)
@@ -49,6 +50,7 @@ class NetworkState:
         self._damage = Damage(strangers=strangers)
         self._paths = paths_over(layout, self._damage, settings, seed)
         self._misses_are_cheap = isinstance(self._paths, DirectPaths)
+        self._routes_last = not isinstance(self._paths, MovingPaths)  # Otherwise none is worth keeping.
         self._routes: dict[int, Route | None] = {}
         self._indirect: list[int] = []  # the routes among them that a change elsewhere may alter
         self._cached_hops = 0
@@ -56,16 +58,17 @@ class NetworkState:
         specs = (spec for targets in layout.links or () for spec in targets.values())
         differ = layout.varies or layout.packet_losses or self._uplinks or self._downlinks
         is_even = not differ and all(spec == layout.default_link for spec in specs)
-        self._by_hops: dict[int, tuple[object, ...]] | None = {} if is_even else None
+        self._by_hops: dict[int, tuple[Any, ...]] | None = {} if is_even else None
         self._sides: Sequence[int] | None = None  # of each agent
         self._agent_failed = [0] * len(layout.homes)  # the epoch of its latest failure
-        self._link_failed: dict[tuple[int, int], int] = {}
         self._splits: list[tuple[int, Mapping[int, int]]] = []
 
     def route(self, sender: int, receiver: int) -> Route | None:
         """Give the route, or None if the receiver is down or out of reach."""
         if not self.up[receiver]:
             return None
+        if not self._routes_last:
+            return self._find(sender, receiver)
         key = sender * len(self.up) + receiver
         route = self._routes.get(key)
         if route is None and key not in self._routes:
@@ -96,16 +99,16 @@ class NetworkState:
         """Give the part of a route that a message uses if it is lost on its last hop."""
         return self._over(sender, None, route.links[:hops])
 
-    def count_packet(self, time: int, route: Route, size: int, lost: bool) -> None:
-        """Count a control message of one packet. Most messages are such, so this is kept short."""
+    def count_packet(self, time: int, route: Route, size: int) -> None:
+        """Count a control message of one packet that is not lost. Most messages are such, so this is short."""
         size += self._header
         nodes = self.meter.control_at(time)
-        nodes[route.links[0].source] += size
         for link in route.links:
             link.messages += 1
             link.control_bytes += size
-            if link.source != link.target and not (lost and link is route.links[-1]):
-                nodes[link.target] += size
+            nodes[link.source] += size
+        if link.source != link.target:
+            nodes[link.target] += size
 
     def count(self, began: int, ended: int, route: Route, size: int, has_masks: bool, lost: bool) -> None:
         """Count a message of any size. One that is `lost` never reaches the end of its last link."""
@@ -126,12 +129,15 @@ class NetworkState:
 
     def broke(self, since: int, sender: int, receiver: int, route: Route, farewell: bool = False) -> bool:
         """Say whether anything on the way has failed after that epoch. A farewell outlives its sender."""
+        for link in route.links:
+            if link.failed > since:
+                return True
+        if self.last_crash <= since and not (self._splits and self._splits[-1][0] > since):
+            return False
         between = [] if self.layout.routers else [link.target for link in route.links]
         if any(
             self._agent_failed[agent] > since for agent in [receiver, *between, *[sender] * (not farewell)]
         ):
-            return True
-        if any(self._link_failed.get((link.source, link.target), 0) > since for link in route.links):
             return True
         splits = (groups for epoch, groups in self._splits if epoch > since)
         return any(
@@ -142,7 +148,7 @@ class NetworkState:
         self.up[agent] = up
         if not up:
             self.epoch += 1
-            self._agent_failed[agent] = self.epoch
+            self._agent_failed[agent] = self.last_crash = self.epoch
         if not self.layout.routers:
             (self._damage.nodes.discard if up else self._damage.nodes.add)(agent)
             self._paths.update(nodes=[agent])
@@ -151,15 +157,15 @@ class NetworkState:
 
     def set_links(self, links: Iterable[tuple[int, int]], up: bool) -> None:
         self.epoch += not up
-        residents = self.layout.residents
-        for one, other in links:
-            for ends in (one, other), (other, one):
-                self._damage.set_link(ends, up)
-                self._paths.update(links=[ends])
-                if not up:
-                    self._link_failed[ends] = self.epoch
-                    pairs = product(residents.get(ends[0], ()), residents.get(ends[1], ()))
+        residents, ways = self.layout.residents, [ends for pair in links for ends in (pair, pair[::-1])]
+        for source, target in ways:
+            self._damage.set_link((source, target), up)
+            if not up and (link := self.links.get(source * self.layout.nodes + target)):
+                link.failed = self.epoch  # One that was never used has no route, and no message on it.
+                if self._routes:
+                    pairs = product(residents.get(source, ()), residents.get(target, ()))
                     self._forget([sender * len(self.up) + receiver for sender, receiver in pairs])
+        self._paths.update(links=ways)
         self._reroute()
 
     def retune(self, tunings: Mapping[tuple[int, int], Tuning]) -> None:
@@ -211,23 +217,23 @@ class NetworkState:
                 self._cached_hops -= 4 + (len(route.links) if route else 0)
 
     def _find(self, sender: int, receiver: int) -> Route | None:
-        if not self.same_side(sender, receiver):
+        if self._sides and not self.same_side(sender, receiver):
             return None
         source, target = self.layout.homes[sender], self.layout.homes[receiver]
         path = [source, target] if source == target else self._paths.find(source, target)
         if path is None:
             return None
-        known, nodes = self.links.get, self.layout.nodes
+        known, nodes = self.links, self.layout.nodes
         hops = []
         for node in path[1:]:
-            hops.append(known(source * nodes + node) or self._new_link(source, node))
+            hops.append(known.get(source * nodes + node) or self._new_link(source, node))
             source = node
         links = tuple(hops)
         if self._by_hops is None:
             return self._over(sender, receiver, links)
         if (figures := self._by_hops.get(len(links))) is None:
-            figures = self._by_hops[len(links)] = self._over(sender, receiver, links)[2:]
-        return tuple.__new__(Route, (links, links, *figures))  # This takes half the time of Route(...).
+            figures = self._by_hops[len(links)] = self._over(sender, receiver, links).figures
+        return Route(links, links, *figures)
 
     def _new_link(self, source: int, target: int) -> Link:
         layout = self.layout

@@ -125,7 +125,7 @@ class Sending:
         count = self.missing
         if not self._outruns_links():
             count = min(count, max(1, connection.window - connection.flying))
-        lost = list(_lost_among(count, route.packet_loss, self._luck))
+        lost = list(_lost_among(count, route.packet_loss, self._luck)) if route.packet_loss else []
         is_tail = count == self.missing
         if not connection.losses:
             connection.ahead += lost[0] if lost else count

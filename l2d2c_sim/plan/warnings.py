@@ -132,7 +132,7 @@ def _timing(plan: Plan, protocol: Any) -> Iterator[str]:
             there, back = network.route(agent, peer), network.route(peer, agent)
             if there and back:
                 round_trip = there.latency + back.latency
-                if (alike := back[2:]) not in transfers:
+                if (alike := back.figures) not in transfers:
                     transfers[alike] = _transfer_time(back, size, is_tcp)
                 slowest_mask = max(slowest_mask, (there.latency + transfers[alike], agent, peer))
                 slowest_reply = max(slowest_reply, (round_trip * (peer in asked), agent, peer))

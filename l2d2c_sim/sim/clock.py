@@ -1,37 +1,46 @@
 """SimPy's clock, in whole nanoseconds. Events at one time run in the order in which they were scheduled."""
 
 from collections.abc import Callable
-from typing import Any
+from heapq import heappush
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import simpy
+from msgspec import Struct
 from simpy.events import NORMAL, URGENT
 
 
-class Event(simpy.Event):
-    """What a callback gets: the `value` that it was scheduled with. It is lighter than a `Timeout`."""
+class Event(Struct, eq=False):
+    """A callback gets this, with the `value` that it was scheduled with. It has only what SimPy reads."""
 
-    _ok = True  # as in SimPy's own `Timeout`
-    value: Any = None
-
-    def __init__(self, callback: Callable[[Any], None], value: Any) -> None:
-        self.callbacks, self.value = [callback], value
+    callbacks: tuple[Callable[["Event"], None]]
+    value: Any
+    _ok: ClassVar[bool] = True
 
 
 class SimClock(simpy.Environment):
-    """SimPy's environment, with callbacks in place of processes."""
+    """SimPy's environment, with callbacks in place of processes.
 
-    now: int
+    A process for each message would cost several times a bare timeout. These methods do what `schedule` does
+    without calling it, because every event of a run passes through them.
+    """
 
-    def after(self, delay: int, callback: Callable[[Any], None], value: Any = None) -> None:
-        """Call back with an `Event`. A process for each message would cost several times a bare timeout."""
+    _queue: list[Any]
+    if TYPE_CHECKING:
+        now: int
+    else:
+        now = property(attrgetter("_now"))  # Unlike SimPy's own, this runs no Python.
+
+    def after(self, delay: int, callback: Callable[[Event], None], value: Any = None) -> None:
         if delay < 0:
             raise ValueError(f"a delay of {delay} ns is negative")
-        self.schedule(Event(callback, value), NORMAL, delay)
+        heappush(self._queue, (self._now + delay, NORMAL, next(self._eid), Event((callback,), value)))
 
-    def at(self, time: int, callback: Callable[[Any], None], value: Any) -> None:
-        """Call back at a time that is not past."""
-        self.schedule(Event(callback, value), NORMAL, time - self._now)
+    def at(self, time: int, callback: Callable[[Event], None], value: Any) -> None:
+        if time < self._now:
+            raise ValueError(f"the time {time} ns has passed")
+        heappush(self._queue, (time, NORMAL, next(self._eid), Event((callback,), value)))
 
-    def first_after(self, delay: int, callback: Callable[[Any], None], value: Any = None) -> None:
+    def first_after(self, delay: int, callback: Callable[[Event], None], value: Any = None) -> None:
         """Call back ahead of all that `after` has scheduled for the same time."""
-        self.schedule(Event(callback, value), URGENT, delay)
+        heappush(self._queue, (self._now + delay, URGENT, next(self._eid), Event((callback,), value)))

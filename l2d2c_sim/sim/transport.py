@@ -41,6 +41,7 @@ class Transport:
         self.last_cut = [0] * plan.scenario.hosts  # when each agent last lost part of an exchange
         self._clock, self._network, self._log, self._nodes = clock, network, log, nodes
         self._size_of, self._overhead = codec.size, plan.scenario.network.overhead
+        self._drops_queries = plan.scenario.network.query_drop > 0
 
     def send(self, sender: int, message: Message, receivers: Sequence[int]) -> None:
         if not receivers:
@@ -49,7 +50,7 @@ class Transport:
         data, size, has_masks = measure(message, self._size_of)
         cargo = message, now, self._log.posted(kind, data, has_masks), getattr(message, "task", -1)
         envelope = Envelope(sender, kind.__name__, size + self._overhead, has_masks, kind is BYE, cargo)
-        if isinstance(message, Query):
+        if self._drops_queries and isinstance(message, Query):
             cancelled = self.carrier.cancelled(sender, message.incarnation, message.query, receivers)
             for receiver in (receiver for receiver in cancelled if receiver != sender):
                 self.lost(envelope, receiver, CANCELLED, 0, 0)
@@ -59,11 +60,11 @@ class Transport:
             receivers = _without(receivers, {sender})
         self.carrier.send(now, envelope, receivers)
 
-    def land_at(self, time: int, trip: Trip) -> None:
-        self._clock.at(time, self._land, trip)
+    def land_at(self, time: int, trips: Sequence[Trip]) -> None:
+        self._clock.at(time, self._land, trips)
 
     def revisit_at(self, time: int, due: Due) -> None:
-        self._clock.after(time - self._clock.now, self._revisit, due)
+        self._clock.at(time, self._revisit, due)
 
     def lost(self, envelope: Envelope, receiver: int, fate: int, hops: int | None, unsent: int) -> None:
         message, sent, kind, task = envelope.cargo
@@ -84,12 +85,14 @@ class Transport:
         self.carrier.revisit(self._clock.now, event.value)
 
     def _land(self, event: Event) -> None:
-        trip, now = event.value, self._clock.now
-        if self.carrier.land(now, trip):
-            (sender, _, size, has_masks, _, (message, sent, kind, task)), receiver = trip[:2]
-            self.last_activity = now
-            self._log.add((sent, now, kind, sender, receiver, task, size, DELIVERED))
-            self._nodes.deliver(sender, receiver, message, has_masks)
+        now, envelope = self._clock.now, event.value[0][0]
+        message, sent, kind, task = envelope.cargo
+        sender, carrier, log, nodes = envelope.sender, self.carrier, self._log, self._nodes
+        for trip in event.value:
+            if carrier.land(now, trip):
+                self.last_activity = now
+                log.add((sent, now, kind, sender, trip[1], task, envelope.size, DELIVERED))
+                nodes.deliver(sender, trip[1], message, envelope.has_masks)
 
     def _hand_back(self, event: Event) -> None:
         envelope = event.value

@@ -66,6 +66,7 @@ class Evaluator:
         self._seeds = Draws(scenario.seed, "evaluation")
         self._trial_seeds = Draws(scenario.seed, "trials of masks")
         self._next = 0
+        self._has_untrained = False  # Until some agent holds such a mask, none need be looked for.
         self._watches = scenario.evaluation.watch
         self._floors = floors_of(scenario.tasks)
         self._returns = {watch: list(self._floors) for watch in self._watches}
@@ -87,7 +88,8 @@ class Evaluator:
             self._next += self._interval * (quiet if quiet > MOST_QUIET_CHECKPOINTS else 1)
         if agent is None:
             return
-        if isinstance(record, Trained | Adopted):
+        if type(record) is Trained or type(record) is Adopted:
+            self._has_untrained |= type(record) is Adopted and not record.mask.handle.is_trained
             for task in range(len(self._held)) if self._plays_all else (record.task,):
                 held = self._held[task]
                 if agent not in held:
@@ -192,12 +194,19 @@ class Evaluator:
         return Score(floor + gained / self._honest, success)
 
     def _best_holder(self, task: int, played: Played) -> int | None:
-        online = [(agent, mask) for agent, mask in self._held[task].items() if agent not in self._down]
-        for _, mask in online:  # All trials start before the first is waited for.
-            if self._needs_trial(mask):
-                self._play(task, mask, played, is_trial=True)
-        ranked = ((-self.earned(task, mask, played), agent) for agent, mask in online)
-        return min(ranked, default=(0, None))[1]
+        held = self._held[task]
+        online = {agent: mask for agent, mask in held.items() if agent not in self._down} if self._down else held
+        earned = {agent: mask.performance for agent, mask in online.items()}
+        if self._tries_all or self._has_untrained:
+            # All trials start before the first is waited for.
+            trials = {
+                agent: self._play(task, mask, played, is_trial=True)
+                for agent, mask in online.items()
+                if self._needs_trial(mask)
+            }
+            earned |= {agent: trial().mean_return for agent, trial in trials.items()}
+        best = max(earned.values(), default=None)
+        return min((agent for agent, value in earned.items() if value == best), default=None)
 
     def _play(self, task: int, mask: Mask, played: Played, is_trial: bool = False) -> Pending:
         key = mask.handle, is_trial

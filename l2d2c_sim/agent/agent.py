@@ -1,6 +1,5 @@
 """The agent's loop, under every method: walk the curriculum, run one job at a time, and ask the protocol."""
 
-from collections import deque
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
@@ -68,7 +67,7 @@ class Agent:
         self._slot_is_new = True
         self._state: Any = None
         self._running: Train | Evaluate | None = None
-        self._queue: deque[Train | Evaluate] | None = None  # It is made when needed, to save memory.
+        self._queue: list[Train | Evaluate] = []  # It is short, and a deque would take ten times the memory.
         self._for_driver: list[Action] = []
         self._iteration_is_due = self._has_edited = False
         self._stand_in = learner if isinstance(learner, StandIn) else None
@@ -76,6 +75,10 @@ class Agent:
     @property
     def is_waiting(self) -> bool:
         return self._protocol.is_waiting or self._intake.trials > 0
+
+    @property
+    def hears_contacts(self) -> bool:
+        return self._contacts is not None
 
     def start(self, now: int) -> list[Action]:
         actions = (self._membership.start(now) if self._membership else []) + self._tell("start", now)
@@ -160,10 +163,10 @@ class Agent:
         """Do what the protocol wants, go on with the agent's work, and give the driver its actions."""
         self._do(now, wanted)
         while self._running is None:
-            self._adopt(now)
+            if self._intake.waiting:
+                self._adopt(now)
             if self._queue:
-                self._for_driver.append(self._start_job(self._queue.popleft()))
-                self._queue = self._queue or None
+                self._for_driver.append(self._start_job(self._queue.pop(0)))
             elif self._iteration_is_due:
                 self._do(now, self._begin_iteration(now))
             else:
@@ -185,22 +188,17 @@ class Agent:
             if kind is Adopt or kind is Admit:
                 self._do(now, self._intake.admit(now, action))
             elif kind is Train and action.inputs and self._task is not None:
-                self._do(now, self._intake.screen(self._task, action, self._enqueue))
+                self._do(now, self._intake.screen(self._task, action, self._queue.append))
             elif kind is Train or kind is Evaluate:
-                self._enqueue(action)
+                self._queue.append(action)
             elif self._behaviour and kind is Send:
                 self._for_driver += self._behaviour.tamper(action)
             else:
                 self._for_driver.append(action)
 
-    def _enqueue(self, work: Train | Evaluate) -> None:
-        self._queue = self._queue or deque()
-        self._queue.append(work)
-
     def _adopt(self, now: int) -> None:
-        if self._intake.waiting:
-            self._for_driver += self._intake.settle(now)
-            self._standing.topic = self._task or 0
+        self._for_driver += self._intake.settle(now)
+        self._standing.topic = self._task or 0
 
     def _begin_training(self, now: int) -> list[Action]:
         self._iteration_is_due = True
@@ -215,7 +213,9 @@ class Agent:
         assert self._task is not None
         self._standing.topic = self._task
         wanted = self._protocol.train(now, self._task)
-        probes = self._membership.search(self._wanted_peers) if self._membership else []
+        probes = (
+            self._membership and self._memory.members.offline and self._membership.search(self._wanted_peers)
+        )
         self._queries_seen = self._protocol.queries_made
         return [*(wanted or ()), *probes] if probes else wanted
 
@@ -296,7 +296,8 @@ class Agent:
         if outcome.composition:
             self._for_driver.append(Note("compose", task, detail=outcome.composition))
         self._do(now, self._protocol.iteration_ended(now, task, outcome))
-        self._adopt(now)
+        if self._intake.waiting:
+            self._adopt(now)
         if memory.iteration % per_slot == 0:
             self._task = None
             self._state = self._state if memory.masks.is_shared else None

@@ -100,7 +100,7 @@ class NetworkState:
         return self._over(sender, None, route.links[:hops])
 
     def count_packet(self, time: int, route: Route, size: int) -> None:
-        """Count a control message of one packet that is not lost. Most messages are such, so this is short."""
+        """Count a control message of one packet that is not lost. Most are such, so this is short."""
         size += self._header
         nodes = self.meter.control_at(time)
         for link in route.links:

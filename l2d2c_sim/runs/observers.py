@@ -9,7 +9,7 @@ import numpy as np
 
 from l2d2c_sim.agent.messages import ALIVE, ANNOUNCE, BYE, PROBE
 from l2d2c_sim.agent.wire import carries_masks
-from l2d2c_sim.core.records import Made, Measured, Note, Observer, Record
+from l2d2c_sim.core.records import Made, Measured, Note, Observer, QueryStep, Record
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.learning.learner import Learner, Learners, score
 from l2d2c_sim.network.faults.schedule import CHURN
@@ -81,12 +81,8 @@ class Observers:
         self.log.payload_kinds |= {kind.__name__ for kind in plan.message_kinds if carries_masks(kind)}
         self._not_counted = plan.adversaries | {scenario.agents.count}
         self._expired_of_others = 0
-        observers: list[Observer] = [
-            self.recorder,
-            self.evaluator,
-            self._lifelong,
-            self._agent_time,
-        ]
+        of_masks: list[Observer] = [self.evaluator, self._lifelong, self._agent_time]
+        observers: list[Observer] = [self.recorder, *of_masks]
         if scenario.faults or scenario.churn:
             observers.append(self.recovery)
         self._own_invariants = OwnInvariants(plan.protocols)
@@ -95,12 +91,13 @@ class Observers:
         if board:
             observers.append(board)
         self._measure = [observer.record for observer in observers]
+        self._measure_query = [observer.record for observer in observers if observer not in of_masks]
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         """Most figures are about honest agents. Of adversaries and a server, events and measures are kept."""
         self.invariants.record(now, agent, record)
         if agent not in self._not_counted:
-            for measure in self._measure:
+            for measure in self._measure_query if type(record) is QueryStep else self._measure:
                 measure(now, agent, record)
         elif isinstance(record, Note | Made | Measured):
             self.recorder.record(now, agent, record)

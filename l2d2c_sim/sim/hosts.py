@@ -61,6 +61,8 @@ class Hosts:
         last_fault = max((change.time for change in plan.schedule.changes), default=0)
         self._patience = plan.duration + last_fault + STALLED_ITERATIONS * plan.scenario.agents.iteration_time
         self._last_trained = 0
+        self._hears_contacts = False  # Most protocols do not, and a run can have millions of contacts.
+        self._hosts = frozenset(range(plan.scenario.hosts))
         self._lives = [0] * plan.scenario.hosts  # changes when an agent goes down
 
     def boot(self, agent: int, via: Sequence[int] = ()) -> None:
@@ -69,6 +71,7 @@ class Hosts:
         memory = self.memories[agent]
         memory.incarnation = self._lives[agent]
         node = self._nodes[agent] = Agent(self._plan, agent, memory, self._learner, self._neighbourhood)
+        self._hears_contacts |= node.hears_contacts
         self._act(agent, node.start(self._clock.now))
 
     def halt(self, agent: int, graceful: bool) -> None:
@@ -119,7 +122,9 @@ class Hosts:
 
     def tell_neighbours(self) -> None:
         """Contacts stop calling hooks when timers stop, or new ones could keep a run going for ever."""
-        for agent in self._neighbourhood.stirred() if self._neighbourhood and self.timers_run else ():
+        if not (self._neighbourhood and self.timers_run and self._hears_contacts):
+            return
+        for agent in self._neighbourhood.stirred():
             if (node := self._nodes[agent]) and (actions := node.neighbours_changed(self._clock.now)):
                 self._act(agent, actions)
 
@@ -159,7 +164,7 @@ class Hosts:
             self._after_curriculum(agent)
 
     def _send(self, agent: int, message: Message, receivers: Sequence[int]) -> None:
-        if receivers and not 0 <= min(receivers) <= max(receivers) < len(self._nodes):
+        if not self._hosts.issuperset(receivers):
             raise RunFailed(f"agent {agent} sent {message} to {receivers}, and not all of those are agents.")
         self.offered += len(receivers) - receivers.count(agent)
         self._invariants.sends(self._clock.now, agent, message)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from l2d2c_sim.core.jobs import Job, Mask, Outcome, Score
-from l2d2c_sim.learning.learner import Learner, score
+from l2d2c_sim.learning.learner import Learner, perform, score
 from l2d2c_sim.sim.processes import WorkerLost
 from l2d2c_sim.sim.workers import Processes, Threads, perform_together
 
@@ -80,9 +80,7 @@ class JobPool:
         if self._processes_to_start > 1 and not self._waiting[agent].stands_alone:
             self._start_processes()
         if not self._workers:
-            if agent in self._waiting:
-                self._train_here(agent)
-            return self._ready.pop(agent)
+            return self._train_here(agent) if agent in self._waiting else self._ready.pop(agent)
         is_needed = agent not in self._started
         for worker in [worker for worker in self._queues if is_needed or not self._load[worker]]:
             if jobs := list(self._queues.pop(worker).values()):
@@ -140,14 +138,16 @@ class JobPool:
         self._started.update(dict.fromkeys(stack.agents, stack))
         self._load[worker] += len(jobs)
 
-    def _train_here(self, agent: int) -> None:
-        """The job is joined by those that have waited longest."""
-        jobs = [self._waiting.pop(agent)]
-        if self._batch > 1 and not jobs[0].stands_alone:
-            others = (other for other, job in self._waiting.items() if not job.stands_alone)
-            jobs += [self._waiting.pop(other) for other in list(islice(others, self._batch - 1))]
-        outcomes = perform_together(self._learner, jobs)
-        self._ready.update(zip((job.agent for job in jobs), outcomes, strict=True))
+    def _train_here(self, agent: int) -> Outcome:
+        """The job is joined by those that have waited longest, whose outcomes are kept."""
+        first = self._waiting.pop(agent)
+        if self._batch == 1 or first.stands_alone:
+            return perform(self._learner, first)
+        waiting = (other for other, job in self._waiting.items() if not job.stands_alone)
+        others = list(islice(waiting, self._batch - 1))
+        own, *outcomes = perform_together(self._learner, [first, *map(self._waiting.pop, others)])
+        self._ready.update(zip(others, outcomes, strict=True))
+        return own
 
     def _start_processes(self) -> None:
         """The first job is done both here and in the workers, and compared.

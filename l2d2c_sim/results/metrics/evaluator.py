@@ -195,18 +195,17 @@ class Evaluator:
 
     def _best_holder(self, task: int, played: Played) -> int | None:
         held = self._held[task]
-        online = {agent: mask for agent, mask in held.items() if agent not in self._down} if self._down else held
-        earned = {agent: mask.performance for agent, mask in online.items()}
+        earned = {agent: mask.performance for agent, mask in held.items() if agent not in self._down}
         if self._tries_all or self._has_untrained:
             # All trials start before the first is waited for.
             trials = {
-                agent: self._play(task, mask, played, is_trial=True)
-                for agent, mask in online.items()
-                if self._needs_trial(mask)
+                agent: self._play(task, held[agent], played, is_trial=True)
+                for agent in earned
+                if self._needs_trial(held[agent])
             }
             earned |= {agent: trial().mean_return for agent, trial in trials.items()}
         best = max(earned.values(), default=None)
-        return min((agent for agent, value in earned.items() if value == best), default=None)
+        return min([agent for agent, value in earned.items() if value == best], default=None)
 
     def _play(self, task: int, mask: Mask, played: Played, is_trial: bool = False) -> Pending:
         key = mask.handle, is_trial

@@ -7,7 +7,7 @@ import l2d2c_sim as l2
 pytestmark = pytest.mark.slow
 
 METHODS = {
-    **{kind: {"protocol.kind": kind} for kind in ("l2d2c", "mosaic", "fedavg", "gossip_averaging")},
+    **{kind: {"protocol.kind": kind} for kind in ("l2d2c", "relay", "mosaic", "fedavg", "gossip_averaging")},
     **{kind: {"learner.kind": kind} for kind in ("ppo", "ppo_ewc", "dd_ppo", "impala")},
 }
 GENERATED = "star", "ring", "hubs", "grid", "sparse", "small_world", "scale_free", "sites"
@@ -43,6 +43,13 @@ def test_on_every_topology_each_method_exchanges_and_always_finds_a_route(method
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_runs_in_every_scenario_of_a_network(method, scenario):
     assert run(scenario, METHODS[method])["protocol"] == method
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_runs_among_agents_that_move(method):
+    radio = {"area": "250 m", "speed": "10 m/s"}
+    summary = run("quick", METHODS[method] | {"agents.count": 6, "network.radio": radio})
+    assert summary["events"]["link_down"] and (summary["bytes_total"] or method.startswith("ppo"))
 
 
 @pytest.mark.parametrize("method", ["fedavg", "gossip_averaging", "dd_ppo", "impala"])

@@ -129,6 +129,19 @@ def test_real_masks_are_carried_in_a_lossy_encoding():
     assert not run.broken and run.summary["adoptions"] and given(run)["bytes"].max() < 1000
 
 
+@pytest.mark.slow
+def test_live_agents_carry_a_mask_along_their_paths(tmp_path):
+    # Agent 1 is with agent 0 for a minute, and then walks over to agent 2.
+    rows = "time,node,x,y", "0,0,0,0", "60,1,0,0", "70,1,1000,0", "0,2,1000,0"
+    (tmp_path / "paths.csv").write_text("\n".join(rows))
+    changes = (
+        RELAY | CARRIERS | {"network.radio.positions": str(tmp_path / "paths.csv"), "protocol.copies": 4}
+    )
+    run = l2.run(small.settings(3, 13), changes, backend="live", speed=25)
+    assert not run.broken and adoptions(run) == [[1, 0], [2, 1]]
+    assert run.positions.query("agent == 1")["x_m"].tolist() == [0, 0, 1000, 1000]
+
+
 def test_a_learner_with_one_network_is_refused():
     with pytest.raises(l2.BadInput, match=r"protocol\.kind"):
         l2.run("quick", RELAY | {"learner.kind": "ppo"})

@@ -145,6 +145,12 @@ def test_a_query_goes_as_far_as_forwarding_and_discovery_let_it(positions, chang
     assert set(run.events.query("kind == 'adopt' and peer == 0")["agent"]) == adopters
 
 
+def test_without_forwarding_gossip_averaging_draws_only_from_the_agents_in_range(positions):
+    changes = {"protocol": {"kind": "gossip_averaging", "round": 1}, "network.forwarding": False}
+    models = small.run(positions("0,0,0,0", "0,1,90,0", "0,2,400,0") | changes).messages
+    assert set(models["outcome"]) == {"delivered"} and set(models["receiver"]) == {0, 1}
+
+
 def test_a_server_keeps_its_steady_links():
     changes = {"network.radio": {"range": "1 m"}, "protocol": "fedavg"}
     assert set(small.run(changes).messages["outcome"]) == {"delivered"}

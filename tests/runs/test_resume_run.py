@@ -45,6 +45,7 @@ ROUGH = {
 CASES = {
     "l2d2c": {},
     "lossy": {"protocol.mask_encoding": "half"},
+    "relay": {"protocol": {"kind": "relay", "copies": 2}, "network.radio": {"area": "250 m"}},
     **{
         name: {"protocol.kind": f"resume_plugins:{name}"}
         for name in ("Verifying", "Composing", "Averaging", "InParts")
@@ -388,3 +389,12 @@ def test_packing_keeps_types_and_refuses_what_it_would_change():
     assert repr(back) == repr(value) and not back[0].values.flags.writeable
     for other in object(), frozen.T, np.array([None]), type("Real", (float,), {})(1), 2**70, {1}:
         assert pack([other]) is None
+
+
+def test_a_run_that_sends_masks_in_parts_goes_on_exactly(tmp_path):
+    save_examples("swarm.md", tmp_path)
+    changes = {"protocol": f"{tmp_path / 'pieces.py'}:Pieces", "network.radio": {"area": "250 m"}}
+    whole = run(tmp_path / "whole", changes)
+    stop(tmp_path / "run", 0.6, changes)
+    assert whole.summary["adoptions"]
+    assert_same(run(tmp_path / "run", changes, resume=True), whole)

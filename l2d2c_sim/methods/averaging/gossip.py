@@ -60,12 +60,14 @@ class GossipAveraging(Averaging):
     def _draw(self, *refusing: int) -> list[int]:
         """Draw one online peer in reach, or none if there is none."""
         standing, members = self.standing, self.standing.members
-        peers = self._in_reach
+        peers, is_there = self._in_reach, members.is_online
+        if standing.sees_contacts and not standing.place.scenario.network.forwarding:
+            peers, is_there = standing.neighbours, standing.is_alike
         if peers is None:
             drawn = members.sample(1 + len(refusing), self._draws, standing.iteration, *refusing)
         else:
             order = self._draws.shuffled(len(peers), members.agent, standing.iteration, *refusing)
-            drawn = [peers[at] for at in order if members.is_online(peers[at])]
+            drawn = [peers[at] for at in order if is_there(peers[at])]
         return [peer for peer in drawn if peer not in refusing][:1]
 
     def receive(self, now: int, sender: int, message: Message) -> Actions:

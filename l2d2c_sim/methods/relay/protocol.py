@@ -12,6 +12,8 @@ from l2d2c_sim.seam import (
     Actions,
     Admit,
     Adopt,
+    Adopted,
+    AdoptionRule,
     BadSetting,
     Count,
     Mask,
@@ -28,6 +30,7 @@ from l2d2c_sim.seam import (
 )
 
 _UNLIMITED = -1
+_VERSIONS = 5  # An agent takes about this many masks of a task, each better than the last.
 
 
 @dataclass(slots=True)
@@ -144,8 +147,18 @@ class Relay(Protocol):
 
     @classmethod
     def count_messages(cls, plan: Plan, settings: Any) -> int:
-        """At most, each iteration brings news for every neighbour."""
-        return round(plan.iterations * plan.mean_neighbours)
+        """An iteration may bring news for every neighbour, and so does each task's mask as it improves."""
+        carried = plan.scenario.agents.count * min(plan.iterations, _VERSIONS * plan.scenario.tasks.total)
+        return round((plan.iterations + carried) * plan.mean_neighbours)
+
+    @classmethod
+    def adoption_rules(cls, plan: Plan, settings: Any) -> list[AdoptionRule]:
+        def holds(adoption: Adopted, own: float) -> bool:
+            theirs = adoption.mask.performance
+            return bool(theirs - settings.margin * abs(theirs - plan.floors[adoption.task]) > own)
+
+        rule = AdoptionRule("margin", "no agent adopts a mask that fails the margin", holds)
+        return [rule] if cls.accept is Relay.accept else []
 
     def _holdings(self) -> dict[int, Mask]:
         """A mask that waits to be stored can be passed on already, if the memory has room for it."""

@@ -81,8 +81,8 @@ class Observers:
         self.log.payload_kinds |= {kind.__name__ for kind in plan.message_kinds if carries_masks(kind)}
         self._not_counted = plan.adversaries | {scenario.agents.count}
         self._expired_of_others = 0
-        of_masks: list[Observer] = [self.evaluator, self._lifelong, self._agent_time]
-        observers: list[Observer] = [self.recorder, *of_masks]
+        of_masks: list[Observer] = [self._lifelong, self._agent_time]  # These ignore the frequent queries.
+        observers: list[Observer] = [self.recorder, self.evaluator, *of_masks]
         if scenario.faults or scenario.churn:
             observers.append(self.recovery)
         self._own_invariants = OwnInvariants(plan.protocols)

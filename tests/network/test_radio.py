@@ -116,6 +116,12 @@ def test_a_run_ends_though_its_agents_never_meet(agents):
     assert run.summary["sim_time_s"] == 40 and contacts_of(run).empty
 
 
+def test_a_tight_convoy_on_a_long_way_takes_few_windows(positions):
+    rows = [f"{time},{node},{time * 1000},{node}" for node in range(3) for time in (0, 10_000)]
+    movement = small.plan(positions(*rows)).movement
+    assert len(list(islice(meetings(movement, 1.5), 100))) < 40
+
+
 def test_agents_with_no_speed_stand_still():
     run = small.run({"network.radio": {"area": "200 m", "speed": 0}}, agents=6)
     assert set(contacts_of(run)["time_s"]) == {0}

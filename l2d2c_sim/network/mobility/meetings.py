@@ -88,8 +88,9 @@ def _window_length(legs: Legs, now: int, reach: float) -> int:
     if not speed:
         return _NEVER
     spacing = np.ptp(_places(legs, now), axis=0).max() / np.sqrt(len(legs))
-    # A power of two is the same on every machine, whatever the last bit of the sum.
     wanted = int(max(reach, spacing) * (3 + 200 / len(legs)) / speed * SECOND)
+    wanted = max(wanted, int((legs["end"] - legs["start"]).min()) // 16)  # A tight convoy passes nobody.
+    # A power of two is the same on every machine, whatever the last bit of the sum.
     return 1 << max(0, wanted.bit_length() - 1)
 
 
@@ -146,8 +147,9 @@ def _in_range(one: Legs, other: Legs, reach: float) -> NDArray[np.int64]:
     speed_squared = np.where(is_still, 1, dx * dx + dy * dy)
     # They are closest at the time `closest`, and in range for `half` before and after that.
     closest, across = -(x * dx + y * dy) / speed_squared, x * dy - y * dx
-    half = np.sqrt(np.maximum(0, reach * reach - across * across / speed_squared) / speed_squared)
-    stays = np.where(x * x + y * y <= reach * reach * (1 + 1e-12), np.inf, 0)
+    depth, rounding = reach * reach - across * across / speed_squared, 1e-12 * reach * reach
+    half = np.sqrt(np.where(depth > rounding, depth, 0) / speed_squared)  # To graze the range is no contact.
+    stays = np.where(x * x + y * y <= reach * reach + rounding, np.inf, 0)
     closest, half = np.where(is_still, 0, closest), np.where(is_still, stays, half)
     began, ended = (
         np.minimum(start + np.clip(np.rint(time * SECOND), 0, _NEVER).astype(np.int64), end)

@@ -3,7 +3,7 @@
 `l2d2c_sim.plugins` gives users the same names, together with the methods themselves.
 """
 
-from l2d2c_sim.agent.actions import Actions, Admit, Adopt, Evaluate, Train
+from l2d2c_sim.agent.actions import Actions, Admit, Adopt, Evaluate, Forget, Train
 from l2d2c_sim.agent.behaviour import Behaviour
 from l2d2c_sim.agent.directory import Catalogue, Claim, Directory
 from l2d2c_sim.agent.discovery import Broadcast, Discovery, Gossip, Neighbours
@@ -50,6 +50,7 @@ __all__ = [
     "Draws",
     "Duration",
     "Evaluate",
+    "Forget",
     "Gossip",
     "HubDiscovery",
     "Job",

@@ -8,7 +8,7 @@ from msgspec import Struct
 from l2d2c_sim.core.jobs import Mask, Outcome
 from l2d2c_sim.core.node import Action
 
-Actions = list["Action | Adopt | Admit | Train | Evaluate | Distil"]
+Actions = list["Action | Adopt | Admit | Forget | Train | Evaluate | Distil"]
 """A protocol's hooks return such a list."""
 
 
@@ -34,6 +34,12 @@ class Admit(Struct, frozen=True, gc=False):
     mask: Mask
     provider: int
     then: Callable[[int, Mask], Any]
+
+
+class Forget(Struct, frozen=True, gc=False):
+    """Drop the agent's mask for this task, if it has one. One in training goes when its job ends."""
+
+    task: int
 
 
 class Train(Struct, frozen=True, gc=False):

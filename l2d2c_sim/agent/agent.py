@@ -1,10 +1,11 @@
 """The agent's loop, under every method: walk the curriculum, run one job at a time, and ask the protocol."""
 
 from collections.abc import Collection, Sequence
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from l2d2c_sim.agent.actions import Admit, Adopt, Evaluate, Train
+from l2d2c_sim.agent.actions import Admit, Adopt, Evaluate, Forget, Train
 from l2d2c_sim.agent.behaviour import Behaviour
 from l2d2c_sim.agent.intake import Intake
 from l2d2c_sim.agent.membership import Handler, MembershipProtocol
@@ -14,8 +15,8 @@ from l2d2c_sim.agent.protocol import Protocol
 from l2d2c_sim.agent.standing import Memory, Standing
 from l2d2c_sim.agent.wire import map_masks, may_hold_masks
 from l2d2c_sim.core.draws import Draws
-from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.core.jobs import EVALUATE, Handle, Job, Outcome
+from l2d2c_sim.core.errors import PluginMistake, RunFailed
+from l2d2c_sim.core.jobs import EVALUATE, Handle, Job, Mask, Outcome
 from l2d2c_sim.core.node import Action, Compute, Send, SetTimer
 from l2d2c_sim.core.records import Note, Trained
 from l2d2c_sim.learning.learner import Learner
@@ -63,13 +64,15 @@ class Agent:
         self._mask_seeds = Draws(place.seed, "masks")
 
         self._task: int | None = None  # It is None between slots.
+        self._evicted: int | None = None  # The protocol has yet to hear of this task.
+        self._paid = Fraction()  # The parts of the iteration in hand have cost this much of one.
         self._mask_seed = self._evaluations = self._queries_seen = 0
         self._slot_is_new = True
         self._state: Any = None
         self._running: Train | Evaluate | None = None
         self._queue: list[Train | Evaluate] = []  # It is short, and a deque would take ten times the memory.
         self._for_driver: list[Action] = []
-        self._iteration_is_due = self._has_edited = False
+        self._iteration_is_due = self._has_edited = self._forgets_result = False
         self._stand_in = learner if isinstance(learner, StandIn) else None
 
     @property
@@ -191,14 +194,59 @@ class Agent:
                 self._do(now, self._intake.screen(self._task, action, self._queue.append))
             elif kind is Train or kind is Evaluate:
                 self._queue.append(action)
+            elif kind is Forget:
+                self._forget(now, action.task, "asked")
             elif self._behaviour and kind is Send:
                 self._for_driver += self._behaviour.tamper(action)
             else:
                 self._for_driver.append(action)
 
     def _adopt(self, now: int) -> None:
-        self._for_driver += self._intake.settle(now)
+        for adopted in self._intake.settle(now, self._in_training(), self._store):
+            self._for_driver.append(adopted)
+            self._tell_of_evictions(now)
         self._standing.topic = self._task or 0
+
+    def _in_training(self) -> int | None:
+        """Between two slots, and after a restart, this is the task that comes next."""
+        iteration, timetable = self._memory.iteration, self._timetable
+        if self._task is not None or self._is_server or iteration == timetable.iterations:
+            return self._task
+        return timetable.task(self._follows, iteration // timetable.per_slot)
+
+    def _store(self, now: int, task: int, mask: Mask) -> None:
+        masks = self._memory.masks
+        if not masks.has_room_for(task):
+            tasks = masks.evictable(self._in_training())
+            if (chosen := self._protocol.evict(now, tuple(tasks))) not in tasks:
+                raise PluginMistake(
+                    f"{type(self._protocol).__name__}.evict of agent {self._id} returned {chosen}, "
+                    f"where it must return one of the tasks that it was given: {tasks}."
+                )
+            self._evicted = int(chosen)
+            self._drop(now, self._evicted, "memory full")
+        masks.put(task, mask)
+
+    def _tell_of_evictions(self, now: int) -> None:
+        """The protocol hears only once the new mask is on record, since its answer may forget that too."""
+        task, self._evicted = self._evicted, None
+        if task is not None:
+            self._do(now, self._protocol.forgot(now, task))
+
+    def _forget(self, now: int, task: int, why: str) -> None:
+        if task == self._task and isinstance(self._running, Train):
+            self._forgets_result = True  # The job would otherwise bring the mask back.
+        elif task in self._memory.masks:
+            self._drop(now, int(task), why)
+            self._do(now, self._protocol.forgot(now, task))
+
+    def _drop(self, now: int, task: int, why: str) -> None:
+        if self._protocol.uses_discovery and self._standing.masks is self._memory.masks:
+            self._do(now, self._protocol.discovery.withdraw(now, task))
+        self._memory.forget(task)
+        self._for_driver.append(Note("forget", task, detail=why))
+        if task == self._task:  # Training starts afresh, as at the start of a slot.
+            self._state, self._slot_is_new = None, True
 
     def _begin_training(self, now: int) -> list[Action]:
         self._iteration_is_due = True
@@ -272,7 +320,20 @@ class Agent:
         duration = self._timetable.duration(self._id, number)
         return Compute(job, duration if work.share == 1 else round(work.share * duration))
 
+    def _cost(self, outcome: Outcome) -> Fraction:
+        """Give a job's cost in iterations. The parts of an iteration together cost at least a whole one."""
+        work = self._running
+        cost = Fraction(outcome.extra_steps, self._standing.place.scenario.learner.steps_per_iteration)
+        if not isinstance(work, Train):
+            return cost
+        share = Fraction(float(work.share))
+        share = share if work.then else max(share, 1 - self._paid)
+        self._paid = self._paid + share if work.then else Fraction()
+        return cost + share
+
     def _end_job(self, outcome: Outcome, now: int) -> Any:
+        if (battery := self._memory.battery) and not battery.compute(now, self._cost(outcome)):
+            return []  # The battery gave out first, and the driver is about to take the agent down.
         work, self._running = self._running, None
         if isinstance(work, Evaluate):
             self._standing.topic = work.task
@@ -285,7 +346,7 @@ class Agent:
         memory, per_slot = self._memory, self._timetable.per_slot
         number = memory.iteration
         mask = outcome.as_mask(Handle(self._id, number))
-        memory.masks.put(task, mask)
+        self._store(now, task, mask)
         memory.practice[task] = memory.practice.get(task, 0) + 1
         memory.untrained.discard(task)
         memory.iteration += 1
@@ -296,6 +357,10 @@ class Agent:
         if outcome.composition:
             self._for_driver.append(Note("compose", task, detail=outcome.composition))
         self._do(now, self._protocol.iteration_ended(now, task, outcome))
+        self._tell_of_evictions(now)
+        if self._forgets_result:
+            self._forgets_result = False
+            self._forget(now, task, "asked")
         if self._intake.waiting:
             self._adopt(now)
         if memory.iteration % per_slot == 0:

@@ -78,6 +78,10 @@ class Discovery:
         """The agent has finished a slot on this task."""
         return []
 
+    def withdraw(self, now: int, task: int) -> list[Action]:
+        """The agent is about to forget its mask for this task."""
+        return []
+
     def peers_changed(self, now: int) -> list[Action]:
         """The online list has changed."""
         return []

@@ -202,6 +202,14 @@ class HubDiscovery(Gossip):
     def slot_ended(self, now: int, task: int) -> list[Action]:
         return self._claim([task], complete=False)
 
+    def withdraw(self, now: int, task: int) -> list[Action]:
+        if self._hub is None or task not in self.catalogue.tasks():
+            return []
+        key = self.catalogue.claim(task).key
+        return [
+            Send(CLAIM(self.standing.incarnation, ((key, self.catalogue.floor(key)),), False), [self._hub])
+        ]
+
     def peers_changed(self, now: int) -> list[Action]:
         hub = self._first_online()
         if hub == self._hub:

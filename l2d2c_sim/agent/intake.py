@@ -115,20 +115,24 @@ class Intake:
 
         return [self._lesson(task, wish.mask, provider, taught)]
 
-    def settle(self, now: int) -> Iterator[Adopted]:
-        """For each task, store the best of the waiting masks that the protocol accepts."""
+    def settle(
+        self, now: int, in_training: int | None, store: Callable[[int, int, Mask], None]
+    ) -> Iterator[Adopted]:
+        """For each task, `store` the best of the waiting masks that the protocol accepts."""
         standing, by_task = self._standing, dict[int, list[Adopt]]()
         for adoption in self.waiting:
             by_task.setdefault(adoption.task, []).append(adoption)
         self.waiting.clear()
         for task, rivals in by_task.items():
+            if not (standing.store.has_room_for(task) or standing.store.evictable(in_training)):
+                continue  # The only room is that of the mask in training.
             standing.topic = task
             best_first = sorted(rivals, key=lambda adoption: -adoption.mask.performance)
             accepted = (each for each in best_first if self._protocol.accept(now, task, each.mask))
             if taken := next(accepted, None):
                 provider = standing.place.agent if taken.provider is None else taken.provider
                 previous = standing.claim(task)
-                self._memory.masks.put(task, taken.mask)
+                store(now, task, taken.mask)
                 self._memory.untrained.add(task)
                 yield Adopted(task, provider, taken.mask, previous)
 

@@ -17,7 +17,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from msgspec.structs import fields, replace
 
-from l2d2c_sim.agent.actions import Actions, Admit, Adopt, Evaluate, Train
+from l2d2c_sim.agent.actions import Actions, Admit, Adopt, Evaluate, Forget, Train
 from l2d2c_sim.agent.messages import Message
 from l2d2c_sim.agent.standing import Standing
 from l2d2c_sim.agent.wire import measure
@@ -147,7 +147,7 @@ class _Checker:
             return Send(self._message(action.message), self.agents(action.receivers))
         if isinstance(action, SetTimer):
             return self._timer(action, chain)
-        if isinstance(action, Adopt | Admit | Train | Evaluate):
+        if isinstance(action, Adopt | Admit | Forget | Train | Evaluate):
             return self._work(action, chain)
         if isinstance(action, Note) and action.kind in RESERVED_KINDS:
             raise _Wrong(f"noted '{action.kind}', which only the simulator may. Give the note another kind")
@@ -194,6 +194,8 @@ class _Checker:
             raise _Wrong(f"gave {name} the task {action.task}, and the tasks go from 0 to {tasks - 1}")
         if isinstance(action, Train) and not _is_amount(action.share):
             raise _Wrong(f"gave Train a share of {action.share}, which must be 0 or more")
+        if isinstance(action, Forget) and self._standing.store.is_shared:
+            raise _Wrong("returned Forget, and this learner has one network for all tasks, with no masks")
         if isinstance(action, Evaluate) and action.episodes < 1:
             raise _Wrong(f"gave Evaluate {action.episodes} episodes, and it needs 1 or more")
         if getattr(action, "then", None) is None:

@@ -59,7 +59,7 @@ class Protocol:
     """One agent's part in a method, made anew at each restart. By itself it trains, and says nothing.
 
     A hook does no I/O. It takes the time in nanoseconds, and returns a list of actions: `Send`, `SetTimer`,
-    `Adopt`, `Admit`, `Evaluate`, `Train`, `Note` and `Measured`.
+    `Adopt`, `Admit`, `Forget`, `Evaluate`, `Train`, `Note` and `Measured`.
     """
 
     messages: tuple[type[Message], ...] = ()
@@ -155,6 +155,17 @@ class Protocol:
     def accept(self, now: int, task: int, mask: Mask) -> bool:
         """Say whether to take a mask whose `Adopt` is due."""
         return True
+
+    def evict(self, now: int, tasks: Sequence[int]) -> int:
+        """The memory is full: say which of these tasks' masks to forget, so that another fits.
+
+        The one that was trained or adopted longest ago stands first. The task in training is not among them.
+        """
+        return tasks[0]
+
+    def forgot(self, now: int, task: int) -> Actions:
+        """The agent has dropped its mask for this task, to make room or because of a `Forget`."""
+        return []
 
     def rejected(self, now: int, task: int, provider: int) -> Actions:
         """Under verification, a mask from this provider has earned far less than its claim."""

@@ -5,14 +5,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from l2d2c_sim.agent.energy import Battery
 from l2d2c_sim.agent.membership import Membership
 from l2d2c_sim.agent.origins import Origins
 from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.trust import Trust
+from l2d2c_sim.core.errors import PluginMistake
 from l2d2c_sim.core.jobs import NUMBERS_PER_BACKBONE, Handle, Mask
 from l2d2c_sim.core.records import Made
 from l2d2c_sim.learning.fleet import NO_BACKBONE
 from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learning.packing import pack
 from l2d2c_sim.learning.stand_ins import StandIn
 from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.plan.plan import Place, Plan, Roster
@@ -31,13 +34,34 @@ class Memory:
     masks: MaskStore[Mask]
     practice: dict[int, int] = field(default_factory=dict)  # This counts the iterations of each task.
     untrained: set[int] = field(default_factory=set)  # These tasks' masks are as a peer sent them.
+    kept: dict[str, Any] = field(default_factory=dict)  # This is the protocol's own.
     iteration: int = 0  # This is the next one to train.
     incarnation: int = 0
+    battery: Battery | None = None
 
-    def forget_masks(self) -> None:
-        self.masks.clear()
-        self.practice.clear()
-        self.untrained.clear()
+    def forget(self, task: int) -> None:
+        self.masks.drop(task)
+        self.practice.pop(task, None)
+        self.untrained.discard(task)
+
+    def wipe(self) -> None:
+        """Lose all that amnesia takes."""
+        for task in {*self.masks, *self.practice, *self.untrained}:
+            self.forget(task)
+        self.kept.clear()
+
+
+def pack_kept(agent: int, kept: Mapping[str, Any]) -> dict[str, bytes]:
+    """Give what a protocol keeps as bytes, from which reading runs no code."""
+    packed = {}
+    for name, value in kept.items():
+        if type(name) is not str or (data := pack(value, sets=True)) is None:
+            raise PluginMistake(
+                f"standing.kept[{name!r}] of agent {agent} cannot outlive a restart. A name must be text. A "
+                "value may be numbers, text, bytes, NumPy arrays, and lists, tuples, sets and dicts of those."
+            )
+        packed[name] = data
+    return packed
 
 
 def first_membership(plan: Plan, agent: int, via: Sequence[int] = ()) -> Membership:
@@ -144,6 +168,19 @@ class Standing:
             return self._neighbourhood.of(self.place.agent)
         linked = self.place.neighbours
         return self.members.online() if linked is None else list(filter(self.members.is_online, linked))
+
+    @property
+    def kept(self) -> dict[str, Any]:
+        """What a protocol puts here, under names of its own, outlives a restart without amnesia.
+
+        It may be numbers, text, bytes, NumPy arrays, and lists, tuples, sets and dicts of those.
+        """
+        return self._memory.kept
+
+    def remaining_energy(self, now: int) -> float:
+        """Give the joules that are left in the agent's battery, or infinity if it has none."""
+        battery = self._memory.battery
+        return math.inf if battery is None else battery.remaining(now)
 
     def claim(self, task: int) -> float:
         """Give the performance of the agent's mask, or without one the task's floor."""

@@ -130,7 +130,7 @@ def _settle_id(note: Note, field: str, given: Any) -> None:
 Record = Trained | Adopted | Made | Note | Measured | QueryStep
 
 # Kinds of note after which an agent is down, or up.
-GOES_DOWN = ("crash", "leave")
+GOES_DOWN = ("crash", "leave", "depleted")
 GOES_UP = ("restart", "join")
 
 # How a message ended. The fingerprint holds these numbers.
@@ -139,7 +139,7 @@ CAUSES = (None, "query_drop", "loss", "refused", "fault", "drop", "until")
 
 # The figures are worked out from these, so a protocol may not note them.
 RESERVED_KINDS = (
-    *("adopt", "make", "distil", "finish", "compose", *GOES_DOWN, *GOES_UP, "amnesia"),
+    *("adopt", "make", "distil", "finish", "compose", "forget", *GOES_DOWN, *GOES_UP, "amnesia"),
     *("partition", "heal", "link_down", "link_up", "degrade", "restore"),
 )
 EVENT_KINDS = (
@@ -148,6 +148,15 @@ EVENT_KINDS = (
     "unusable",
 )
 _KNOWN_KINDS = frozenset(EVENT_KINDS)
+
+
+class Spent(NamedTuple):
+    """These are the joules that an agent has spent so far, in all its lives."""
+
+    computing: float
+    sending: float
+    receiving: float
+    idle: float
 
 
 class FaultSpan(NamedTuple):

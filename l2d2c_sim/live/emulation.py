@@ -3,8 +3,9 @@
 import asyncio
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from l2d2c_sim.agent.energy import forwarders
 from l2d2c_sim.agent.membership import Membership
 from l2d2c_sim.agent.messages import BYE, Message, Query
 from l2d2c_sim.agent.wire import carries_masks
@@ -15,7 +16,9 @@ from l2d2c_sim.live.endpoint import Outgoing, Setup
 from l2d2c_sim.live.host import Host
 from l2d2c_sim.live.journal import Lagged, Sent
 from l2d2c_sim.live.store import Store
+from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.carrier import Carrier, Due, Envelope, Trip
+from l2d2c_sim.network.faults.schedule import depletion
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 
@@ -30,6 +33,9 @@ class EmulatedHost(Host):
         self.has_left = asyncio.Event()
         self._timeline, self._neighbourhood = timeline, timeline.neighbourhood
         self._carrier = Carrier(plan.scenario, timeline.network, self)
+        # Only the sender knows what it has made another agent send and receive. This tells that agent.
+        self.bill: Callable[[int, int, int], None] = lambda agent, sent, received: None
+        self._carrier.on_sent = self._charge if plan.scenario.has_energy else None
         for time, entry in store.past:
             if isinstance(entry, Sent) and not entry.cancelled:
                 self._carrier.recall(time, entry.kind, setup.agent, entry.receiver)
@@ -54,10 +60,18 @@ class EmulatedHost(Host):
         now, due = self._clock.now(), self._timeline.due
         if due is not None and due <= now:
             self._timeline.advance(now, self._witness)
-            self._carrier.abort_broken(now)
-            if self._neighbourhood and self.timers_run and (node := self._listening(now)):
-                self._act(now, node.neighbours_changed(now))
+            self._after_changes(now)
         return now
+
+    def peer_depleted(self, peer: int) -> None:
+        now = self.catch_up()
+        self._timeline.apply(depletion(now, peer), self._witness)
+        self._after_changes(now)
+
+    def pay(self, sent: int, received: int) -> None:
+        if self._battery:
+            self._battery.receive(now := self._clock.now(), received)
+            self._battery.send(now, sent)
 
     def written(self, outgoing: Outgoing) -> None:
         """The emulation has already told the node, when the mask's last bit left."""
@@ -72,11 +86,23 @@ class EmulatedHost(Host):
 
     def lost(self, envelope: Envelope, receiver: int, fate: int, hops: int | None, unsent: int) -> None:
         self.give_up(envelope.cargo, str(CAUSES[fate]), hops, unsent)
+        if unsent and hops is None and self._plan.scenario.has_energy:
+            self.bill(receiver, 0, envelope.size - unsent)
         if fate == REFUSED:
             self.unreachable(envelope.cargo)
 
     def left(self, envelope: Envelope, receiver: int) -> None:
         self.transferred(envelope.cargo)
+
+    def _after_changes(self, now: int) -> None:
+        self._carrier.abort_broken(now)
+        if self._neighbourhood and self.timers_run and (node := self._listening(now)):
+            self._act(now, node.neighbours_changed(now))
+
+    def _charge(self, time: int, sender: int, route: Route, size: int) -> None:
+        self.pay(size, 0)
+        for agent in forwarders(route, self._plan.layout):
+            self.bill(agent, size, size)
 
     def _cancelled(self, message: Message, receivers: Sequence[int]) -> Sequence[int]:
         if not isinstance(message, Query):
@@ -92,6 +118,8 @@ class EmulatedHost(Host):
 
     def _land(self, time: int, number: int) -> None:
         self.catch_up()
+        if self._battery and self._battery.is_empty:  # As in a simulation, what it has sent dies with it.
+            self._on_alarm(time)
         if (trip := self._landing.pop(number, None)) and self._carrier.land(time, trip):
             self.post(trip[0].cargo)
 

@@ -7,13 +7,14 @@ from itertools import count
 from typing import Any
 
 from l2d2c_sim.agent.agent import Agent
+from l2d2c_sim.agent.energy import battery_of
 from l2d2c_sim.agent.membership import Membership
 from l2d2c_sim.agent.messages import Message
 from l2d2c_sim.agent.standing import Memory
 from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.errors import PluginMistake
-from l2d2c_sim.core.jobs import Job, Outcome
+from l2d2c_sim.core.jobs import Job, Mask, Outcome
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Trained
 from l2d2c_sim.learning.devices import asked_for
@@ -22,7 +23,7 @@ from l2d2c_sim.live.addresses import Address
 from l2d2c_sim.live.clock import Clock
 from l2d2c_sim.live.codec import Codec
 from l2d2c_sim.live.endpoint import Endpoint, Outgoing, Setup
-from l2d2c_sim.live.journal import Began, Ended, Entry, Located, Lost, Read, Sent, Slipped
+from l2d2c_sim.live.journal import Began, Drained, Ended, Entry, Located, Lost, Read, Sent, Slipped
 from l2d2c_sim.live.listener import Listener
 from l2d2c_sim.live.outbox import Outbox
 from l2d2c_sim.live.store import Store
@@ -58,6 +59,7 @@ class Host:
     def __init__(self, plan: Plan, learner: Learner, setup: Setup, store: Store, clock: Clock) -> None:
         self.endpoint = Endpoint(plan, setup, clock, store.journal, Codec(plan, learner))
         self.after_iteration: Callable[[], None] = lambda: None
+        self.after_depletion: Callable[[], None] = lambda: None
         self.timers_run = self.paced = True
         self._plan, self._learner, self._setup, self._store, self._clock = plan, learner, setup, store, clock
         self._agent = setup.agent
@@ -65,6 +67,8 @@ class Host:
         self._neighbourhood: Neighbourhood | None = None  # Only emulated links come and go.
         self._outboxes: dict[tuple[int, bool], Outbox] = {}
         self._numbers = count(sum(isinstance(entry, Sent) for _, entry in store.past))
+        self._battery = battery_of(plan.scenario, setup.agent)
+        self._never_left: int | None = None  # This is the latest message that was given up before any link.
         self._has_news = False  # of an iteration, for `after_iteration`
         self._owed = 0  # by how much the next iteration is to be shorter
 
@@ -78,7 +82,8 @@ class Host:
 
     def start(self, members: Membership, epoch: int = 0, amnesia: bool = False) -> None:
         store, setup = self._store, self._setup
-        self._memory = Memory(members, MaskStore(self._learner), incarnation=setup.incarnation)
+        masks = MaskStore[Mask](self._learner, self._plan.scenario.memory_of(self._agent))
+        self._memory = Memory(members, masks, incarnation=setup.incarnation, battery=self._battery)
         store.restore(self._memory, amnesia)
         now = self.catch_up()
         store.journal.write(
@@ -89,6 +94,12 @@ class Host:
             if agent not in setup.peers:  # the user's word is the later one
                 self.endpoint.locate(agent, Address(entry.host, entry.port), entry.incarnation, True)
         store.past = []
+        if battery := self._battery:
+            battery.set_alarm = lambda time: self._clock.at(time, self._on_alarm, time)
+            battery.switch(now, True)
+            if battery.is_empty:
+                self._deplete(now)
+                return
         try:
             self._node = Agent(self._plan, self._agent, self._memory, self._learner, self._neighbourhood)
             self._act(now, self._node.start(now))
@@ -116,6 +127,8 @@ class Host:
         self._outboxes[key].put(outgoing)
 
     def written(self, outgoing: Outgoing) -> None:
+        if self._battery and outgoing.number != self._never_left:
+            self._battery.send(self._clock.now(), outgoing.size)
         self.transferred(outgoing)
 
     def transferred(self, outgoing: Outgoing) -> None:
@@ -123,6 +136,7 @@ class Host:
             self._clock.soon(self._react, "transferred", outgoing.receiver, outgoing.message)
 
     def give_up(self, outgoing: Outgoing, cause: str, hops: int | None = None, unsent: int = 0) -> None:
+        self._never_left = outgoing.number if hops == 0 else None
         self.endpoint.log(Lost(outgoing.number, cause, hops, unsent))
 
     def unreachable(self, outgoing: Outgoing) -> None:
@@ -137,7 +151,23 @@ class Host:
 
     def _listening(self, now: int) -> Node | None:
         until = self._plan.scenario.until
-        return self._node if until is None or now <= until else None
+        has_energy = not (self._battery and self._battery.is_empty)
+        return self._node if has_energy and (until is None or now <= until) else None
+
+    def _on_alarm(self, time: int) -> None:
+        now, until = max(time, self.catch_up()), self._plan.scenario.until
+        is_running = self._node and self.timers_run and (until is None or time <= until)
+        if is_running and self._battery and self._battery.ring(now):
+            self._deplete(min(now, until or now))
+
+    def _deplete(self, now: int) -> None:
+        assert self._battery
+        self._node = None
+        self._store.journal.write(now, [Drained(self._battery.spent(now), is_empty=True)])
+        self.after_depletion()
+
+    def _account(self, now: int) -> list[Entry]:
+        return [Drained(self._battery.spent(now))] if self._battery else []
 
     def _react(self, event: str, *arguments: Any) -> None:
         now = self.catch_up()
@@ -151,13 +181,15 @@ class Host:
     def _deliver(self, sender: int, message: Message, read: Read) -> None:
         now = self.catch_up()
         if self._node:
-            node = self._listening(now)
+            node, size = self._listening(now), read.size + self._plan.scenario.network.overhead
+            if node and self._battery and not self._battery.receive(now, size):
+                node = None
             self._act(now, node.receive(now, sender, message) if node else [], read)
 
     def _act(self, now: int, actions: list[Action], *causes: Entry) -> None:
         """The journal comes first, so that no peer can hear of what a crash then undoes."""
         records = [action for action in actions if not isinstance(action, Send | SetTimer | Compute)]
-        page = [*causes, *self._store.entries(records, self._memory)]
+        page = [*causes, *self._account(now), *self._store.entries(records, self._memory)]
         ready: list[Outgoing] = []
         for action in actions:
             if isinstance(action, Send):
@@ -216,4 +248,6 @@ class Host:
 
     async def _write_down(self) -> None:
         self.endpoint.write_refusals()
+        if self._battery and not self._battery.is_empty:
+            self._store.journal.write(now := self._clock.now(), self._account(now))
         await self._store.tidy()

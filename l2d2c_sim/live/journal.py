@@ -9,7 +9,7 @@ from msgspec import DecodeError, Struct, msgpack
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Handle
-from l2d2c_sim.core.records import Made, Measured, Note, QueryStep
+from l2d2c_sim.core.records import Made, Measured, Note, QueryStep, Spent
 
 JOURNAL = "journal.bin"
 
@@ -168,9 +168,22 @@ class Gauged(_Entry, frozen=True, tag=18):
     measured: Measured
 
 
+class Kept(_Entry, frozen=True, tag=19):
+    """These parts of what the protocol keeps have changed. One that it has removed is None."""
+
+    changes: dict[str, bytes | None]
+
+
+class Drained(_Entry, frozen=True, tag=20):
+    """This is the agent's own account of its energy. An empty battery ends its last life."""
+
+    spent: Spent
+    is_empty: bool = False
+
+
 Entry = (
     Began | Ended | Learned | Took | Noted | Counted | Progress | Knows | Located
-    | Sent | Lost | Wrote | Read | Slipped | Refused | Lagged | Built | Gauged
+    | Sent | Lost | Wrote | Read | Slipped | Refused | Lagged | Built | Gauged | Kept | Drained
 )  # fmt: skip
 Line = tuple[int, Entry]  # with its scenario time
 

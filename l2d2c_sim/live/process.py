@@ -52,6 +52,8 @@ class AgentProcess:
         clock, agent = Clock(pace), self.setup.agent
         host = EmulatedHost(self.plan, learner, self.setup, store, clock, self.timeline)
         host.after_iteration = lambda: self.pipe.send(("trained", host.iteration))
+        host.after_depletion = self._die
+        host.bill = lambda *bill: self.pipe.send(("bill", *bill))
         try:
             while clock.now() < 0:
                 await asyncio.sleep(0.001)
@@ -73,11 +75,21 @@ class AgentProcess:
         while await readable.wait():
             readable.clear()
             while self.pipe.poll():
-                if self.pipe.recv() is None:
-                    await host.close()
-                    return
-                host.wind_down()
-                self.pipe.send(("state", host.is_idle, host.endpoint.activity))
+                match self.pipe.recv():
+                    case None:
+                        await host.close()
+                        return
+                    case ("depleted", peer):
+                        host.peer_depleted(peer)
+                    case ("pay", sent, received):
+                        host.pay(sent, received)
+                    case _:
+                        host.wind_down()
+                        self.pipe.send(("state", host.is_idle, host.endpoint.activity))
+
+    def _die(self) -> None:
+        self.pipe.send(("depleted",))
+        os._exit(0)
 
     async def _exit_after_leaving(self, host: EmulatedHost) -> None:
         await host.has_left.wait()

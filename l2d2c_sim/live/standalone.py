@@ -18,7 +18,7 @@ from l2d2c_sim.live.addresses import Address, listen_on
 from l2d2c_sim.live.clock import Clock, Pace
 from l2d2c_sim.live.endpoint import Setup
 from l2d2c_sim.live.host import Host, own_device, warm_up
-from l2d2c_sim.live.journal import JOURNAL, Began
+from l2d2c_sim.live.journal import JOURNAL, Began, Drained
 from l2d2c_sim.live.limits import limits_for
 from l2d2c_sim.live.store import Store
 from l2d2c_sim.live.tls import Tls
@@ -60,6 +60,9 @@ def run_agent(plan: Plan, options: AgentOptions) -> int:
             lives = [entry for _, entry in store.past if isinstance(entry, Began)]
             if lives and lives[0].agent != options.agent:
                 raise BadInput(f"{options.folder}: this is agent {lives[0].agent}'s. Use another --out.")
+            if any(isinstance(entry, Drained) and entry.is_empty for _, entry in store.past):
+                problem = "this agent's battery is empty, and a restart does not recharge it"
+                raise BadInput(f"{options.folder}: {problem}. Use another --out.")
             warm_up(plan, learner)
             setup = Setup(
                 options.agent,
@@ -85,7 +88,7 @@ class _Life:
         self.iterations = 0
         self._plan, self._options, self._setup = plan, options, setup
         self._epoch = time.time_ns() if epoch is None else epoch
-        self._over = asyncio.Event()
+        self._over, self._is_depleted = asyncio.Event(), False
 
     async def live(self, learner: Learner, store: Store, bound: Address) -> None:
         now = time.time_ns() - self._epoch
@@ -104,6 +107,7 @@ class _Life:
     async def _serve(self, host: Host, clock: Clock) -> None:
         host.paced = self._options.paced
         host.after_iteration = lambda: self._linger_if_finished(host, clock)
+        host.after_depletion = self._stop_depleted
         host.start(Membership(self._setup.agent, Roster(), list(self._setup.peers)), self._epoch)
         host.after_iteration()
         if until := self._plan.scenario.until:
@@ -111,7 +115,7 @@ class _Life:
         await self._over.wait()
         host.leave(clock.now())
         deadline = time.monotonic() + self._setup.limits.connect
-        while not host.is_idle and time.monotonic() < deadline:
+        while not (host.is_idle or self._is_depleted) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_S)
         await host.close()
 
@@ -121,6 +125,11 @@ class _Life:
             self._say("has finished its curriculum, and goes on serving its masks")
             if self._options.linger is not None:
                 clock.at(clock.now() + self._options.linger, self._over.set)
+
+    def _stop_depleted(self) -> None:
+        self._say("is depleted: its battery is empty")
+        self._is_depleted = True
+        self._over.set()
 
     def _stop(self, number: int) -> None:
         self.ended_by = number

@@ -7,19 +7,22 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from zlib import crc32
 
-from l2d2c_sim.agent.standing import Memory
+from l2d2c_sim.agent.standing import Memory, pack_kept
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Mask
-from l2d2c_sim.core.records import Adopted, Made, Measured, QueryStep, Record, Trained
+from l2d2c_sim.core.records import Adopted, Made, Measured, Note, QueryStep, Record, Trained
 from l2d2c_sim.learning.codec import for_disk
 from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learning.packing import unpack
 from l2d2c_sim.live.journal import (
     Began,
     Built,
     Counted,
+    Drained,
     Entry,
     Gauged,
     JournalWriter,
+    Kept,
     Knows,
     Learned,
     Noted,
@@ -55,6 +58,10 @@ def load_history(folder: Path, saved: Saved, learner: Learner) -> Mask:
     )
 
 
+def forgotten_task(record: Record) -> int | None:
+    return record.task if isinstance(record, Note) and record.kind == "forget" else None
+
+
 def _mask_file(folder: Path, saved: Saved) -> Path:
     return folder / MASKS / f"{saved.offset}.bin"
 
@@ -72,6 +79,7 @@ class Store:
         self._fresh: set[Path] = set()
         self._stale: list[Path] = []
         self._knows: Knows | None = None
+        self._kept: dict[str, bytes] = {}  # This is what the journal has of `standing.kept`.
 
     def restore(self, memory: Memory, amnesia: bool) -> None:
         versions: dict[int, list[Saved]] = {}
@@ -79,21 +87,28 @@ class Store:
             if isinstance(entry, Learned | Took):
                 versions[entry.task] = versions.pop(entry.task, [])  # the latest task stands last
                 versions[entry.task].append(entry.mask)
+            elif isinstance(entry, Noted) and (task := forgotten_task(entry.note)) is not None:
+                versions.pop(task, None)
+            elif isinstance(entry, Drained) and memory.battery:
+                memory.battery.restore(entry.spent, entry.is_empty)
+            elif isinstance(entry, Kept):
+                self._kept = {name: data for name, data in (self._kept | entry.changes).items() if data}
             elif isinstance(entry, Progress):
                 memory.iteration, memory.practice = entry.iteration, dict(entry.practice)
                 memory.untrained = set(entry.untrained)
             elif isinstance(entry, Knows):
                 self._knows = entry
             elif isinstance(entry, Began) and entry.amnesia:
-                versions.clear()
-                memory.forget_masks()
+                versions, self._kept = {}, {}
+                memory.wipe()
         if self._knows:
             memory.members.bootstrap = memory.members.bootstrap if self._knows.bootstrap else ()
             for peer in self._knows.peers:
                 memory.members.meet(peer)
         if amnesia:
-            versions.clear()
-            memory.forget_masks()
+            versions, self._kept = {}, {}
+            memory.wipe()
+        self._load_kept(memory)
         for task, saved in versions.items():
             self._load_newest(memory, task, saved)
         self._stale = list(set((self._folder / MASKS).iterdir()) - set(self._files.values()))
@@ -101,7 +116,15 @@ class Store:
     def entries(self, records: Sequence[Record], memory: Memory) -> list[Entry]:
         """Make the page that commits these records, and what they have changed in the memory."""
         entries = [self._entry(record) for record in records]
-        if any(isinstance(entry, Learned | Took) for entry in entries):
+        if (memory.kept or self._kept) and (
+            kept := pack_kept(memory.members.agent, memory.kept)
+        ) != self._kept:
+            names = (name for name in self._kept | kept if kept.get(name) != self._kept.get(name))
+            entries.append(Kept({name: kept.get(name) for name in names}))
+            self._kept = kept
+        if any(
+            isinstance(record, Trained | Adopted) or forgotten_task(record) is not None for record in records
+        ):
             entries.append(Progress(memory.iteration, memory.practice, frozenset(memory.untrained)))
         if any(isinstance(entry, Noted) for entry in entries):
             members = memory.members
@@ -129,6 +152,14 @@ class Store:
         for path in stale:
             path.unlink(missing_ok=True)
 
+    def _load_kept(self, memory: Memory) -> None:
+        for name, data in self._kept.items():
+            try:
+                memory.kept[name] = unpack(data)
+            except (LookupError, ValueError, TypeError, RecursionError):
+                problem = "is damaged, or needs a class that the protocol no longer has"
+                raise BadInput(f"{self._folder}: standing.kept[{name!r}] {problem}.") from None
+
     def _load_newest(self, memory: Memory, task: int, versions: Sequence[Saved]) -> None:
         for saved in reversed(versions):
             if mask := load_mask(self._folder, saved, self._learner):
@@ -151,7 +182,14 @@ class Store:
             return Built(record)
         if isinstance(record, Measured):
             return Gauged(record)
+        if (task := forgotten_task(record)) is not None:
+            self._retire(task)
         return Counted(record) if isinstance(record, QueryStep) else Noted(record)
+
+    def _retire(self, task: int) -> None:
+        if path := self._files.pop(task, None):
+            self._fresh.discard(path)
+            self._stale.append(path)
 
     def _save(self, task: int, mask: Mask) -> Saved:
         learner = self._learner.reader_of(mask.handle)
@@ -163,9 +201,7 @@ class Store:
         self._history.flush()
         path = _mask_file(self._folder, saved)
         path.write_bytes(whole)
-        if replaced := self._files.get(task):
-            self._fresh.discard(replaced)
-            self._stale.append(replaced)
+        self._retire(task)
         self._files[task] = path
         self._fresh.add(path)
         return saved

@@ -27,6 +27,7 @@ from l2d2c_sim.live.endpoint import Setup
 from l2d2c_sim.live.host import warm_up
 from l2d2c_sim.live.limits import limits_for
 from l2d2c_sim.live.process import AgentProcess
+from l2d2c_sim.network.faults.schedule import depletion
 from l2d2c_sim.plan.plan import Plan, make_plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.scenario.loading import read_layers
@@ -59,6 +60,7 @@ class Supervisor:
         self._incarnations: Counter[int] = Counter()
         self._forgot: dict[int, int] = {}  # the latest incarnation that begins without masks
         self._iterations = dict.fromkeys(range(plan.scenario.agents.count), 0)  # a server has no curriculum
+        self._owed: dict[int, tuple[int, int]] = {}  # These bytes wait for an agent that is down.
         self._replies: dict[int, tuple[Any, ...]] = {}
         self._pace: Pace | None = None
         self._stopped: int | None = None
@@ -186,8 +188,28 @@ class Supervisor:
             raise RunFailed(f"agent {agent}: {details[0]}")
         if kind == "trained":
             self._note_progress(agent, details[0])
+        elif kind == "bill":
+            self._bill(*details)
+        elif kind == "depleted":
+            self._deplete(agent)
         else:
             self._replies[agent] = tuple(details)
+
+    def _bill(self, agent: int, sent: int, received: int) -> None:
+        earlier = self._owed.pop(agent, (0, 0))
+        sent, received = sent + earlier[0], received + earlier[1]
+        if agent not in self._children:
+            self._owed[agent] = sent, received
+        elif sent or received:
+            with suppress(ConnectionError):
+                self._children[agent][1].send(("pay", sent, received))
+
+    def _deplete(self, agent: int) -> None:
+        """This is the one change that the processes cannot each work out from the scenario."""
+        assert self._pace
+        self._kill(agent)
+        self._timeline.apply(depletion(self._pace.now(), agent), self._witness)
+        self._tell(("depleted", agent))
 
     def _note_progress(self, agent: int, iterations: int) -> None:
         if agent in self._iterations:
@@ -198,6 +220,7 @@ class Supervisor:
         if process := os.fork():
             theirs.close()
             self._children[agent] = process, ours
+            self._bill(agent, 0, 0)
             return
         try:
             listener, address = self._listeners.pop(agent), self._addresses[agent]
@@ -232,6 +255,8 @@ class Supervisor:
                 kind, *details = pipe.recv()
                 if kind == "trained":
                     self._note_progress(agent, details[0])
+                elif kind == "bill":
+                    self._bill(*details)
         pipe.close()
         return status
 

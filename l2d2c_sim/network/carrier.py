@@ -6,7 +6,7 @@ its draws have the same names in both.
 
 import math
 from collections import deque
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -79,6 +79,8 @@ class Carrier:
     def __init__(self, scenario: Scenario, network: NetworkState, driver: Driver) -> None:
         self.drops = Drops(scenario.faults)
         self.in_flight = 0
+        # This is told the time, the sender, the route and the size of the bytes that are put on links.
+        self.on_sent: Callable[[int, int, Route, int], None] | None = None
         self._network, self._driver = network, driver
         self._until = scenario.until or math.inf
         self._query_drop = scenario.network.query_drop
@@ -155,6 +157,8 @@ class Carrier:
                     resending = tcp.resending_time(route, self._luck(sender))
                     left, fate = (left, LOSS) if resending is None else (left + resending, fate)
                 connection.used = left if left > answered else answered
+            if self.on_sent and (left <= self._until or fate != DELIVERED):
+                self.on_sent(now, sender, route, size)
             if fate != DELIVERED:
                 network.count(now, now, route, size, False, True)
                 driver.lost(envelope, receiver, fate, len(route.links), 0)
@@ -308,6 +312,8 @@ class Carrier:
         began, sent = now if transfer.began is None else transfer.began, envelope.size - unsent
         if sent:
             self._network.count(began, now, route, sent, envelope.has_masks, fate in (LOSS, DROPPED))
+            if self.on_sent:
+                self.on_sent(now, envelope.sender, route, sent)
         if fate == DELIVERED:
             self._driver.land_at(now + route.latency, [trip])
         else:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import get_type_hints, is_typeddict
 
 from l2d2c_sim.core.errors import BadSetting, suggest
-from l2d2c_sim.core.records import EVENT_KINDS
+from l2d2c_sim.core.records import EVENT_KINDS, Spent
 from l2d2c_sim.results.checks.own_invariants import invariants_of
 from l2d2c_sim.results.metrics.lifelong import LIFELONG_FIGURES
 from l2d2c_sim.results.store.summary import MeasureTotals, Summary
@@ -31,7 +31,7 @@ _OF_CHURN = ("crashes", "recovered", "median_recovery_s")
 
 # Which events have which fields. To ask for another would make `count: 0` a check that cannot fail.
 _WITH_FIELD = {
-    "task": ("adopt", "make", "reject", "expired", "compose", "skipped", "unprotected"),
+    "task": ("adopt", "make", "forget", "reject", "expired", "compose", "skipped", "unprotected"),
     "performance": ("adopt", "make"),
     "peer": ("adopt", "reject", "expired", "online", "offline", "met", "table", "hub", "skipped"),
 }
@@ -51,6 +51,7 @@ def figure_names(scenario: Scenario, kinds: Sequence[str]) -> set[str]:
         ),
         *(f"messages.{kind}.{name}" for kind in kinds for name in _OF_MESSAGES),
         *(f"faults.{index}.{name}" for index in range(len(scenario.faults)) for name in _OF_FAULTS),
+        *(f"energy.{use}_j" for use in Spent._fields if scenario.has_energy),
         *(f"churn.{name}" for name in _OF_CHURN if scenario.churn),
     }
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from l2d2c_sim.core.records import Note
 from l2d2c_sim.network.faults.contacts import all_links, contact_changes
-from l2d2c_sim.network.faults.schedule import CHURN, CONTACT, Change, Holds, random_churn
+from l2d2c_sim.network.faults.schedule import BATTERY, CHURN, CONTACT, Change, Holds, random_churn
 from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
@@ -88,11 +88,13 @@ class Timeline:
     def is_gone(self, agent: int) -> bool:
         """Down, with no return scheduled."""
         causes = self._agents.causes.get(agent, set()) - ({CHURN} if self._churns else set())
-        return bool(causes) and self._last_returns.get(agent, -1) < self._applied
+        return BATTERY in causes or (bool(causes) and self._last_returns.get(agent, -1) < self._applied)
 
     def apply(self, change: Change, witness: Witness) -> None:
         """For a driver that keeps the changes on its own clock, instead of calling `advance`."""
-        self._applied += change.cause != CONTACT and not (self._churns and change.cause == CHURN)
+        self._applied += change.cause not in (CONTACT, BATTERY) and not (
+            self._churns and change.cause == CHURN
+        )
 
         def note(kind: str, agent: int | None = None, detail: str | None = None) -> None:
             witness(change.time, agent, Note(kind, detail=detail, fault=change.cause))
@@ -105,6 +107,13 @@ class Timeline:
                         self.network.set_agent(agent, False)
                     if change.amnesia and agent in self._arrived:
                         note("amnesia", agent)
+            case "depleted":  # Its last bytes may empty the battery of an agent that has just gone down.
+                for agent in change.agents:
+                    if BATTERY not in self._agents.causes.get(agent, ()):
+                        was_up = self._agents.hold(agent, change)
+                        note(change.verb, agent)
+                        if was_up:
+                            self.network.set_agent(agent, False)
             case "restart" | "join":
                 for agent, kind in self._bring_up(change):
                     note(kind, agent)

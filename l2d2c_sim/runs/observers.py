@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from l2d2c_sim.agent.energy import Ledger
 from l2d2c_sim.agent.messages import ALIVE, ANNOUNCE, BYE, PROBE
 from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.records import Made, Measured, Note, Observer, QueryStep, Record
@@ -21,6 +22,7 @@ from l2d2c_sim.results.metrics.evaluator import Evaluator, Scorer
 from l2d2c_sim.results.metrics.failures import Totals, failed_messages, failed_requests
 from l2d2c_sim.results.metrics.lifelong import Lifelong
 from l2d2c_sim.results.metrics.recovery import Recovery
+from l2d2c_sim.results.store.energy_log import EnergyLog
 from l2d2c_sim.results.store.evaluation_log import EvaluationLog
 from l2d2c_sim.results.store.message_log import MessageLog
 from l2d2c_sim.results.store.recorder import Recorder
@@ -61,6 +63,8 @@ class Observers:
             store, scenario.tasks.total, lambda: self.evaluator.tasks_with_success()
         )
         self.evaluator: Evaluator = Evaluator(scenario, evaluate, learner.one_network, self._evaluated)
+        self._energy_log = EnergyLog(store)
+        self.ledger = Ledger(plan, self._energy_log.add)
         floors = plan.floors
         self._lifelong = Lifelong(
             scenario.evaluation.watch,
@@ -77,7 +81,9 @@ class Observers:
             agent: kind.adoption_rules(plan, settings) for agent, (kind, settings) in plan.protocols.items()
         }
         backbones = learner.fleet.backbone_of if isinstance(learner, Learners) else ()
-        self.invariants = Invariants(floors, rules, plan.adversaries, learner.one_network, backbones)
+        self.invariants = Invariants(
+            floors, rules, plan.adversaries, learner.one_network, scenario.memory_of, backbones
+        )
         self.log.payload_kinds |= {kind.__name__ for kind in plan.message_kinds if carries_masks(kind)}
         self._not_counted = plan.adversaries | {scenario.agents.count}
         self._expired_of_others = 0
@@ -96,6 +102,8 @@ class Observers:
     def record(self, now: int, agent: int | None, record: Record) -> None:
         """Most figures are about honest agents. Of adversaries and a server, events and measures are kept."""
         self.invariants.record(now, agent, record)
+        if self.ledger.batteries:
+            self.ledger.record(now, agent, record)
         if agent not in self._not_counted:
             for measure in self._measure_query if type(record) is QueryStep else self._measure:
                 measure(now, agent, record)
@@ -114,6 +122,7 @@ class Observers:
         self._evaluations.flush()
         recorder, counts, steps = self.recorder, self.recorder.counts, self.recorder.query_steps
         recorder.finish()
+        self.ledger.finish(end)
         messages = self.log.finish()
         if offered is not None:
             self.invariants.settle(end, offered, messages)
@@ -133,6 +142,7 @@ class Observers:
             "return_per_agent_time": self._agent_time.mean(end),
             "lifelong": self._lifelong.figures(),
             "measures": recorder.measures.totals(),
+            **self._energy_log.finish(),
             "adoptions": counts["adopt"],
             "queries": {
                 "asked": steps["queries"],

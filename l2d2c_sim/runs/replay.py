@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from l2d2c_sim.agent.energy import Ledger
 from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.wire import carries_masks
 from l2d2c_sim.core.jobs import Mask
@@ -31,6 +32,7 @@ from l2d2c_sim.live.journal import (
     Began,
     Built,
     Counted,
+    Drained,
     Entry,
     Gauged,
     Lagged,
@@ -48,6 +50,7 @@ from l2d2c_sim.live.journal import (
 from l2d2c_sim.live.store import load_history, load_mask
 from l2d2c_sim.network.bandwidth import Route
 from l2d2c_sim.network.faults.drops import Drops
+from l2d2c_sim.network.faults.schedule import BATTERY, depletion
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
@@ -65,10 +68,10 @@ class _Flight(NamedTuple):
 class MessageReplay:
     """This joins the two ends of each live message into one row, and counts it on the links of its route."""
 
-    def __init__(self, plan: Plan, network: NetworkState, log: MessageLog) -> None:
+    def __init__(self, plan: Plan, network: NetworkState, log: MessageLog, ledger: Ledger) -> None:
         self.last_activity = self.offered = 0
         self.drops = Drops(plan.scenario.faults)
-        self._network, self._log = network, log
+        self._network, self._log, self._ledger = network, log, ledger
         self._overhead, self._until = plan.scenario.network.overhead, plan.scenario.until
         self._kinds = {kind.__name__: kind for kind in plan.message_kinds}
         self._flights: dict[tuple[int, int], _Flight] = {}  # by sender and number
@@ -112,9 +115,12 @@ class MessageReplay:
         kind = self._log.posted(self._kinds[sent.kind], b"", has_masks)
         arrived, size = now if fate == DELIVERED else -1, 0 if hops == 0 else size - unsent
         self._log.add((time, arrived, kind, sender, sent.receiver, sent.task, size, fate))
-        if route and size:
-            used = self._network.cut_short(sender, route, hops) if hops else route
+        used = self._network.cut_short(sender, route, hops) if route and hops else route
+        if used and size:
             self._network.count(time, now, used, size, has_masks, fate in (LOSS, DROPPED))
+        self._ledger.sent(now, sender, used, size)
+        if fate == DELIVERED or (unsent and hops is None):
+            self._ledger.received(now, sent.receiver, size)
 
 
 class PaceKept:
@@ -177,7 +183,7 @@ class Replay:
         observers: Observers,
         network: NetworkState,
     ) -> None:
-        self.messages = MessageReplay(plan, network, observers.log)
+        self.messages = MessageReplay(plan, network, observers.log, observers.ledger)
         self.was_interrupted = False  # and so what was still on its way is left out
         self.pace = PaceKept()
         self.refusals: Counter[str] = Counter()
@@ -192,14 +198,23 @@ class Replay:
         self, entries: Iterable[tuple[int, int, Entry]], timeline: Timeline | None = None, stopped: int = 0
     ) -> int:
         """Take time, agent and entry, and the faults if they were emulated. Say when the last was."""
+        ledger, last_seen = self._observers.ledger, {}
+        if timeline:
+            ledger.start()
         for now, agent, entry in entries:
+            last_seen[agent] = now
             if timeline:
                 timeline.advance(now, self._on_fault)
+            if isinstance(entry, Drained):
+                self._drain(now, agent, entry, timeline)
             self._take(now, agent, entry)
             self.pace.take(now, agent, entry)
             self.messages.take(now, agent, entry)
         if timeline:
             timeline.advance(stopped, self._on_fault)
+        else:  # On a real network, an agent has paid for its time only until its process ended.
+            for agent in last_seen.keys() & ledger.batteries.keys():
+                ledger.batteries[agent].switch(last_seen[agent], False)
         self.messages.finish(() if self.was_interrupted else self._folders)
         return max(self._last_record, self.messages.last_activity)
 
@@ -241,6 +256,16 @@ class Replay:
             self._observers.invariants.sends(now, agent, entry)
         elif isinstance(entry, Refused):
             self.refusals.update(entry.counts)
+
+    def _drain(self, now: int, agent: int, entry: Drained, timeline: Timeline | None) -> None:
+        """Bytes and time are counted anew from all journals, which know of more than a killed process did."""
+        battery = self._observers.ledger.batteries[agent]
+        counted_here = battery.spent(now)._replace(computing=entry.spent.computing)
+        battery.restore(entry.spent if entry.is_empty else counted_here, entry.is_empty)
+        if entry.is_empty and timeline:
+            timeline.apply(depletion(now, agent), self._on_fault)
+        elif entry.is_empty:
+            self._record(now, agent, Note("depleted", fault=BATTERY))
 
     def _on_fault(self, now: int, agent: int | None, note: Note) -> None:
         assert note.fault is not None

@@ -229,7 +229,7 @@ class Runner:
         try:
             evaluate = jobs.evaluate if jobs else pool.evaluate
             observers = Observers(plan, learner, store, evaluate, self._board)
-            watchers = observers.log, [observers], observers.invariants
+            watchers = observers.log, [observers], observers.invariants, observers.ledger
             simulation = Simulation(plan, learner, *watchers, jobs or pool, progress)
             try:
                 end = simulation.run()

@@ -6,6 +6,7 @@ from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.wording import counted
 from l2d2c_sim.scenario.fields import MAX_TASKS
 from l2d2c_sim.scenario.learners import LearnerShape, MaskSettings, PPOSettings, written_at
+from l2d2c_sim.scenario.plugins import class_of, label
 from l2d2c_sim.scenario.protocols import HubSettings, MembershipSettings
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import CTGraphTasks
@@ -32,6 +33,8 @@ def check_consistency(scenario: Scenario) -> None:
     _check_tasks_per_agent(scenario)
     _check_protocols(scenario)
     _check_adversaries(scenario)
+    _check_memory(scenario)
+    _check_batteries(scenario)
 
 
 def check_agents(key: str, ids: Iterable[int], scenario: Scenario) -> None:
@@ -169,6 +172,27 @@ def _check_adversaries(scenario: Scenario) -> None:
         raise BadSetting("adversaries.agents", problem)
     for agent in (agent for agent in adversaries if str(agent) in scenario.evaluation.watch):
         raise BadSetting("evaluation.watch", f"agent {agent} is an adversary, and only honest agents count.")
+
+
+def _check_memory(scenario: Scenario) -> None:
+    agents = scenario.agents
+    keys = ["agents.memory"] if agents.memory else []
+    keys += [f"agents.per_agent.{agent}.memory" for agent, own in agents.per_agent.items() if own.memory]
+    if keys and class_of(scenario.learner).one_network:
+        problem = f"the learner {label(scenario.learner.kind)} has one network for all tasks, and no masks"
+        raise BadSetting(keys[0], f"{problem} to count. Leave this out.")
+
+
+def _check_batteries(scenario: Scenario) -> None:
+    agents = scenario.agents
+    own = [agent for agent, each in agents.per_agent.items() if each.battery]
+    holders = {f"agents.per_agent.{agent}.battery": [agent] for agent in own}
+    if agents.battery:
+        holders["agents.battery"] = [agent for agent in range(agents.count) if agent not in own]
+    for key, ids in holders.items():
+        if ids and not any(price for agent in ids for _, price in scenario.energy_of(agent)):
+            problem = "nothing would drain it. Write agents.energy, such as {iteration: 20 J, idle: 0.5 W}."
+            raise BadSetting(key, problem)
 
 
 def _check_protocols(scenario: Scenario) -> None:

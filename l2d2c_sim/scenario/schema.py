@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, mod
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.jobs import Encoding
 from l2d2c_sim.core.time import MINUTE, SECOND
+from l2d2c_sim.scenario.energy import Charge, Energy
 from l2d2c_sim.scenario.expect import Expect, gather_figures
 from l2d2c_sim.scenario.faults import Churn, Fault
 from l2d2c_sim.scenario.fields import (
@@ -71,6 +72,9 @@ class AgentSettings(Section):
     protocol: AnyProtocol | None = None
     iteration_time: Period | None = None
     start: Duration | None = None
+    memory: Count | None = None
+    battery: Charge | None = None
+    energy: Energy | None = None
 
 
 class AgentGroup(Section):
@@ -87,6 +91,9 @@ class Agents(Section):
     iteration_time: Period = 5 * SECOND
     jitter: Annotated[Probability, Field(lt=1)] = 0.05
     groups: dict[str, AgentGroup] = {}
+    memory: Count | None = None
+    battery: Charge | None = None
+    energy: Energy | None = None
     per_agent: dict[Whole, AgentSettings] = {}
 
     def members(self) -> dict[str, range]:
@@ -190,6 +197,24 @@ class Scenario(Section):
     def protocol_of(self, host: int) -> ProtocolSettings:
         own = self.agents.per_agent.get(host)
         return (own and own.protocol) or self.protocol
+
+    def memory_of(self, host: int) -> int | None:
+        """Give the most masks that a host may hold. A server has room for all."""
+        own = self.agents.per_agent.get(host)
+        return (own and own.memory) or self.agents.memory if host < self.agents.count else None
+
+    def battery_of(self, agent: int) -> float | None:
+        own = self.agents.per_agent.get(agent)
+        return (own and own.battery) or self.agents.battery
+
+    def energy_of(self, agent: int) -> Energy:
+        """An agent's own prices take the place of all the common ones."""
+        own = self.agents.per_agent.get(agent)
+        return (own and own.energy) or self.agents.energy or Energy()
+
+    @property
+    def has_energy(self) -> bool:
+        return bool(self.agents.energy or any(own.energy for own in self.agents.per_agent.values()))
 
     def protocol_keys(self, group: type[Group]) -> Group:
         """Give the first protocol's settings that have this group of keys, or else the group's defaults."""

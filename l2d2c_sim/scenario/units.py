@@ -1,4 +1,4 @@
-"""Durations, rates, sizes and probabilities as people write them.
+"""Durations, rates, sizes, energies and probabilities as people write them.
 
 Parsers raise ValueError with a message that says what would be right. Formatters round-trip exactly.
 """
@@ -10,6 +10,8 @@ from l2d2c_sim.core.time import DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SEC
 
 MAX_DURATION = 3650 * DAY
 MAX_RATE = 10**18
+# In joules, watts and joules a megabyte, an amount is 0 or lies between these.
+MIN_AMOUNT, MAX_AMOUNT = Decimal("1e-9"), Decimal("1e15")
 MAX_LENGTH = 10**8  # in metres
 MAX_SPEED = 10**5  # in metres a second
 
@@ -30,6 +32,10 @@ _DURATION_NAMES = {
 _DURATIONS = {name: scale for scale, names in _DURATION_NAMES.items() for name in names.split()}
 _PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _PREFIXES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+# Case matters here: mJ and MJ are a billion times apart.
+_SI = {"p": -12, "n": -9, "u": -6, "µ": -6, "μ": -6, "m": -3, "": 0, "k": 3, "K": 3, "M": 6, "G": 9}
+_IN_JOULES = {"J": 1, "j": 1, "joule": 1, "joules": 1, "Ws": 1, "Wh": 3600, "wh": 3600}
+_IN_WATTS = dict.fromkeys(("W", "w", "watt", "watts", "J/s"), 1)
 _DATA_UNIT = re.compile(r"((?:[kmgt]i?)?)(bits?|bytes?|b)(ps|/s|/sec)?", re.IGNORECASE)
 
 
@@ -93,6 +99,30 @@ def parse_speed(value: object) -> float:
     return float(speed)
 
 
+def parse_energy(value: object) -> float:
+    """Give the joules in '20 J', '5 kJ' or '2 Wh'. Only zero needs no unit."""
+    number, unit = _amount(value, "an energy such as '20 J'", "J")
+    if unit.endswith("Ah"):
+        raise ValueError(f"'{value}' is a charge. Multiply it by the voltage, and write {unit[:-2]}Wh.")
+    return _in_range(value, number * _scale(unit, _IN_JOULES, "energy", "mJ, J, kJ, Wh or kWh"), "J")
+
+
+def parse_power(value: object) -> float:
+    """Give the watts in '0.5 W' or '20 mW'."""
+    number, unit = _amount(value, "a power such as '0.5 W'", "W")
+    return _in_range(value, number * _scale(unit, _IN_WATTS, "power", "mW, W or kW"), "W")
+
+
+def parse_energy_per_data(value: object) -> float:
+    """Give the joules a megabyte in '2 J/MB' or '50 nJ/bit'."""
+    number, unit = _amount(value, "an energy for some data, such as '2 J/MB'", "J/MB")
+    energy, _, data = unit.partition("/")
+    if not data or "/" in data:
+        raise ValueError(f"'{unit}' is no unit of energy for some data. Use J/MB, mJ/kB or nJ/bit.")
+    joules = number * _scale(energy, _IN_JOULES, "energy", "J/MB, mJ/kB or nJ/bit")
+    return _in_range(value, joules * 8 * 10**6 / _bits_in(data, "J/MB, mJ/kB or nJ/bit"), "J/MB")
+
+
 def parse_probability(value: object) -> float:
     """Give the fraction in 0.95 or '95%'."""
     number, unit = _split(value, "a probability such as 0.95 or 95%")
@@ -120,6 +150,30 @@ def format_rate(rate: int) -> str:
 
 def format_size(size: int) -> str:
     return f"{size} B"
+
+
+def format_amount(amount: float, unit: str) -> str:
+    return f"{repr(amount).removesuffix('.0')} {unit}"
+
+
+def _amount(value: object, expected: str, usual: str) -> tuple[Decimal, str]:
+    number, unit = _split(value, expected)
+    if not unit and number:
+        raise ValueError(f"'{value}' has no unit. Write '{value} {usual}'.")
+    return number, unit.replace(" ", "") or usual
+
+
+def _scale(unit: str, names: dict[str, int], what: str, choices: str) -> Decimal:
+    for prefix, exponent in _SI.items():
+        if unit.startswith(prefix) and unit[len(prefix) :] in names:
+            return Decimal(names[unit[len(prefix) :]]).scaleb(exponent)
+    raise ValueError(f"'{unit}' is no unit of {what}. Use {choices}.")
+
+
+def _in_range(value: object, amount: Decimal, unit: str) -> float:
+    if amount and not MIN_AMOUNT <= amount <= MAX_AMOUNT:
+        raise ValueError(f"'{value}' is outside the limits of 1e-9 {unit} and 1e15 {unit}.")
+    return float(amount)
 
 
 def _split(value: object, expected: str) -> tuple[Decimal, str]:

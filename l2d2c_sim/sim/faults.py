@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP, Note
-from l2d2c_sim.network.faults.schedule import Change
+from l2d2c_sim.network.faults.schedule import Change, depletion
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.sim.clock import Event, SimClock
@@ -29,6 +29,10 @@ class Faults:
         for changes in self._timeline.random_churn():
             self._await_churn(changes)
         self._follow_contacts(self._timeline.contacts())
+
+    def deplete(self, agent: int) -> None:
+        self._apply(depletion(self._clock.now, agent))
+        self._gone(agent)
 
     def _follow_contacts(self, changes: Iterator[Change]) -> None:
         """Contacts at time 0 begin at once, before any agent is up."""
@@ -71,7 +75,7 @@ class Faults:
         if agent is not None and note.kind in GOES_DOWN:
             self._hosts.halt(agent, graceful=note.kind == "leave")
         elif agent is not None and note.kind == "amnesia":
-            self._hosts.memories[agent].forget_masks()
+            self._hosts.memories[agent].wipe()
         self._hosts.record(agent, note)
         if agent is not None and note.kind in GOES_UP:
             self._hosts.boot(agent, self._timeline.via.get(agent, ()))

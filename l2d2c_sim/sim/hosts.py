@@ -3,18 +3,20 @@
 from collections.abc import Callable, Sequence
 
 from l2d2c_sim.agent.agent import Agent
+from l2d2c_sim.agent.energy import Ledger
 from l2d2c_sim.agent.messages import Message
-from l2d2c_sim.agent.standing import Memory, first_membership
+from l2d2c_sim.agent.standing import Memory, first_membership, pack_kept
 from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.wire import map_masks
 from l2d2c_sim.core.errors import RunFailed
-from l2d2c_sim.core.jobs import Jobs
+from l2d2c_sim.core.jobs import Jobs, Mask
 from l2d2c_sim.core.node import Action, Compute, Node, Send, SetTimer
 from l2d2c_sim.core.records import Record, Trained
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learning.codec import MaskCodec
 from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learning.packing import unpack
 from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
@@ -41,12 +43,14 @@ class Hosts:
         jobs: Jobs,
         log: MessageLog,
         invariants: Invariants,
+        ledger: Ledger,
         after_iteration: Callable[[], None],
         after_curriculum: Callable[[int], None],
     ) -> None:
         """`after_curriculum` is told of each agent that has finished and waits for nothing more."""
         self._codec = MaskCodec(learner)
-        self.transport = Transport(plan, clock, network, log, self, self._codec)
+        self.transport = Transport(plan, clock, network, log, self, self._codec, ledger)
+        self._batteries = ledger.batteries
         self.memories: dict[int, Memory] = {}  # of the agents that have ever been up
         self.timers_run = self.nodes_react = True
         self.awaits_job = False
@@ -67,7 +71,9 @@ class Hosts:
 
     def boot(self, agent: int, via: Sequence[int] = ()) -> None:
         if agent not in self.memories:
-            self.memories[agent] = Memory(first_membership(self._plan, agent, via), MaskStore(self._learner))
+            masks = MaskStore[Mask](self._learner, self._plan.scenario.memory_of(agent))
+            members = first_membership(self._plan, agent, via)
+            self.memories[agent] = Memory(members, masks, battery=self._batteries.get(agent))
         memory = self.memories[agent]
         memory.incarnation = self._lives[agent]
         node = self._nodes[agent] = Agent(self._plan, agent, memory, self._learner, self._neighbourhood)
@@ -78,6 +84,8 @@ class Hosts:
         node = self._nodes[agent]
         if node is not None and graceful:
             self._act(agent, node.stop(self._clock.now))
+        if node is not None and (kept := self.memories[agent].kept):  # It comes back as from a live store.
+            kept.update({name: unpack(data) for name, data in pack_kept(agent, kept).items()})
         self._nodes[agent] = None
         self._lives[agent] += 1
         self._jobs.discard(agent)

@@ -5,8 +5,10 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+from l2d2c_sim.agent.energy import Ledger
 from l2d2c_sim.agent.protocol import Check
 from l2d2c_sim.core.errors import PluginMistake
 from l2d2c_sim.core.jobs import Jobs
@@ -37,6 +39,7 @@ class Simulation:
         log: MessageLog,
         observers: Sequence[Observer],
         invariants: Invariants,
+        ledger: Ledger,
         jobs: Jobs,
         progress: Progress | None = None,
     ) -> None:
@@ -54,6 +57,7 @@ class Simulation:
             jobs,
             log,
             invariants,
+            ledger,
             self._trained,
             self._release,
         )
@@ -67,6 +71,9 @@ class Simulation:
         self._iterations, self._planned = 0, scenario.agents.count * scenario.iterations_per_agent
         self._stride = max(1, min(self._planned // _PROGRESS_STEPS, 1000))
         self._stopped = 0
+        self._ledger = ledger
+        for agent, battery in ledger.batteries.items():
+            battery.set_alarm = partial(self._set_alarm, agent)
 
     @property
     def now(self) -> int:
@@ -78,6 +85,7 @@ class Simulation:
         if until is not None:
             self._clock.after(until + 1, self._cut_off)  # what happens at `until` itself still counts
         self.faults.schedule(self._plan)
+        self._ledger.start()
         thresholds = gc.get_threshold()
         # With thousands of agents, the default would walk all their objects again and again for nothing.
         gc.set_threshold(200_000, 50, 100)
@@ -94,8 +102,21 @@ class Simulation:
             self.hosts.audit(agent)
         if self._progress:
             self._progress(1.0)
+        return self._end
+
+    @property
+    def _end(self) -> int:
         end = max(self._stopped, self.hosts.transport.last_activity)
-        return end if until is None else min(end, until)
+        return min(end, self._plan.scenario.until or end)
+
+    def _set_alarm(self, agent: int, time: int) -> None:
+        self._clock.first_after(max(0, time - self._clock.now), self._on_alarm, agent)
+
+    def _on_alarm(self, event: Event) -> None:
+        """What a run did last may have emptied a battery."""
+        now, agent = self._clock.now, event.value
+        if (not self.hosts.is_over or now <= self._end) and self._ledger.batteries[agent].ring(now):
+            self.faults.deplete(agent)
 
     @contextmanager
     def _stopping_between_events(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from l2d2c_sim.agent.energy import Ledger
 from l2d2c_sim.agent.messages import BYE, PROBE, Message, Query
 from l2d2c_sim.agent.wire import measure
 from l2d2c_sim.core.records import CANCELLED, DELIVERED, REFUSED
@@ -35,8 +36,11 @@ class Transport:
         log: MessageLog,
         nodes: Nodes,
         codec: MaskCodec,
+        ledger: Ledger,
     ) -> None:
         self.carrier = Carrier(plan.scenario, network, self)
+        self._ledger = ledger if ledger.batteries else None
+        self.carrier.on_sent = ledger.sent if ledger.batteries else None
         self.last_activity = 0
         self.last_cut = [0] * plan.scenario.hosts  # when each agent last lost part of an exchange
         self._clock, self._network, self._log, self._nodes = clock, network, log, nodes
@@ -71,6 +75,8 @@ class Transport:
         self.last_activity = now = self._clock.now
         size = 0 if hops == 0 else envelope.size - unsent
         self._log.add((sent, -1, kind, envelope.sender, receiver, task, size, fate))
+        if self._ledger and unsent and hops is None:  # The receiver took all that came before the cut.
+            self._ledger.received(now, receiver, size)
         if fate == REFUSED and type(message) is PROBE:
             return  # an agent ignores these, and on moving links they are most messages
         if fate != REFUSED or not isinstance(message, Query):
@@ -92,7 +98,8 @@ class Transport:
             if carrier.land(now, trip):
                 self.last_activity = now
                 log.add((sent, now, kind, sender, trip[1], task, envelope.size, DELIVERED))
-                nodes.deliver(sender, trip[1], message, envelope.has_masks)
+                if self._ledger is None or self._ledger.received(now, trip[1], envelope.size):
+                    nodes.deliver(sender, trip[1], message, envelope.has_masks)
 
     def _hand_back(self, event: Event) -> None:
         envelope = event.value

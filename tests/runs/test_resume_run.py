@@ -22,13 +22,13 @@ from safetensors.numpy import load_file
 
 import l2d2c_sim as l2
 from l2d2c_sim.core.errors import RunFailed
+from l2d2c_sim.learning.packing import pack, unpack
 from l2d2c_sim.report.page.web import render
 from l2d2c_sim.report.run.report import run_page
 from l2d2c_sim.results.store.tables import COLUMNS
 from l2d2c_sim.runs import runner
 from l2d2c_sim.runs.resume import checks, results
 from l2d2c_sim.runs.resume.journal import Journal
-from l2d2c_sim.runs.resume.packing import pack, unpack
 from l2d2c_sim.scenario.documents import to_yaml
 
 AGENTS, PER_SLOT, SLOTS = 4, 4, 8

@@ -37,12 +37,16 @@ class Averaging(Protocol):
         self._trained[self.key(task)] = task
         return []
 
+    def forgot(self, now: int, task: int) -> Actions:
+        self._trained.pop(self.key(task), None)
+        return []
+
     def end_round(self) -> dict[int, Mask]:
         """If a round is over, give the masks that were trained in it, by task."""
         if self.standing.iteration % self.settings.round and not self.has_finished:
             return {}
         trained, self._trained = self._trained, {}
-        return {task: self.standing.masks[task] for task in trained.values()}
+        return {task: self.standing.masks[task] for task in trained.values() if task in self.standing.masks}
 
     def combine(self, task: int, masks: Sequence[Mask], reduce: Callable[..., Any] = np.mean) -> Mask:
         """`reduce` takes a stack of arrays and `axis=0`. The result claims the masks' mean performance."""

@@ -100,6 +100,10 @@ class Liveness:
             if isinstance(record, Adopted):
                 self._fruitless.pop((agent, record.task), None)
             self._compare(now, agent, record.task)
+        elif isinstance(record, Note) and record.kind == "forget" and agent is not None:
+            assert record.task is not None
+            self._held[record.task].pop(agent, None)
+            self._compare(now, agent, record.task)
         elif isinstance(record, QueryStep) and record.name == "queries" and agent is not None:
             self._on_query(now, agent, record.value)
 

@@ -31,7 +31,7 @@ class Embeddings(Catalogue):
         return range(len(self.standing.place.floors) * self._agents)
 
     def tasks(self) -> Iterable[int]:
-        return self._keys
+        return [task for task in self._keys if task in self.standing.masks]
 
     def claim(self, task: int) -> Claim:
         return Claim(self._keys[task], self.standing.claim(task), self._embeddings[task])
@@ -47,7 +47,7 @@ class Embeddings(Catalogue):
         return theirs > own
 
     def answer(self, query: SEEK) -> MATCH | None:
-        return _closest(query, ((self.standing.place.agent, self.claim(task)) for task in self._keys))
+        return _closest(query, ((self.standing.place.agent, self.claim(task)) for task in self.tasks()))
 
     def look_up(self, now: int, asker: int, query: SEEK, directory: Directory) -> MATCH | None:
         claims = (

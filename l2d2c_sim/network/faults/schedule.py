@@ -19,6 +19,7 @@ from l2d2c_sim.scenario.schema import Scenario
 CHURN = -1
 CONTACT = -2
 NOT_JOINED = -3
+BATTERY = -4
 
 _UNDONE_BY = {
     "crash": "restart",
@@ -52,6 +53,11 @@ class Change:
         return {agent: side for side, group in enumerate(self.groups) for agent in group}
 
 
+def depletion(time: int, agent: int) -> Change:
+    """No schedule has this change, since only the run can tell when a battery is empty."""
+    return Change(time, "depleted", BATTERY, agents=[agent])
+
+
 class Holds:
     """An agent or a link is down until no cause is left, so overlapping faults add up."""
 
@@ -74,7 +80,7 @@ class Holds:
         elif change.own_end:
             causes.discard(change.cause)
         else:
-            causes &= {NOT_JOINED, CONTACT}  # no fault's end brings two agents into range
+            causes &= {NOT_JOINED, CONTACT, BATTERY}  # No fault's end brings agents into range, or recharges.
         if not causes:
             del self.causes[thing]
         return not causes

@@ -15,7 +15,8 @@ RULES = {
     "backbone": "no agent adopts a mask over another backbone, or makes one mask from several backbones",
     "silence": "a dead agent does and sends nothing",
     "conservation": "each message is delivered, lost, cancelled or left in flight, once",
-    "memory": "without amnesia no agent loses a mask that it held",
+    "memory": "an agent loses a mask only by amnesia, or by forgetting it",
+    "capacity": "no agent ever holds more masks than its memory",
 }
 _DIGEST = 0xFFFFFFFF
 
@@ -37,6 +38,7 @@ class Invariants:
         rules: Mapping[int | None, Sequence[AdoptionRule]],
         adversaries: Collection[int],
         one_network: bool,
+        memory_of: Callable[[int], int | None],
         backbones: Sequence[int] = (),
     ) -> None:
         """`rules` are by agent, with None for all others. They and `provenance` bind only honest agents.
@@ -45,6 +47,7 @@ class Invariants:
         """
         self._backbones = backbones
         self._floors, self._rules, self._adversaries = floors, rules, adversaries
+        self._memory_of = memory_of
         self._one_network = one_network  # then a payload is not for one task
         self._expected = RULES | {rule.name: rule.expected for each in rules.values() for rule in each}
         self._held: defaultdict[int, dict[int, float]] = defaultdict(dict)
@@ -65,8 +68,13 @@ class Invariants:
                 trained.append(digest)
             else:
                 self._add_other(record.mask.handle, digest)
+            self._check_room(now, agent, len(self._held[agent]))
         elif type(record) is Adopted:
             self._check_adoption(now, agent, record)
+            self._check_room(now, agent, len(self._held[agent]))
+        elif type(record) is Note and record.kind == "forget":
+            assert record.task is not None
+            self._held[agent].pop(record.task, None)
         elif type(record) is Made:
             self._add_other(record.handle, self._digest(record.task, record.performance))
             if self._backbones and record.taught_by is None:
@@ -99,6 +107,7 @@ class Invariants:
     def holds(self, now: int, agent: int, tasks: Collection[int]) -> None:
         """The driver shows what an agent really holds."""
         held = self._held[agent]
+        self._check_room(now, agent, len(tasks))
         if len(tasks) < len(held):
             lost = min(task for task in held if task not in tasks)
             self.breach("memory", now, f"agent {agent} no longer holds its mask for task {lost}")
@@ -119,6 +128,10 @@ class Invariants:
             Verdict(name=f"invariant.{rule}", expected=self._expected[rule], actual=what, met=False)
             for rule, what in self._first_breach.items()
         ]
+
+    def _check_room(self, now: int, agent: int, masks: int) -> None:
+        if (most := self._memory_of(agent)) is not None and masks > most:
+            self.breach("capacity", now, f"agent {agent} holds {masks} masks, and its memory is {most}")
 
     def _check_adoption(self, now: int, agent: int, adoption: Adopted) -> None:
         task, theirs, handle = adoption.task, adoption.mask.performance, adoption.mask.handle

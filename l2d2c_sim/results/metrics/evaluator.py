@@ -96,6 +96,11 @@ class Evaluator:
                     self._tasks_of.setdefault(agent, set()).add(task)
                 held[agent] = record.mask
                 self._changed.add(task)
+        elif isinstance(record, Note) and record.kind == "forget":
+            assert record.task is not None
+            self._held[record.task].pop(agent, None)
+            self._tasks_of.get(agent, set()).discard(record.task)
+            self._changed.add(record.task)
         elif isinstance(record, Note) and record.kind in (*GOES_DOWN, *GOES_UP, "amnesia"):
             self._changed |= self._tasks_of.get(agent, set())
             if record.kind in GOES_DOWN:

@@ -49,6 +49,9 @@ class Recovery:
             held[record.task] = known
             if isinstance(record, Adopted):
                 self._shared(now, agent, record.provider)
+        elif isinstance(record, Note) and record.kind == "forget" and agent is not None:
+            assert record.task is not None
+            self._knowledge -= self._held.get(agent, {}).pop(record.task, 0.0)
         elif isinstance(record, Note) and record.fault is not None and agent is not None:
             self._on_fault(now, agent, record.kind, record.fault)
 
@@ -91,7 +94,7 @@ class Recovery:
     def _on_fault(self, now: int, agent: int, kind: str, fault: int) -> None:
         if fault < 0 and kind == "crash":
             self._churned.append(self._open(now))
-        if kind in GOES_DOWN:
+        if kind in GOES_DOWN and agent not in self._down:
             self._down.add(agent)
             self._knowledge -= sum(self._held.get(agent, {}).values())
         elif kind in GOES_UP:

@@ -91,6 +91,15 @@ class MeasureTotals(TypedDict):
     count: int
 
 
+class EnergyFigures(TypedDict):
+    """These say what all agents together spent their energy on."""
+
+    computing_j: float
+    sending_j: float
+    receiving_j: float
+    idle_j: float
+
+
 class LiveFigures(TypedDict):
     """These say how well real processes kept the pace. Only a merged run has clocks to compare."""
 
@@ -146,6 +155,8 @@ class Summary(TypedDict):
     return_per_agent_time: float | None
     lifelong: dict[str, dict[str, float | None]]  # by agent, then figure
     measures: dict[str, MeasureTotals]  # by name
+    energy_j: float | None  # of all agents, if the scenario prices anything
+    energy: EnergyFigures | None
     adoptions: int
     queries: QueryCounts
     query_to_mask_s: Waits
@@ -200,6 +211,8 @@ def _upgrade_format_3(fields: dict[str, Any]) -> None:
     fields.setdefault("measures", {})
     fields.setdefault("overrides", [])
     fields.setdefault("success", None)
+    fields.setdefault("energy_j", None)
+    fields.setdefault("energy", None)
     fields.setdefault("events", {})
     fields.setdefault("failures", [])
     for totals in fields["messages"].values():

@@ -32,6 +32,10 @@ COLUMNS: dict[str, dict[str, Any]] = {
         **{"performance": _REAL, "previous": _REAL, "fault": _ID, "detail": _TEXT},
     },
     "measures": {"time_s": _REAL, "agent": _ID, "name": _TEXT, "value": _REAL},
+    "energy": {
+        **{"time_s": _REAL, "agent": _ID, "computing_j": _REAL, "sending_j": _REAL},
+        **{"receiving_j": _REAL, "idle_j": _REAL, "remaining_j": _REAL},
+    },
     "slots": {
         **{"time_s": _REAL, "agent": _ID, "slot": _ID, "trained_task": _ID},
         **{"task": _ID, "mean_return": _REAL, "has_policy": pa.bool_()},
@@ -48,7 +52,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "positions": {"time_s": _REAL, "agent": _ID, "x_m": _REAL, "y_m": _REAL},
 }
 # The first format of a run's folder that has the table. In an older folder it reads as empty.
-SINCE_FORMAT = {"loads": 3, "measures": 4, "slots": 4, "positions": 4}
+SINCE_FORMAT = {"loads": 3, "measures": 4, "energy": 4, "slots": 4, "positions": 4}
 
 
 class TableStore:

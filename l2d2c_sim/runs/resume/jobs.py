@@ -17,8 +17,8 @@ from msgspec import msgpack, structs
 from l2d2c_sim.agent.wire import map_masks
 from l2d2c_sim.core.jobs import Job, Mask, Outcome, Score
 from l2d2c_sim.learning.learner import Learner
+from l2d2c_sim.learning.packing import pack, unpack
 from l2d2c_sim.runs.resume.journal import Journal
-from l2d2c_sim.runs.resume.packing import pack, unpack
 from l2d2c_sim.runs.resume.results import (
     Diverged,
     JournalAttachment,

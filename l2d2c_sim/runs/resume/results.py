@@ -17,8 +17,8 @@ from l2d2c_sim.agent.wire import map_masks
 from l2d2c_sim.core.errors import RunFailed
 from l2d2c_sim.core.jobs import Attachment, Handle, Job, Mask, Outcome
 from l2d2c_sim.learning.learner import Learner, perform
+from l2d2c_sim.learning.packing import pack, unpack
 from l2d2c_sim.runs.resume.journal import Journal
-from l2d2c_sim.runs.resume.packing import pack, unpack
 
 # What a protocol reads, it will read again in a replay. Past this much, that is computed again instead.
 MAX_READ_BYTES = 2_000_000_000

@@ -22,7 +22,7 @@ from l2d2c_sim.kernels.cpu.engine import FusedEngine
 from l2d2c_sim.learning import devices
 from l2d2c_sim.learning.device_scores import DeviceScores
 from l2d2c_sim.learning.mask_ppo import MaskPPO
-from l2d2c_sim.runs.resume.packing import pack
+from l2d2c_sim.learning.packing import pack
 from l2d2c_sim.scenario.learners import MaskPPOSettings
 from l2d2c_sim.scenario.tasks import CTGraphTasks, GymnasiumTasks, MiniGridTasks
 

@@ -49,6 +49,11 @@ CUT = """() => [...document.querySelectorAll(".plot")].flatMap(plot => {
     return width && Math.max(edge.left - left, right - edge.right, edge.top - top, bottom - edge.bottom) > 2;
   }).map(word => `${plot.id}: ${word.textContent}`);
 })"""
+# Firefox cannot be told to lay a page out for print, so the rules for paper and screen change places.
+SWAP_MEDIA = """() => [...document.styleSheets[0].cssRules].forEach(({media}) => {
+  const other = {print: "screen", screen: "print"};
+  if (media) media.mediaText = media.mediaText.replace(/print|screen/, was => other[was]);
+})"""
 UNMARKED = """() => [...document.querySelectorAll("figure.table")].filter(frame => {
   const {scrollWidth, clientWidth} = frame.querySelector(".scroll");
   return scrollWidth > clientWidth + 1 && !frame.querySelector(".hint").offsetHeight;
@@ -137,14 +142,14 @@ class Report:
 
     def check_print(self):
         self.tab.evaluate("dispatchEvent(new Event('beforeprint'))")
-        self.tab.emulate_media(media="print")
+        self.tab.evaluate(SWAP_MEDIA)
         widths = self.tab.eval_on_selector_all(
             ".plot", "all => all.map(p => [p.layout.width, p.clientWidth])"
         )
         assert all(400 < drawn <= room + 1 <= PAPER + 2 for drawn, room in widths)
         assert self.tab.evaluate(CLIPPED, True) == []
         assert self.tab.evaluate(CUT) == []
-        self.tab.emulate_media(media="screen")
+        self.tab.evaluate(SWAP_MEDIA)
         self.tab.evaluate("dispatchEvent(new Event('afterprint'))")
 
 

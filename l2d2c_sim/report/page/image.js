@@ -27,7 +27,7 @@ function cellsOf(plot, {x, y, z, trace}) {
   const {xaxis, yaxis} = plot._fullLayout, colourOf = shades(trace), paths = new Map();
   const between = (axis, one, other, gap) => {
     const [low, high] = [axis.c2p(one), axis.c2p(other)].sort((a, b) => a - b);
-    const inset = gap ? Math.min(gap, (high - low) / 2) / 2 : -0.1;  // An overlap leaves no seam.
+    const inset = gap ? Math.min(gap, (high - low) / 2) / 2 : -0.3;  // An overlap leaves no seam.
     return [(low + inset).toFixed(2), (high - inset).toFixed(2)];
   };
   z.forEach((row, down) => {
@@ -42,6 +42,29 @@ function cellsOf(plot, {x, y, z, trace}) {
   return [...paths].map(([fill, d]) => svgElement("path", {class: "cells", fill, d}));
 }
 
+// A PDF would hold a hatching as a bitmap, so each hatched bar gets copies of the pattern's tile.
+function drawHatchings(svg) {
+  document.body.append(svg);  // Only in a page do its bars have a size.
+  for (const pattern of svg.querySelectorAll("pattern")) {
+    const [ground, mark] = pattern.children, step = {x: pattern.width.baseVal.value, y: pattern.height.baseVal.value};
+    for (const bar of svg.querySelectorAll(`path[style*="#${pattern.id}'"], path[style*='#${pattern.id}"']`)) {
+      const {x, y, width, height} = bar.getBBox();
+      const tiles = svgElement("svg", {x, y, width, height, viewBox: [x, y, width, height].join(" ")});
+      for (let left = x - x % step.x - step.x; left < x + width; left += step.x) {
+        for (let top = y - y % step.y - step.y; top < y + height; top += step.y) {
+          tiles.appendChild(mark.cloneNode()).setAttribute("transform", `translate(${left.toFixed(2)},${top.toFixed(2)})`);
+        }
+      }
+      const placed = svgElement("g", {transform: bar.getAttribute("transform") ?? "translate(0)"});
+      if (width && height) placed.append(tiles);
+      bar.style.fill = ground.getAttribute("fill");
+      bar.after(placed);
+    }
+    pattern.remove();
+  }
+  svg.remove();
+}
+
 // Gives the SVG, with its width and height.
 async function image({plot, frame}) {
   const {width, height, font} = plot.layout;
@@ -49,6 +72,7 @@ async function image({plot, frame}) {
   const svg = new DOMParser().parseFromString(source, "image/svg+xml").documentElement;
   const maps = plot.calcdata.map(([first]) => first).filter(({trace}) => trace.type === "heatmap");
   svg.querySelectorAll(".hm image").forEach((bitmap, at) => bitmap.replaceWith(...cellsOf(plot, maps[at])));
+  drawHatchings(svg);
 
   const lines = wrapped({text: frame.querySelector("h3").textContent, font: {size: HEADING.size + 1}}, width);
   const above = lines.length * HEADING.line + 8;

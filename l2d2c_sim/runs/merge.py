@@ -10,6 +10,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.records import Note
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.learning.devices import engine_on
+from l2d2c_sim.learning.fleet import Fleet
 from l2d2c_sim.learning.mask_ppo import MaskPPO
 from l2d2c_sim.live.feasibility import not_emulated
 from l2d2c_sim.live.host import own_device
@@ -46,11 +47,11 @@ def _plan_as_run(layers: Layers) -> Plan:
 
 def _trained_by(scenarios: Sequence[Scenario]) -> dict[str, str]:
     """Name the agents' engines and devices, which may differ."""
-    if not isinstance(scenarios[0].learner, MaskPPOSettings):
+    described = (each for each in Fleet(scenarios[0]).learners.values() if isinstance(each, MaskPPOSettings))
+    if not (learners := [MaskPPO(scenarios[0].with_learner(each), "cpu") for each in described]):
         return {}
-    learner = MaskPPO(scenarios[0], "cpu")
     devices = sorted({own_device(scenario, "auto") for scenario in scenarios})
-    engines = dict.fromkeys(engine_on(learner, device)[0] for device in devices)
+    engines = dict.fromkeys(engine_on(learner, device)[0] for device in devices for learner in learners)
     return {"engine": " and ".join(engines), "device": " and ".join(devices)}
 
 

@@ -1,6 +1,7 @@
 """Agents with different backbones: who has which learner, and what may pass between them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from l2d2c_sim.results.checks.invariants import Invariants
 from l2d2c_sim.scenario.loading import read_layers, settings_of
 
 NARROW = {"agents.groups.narrow": {"share": "50%", "learner": {"hidden": [10]}}}
+IDLE = {"backbone_seed": 7, "learning_rate": 1e-9}
 SCRIPT = {0: {0: [0.9]}, 2: {0: [0.6]}}
 
 
@@ -27,12 +29,11 @@ def events(run, kind):
 
 
 def real(changes=None, **options):
-    """Agent 0 has learnt the one task when agent 1, whose backbone has only another seed, begins."""
+    """Agent 0 has learnt the one task when agent 1 begins, which has another seed and learns nothing."""
     settings = {
         "tasks": {"count": 1, "depth": 1},
-        "learner": {"hidden": [32], "learning_rate": 1e-3},
         "agents": {"count": 2, "iteration_time": "10 s", "jitter": 0},
-        "agents.per_agent": {0: {"start": 0}, 1: {"start": "45 s", "learner": {"backbone_seed": 7}}},
+        "agents.per_agent": {0: {"start": 0}, 1: {"start": "45 s", "learner": IDLE}},
         "curriculum": {"slots": 1, "steps_per_slot": 1280 * 6},
         "evaluation": {"every": "100 s", "watch": ["collective", 1]},
     }
@@ -108,7 +109,7 @@ def test_each_learner_gets_the_defaults_of_its_own_network():
     [
         ({"agents.per_agent.1.learner.rollout": 64}, "agents.per_agent.1.learner.rollout"),
         ({"agents.per_agent.1.learner.minibatches": 7}, "agents.per_agent.1.learner.minibatches"),
-        ({"agents.per_agent.1.learner.network": "conv"}, "agents.per_agent.1.learner.network"),
+        ({"agents.per_agent.1.learner.deviation": "free"}, "agents.per_agent.1.learner.deviation"),
         ({"agents.per_agent.1.learner": "scripted"}, "agents.per_agent.1.learner.kind"),
         ({"agents.per_agent.1.learner": "ppo"}, "agents.per_agent.1.learner.kind"),
         ({"agents.per_agent.1.learner.device": "cuda"}, "agents.per_agent.1.learner.device"),
@@ -122,7 +123,7 @@ def test_each_learner_gets_the_defaults_of_its_own_network():
 )
 def test_what_cannot_work_is_refused_under_its_own_key(changes, key):
     with pytest.raises(BadInput, match=key):
-        l2.run("quick", changes)
+        make_plan(read_layers("quick").overridden(changes, "a test", Path()))
 
 
 def test_keys_that_another_kind_of_learner_lacks_are_named_and_come_back():
@@ -232,7 +233,7 @@ class Unwrapping(Giver):
         ({"protocol.distil": {}}, "distil", [1]),
         ({"learner.backbone_seed": 7, "protocol.verify": {}}, None, [1]),
         (
-            {"learner.backbone_seed": 7, "protocol.verify": {}}
+            {"learner.backbone_seed": 7, "protocol.verify.episodes": 100}
             | {"adversaries": {"agents": [0], "behaviour": "sabotage"}},
             "reject",
             [],
@@ -266,7 +267,7 @@ def test_distilling_takes_its_iterations_and_the_student_claims_what_it_earned(i
     # It follows the student's first iteration and the teacher's trial, and ends with a quarter of a rollout.
     assert lesson.time_s == pytest.approx(75 + 10 * (iterations + 0.25), abs=0.5)
     assert (adoption.time_s, adoption.performance) == (lesson.time_s, lesson.performance)
-    assert run.messages.query("kind == 'MTR'")["bytes"].tolist() == [pytest.approx(4 * 148 * 32, abs=40)]
+    assert run.messages.query("kind == 'MTR'")["bytes"].tolist() == [pytest.approx(small.MASK_BYTES, abs=40)]
 
 
 THIRD = {"agents.count": 3, "agents.per_agent.1.start": "65 s", "protocol.distil": {}}
@@ -303,7 +304,8 @@ def test_distil_changes_nothing_among_alike_agents():
 
 
 def test_saved_masks_and_the_report_know_their_backbones(tmp_path):
-    two = {"tasks.count": 2, "curriculum.order": "by_agent", "agents.per_agent.1.learner.hidden": [48]}
+    two = {"tasks.count": 2, "curriculum.order": "by_agent", "agents.per_agent.1.learner.hidden": [300] * 3}
+    two["agents.per_agent.1.learner.learning_rate"] = None
     run = real(two, out=tmp_path / "run")
     with safe_open(tmp_path / "run" / "masks.safetensors", "numpy") as file:
         assert json.loads(file.metadata()["masks"])["1"]["learner"]["backbone_seed"] == 7
@@ -317,7 +319,7 @@ def test_saved_masks_and_the_report_know_their_backbones(tmp_path):
         assert earned == 1
     assert run.summary["final_icr"] > 1.8
     (table,) = next(each for each in run_page(run).sections if each.title == "Unlike agents").blocks
-    assert table.rows[1][:2] == ["hidden [48], backbone_seed 7", "1"]
+    assert table.rows[1][:2] == ["hidden [300, 300, 300], backbone_seed 7", "1"]
     assert float(table.rows[1][3]) == pytest.approx(np.mean(returns(run, 1)), abs=1e-3)
 
 

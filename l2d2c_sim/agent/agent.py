@@ -5,18 +5,19 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from l2d2c_sim.agent.actions import Admit, Adopt, Evaluate, Forget, Train
+from l2d2c_sim.agent.actions import Admit, Adopt, Distil, Evaluate, Forget, Train
 from l2d2c_sim.agent.behaviour import Behaviour
 from l2d2c_sim.agent.intake import Intake
 from l2d2c_sim.agent.membership import Handler, MembershipProtocol
 from l2d2c_sim.agent.messages import ABOUT, BYE, CLAIM, DIRECTORY, PROBE, Message
 from l2d2c_sim.agent.mistakes import checked
+from l2d2c_sim.agent.origins import Origins
 from l2d2c_sim.agent.protocol import Protocol
 from l2d2c_sim.agent.standing import Memory, Standing
 from l2d2c_sim.agent.wire import map_masks, may_hold_masks
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import PluginMistake, RunFailed
-from l2d2c_sim.core.jobs import EVALUATE, Handle, Job, Mask, Outcome
+from l2d2c_sim.core.jobs import DISTIL, EVALUATE, Handle, Job, Mask, Outcome
 from l2d2c_sim.core.node import Action, Compute, Send, SetTimer
 from l2d2c_sim.core.records import Note, Trained
 from l2d2c_sim.learning.learner import Learner
@@ -24,6 +25,8 @@ from l2d2c_sim.learning.stand_ins import StandIn
 from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.plan.plan import Plan
 from l2d2c_sim.scenario.plugins import class_of, declared
+
+Work = Train | Evaluate | Distil
 
 
 class Agent:
@@ -38,8 +41,11 @@ class Agent:
         kind: type[Protocol] = class_of(place.settings)
         self._follows = 0 if kind.one_curriculum else host
         self._starts_as = 0 if kind.common_start else host
-        self._keeps_rollouts = kind.keeps_rollouts or learner.keeps_rollouts
+        self._keeps_rollouts = kind.keeps_rollouts or learner.of(host).keeps_rollouts
         self._standing = standing = Standing(place, memory, learner, neighbourhood)
+        if (standing.trust or plan.fleet.is_unlike) and not kind.__module__.startswith("l2d2c_sim."):
+            standing.origins = Origins()
+        self._notes_arrivals = bool(standing.trust or standing.origins)
         self._behaviour: Behaviour | None = None
         if scenario.adversaries and host in plan.adversaries:
             self._behaviour = behaviour = checked(class_of(scenario.adversaries, "behaviour"), standing)
@@ -69,15 +75,15 @@ class Agent:
         self._mask_seed = self._evaluations = self._queries_seen = 0
         self._slot_is_new = True
         self._state: Any = None
-        self._running: Train | Evaluate | None = None
-        self._queue: list[Train | Evaluate] = []  # It is short, and a deque would take ten times the memory.
+        self._running: Work | None = None
+        self._queue: list[Work] = []  # It is short, and a deque would take ten times the memory.
         self._for_driver: list[Action] = []
         self._iteration_is_due = self._has_edited = self._forgets_result = False
-        self._stand_in = learner if isinstance(learner, StandIn) else None
+        self._stand_in = standing.learner if isinstance(standing.learner, StandIn) else None
 
     @property
     def is_waiting(self) -> bool:
-        return self._protocol.is_waiting or self._intake.trials > 0
+        return self._protocol.is_waiting or self._intake.trials > 0 or bool(self._intake.teachers)
 
     @property
     def hears_contacts(self) -> bool:
@@ -94,8 +100,8 @@ class Agent:
         if self._floors_differ:
             task = getattr(message, "task", None)
             self._standing.topic = task if isinstance(task, int) else self._task or 0
-        if (trust := self._standing.trust) and sender != self._id and may_hold_masks(type(message)):
-            map_masks(message, trust.doubt)
+        if self._notes_arrivals and sender != self._id and may_hold_masks(type(message)):
+            map_masks(message, self._standing.note_arrival)
         handle = self._handlers.get(type(message)) or self._protocol.receive
         if self._membership is None or self._memory.members.is_online(sender) or type(message) is BYE:
             actions = handle(now, sender, message)
@@ -170,6 +176,8 @@ class Agent:
                 self._adopt(now)
             if self._queue:
                 self._for_driver.append(self._start_job(self._queue.pop(0)))
+            elif self._intake.teachers:
+                self._do(now, self._intake.next_lesson())
             elif self._iteration_is_due:
                 self._do(now, self._begin_iteration(now))
             else:
@@ -192,7 +200,7 @@ class Agent:
                 self._do(now, self._intake.admit(now, action))
             elif kind is Train and action.inputs and self._task is not None:
                 self._do(now, self._intake.screen(self._task, action, self._queue.append))
-            elif kind is Train or kind is Evaluate:
+            elif kind is Train or kind is Evaluate or kind is Distil:
                 self._queue.append(action)
             elif kind is Forget:
                 self._forget(now, action.task, "asked")
@@ -279,23 +287,23 @@ class Agent:
         first = self._timetable.task(self._starts_as, 0) if self._memory.masks.is_shared else task
         self._mask_seed = self._mask_seeds.bits(self._starts_as, first)
 
-    def _start_job(self, work: Train | Evaluate) -> Compute:
+    def _start_job(self, work: Work) -> Compute:
         memory, number, self._running = self._memory, self._memory.iteration, work
-        if isinstance(work, Evaluate):
+        if not isinstance(work, Train):
             self._evaluations += 1
             seed = self._job_seeds.bits(number, memory.incarnation, self._evaluations)
-            trial = Job(
+            apart = Job(
                 agent=self._id,
                 number=number,
                 task=work.task,
-                mask=work.mask,
+                mask=work.mask if isinstance(work, Evaluate) else memory.masks.serving(work.task),
                 state=None,
                 seed=seed,
-                mask_seed=0,
-                inputs=(work.episodes,),
-                operation=EVALUATE,
+                mask_seed=self._mask_seeds.bits(self._starts_as, work.task),
+                inputs=(work.episodes,) if isinstance(work, Evaluate) else (work.teacher, work.iterations),
+                operation=EVALUATE if isinstance(work, Evaluate) else DISTIL,
             )
-            return Compute(trial, 0)  # Its steps, and so its time, are known only afterwards.
+            return Compute(apart, 0)  # Its steps, and so its time, are known only afterwards.
         if self._is_server and work.task is not None:
             self._begin_task(work.task)
         task, masks = self._task, memory.masks
@@ -338,6 +346,9 @@ class Agent:
         if isinstance(work, Evaluate):
             self._standing.topic = work.task
             return work.then(now, outcome.performance)
+        if isinstance(work, Distil):
+            self._standing.topic = work.task
+            return work.then(now, outcome)
         assert work is not None and self._task is not None
         self._state, self._standing.topic = outcome.state, self._task
         return work.then(now, outcome) if work.then else self._end_iteration(now, self._task, outcome)

@@ -193,6 +193,7 @@ class Learners(Learner):
                 device = "cpu" if is_on_cpu else self.members[0].device
             with written_at(key):
                 self.members.append(class_of(settings)(scenario.with_learner(settings), device))
+                self.members[-1].size(scenario.mask_encoding)  # This refuses a network that cannot be built.
         for number, each in enumerate(self.members):
             if not getattr(each.settings, "batch", None):  # A short stack costs as much as a full one.
                 each.batch = min(each.batch, fleet.sizes[number])

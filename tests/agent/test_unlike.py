@@ -32,6 +32,7 @@ def real(changes=None, **options):
     """Agent 0 has learnt the one task when agent 1 begins, which has another seed and learns nothing."""
     settings = {
         "tasks": {"count": 1, "depth": 1},
+        "learner": {"epochs": 3, "minibatches": 16, "clip": 0.4, "learning_rate": 5e-4},
         "agents": {"count": 2, "iteration_time": "10 s", "jitter": 0},
         "agents.per_agent": {0: {"start": 0}, 1: {"start": "45 s", "learner": IDLE}},
         "curriculum": {"slots": 1, "steps_per_slot": 1280 * 6},
@@ -198,7 +199,7 @@ def test_a_mask_that_is_made_from_two_backbones_breaks_the_invariant_and_is_not_
 
 
 def test_the_invariant_sees_an_adoption_over_another_backbone():
-    invariants = Invariants([0], {None: []}, {0}, False, backbones=[0, 1])
+    invariants = Invariants([0], {None: []}, {0}, False, memory_of=lambda agent: None, backbones=[0, 1])
     invariants.record(0, 1, Adopted(0, 0, Mask(Handle(0, 0), 1, None), 0))
     assert [each["name"] for each in invariants.broken()] == ["invariant.backbone"]
 
@@ -305,7 +306,7 @@ def test_distil_changes_nothing_among_alike_agents():
 
 def test_saved_masks_and_the_report_know_their_backbones(tmp_path):
     two = {"tasks.count": 2, "curriculum.order": "by_agent", "agents.per_agent.1.learner.hidden": [300] * 3}
-    two["agents.per_agent.1.learner.learning_rate"] = None
+    two["agents.per_agent.1.learner.learning_rate"] = 5e-4
     run = real(two, out=tmp_path / "run")
     with safe_open(tmp_path / "run" / "masks.safetensors", "numpy") as file:
         assert json.loads(file.metadata()["masks"])["1"]["learner"]["backbone_seed"] == 7
@@ -318,7 +319,7 @@ def test_saved_masks_and_the_report_know_their_backbones(tmp_path):
             earned += reward
         assert earned == 1
     assert run.summary["final_icr"] > 1.8
-    (table,) = next(each for each in run_page(run).sections if each.title == "Unlike agents").blocks
+    (table,) = next(each for each in run_page(run).sections if each.title == "Unlike agents").parts
     assert table.rows[1][:2] == ["hidden [300, 300, 300], backbone_seed 7", "1"]
     assert float(table.rows[1][3]) == pytest.approx(np.mean(returns(run, 1)), abs=1e-3)
 

@@ -77,21 +77,9 @@ def peers_network(name: str) -> dict[str, Any]:
     """For pictures it is the network of `learner.network: conv`, under both heads."""
     if TASKS[name].suite != "minatar":
         return {}
-    from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-    from torch import nn
+    from peers import shared_network
 
-    class Body(BaseFeaturesExtractor):
-        def __init__(self, space: gymnasium.spaces.Box) -> None:
-            super().__init__(space, 128)
-            height, width, channels = space.shape
-            features = 16 * (height - 2) * (width - 2)
-            layers = nn.Conv2d(channels, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(features, 128), nn.ReLU()
-            self.layers = nn.Sequential(*layers)
-
-        def forward(self, pictures: Any) -> Any:
-            return self.layers(pictures.permute(0, 3, 1, 2))
-
-    return {"features_extractor_class": Body, "net_arch": [], "normalize_images": False}
+    return shared_network([128], conv=True)
 
 
 def theirs(name: str, seed: int) -> dict[str, float]:

@@ -6,7 +6,7 @@ its draws have the same names in both.
 
 import math
 from collections import deque
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -87,7 +87,10 @@ class Carrier:
         self._query_draws = Draws(scenario.seed, "query_drop")
         self._loss_draws = Draws(scenario.seed, "loss")
         self._lossy_sends = [0] * scenario.hosts
-        self._transfers: dict[Transfer, None] = {}
+        self._transfers: dict[Transfer, int] = {}  # Each has its place in the order in which they began.
+        self._begun = 0
+        # Where links come and go, these are the transfers on each, so that a contact's end need not try all.
+        self._crossing: dict[tuple[int, int], set[Transfer]] | None = {} if scenario.network.moves else None
         self._is_tcp = scenario.network.transport == "tcp"
         self._packet_draws = Draws(scenario.seed, "packet_loss")
         self._packet_sends = [0] * scenario.hosts
@@ -191,9 +194,18 @@ class Carrier:
         elif due in self._transfers:
             self._start_flow(now, due)
 
-    def abort_broken(self, now: int) -> None:
-        """Transfers that a failure has hit stop using bandwidth at once. Packets find out on arrival."""
-        if broken := [transfer for transfer in self._transfers if self._broke(transfer.trip)]:
+    def abort_broken(self, now: int, links: Sequence[tuple[int, int]] = ()) -> None:
+        """Transfers that a failure has hit stop using bandwidth at once. Packets find out on arrival.
+
+        Give the `links` if they are all that has failed.
+        """
+        suspects: Iterable[Transfer] = self._transfers
+        if links and self._crossing is not None:
+            hit = {
+                each for link in links for way in (link, link[::-1]) for each in self._crossing.get(way, ())
+            }
+            suspects = sorted(hit, key=self._transfers.__getitem__)
+        if broken := [transfer for transfer in suspects if self._broke(transfer.trip)]:
             self._abort(now, broken)
 
     def cut_off(self, now: int) -> None:
@@ -246,7 +258,10 @@ class Carrier:
 
     def _begin(self, now: int, transfer: Transfer, connection: Connection | None, answered: int) -> None:
         """Messages take their turn on a connection. One that opens it goes with the greeting."""
-        self._transfers[transfer] = None
+        self._transfers[transfer] = self._begun = self._begun + 1
+        if self._crossing is not None:
+            for link in transfer.trip[2].links:
+                self._crossing.setdefault((link.source, link.target), set()).add(transfer)
         self.in_flight += 1
         if connection is None:
             self._start_flow(now, transfer)
@@ -296,6 +311,9 @@ class Carrier:
     def _end(self, now: int, transfer: Transfer) -> None:
         del self._transfers[transfer]
         envelope, receiver, route, _ = trip = transfer.trip
+        if self._crossing is not None:
+            for link in route.links:
+                self._crossing[link.source, link.target].remove(transfer)
         fate, unsent = transfer.fate, transfer.flow.bytes_left if transfer.flow else 0
         transfer.flow = None  # it refers to the transfer, which would leave both to the garbage collector
         if transfer.sending:

@@ -67,7 +67,7 @@ class Faults:
     def _apply(self, change: Change) -> None:
         self._timeline.apply(change, self._witness)
         if change.verb in _BREAKING:
-            self._hosts.transport.carrier.abort_broken(self._clock.now)
+            self._hosts.transport.carrier.abort_broken(self._clock.now, change.links)
         self._hosts.tell_neighbours()
 
     def _witness(self, time: int, agent: int | None, note: Note) -> None:

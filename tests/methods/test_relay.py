@@ -1,12 +1,14 @@
 """Masks that are carried: flooding, and spray and wait."""
 
 import random
+from pathlib import Path
 
 import pytest
 import small
 
 import l2d2c_sim as l2
 
+SMALL_SWARM = Path(__file__).with_name("small_swarm.yaml")
 RELAY = {"protocol": "relay", "network.forwarding": False}
 # Agent 0 trains task 0, and has its mask after 10 s. The others train task 1, and learn nothing.
 CARRIERS = {"curriculum.order": [1], "curriculum.per_agent.0": [0]}
@@ -60,11 +62,11 @@ def test_flooding_reaches_exactly_the_agents_that_a_chain_of_contacts_reaches(co
 
 
 @pytest.mark.parametrize("copies", [1, 2, 5, 8])
-@pytest.mark.parametrize("faults", [[], [{"at": "25 s", "crash": list(range(10)), "for": "1 s"}]])
-def test_a_mask_has_no_more_carriers_than_copies(contacts, copies, faults):
+@pytest.mark.parametrize("faults", [[], [{"at": "20.2 s", "crash": list(range(20)), "for": "0.1 s"}]])
+def test_a_mask_has_as_many_carriers_as_copies_even_through_restarts(contacts, copies, faults):
     changes = contacts(*random_contacts(copies, agents=20, count=400, seconds=90)) | CARRIERS
     changes |= {"curriculum.per_agent.0": [0] + [1] * 9, "protocol.copies": copies, "faults": faults}
-    assert 1 + len(adoptions(small.run(changes, agents=20, iterations=10))) <= copies
+    assert 1 + len(adoptions(small.run(changes, agents=20, iterations=10))) == copies
 
 
 def test_half_the_copies_go_to_each_carrier_and_the_last_only_to_an_agent_that_trains_the_task(contacts):
@@ -91,6 +93,25 @@ def test_a_mask_is_asked_for_only_if_it_beats_the_agents_own_by_the_margin(conta
 def test_a_mask_that_two_neighbours_list_at_once_is_fetched_once(contacts):
     run = small.run(contacts((0, 1, 5, 99), (0, 2, 15, 16), (1, 2, 15, 16)) | CARRIERS)
     assert given(run)["receiver"].tolist() == [1, 2]
+
+
+def test_two_full_memories_do_not_trade_masks_without_end(contacts):
+    changes = contacts((0, 1, 21, 999)) | {"tasks.count": 4, "agents.memory": 2}
+    changes |= {"curriculum.per_agent": {0: [0] + [3] * 19, 1: [1] + [3] * 19}}
+    run = small.run(changes, agents=2, iterations=20, script={0: {0: [0.9]}, 1: {1: [0.9]}})
+    assert sorted(given(run)["task"]) == [0, 1] and run.summary["events"]["forget"] == 2
+
+
+def test_an_agent_with_room_for_one_mask_fetches_only_for_the_task_in_training(contacts):
+    changes = contacts((0, 1, 0, 999)) | CARRIERS | {"curriculum.per_agent.1": [1, 1, 1, 0]}
+    run = small.run(changes | {"agents.memory": 1}, agents=2)
+    assert given(run)["sent_s"].round().tolist() == [30]
+
+
+@pytest.mark.parametrize("copies", [None, 2])
+def test_explore_finds_nothing_under_a_memory_limit_and_batteries(cli, copies):
+    status, out, _ = cli(f"explore {SMALL_SWARM} --schedules 15 --set protocol.copies={copies or 'null'}")
+    assert (status, "Tried 15 schedules" in out) == (0, True)
 
 
 @pytest.mark.parametrize("kind", ["HAVE", "WANT", "GIVE"])

@@ -83,8 +83,9 @@ class Relay(Protocol):
         self._sending: set[tuple[int, int]] = set()  # These are pairs of receiver and task.
         self._listed: dict[int, float] = {}  # by task, the claim that all neighbours have heard
         self._had: dict[int, _Had] = {}
-        self._copies: dict[int, int] = {}  # by task, of the stored mask
-        self._capacity: int | None = None
+        # By task, these are the stored mask's. A restart must not hand out again those that were given away.
+        self._copies: dict[int, int] = standing.kept.setdefault("copies", {}) if self.settings.copies else {}
+        self._capacity = standing.store.capacity
 
     def handlers(self) -> dict[type, Any]:
         return {HAVE: self._on_list, WANT: self._on_request, GIVE: self._on_mask, LACK: self._on_lack}
@@ -102,10 +103,11 @@ class Relay(Protocol):
         return self._fetch(now, cut) if cut else []
 
     def train(self, now: int, task: int) -> Actions:
-        self._task = task
+        """At a slot's start all offers are weighed again, since some may have been passed over."""
+        tasks, self._task = self._offered() if self._task is None else [task], task
         self._arrivals.clear()  # Whatever waited has been stored or turned down by now.
         self._requests = {key: request for key, request in self._requests.items() if not request.is_answered}
-        return [*self._fetch(now, [task]), Train()]
+        return [*self._fetch(now, tasks), Train()]
 
     def iteration_ended(self, now: int, task: int, outcome: Outcome) -> Actions:
         if self.settings.copies:
@@ -113,10 +115,11 @@ class Relay(Protocol):
         return self._tell_news(now, task)
 
     def slot_ended(self, now: int, task: int) -> Actions:
-        """Listing and weighing everything again makes up for what was lost or passed over."""
+        """Listing everything again makes up for lists that were lost."""
         self._task = None
         self._arrivals.clear()
-        return [*self._list_for(list(self._contacts)), *self._fetch(now, self._offered())]
+        last_requests = self._fetch(now, self._offered()) if self._has_finished else []
+        return [*self._list_for(list(self._contacts)), *last_requests]
 
     def accept(self, now: int, task: int, mask: Mask) -> bool:
         """Take only a mask that still beats the agent's own by the margin."""
@@ -160,6 +163,10 @@ class Relay(Protocol):
         rule = AdoptionRule("margin", "no agent adopts a mask that fails the margin", holds)
         return [rule] if cls.accept is Relay.accept else []
 
+    @property
+    def _has_finished(self) -> bool:
+        return self.standing.iteration == self.standing.place.scenario.iterations_per_agent
+
     def _holdings(self) -> dict[int, Mask]:
         """A mask that waits to be stored can be passed on already, if the memory has room for it."""
         masks = dict(self.standing.masks)
@@ -173,7 +180,7 @@ class Relay(Protocol):
         if not self.settings.copies:
             return _UNLIMITED
         arrival = self._arrivals.get(task)
-        own: int = self._copies.get(task, 0 if self.standing.incarnation else self.settings.copies)
+        own: int = self._copies.get(task, self.settings.copies)  # An adversary shows masks that it never had.
         return arrival.copies if arrival and arrival.mask is mask else own
 
     def _claim(self, task: int) -> float:
@@ -248,7 +255,7 @@ class Relay(Protocol):
         if self._capacity is None:
             return True
         coming = {*self._requests, *self._arrivals} - {self._task}
-        return len(coming) + (self._task is not None) < self._capacity
+        return len(coming) + (not self._has_finished) < self._capacity
 
     def _on_request(self, now: int, asker: int, request: WANT) -> Actions:
         task = request.task

@@ -25,8 +25,9 @@ AGENTS_A_SQUARE_KM = 40
 SWARM = {
     "learner": "surrogate",
     "protocol": "relay",
+    "tasks": {"count": 4},
     "curriculum": {"slots": 2},
-    "network": {"forwarding": False, "bandwidth": "10 Mbit/s"},
+    "network": {"radio": {"speed": ["2 m/s", "10 m/s"]}, "forwarding": False, "bandwidth": "10 Mbit/s"},
     "record": {"messages": "counts"},
     "evaluation": {"watch": ["collective"]},
 }
@@ -54,7 +55,7 @@ def measure(agents, changes):
 def main(*settings):
     changes = {key: parse_value(value, key) for key, value in (each.split("=", 1) for each in settings)}
     measure(10, changes)  # This loads what any run needs.
-    few = [measure(100, changes | {"seed": seed})[0] for seed in (1, 2, 3)]
+    few = [measure(100, changes | {"seed": seed})[0] for seed in range(1, 6)]
     many, contacts = measure(1000, changes)
     return verdicts(
         ("time of 1,000 agents over that of 100", many * len(few) / sum(few), "<=", 12),

@@ -90,6 +90,15 @@ def test_a_mask_is_asked_for_only_if_it_beats_the_agents_own_by_the_margin(conta
     assert adoptions(run) == adopted and len(given(run)) == len(adopted)
 
 
+def test_a_neighbour_that_came_during_a_relapse_hears_of_the_recovery(contacts):
+    changes = contacts((0, 1, 0, 99), (0, 2, 25, 99)) | CARRIERS | {"curriculum.steps_per_slot": 5 * 1280}
+    script = {0: {0: [0.9, 0.1, 0.8]}}
+    run = small.run(
+        changes | {"protocol.copies": 1, "curriculum.per_agent.2": [0]}, iterations=1, script=script
+    )
+    assert given(run)["sent_s"].round().tolist() == [25, 30]
+
+
 def test_a_mask_that_two_neighbours_list_at_once_is_fetched_once(contacts):
     run = small.run(contacts((0, 1, 5, 99), (0, 2, 15, 16), (1, 2, 15, 16)) | CARRIERS)
     assert given(run)["receiver"].tolist() == [1, 2]

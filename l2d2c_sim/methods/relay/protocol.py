@@ -81,7 +81,7 @@ class Relay(Protocol):
         self._requests: dict[int, _Request] = {}  # by task, the one that is open
         self._arrivals: dict[int, _Arrival] = {}
         self._sending: set[tuple[int, int]] = set()  # These are pairs of receiver and task.
-        self._listed: dict[int, float] = {}  # by task, the claim that all neighbours have heard
+        self._listed: dict[int, float] = {}  # by task, the lowest claim that a neighbour has heard
         self._had: dict[int, _Had] = {}
         # By task, these are the stored mask's. A restart must not hand out again those that were given away.
         self._copies: dict[int, int] = standing.kept.setdefault("copies", {}) if self.settings.copies else {}
@@ -137,7 +137,8 @@ class Relay(Protocol):
         return self._give_up(now, message.task, receiver) if isinstance(message, WANT) else []
 
     def transferred(self, now: int, receiver: int, message: Any) -> Actions:
-        self._sending.discard((receiver, message.task))
+        if isinstance(message, GIVE):
+            self._sending.discard((receiver, message.task))
         return []
 
     @classmethod
@@ -195,14 +196,18 @@ class Relay(Protocol):
             for task, mask in self._holdings().items()
             if (copies := self._copies_of(task, mask))
         )
-        if len(peers) == len(self._contacts):
-            self._listed = {held.task: held.performance for held in masks}
+        listed = {held.task: held.performance for held in masks}
+        if len(peers) < len(self._contacts):
+            listed = {
+                task: min(claim, listed[task]) for task, claim in self._listed.items() if task in listed
+            }
+        self._listed = listed
         # A restarted agent speaks even with nothing to list, since its peers may not have missed it.
         incarnation = self.standing.incarnation
         return [Send(HAVE(incarnation, masks), peers)] if masks or incarnation else []
 
     def _tell_news(self, now: int, task: int) -> Actions:
-        """It is news if the agent can offer more than all its neighbours have heard of."""
+        """It is news if the agent can offer more than some neighbour has heard of."""
         self._had[task] = _Had(self._claim(task), now)
         mask, heard = self._holdings().get(task), self._listed.get(task, self.standing.place.floors[task])
         is_news = mask is not None and mask.performance > heard and self._copies_of(task, mask)
@@ -265,6 +270,7 @@ class Relay(Protocol):
         copies = self._copies_of(task, mask) if mask else 0
         is_allowed = copies not in (0, 1) or (copies == 1 and request.is_training)
         if not (mask and is_allowed and self.standing.beats(mask.performance, request.performance, task)):
+            self._listed.pop(task, None)  # The asker strikes the offer out.
             return [Send(LACK(task), [asker])]
         # An agent that trains the task is where the mask was going. It gets no copies to hand on.
         given = copies if copies == _UNLIMITED else 0 if request.is_training else copies // 2

@@ -3,6 +3,7 @@
 import pytest
 import small
 
+from l2d2c_sim.agent.energy import Ledger
 from l2d2c_sim.agent.wire import frame
 from l2d2c_sim.core.jobs import Handle, Mask
 from l2d2c_sim.core.time import SECOND
@@ -33,7 +34,9 @@ class Wires:
         self.network = NetworkState(plan.layout, plan.scenario.network, 1)
         self._log = MessageLog(self._store, plan.message_kinds, SECOND, keep_rows=True, slow_after=SECOND)
         codec = MaskCodec(make_learner(plan.scenario, "cpu"))
-        self.transport = Transport(plan, self.clock, self.network, self._log, self, codec)
+        self.transport = Transport(
+            plan, self.clock, self.network, self._log, self, codec, Ledger(plan, print)
+        )
 
     def deliver(self, sender, receiver, message, has_masks=False):
         """The log has it."""

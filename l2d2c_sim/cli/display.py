@@ -157,7 +157,7 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
         rows[f"Final ICR, {watch_name(watch)}"] = f"{icr:.2f} over {counted(summary['tasks'], 'task')}"
     if summary["iterations"]:
         rows["Mean training return"] = f"{summary['mean_training_return']:.3f}"
-    if summary["iterations"] and (summary["faults"] or summary["churn"]):
+    if summary["iterations"] and (summary["faults"] or summary["churn"] or summary["events"].get("depleted")):
         rows["Return per agent-time"] = f"{summary['return_per_agent_time']:.3f}"
     if summary["unfinished_agents"]:
         rows["Unfinished agents"] = f"{summary['unfinished_agents']:,}"
@@ -167,6 +167,11 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
         )
     masks, control = readable_bytes(summary["bytes_masks"]), readable_bytes(summary["bytes_control"])
     rows["Bytes"] = f"{masks} of {summary['payload_name']}, {control} of control"
+    if summary["energy_j"] is not None:
+        depleted = summary["events"].get("depleted", 0)
+        joules = summary["energy_j"]
+        rows["Energy"] = f"{joules:,.0f} J" if joules >= 1000 else f"{joules:.4g} J"
+        rows["Energy"] += f", {counted(depleted, 'agent')} depleted" * bool(depleted)
     rows["Fingerprint"] = summary["fingerprint"]
     rows["Report"] = str(folder / "report.html")
     outcomes = shown_outcomes(summary, "sent", "lost", "cancelled")

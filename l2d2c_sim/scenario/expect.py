@@ -164,11 +164,13 @@ def _flatten(name: str, value: Any, figures: dict[str, Bounds]) -> None:
 
 
 def _number(figure: str, written: Any) -> float:
-    """Times and sizes may carry their units, as they do everywhere else."""
+    """Times, sizes and energies may carry their units, as they do everywhere else."""
     if isinstance(written, int | float):
         return float(written)
     if isinstance(written, str) and any(part.endswith("_s") for part in figure.split(".")):
         return seconds(units.parse_duration(written))
+    if isinstance(written, str) and figure.endswith("_j"):
+        return units.parse_energy(written)
     if isinstance(written, str) and "bytes" in figure:
         return units.parse_size(written)
     if isinstance(written, str) and written.strip().endswith("%"):

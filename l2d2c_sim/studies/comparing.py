@@ -32,7 +32,7 @@ _LEVELS = [step / 20 for step in range(1, 20)]
 # With this many slots, a training curve has a point a slot. With fewer it shows the course within them.
 _MANY_SLOTS = 16
 _TRAINING_POINTS = 300
-_NOT_COMPARED = ("format", "seed", "wall_time_s", "busiest_node", "engine", "churn")
+_NOT_COMPARED = ("format", "seed", "wall_time_s", "busiest_node", "engine", "churn", "energy")
 
 
 def compare(part: Part, runs: Runs, baseline: Runs | None) -> Iterator[Table]:

@@ -218,6 +218,7 @@ def _figure_names(plan: Plan, watches: Sequence[str]) -> set[str]:
         *(f"events.{kind}" for kind in EVENT_KINDS),
         *(f"score.{watch}" for watch in watches),
         *("control_per_query", "first_slot_score", "window.training_score"),
+        *["return_per_joule"] * plan.scenario.has_energy,
     }
 
 

@@ -83,6 +83,7 @@ def measure(folder: Path, group: Group, part: Part) -> RunFigures:
     # Adversaries' messages are counted and their queries are not, so the two give no ratio.
     asked = None if summary["adversaries"] else summary.get("queries", {}).get("asked")
     figures["control_per_query"] = summary["control_messages"] / asked if asked else None
+    figures["return_per_joule"] = _return_per_joule(run, training)
     window = group.window_s or (0.0, None)
     figures |= _dotted(_in_window(run, receipt, training, icr, window), "window.")
     figures["unmet_expectations"] = "; ".join(expectation["name"] for expectation in unmet)
@@ -115,6 +116,12 @@ def measure(folder: Path, group: Group, part: Part) -> RunFigures:
     return RunFigures(
         figures, icr, course, unmet, summary["warnings"], floors, math.fsum(bests), has_own_units, by_task
     )
+
+
+def _return_per_joule(run: RunData, training: pd.DataFrame) -> float | None:
+    """Returns count from their floors, or else wasting energy would pay where they are negative."""
+    gains = training["mean_return"] - np.array(run.summary["floors"])[training["task"]]
+    return math.fsum(gains) / joules if (joules := run.summary["energy_j"]) else None
 
 
 def _first_slot_score(training: pd.DataFrame, floors: np.ndarray, spans: np.ndarray) -> float | None:

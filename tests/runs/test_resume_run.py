@@ -44,6 +44,7 @@ ROUGH = {
 }
 CASES = {
     "l2d2c": {},
+    "limited": {"agents.memory": 2, "agents.energy.idle": "1 W", "agents.per_agent.1.battery": "150 J"},
     "lossy": {"protocol.mask_encoding": "half"},
     "relay": {"protocol": {"kind": "relay", "copies": 2}, "network.radio": {"area": "250 m"}},
     **{

@@ -53,7 +53,7 @@ def depletions(result):
 
 
 def test_a_case_worked_by_hand_with_a_forwarder():
-    result = on_a_star()
+    result = on_a_star({"expect": {"energy_j": {"max": "0.2 kJ"}, "energy.idle_j": "30 J"}})
     assert accounts(result) == [[40, 6, 3, 10], [40, 6, 0, 10], [40, 0, 3, 10]]
     assert result.summary["energy_j"] == pytest.approx(168, abs=1e-3)
     assert list(result.summary["energy"].values()) == pytest.approx([120, 12, 6, 30], abs=1e-3)

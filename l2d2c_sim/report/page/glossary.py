@@ -125,6 +125,8 @@ _NAMES = {
     "first_slot_score": "Score in the first slot",
     "success": "Final success",
     "final_icr": "Final ICR",
+    "energy_j": "Energy of all agents (J)",
+    "return_per_joule": "Return for each joule",
     "adoptions": "Masks adopted",
     "batch": "Agents trained at once",
     "sim_time_s": "Simulated time (s)",
@@ -159,6 +161,7 @@ _FAMILIES = {
     r"faults\.(?P<number>\d+)\.ended_s": "End of fault {number} (s)",
     r"faults\.(?P<number>\d+)\.(?P<words>.+)_s": "{words} after fault {number} (s)",
     r"adversaries\.(?P<number>\d+)": "Id of adversary {number}",
+    r"energy\.(?P<words>.+)_j": "{words} energy (J)",
     r"(?P<words>.+)_s": "{words} (s)",
     r"(?s:(?P<words>.*))": "{words}",
 }

@@ -50,7 +50,7 @@ def headline(facts: RunFacts) -> list[tuple[str, str]]:
         )
     rows["Final success"] = _shown(summary["success"], ".1%")
     rows["Mean training return"] = _shown(summary["mean_training_return"], ".3f")
-    if summary["faults"] or summary["churn"]:
+    if summary["faults"] or summary["churn"] or summary["events"].get("depleted"):
         rows["Return per agent-time"] = _shown(summary["return_per_agent_time"], ".3f")
     if waits["count"]:
         rows["Query to mask"] = ", ".join(f"{at} {readable_seconds(waits[at])}" for at in ("median", "p95"))

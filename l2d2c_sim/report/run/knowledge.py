@@ -20,8 +20,8 @@ ROOM = 260_000  # cells of one figure, over its whole menu
 
 _GROUPS = {"collective": "the collective", "each": "the average agent"}
 _TRAINED = (
-    "The return of the agent’s latest iteration on the task, which does not show what it has forgotten "
-    "since. It is blank until the agent meets the task, while it is down, and once it has lost all it knew."
+    "The return of the agent’s latest iteration on the task, which does not show what later training "
+    "has undone. It is blank until the agent meets the task, while it is down, and once it has lost the mask."
 )
 
 
@@ -121,6 +121,10 @@ def _latest_returns(
     for agent, when in facts.rows("events", ["agent", "time_s"], *wanted).itertuples(index=False):
         own = rows_of[agent]
         returns[own] = np.where((times[own] <= when) & (moments >= when), np.nan, returns[own])
+    forgotten = facts.rows("events", ["time_s", *names], ("kind", "==", "forget"), (key, "in", list(maps)))
+    places = pairs.get_indexer(pd.MultiIndex.from_frame(forgotten[names].astype(int)))
+    for place, when in zip(places[places >= 0], forgotten["time_s"][places >= 0], strict=True):
+        returns[place, (times[place] <= when) & (moments >= when)] = np.nan
     for agent, began, ended, _ in facts.outages[facts.outages["agent"].isin(rows_of)].itertuples(index=False):
         returns[np.ix_(rows_of[agent], (moments >= began) & (moments < ended))] = np.nan
     ends = np.cumsum([len(rows.drawn) for rows in maps.values()])

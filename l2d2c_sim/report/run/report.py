@@ -7,7 +7,9 @@ from l2d2c_sim.report.page.parts import Chapter, Page, Remark, page_title
 from l2d2c_sim.report.page.web import write_page
 from l2d2c_sim.report.run import headline
 from l2d2c_sim.report.run.backbones import backbone_tables
+from l2d2c_sim.report.run.carrying import spread_figures
 from l2d2c_sim.report.run.curriculum import curriculum_figures
+from l2d2c_sim.report.run.energy import energy_finding, energy_parts
 from l2d2c_sim.report.run.facts import RunFacts
 from l2d2c_sim.report.run.faults import (
     contact_figures,
@@ -24,6 +26,7 @@ from l2d2c_sim.report.run.load import load_figures
 from l2d2c_sim.report.run.measures import measure_parts
 from l2d2c_sim.report.run.partitions import crossing_table
 from l2d2c_sim.report.run.sharing import Exchanges, sharing_figures
+from l2d2c_sim.report.run.swarm import field_figures, response_remarks
 from l2d2c_sim.report.run.time_axis import TimeAxis, named_faults
 from l2d2c_sim.report.run.timeline import timeline_figures
 from l2d2c_sim.report.run.topology import Drawing
@@ -41,7 +44,9 @@ def run_page(run: RunData, wanted: Mapping[str, int] | None = None) -> Page:
     summary, facts = run.summary, RunFacts(run, wanted)
     faults, got, icr, contacts = named_faults(facts), Exchanges(facts), read_icr(facts), read_contacts(facts)
     time, drawing = TimeAxis(facts, faults), Drawing(facts, faults)
+    moving = [*field_figures(facts, contacts, time), *spread_figures(facts, contacts, time)]
     returns = [
+        *response_remarks(facts, contacts),
         icr_figure(facts, icr, time),
         *success_figures(facts, time),
         training_figure(facts, got, time),
@@ -59,7 +64,8 @@ def run_page(run: RunData, wanted: Mapping[str, int] | None = None) -> Page:
         Chapter(
             "Faults", [*fault_tables(facts, faults), *drawing.with_faults(), *outage_figures(facts, time)]
         ),
-        Chapter("Moving links", contact_figures(facts, contacts, got, time)),
+        Chapter("Moving links", [*moving, *contact_figures(facts, contacts, got, time)]),
+        Chapter("Energy", energy_parts(facts, time)),
         Chapter("Sharing", [*sharing_figures(facts, got, time), *crossing_table(facts, got, faults)]),
         Chapter("Messages", [*timeline_figures(facts, time), *totals(summary)]),
         Chapter("Network", [*load_figures(facts, time), *drawing.with_loads(not contacts.empty)]),
@@ -71,5 +77,9 @@ def run_page(run: RunData, wanted: Mapping[str, int] | None = None) -> Page:
         sections,
         headline.run_label(summary),
         caution=not summary["learns"] or summary["status"] != "complete",
-        findings=[*findings(facts, icr, got, faults), *contact_finding(facts, contacts)],
+        findings=[
+            *findings(facts, icr, got, faults),
+            *contact_finding(facts, contacts),
+            *energy_finding(facts),
+        ],
     )

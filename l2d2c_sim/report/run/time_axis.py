@@ -13,6 +13,7 @@ from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.records import GOES_DOWN, GOES_UP
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import counted, readable_seconds
+from l2d2c_sim.network.faults.schedule import CHURN
 from l2d2c_sim.report.page import style
 from l2d2c_sim.report.run.facts import RunFacts, ranges, spread
 from l2d2c_sim.results.store.summary import FaultFigures
@@ -184,7 +185,7 @@ class TimeAxis:
             for finish in finishes(facts)
             if finish.first <= min(self.end, (1 - _APART / 2) * facts.end) and finish.last >= self.start
         ]
-        crashes = facts.outages.loc[facts.outages["fault"] < 0, "began"]
+        crashes = facts.outages.loc[facts.outages["fault"] == CHURN, "began"]
         self._crashes = crashes[crashes.between(self.start, self.end)].to_numpy()
 
     def window(self, start: float, end: float) -> "TimeAxis":

@@ -29,6 +29,7 @@ def main_metrics(part: StudyPart) -> list[str]:
     if part.uses_iqm:
         metrics = ["window.training_score", f"score.{watch}"]
     metrics += ["success"] * _is_measured(rows, "success")
+    metrics += ["energy_j", "return_per_joule"] * _is_measured(rows, "energy_j")
     metrics += ["control_per_query", "window.control_bytes_per_agent", "window.bytes_per_agent"]
     # `final_icr` is another name of the collective's.
     shown = [name for name in part.settings["show"] if name != "final_icr" or "icr.collective" not in metrics]

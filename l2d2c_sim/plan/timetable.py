@@ -23,6 +23,8 @@ class Timetable:
         self._starts = Draws(scenario.seed, "start")
         jitters = Draws(scenario.seed, "jitter")
         self._jitters = [jitters.under(host) for host in range(scenario.hosts)]
+        self._times = [self._time_of(host) for host in range(scenario.hosts)]
+        self._jitter = self._agents.jitter
         self._shuffled = lru_cache(maxsize=self._agents.count)(self._shuffle)
         self._own_tasks = lru_cache(maxsize=self._agents.count)(self._choose)
 
@@ -45,17 +47,19 @@ class Timetable:
         return self._starts.below(self._agents.iteration_time, agent)
 
     def iteration_time(self, agent: int) -> int:
-        own = self._agents.per_agent.get(agent)
-        return (own.iteration_time if own else None) or self._agents.iteration_time
+        return self._times[agent]
 
     def duration(self, agent: int, iteration: int) -> int:
-        swing = self._agents.jitter * (2 * self._jitters[agent].uniform(iteration) - 1)
-        nominal = self.iteration_time(agent)
+        swing, nominal = self._jitter * (2 * self._jitters[agent].uniform(iteration) - 1), self._times[agent]
         return max(1, nominal + round(nominal * swing))
 
     def time_of_steps(self, agent: int, steps: int) -> int:
         """Steps beyond an iteration's own go at its pace."""
         return self.iteration_time(agent) * steps // self._steps
+
+    def _time_of(self, agent: int) -> int:
+        own = self._agents.per_agent.get(agent)
+        return (own.iteration_time if own else None) or self._agents.iteration_time
 
     def _choose(self, agent: int) -> Sequence[int]:
         return sorted(islice(self._choices.shuffled(self._tasks, agent), self._met))

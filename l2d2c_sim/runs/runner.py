@@ -12,6 +12,7 @@ from typing import Any
 from l2d2c_sim.core.code import note_start_of_run
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.files import NoRoom
+from l2d2c_sim.core.garbage import rarely_collecting
 from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import learner_label
 from l2d2c_sim.learning.devices import asked_for, with_device
@@ -67,6 +68,7 @@ def count_workers(workers: int | None) -> int:
     return workers
 
 
+@rarely_collecting()
 def _draw(run: RunData, folder: Path) -> None:
     from l2d2c_sim.report.run.report import write_run_report
 

@@ -16,6 +16,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import read_text
+from l2d2c_sim.core.garbage import rarely_collecting
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 30
@@ -51,6 +52,7 @@ def parse_value(text: str, place: str, key: str = "") -> Any:
     return _read(text, place, {}, key)
 
 
+@rarely_collecting()
 def to_yaml(data: Any) -> str:
     yaml = YAML()
     yaml.width = 1000
@@ -85,6 +87,7 @@ def _is_word(value: Any, key: str) -> bool:
     return isinstance(value, str) and value in _WORDS and "kwargs" in key.split(".")
 
 
+@rarely_collecting()
 def _read(text: str, place: str, origins: Origins, key: str = "") -> Any:
     """The library only composes nodes. Building plain data from them spares a second pass for the lines."""
     try:

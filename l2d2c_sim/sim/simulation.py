@@ -1,6 +1,5 @@
 """One simulated run, from time 0 until the last message has landed."""
 
-import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 from l2d2c_sim.agent.energy import Ledger
 from l2d2c_sim.agent.protocol import Check
 from l2d2c_sim.core.errors import PluginMistake
+from l2d2c_sim.core.garbage import rarely_collecting
 from l2d2c_sim.core.jobs import Jobs
 from l2d2c_sim.core.records import Observer
 from l2d2c_sim.learning.learner import Learner
@@ -79,6 +79,7 @@ class Simulation:
     def now(self) -> int:
         return self._clock.now
 
+    @rarely_collecting()
     def run(self) -> int:
         """Run to the end, and give the time of that."""
         until = self._plan.scenario.until
@@ -86,9 +87,6 @@ class Simulation:
             self._clock.after(until + 1, self._cut_off)  # what happens at `until` itself still counts
         self.faults.schedule(self._plan)
         self._ledger.start()
-        thresholds = gc.get_threshold()
-        # With thousands of agents, the default would walk all their objects again and again for nothing.
-        gc.set_threshold(200_000, 50, 100)
         try:
             for agent in self._plan.founders.ordered:
                 self.hosts.boot(agent)
@@ -96,8 +94,6 @@ class Simulation:
                 self._clock.run()
         except PluginMistake as mistake:
             raise mistake.at(self._clock.now) from mistake.__cause__
-        finally:
-            gc.set_threshold(*thresholds)
         for agent in self.hosts.memories:
             self.hosts.audit(agent)
         if self._progress:

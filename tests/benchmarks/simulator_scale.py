@@ -1,36 +1,125 @@
-"""The simulator's own cost, with surrogate learners: of a message, of more agents, and of a longer run.
+"""The simulator's own cost, with surrogate learners: against another checkout, and as a run grows.
 
-Name some of `messages`, `growth` and `size` as arguments to run only those. `against CHECKOUT` compares
-1,000 agents on hubs with another checkout of the project, such as the last release.
+    python tests/benchmarks/simulator_scale.py --against CHECKOUT [PART...]
+
+The usual parts take about three minutes. `hubs`, `moving` and `faults` run in turn here and in the checkout,
+such as the last release, and are left out without one. `growth` has ten times the agents. The other parts,
+`messages`, `ring` and `size`, run only if they are named. All times are CPU times.
 """
 
+import argparse
 import sys
+import tempfile
 import time
+from pathlib import Path
 
+import pandas as pd
 import simpy
 from measuring import cost_of, verdicts
 
 import l2d2c_sim as l2
 
+HERE = Path(__file__).resolve().parents[2]
 TIMEOUTS = 1_000_000
 
-_GOSSIP = {"protocol.discovery": "gossip"}
-HARD = {  # agents, slots and settings
-    "hubs with slow uplinks": (
-        100,
-        4,
-        {"network.topology": "hubs", "protocol.discovery": "hub", "network.uplink": "1 Mbit/s"},
-    ),
-    "gossip on a small world under churn": (
-        300,
-        4,
-        _GOSSIP | {"network.topology": "small_world", "churn": {"up": "10 min", "down": "2 min"}},
-    ),
-    "gossip on a ring": (100, 2, _GOSSIP | {"network.topology": "ring"}),
-}
+HUBS = "drop0 --quiet --set learner.kind=surrogate network.topology=hubs protocol.discovery=hub"
+MOVING = (
+    "moving --quiet --set learner.kind=surrogate agents.count=200 network.forwarding=true "
+    "evaluation.watch=collective record.messages=counts"
+)
+GOSSIP = {"protocol.discovery": "gossip"}
+SLOW_HUBS = {"network.topology": "hubs", "protocol.discovery": "hub", "network.uplink": "1 Mbit/s"}
+CHURN = GOSSIP | {"network.topology": "small_world", "churn": {"up": "10 min", "down": "2 min"}}
 
 
-def bare_timeout_s() -> float:
+def in_both(line, checkout):
+    """Give our time and the checkout's for a run, and whether the same things happened in both."""
+    with tempfile.TemporaryDirectory() as folder:
+        outs = Path(folder, "ours"), Path(folder, "theirs")
+        ours, theirs = (
+            cost_of(f"{line} --out {out}", tree).cpu_s
+            for out, tree in zip(outs, (HERE, checkout), strict=True)
+        )
+        tables = ("training", "events", "message_counts", "links")
+        return (
+            ours,
+            theirs,
+            all(happened(outs[0], table).equals(happened(outs[1], table)) for table in tables),
+        )
+
+
+def happened(folder, table):
+    """The counts' bytes are left out, because 0.2.0 counted the unsent part of a lost transfer."""
+    rows = pd.read_parquet(folder / f"{table}.parquet")
+    return rows.drop(columns="bytes") if table == "message_counts" else rows
+
+
+def halved(name, ours, theirs, same=None):
+    print(f"{name}: {ours:.2f} s, against {theirs:.2f} s", flush=True)
+    yield name, ours / theirs, "<=", 0.5
+    if same is not None:
+        yield "  with the same events", same, ">=", 1
+
+
+def hubs(checkout):
+    costs = in_both(f"{HUBS} agents.count=1000 curriculum.slots=16", checkout)
+    yield from halved("1,000 agents on hubs, for 16 slots", *costs)
+
+
+def moving(checkout):
+    """A slot's time is the difference between runs of one and of three, which leaves out the start-up."""
+    one, three = (in_both(f"{MOVING} curriculum.slots={slots}", checkout) for slots in (1, 3))
+    ours, theirs = ((three[at] - one[at]) / 2 for at in (0, 1))
+    yield from halved(
+        "a slot of 200 agents that forward over moving links", ours, theirs, one[2] and three[2]
+    )
+
+
+def faults(checkout):
+    rows = (f"  - {{at: {50 * index} ms, crash: [{index % 4}], for: 10 ms}}\n" for index in range(2000))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "faults.yaml")
+        path.write_text("extends: quick\nlearner: {kind: surrogate}\nfaults:\n" + "".join(rows))
+        turns = [[cost_of(f"check {path}", tree).cpu_s for tree in (HERE, checkout)] for _ in range(3)]
+    yield from halved("`check` of 2,000 faults", *map(min, zip(*turns, strict=True)))
+
+
+def tenfold(name, agents, slots, changes):
+    """Give the growth in time, less the start-up, and in the links that messages crossed."""
+    costs, crossed = [], []
+    for count in agents, agents, 10 * agents:  # The first run loads what this network needs.
+        size = {"learner.kind": "surrogate", "agents.count": count, "curriculum.slots": slots}
+        began = time.process_time()
+        run = l2.run("drop0", changes | size)
+        costs.append(time.process_time() - began)
+        crossed.append(run.links["messages"].sum())
+    print(f"{name}: {costs[1]:.1f} s for {agents} agents, then {costs[2]:.1f} s", flush=True)
+    return costs[2] / costs[1], crossed[2] / crossed[1]
+
+
+def growth(_):
+    for name, *case in ("hubs with slow uplinks", 100, 4, SLOW_HUBS), ("gossip under churn", 300, 4, CHURN):
+        yield f"ten times the agents, {name}", tenfold(name, *case)[0], "<=", 12
+
+
+def ring(_):
+    cost, crossed = tenfold("gossip on a ring", 100, 2, GOSSIP | {"network.topology": "ring"})
+    yield "ten times the agents on a ring, for each link crossed", cost / crossed, "<=", 1
+
+
+def size(_):
+    base, wide, long = (
+        cost_of(f"{HUBS} agents.count={agents} curriculum.slots={slots}")
+        for agents, slots in ((1000, 16), (10_000, 16), (1000, 160))
+    )
+    print(f"1,000 agents on hubs, for 16 slots: {base.cpu_s:.1f} s, {base.peak_mb:.0f} MB", flush=True)
+    yield "10,000 agents over 1,000, time", wide.cpu_s / base.cpu_s, "<=", 12
+    yield "10,000 agents, peak MB", wide.peak_mb, "<=", 1500
+    yield "ten times the slots, time", long.cpu_s / base.cpu_s, "<=", 11
+    yield "ten times the slots, memory", long.peak_mb / base.peak_mb, "<=", 1.5
+
+
+def bare_timeout_s():
     def ticker(env):
         for _ in range(TIMEOUTS):
             yield env.timeout(1)
@@ -42,8 +131,8 @@ def bare_timeout_s() -> float:
     return (time.process_time() - began) / TIMEOUTS
 
 
-def message_s() -> float:
-    """A broadcast run less the same run without queries, over its control messages."""
+def message_s():
+    """This is a broadcast run less the same run without queries, over its control messages."""
     costs = []
     for queries in 0, 5:
         changes = {"learner.kind": "surrogate", "agents.count": 48, "protocol.queries_per_slot": queries}
@@ -53,62 +142,28 @@ def message_s() -> float:
     return (costs[1] - costs[0]) / summary["control_messages"]
 
 
-def on_hubs(agents: int, slots: int, checkout: str | None = None):
-    cost = cost_of(
-        f"drop0 --quiet --set learner.kind=surrogate network.topology=hubs protocol.discovery=hub "
-        f"agents.count={agents} curriculum.slots={slots}",
-        checkout,
-    )
-    print(
-        f"{agents:6,} agents, {slots:3} slots: {cost.cpu_s:6.1f} s of CPU, {cost.peak_mb:5.0f} MB", flush=True
-    )
-    return cost
-
-
-def messages():
-    timeout, message = (
-        min(times) for times in zip(*((bare_timeout_s(), message_s()) for _ in range(3)), strict=True)
-    )
+def messages(_):
+    l2.run("quick", {"learner.kind": "surrogate"})  # This imports what a run needs.
+    timeout, message = map(min, zip(*((bare_timeout_s(), message_s()) for _ in range(3)), strict=True))
     print(f"a bare timeout: {timeout * 1e6:.2f} µs; a control message: {message * 1e6:.2f} µs", flush=True)
     yield "a control message, in bare timeouts", message / timeout, "<=", 10
 
 
-def growth():
-    """Ten times the agents, where the network is the costly part. Start-up is left out."""
-    for name, (agents, slots, changes) in HARD.items():
-        costs, crossed = [], []
-        for count in agents, agents, 10 * agents:  # the first run loads what this network needs
-            size = {"learner.kind": "surrogate", "agents.count": count, "curriculum.slots": slots}
-            began = time.process_time()
-            run = l2.run("drop0", changes | size)
-            costs.append(time.process_time() - began)
-            crossed.append(run.links["messages"].sum())
-        print(f"{name}: {costs[1]:.1f} s of CPU for {agents} agents, then {costs[2]:.1f} s", flush=True)
-        ratio = costs[2] / costs[1]
-        if changes["network.topology"] == "ring":  # its paths grow tenfold too
-            yield f"{name}, time for each link crossed", ratio * crossed[1] / crossed[2], "<=", 1
-        else:
-            yield f"{name}, time", ratio, "<=", 12
+def main():
+    parts = {part.__name__: part for part in (hubs, moving, faults, growth, messages, ring, size)}
+    compared = ["hubs", "moving", "faults"]
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--against", metavar="CHECKOUT")
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    given = parser.parse_args()
+    names = given.parts or [*(compared if given.against else ()), "growth"]
+    for name in names:
+        if name not in parts or (name in compared and not given.against):
+            parser.error(f"{name} needs --against" if name in parts else f"there is no part {name}")
+    return verdicts(*(check for name in names for check in parts[name](given.against)))
 
 
-def size():
-    base, wide, long = on_hubs(1000, 16), on_hubs(10_000, 16), on_hubs(1000, 160)
-    yield "10,000 agents over 1,000, time", wide.cpu_s / base.cpu_s, "<=", 12
-    yield "10,000 agents, peak MB", wide.peak_mb, "<=", 1500
-    yield "ten times the slots, time", long.cpu_s / base.cpu_s, "<=", 11
-    yield "ten times the slots, memory", long.peak_mb / base.peak_mb, "<=", 1.5
-
-
-def against(checkout: str):
-    theirs, ours = on_hubs(1000, 16, checkout), on_hubs(1000, 16)
-    counts = [cost.output.split("\n\n")[0] for cost in (theirs, ours)]
-    yield "1,000 agents on hubs, time over the other checkout's", ours.cpu_s / theirs.cpu_s, "<=", 0.5
-    yield "the same counts of messages", counts[0] == counts[1], ">=", 1
-
-
-if sys.argv[1:2] == ["against"]:
-    sys.exit(verdicts(*against(sys.argv[2])))
-
-PARTS = {part.__name__: part for part in (messages, growth, size)}
-l2.run("quick", {"learner.kind": "surrogate"})  # lazy imports
-sys.exit(verdicts(*(check for name in sys.argv[1:] or PARTS for check in PARTS[name]())))
+if __name__ == "__main__":
+    sys.exit(main())

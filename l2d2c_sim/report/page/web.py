@@ -1,6 +1,5 @@
 """A report as one HTML file that works offline."""
 
-import json
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.util import find_spec
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from msgspec import json
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import write_atomically
@@ -16,6 +16,8 @@ from l2d2c_sim.report.page.glossary import Term
 from l2d2c_sim.report.page.parts import Block, Chapter, Figure, Links, Page, Strong, Table
 
 Explained = tuple[Block, list[Term], list[Term]]  # with the terms that are new there, and the others
+
+_key_of = json.Encoder(enc_hook=repr).encode  # Equal values have one key, and are written once.
 
 
 def write_page(page: Page, path: Path, script: str = "") -> None:
@@ -80,11 +82,11 @@ def _packed(figure: Figure, page: Page) -> dict[str, Any]:
 
     A trace holds, for each of its keys, a place in the figure's list of `values`.
     """
-    places: dict[str, int] = {}
+    places: dict[bytes, int] = {}
     values: list[Any] = []
 
     def place(value: Any) -> int:
-        at = places.setdefault(json.dumps(value), len(values))
+        at = places.setdefault(_key_of(value), len(values))
         if at == len(values):
             values.append(value)
         return at

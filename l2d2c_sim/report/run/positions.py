@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+_ROUNDS = 300
+
 
 def on_circle(count: int) -> np.ndarray:
     angles = 2 * math.pi * np.arange(count) / count
@@ -16,19 +18,32 @@ def by_hops(count: int, links: Sequence[tuple[int, int]]) -> np.ndarray:
     """Distances in the drawing follow those in the graph. It has no randomness."""
     if count < 3 or not links:
         return on_circle(count)
-    import networkx as nx
-
-    graph = nx.empty_graph(count)
-    graph.add_edges_from(links)
-    hops = nx.floyd_warshall_numpy(graph)
+    hops = np.where(np.eye(count), 0, np.inf)
+    one, other = np.array(links).T
+    hops[one, other] = hops[other, one] = one != other
+    for via in range(count):  # This is Floyd and Warshall's algorithm.
+        hops = np.minimum(hops, hops[:, via, None] + hops[via])
     apart = np.isinf(hops)
     hops[apart] = hops[~apart].max() + 1
-    start = dict(enumerate(on_circle(count) * hops.max() / 2))
-    places = nx.kamada_kawai_layout(graph, dict(enumerate(dict(enumerate(row)) for row in hops)), start)
-    points = np.array([places[node] for node in range(count)])
+    points = _least_stress(hops)
     if np.ptp(points[:, 1]) > 1.2 * np.ptp(points[:, 0]):  # figures are wider than high
         points = points[:, ::-1]
     return points
+
+
+def _least_stress(wanted: np.ndarray) -> np.ndarray:
+    """Minimise Kamada and Kawai's stress by majorisation (Gansner et al., 2004).
+
+    NetworkX's layout has the same aim, but takes a second, which would be a third of a large report's time.
+    """
+    weights = np.divide(1, wanted**2, out=np.zeros_like(wanted), where=wanted > 0)
+    inverse = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1)  # The 1 pins the centre.
+    points, pulls = on_circle(len(wanted)) @ [1, 1j], weights * wanted
+    for _ in range(_ROUNDS):
+        gaps = points[:, None] - points
+        moves = (gaps * (pulls / np.maximum(np.abs(gaps), 1e-9))).sum(axis=1)
+        points = (inverse * moves).sum(axis=1)
+    return np.column_stack([points.real, points.imag]) / np.abs(points).max()
 
 
 def on_map(nodes: pd.DataFrame, links: Sequence[tuple[int, int]]) -> np.ndarray:

@@ -3,6 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from l2d2c_sim.core.jobs import Handle
@@ -47,7 +48,7 @@ class Invariants:
         """
         self._backbones = backbones
         self._floors, self._rules, self._adversaries = floors, rules, adversaries
-        self._memory_of = memory_of
+        self._memory_of = cache(memory_of)
         self._one_network = one_network  # then a payload is not for one task
         self._expected = RULES | {rule.name: rule.expected for each in rules.values() for rule in each}
         self._held: defaultdict[int, dict[int, float]] = defaultdict(dict)

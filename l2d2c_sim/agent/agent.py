@@ -32,6 +32,16 @@ Work = Train | Evaluate | Distil
 class Agent:
     """One life of an agent or a server, from a start to the next crash, as a `Node`."""
 
+    # Past 30 attributes Python gives each object a large dictionary, which slows a run of many agents.
+    __slots__ = (
+        *("_behaviour", "_contacts", "_evaluations", "_evicted", "_floors_differ", "_follows"),
+        *("_for_driver", "_forgets_result", "_handlers", "_has_edited", "_id", "_intake", "_is_server"),
+        *("_iteration_is_due", "_job_seeds", "_keeps_rollouts", "_mask_seed", "_mask_seeds", "_membership"),
+        *("_memory", "_notes_arrivals", "_paid", "_parts", "_protocol", "_queries_seen", "_queue"),
+        *("_running", "_slot_is_new", "_stand_in", "_standing", "_starts_as", "_state", "_task"),
+        *("_timetable",),
+    )
+
     def __init__(
         self, plan: Plan, host: int, memory: Memory, learner: Learner, neighbourhood: Neighbourhood | None
     ) -> None:

@@ -60,6 +60,10 @@ TABLES = {
         lambda given: scenario({"protocol": {"verify": given}}).protocol.verify,
         set(),
     ),
+    "Key of `protocol.distil`": (
+        lambda given: scenario({"protocol": {"distil": given}}).protocol.distil,
+        set(),
+    ),
     "Key of `network.topology`, for a file": (
         lambda given: TOPOLOGIES.sections["file"].model_validate({"file": "x"} | given),
         {"kind"},

@@ -159,6 +159,16 @@ def test_averages_are_taken_within_a_backbone(protocol):
     assert (taken.min()[[0, 1]] >= 0.8).all() and (taken.max()[[2, 3]] <= 0.3).all()
 
 
+def test_a_server_has_every_backbones_aggregate_after_a_restart():
+    faults = [{"at": "50 s", "crash": [4]}, {"at": "60 s", "restart": [4]}]
+    late = {f"agents.per_agent.{agent}.start": "100 s" for agent in (1, 3)}
+    changes = (
+        NARROW | late | {"protocol": {"kind": "fedavg", "round": 1, "deadline": "1 s"}, "faults": faults}
+    )
+    training = small.run(changes, agents=4, iterations=2, script=SCRIPT).training
+    assert training.groupby("agent")["mean_return"].first().tolist() == [0.9, 0.9, 0.6, 0.6]
+
+
 class Relabelling(Giver):
     def taken(self, mask):
         return self.make_mask(0, mask.payload, 1, [mask])

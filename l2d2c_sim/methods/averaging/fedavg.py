@@ -1,6 +1,5 @@
 """FedAvg (McMahan et al., 2017): agents send a server what they trained, and go on from its aggregate."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, Self
@@ -104,8 +103,6 @@ class Server(Averaging):
         self._updates: dict[int, UPDATE] = {}  # by agent
         self._finished: set[int] = set()
         self._round = 0
-        # The store has the aggregates over the server's own backbone. These are the others', by key.
-        self._unlike: defaultdict[int, dict[int, Mask]] = defaultdict(dict)
 
     def receive(self, now: int, sender: int, message: Message) -> Actions:
         if isinstance(message, LOOKUP):
@@ -124,9 +121,14 @@ class Server(Averaging):
         return self._close(self._round, now) if self._updates and not self._silent() else []
 
     def _stored(self, agent: int, key: int) -> Mask | None:
-        if self.standing.is_alike(agent):
-            return self.standing.store.serving(key)
-        return self._unlike[self.standing.place.fleet.backbone_of[agent]].get(key)
+        """The store holds only masks over the server's own backbone, so it keeps the others as bytes."""
+        standing = self.standing
+        if standing.is_alike(agent):
+            return standing.store.serving(key)
+        if (kept := standing.kept.get(f"{standing.place.fleet.backbone_of[agent]} {key}")) is None:
+            return None
+        handle, performance, data = kept
+        return Mask(handle, performance, standing.learners.reader_of(handle).decode(data, "scores"))
 
     def _silent(self) -> list[int]:
         online = self.standing.members.online()
@@ -148,7 +150,8 @@ class Server(Averaging):
             if backbone == self.standing.backbone:
                 actions.append(Adopt(key, mask))
             else:
-                self._unlike[backbone][key] = mask
+                data = self.standing.learners.reader_of(mask.handle).encode(mask.payload, "scores")
+                self.standing.kept[f"{backbone} {key}"] = mask.handle, mask.performance, bytes(data)
         actions += [
             Note("unprotected", task, detail=f"updates: {len(masks)}")
             for (_, task), masks in reported.items()

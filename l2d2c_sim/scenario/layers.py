@@ -129,8 +129,8 @@ class Layers:
         names_class = any(
             str(dotted).endswith(("kind", "discovery", "protocol", "learner")) for dotted, _, _ in changes
         )
-        sections = {"protocol", "learner"}
-        again = [each for each in changes if names_class and sections & {*str(each[0]).split(".")}]
+        sections = ("learner", "protocol") if names_class else ()
+        again = [each for section in sections for each in changes if section in str(each[0]).split(".")]
         for dotted, value, place in (*changes, *again):
             parts = [plain_key(part.strip()) for part in str(dotted).split(".")]
             if "" in parts or len(parts) > 10:

@@ -13,7 +13,7 @@ from l2d2c_sim.scenario.loading import read_layers, resolve, settings_of
 MEMBERSHIP = {"bootstrap", "probe_interval", "connect_timeout"}
 MASKS = {"mask_encoding", "verify"}
 ASKING = MEMBERSHIP | MASKS | {"discovery", "reply_window", "transfer_timeout"}
-PAPERS = ASKING | {"queries_per_slot", "margin"}
+PAPERS = ASKING | {"distil", "queries_per_slot", "margin"}
 
 
 class Quiet(Protocol):

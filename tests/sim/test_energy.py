@@ -112,6 +112,21 @@ def test_a_trial_costs_its_part_of_an_iteration():
 
 
 @pytest.mark.slow
+def test_a_distillation_costs_its_steps():
+    own = {0: {"start": 0}, 1: {"start": "45 s", "learner": {"backbone_seed": 7, "learning_rate": 1e-9}}}
+    scenario = {
+        "tasks": {"count": 1, "depth": 1},
+        "learner": {"epochs": 3, "minibatches": 16, "clip": 0.4, "learning_rate": 5e-4},
+        "agents": {"count": 2, "iteration_time": "10 s", "jitter": 0, "per_agent": own},
+        "curriculum": {"slots": 1, "steps_per_slot": 1280 * 6},
+    }
+    result = l2.run(scenario, {"protocol.distil": {}, "agents.energy.iteration": "20 J"}, workers=1)
+    delay = result.training["time_s"].max() - 105
+    assert result.summary["events"]["distil"] and delay >= 10
+    assert result.summary["energy_j"] == pytest.approx(240 + 20 * delay / 10)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["ppo", "ppo_ewc", "dd_ppo", "impala"])
 def test_each_baseline_pays_for_its_iterations_until_it_is_depleted(learner):
     agents = {"count": 2, "energy": {"iteration": "20 J"}, "per_agent": {1: {"battery": "30 J"}}}

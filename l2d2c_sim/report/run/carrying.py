@@ -75,8 +75,8 @@ def _widest(adoptions: pd.DataFrame) -> tuple[int, pd.DataFrame]:
     first["origin"] = list(map(traced, first["performance"], found))
     others = first[first["agent"] != first["origin"]]
     groups = (others if len(others) else first).groupby(["performance", "origin"])
-    (_, origin), takers = max(groups, key=lambda group: (len(group[1]), group[0]))
-    return int(origin), takers
+    widest: Any = groups.size().iloc[::-1].idxmax()  # Of equals, this is the best mask.
+    return int(widest[1]), groups.get_group(widest)
 
 
 def _with_fates(
@@ -86,7 +86,8 @@ def _with_fates(
     task = takers["task"].iloc[0]
 
     def following(rows: pd.DataFrame) -> pd.DataFrame:
-        later = rows.astype({"agent": int, "time_s": float}).sort_values("time_s", kind="stable")
+        later = rows[rows["agent"].isin(takers["agent"])].astype({"agent": int, "time_s": float})
+        later = later.sort_values("time_s", kind="stable")
         own, later = takers[["time_s", "agent"]], later.assign(at=later["time_s"])
         return pd.merge_asof(own, later, "time_s", by="agent", direction="forward", allow_exact_matches=False)
 

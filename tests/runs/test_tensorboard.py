@@ -120,3 +120,15 @@ def test_a_live_run_refuses_it_and_a_run_without_a_folder_warns(read, cli):
     assert status == 2 and "record.tensorboard=false" in error
     with pytest.warns(UserWarning, match="without `out`"):
         small.run(WATCHED)
+
+
+@pytest.mark.slow
+def test_a_cluster_sends_the_events_back_with_each_run(read, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    loopback |= {"worker_dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **loopback) as cluster:
+        options = {"seeds": [1], "scheduler": cluster.scheduler_address}
+        l2.study({"scenario": small.settings()}, WATCHED, out=tmp_path, **options)
+    (run,) = (tmp_path / "runs").iterdir()
+    assert returns_in(read(tmp_path / "tensorboard" / run.name)) == returns_of(l2.load(run).training)

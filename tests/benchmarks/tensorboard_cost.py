@@ -1,6 +1,8 @@
 """What `record.tensorboard` costs, in CPU time. Noise between two runs would hide it, so it is timed in one.
 
 python tests/benchmarks/tensorboard_cost.py [SLOTS]
+
+The cost includes loading TensorBoard's messages, which a short run feels more.
 """
 
 import sys

@@ -70,10 +70,14 @@ def test_an_agents_icr_stands_beside_the_tasks_that_it_met(run):
 
 
 def test_learning_is_judged_by_the_tasks_that_were_trained():
-    run = small.run({"tasks.count": 40}, script={0: {0: [1]}})
+    run = small.run({"tasks.count": 200, "curriculum.order": [77]}, script={0: {77: [1]}})
     run.summary["learns"] = True
-    assert "learned the task that they met" in said(run) and "39 were never trained" in said(run)
+    assert "learned the task that they met" in said(run) and "199 were never trained" in said(run)
     assert run.page.figures["icr"].layout["yaxis"]["range"][1] < 2
+    (cells,) = run.page.figures["knowledge"].chosen(agent="collective").data
+    assert [(tasks[-1], row[-1]) for tasks, row in zip(cells["customdata"], cells["z"], strict=True)] == [
+        (77, 100)
+    ]
 
 
 def test_each_partition_is_counted_by_its_own_sides_and_its_own_time(run):

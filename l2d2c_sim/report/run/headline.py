@@ -26,7 +26,8 @@ def absent(total: int | None, thing: str, if_none: str) -> Remark:
 
 def headline(facts: RunFacts) -> list[tuple[str, str]]:
     """A figure that the run did not measure gets no row. Nor does the wall time, which would never repeat."""
-    summary, changes = facts.summary, ", ".join(facts.summary["overrides"])
+    summary: Summary = facts.summary
+    changes = ", ".join(summary["overrides"])
     is_live, network, waits = summary["backend"] == "live", summary["topology"], summary["query_to_mask_s"]
     size = f"{counted(network['nodes'], 'node')}, {counted(network['links'], 'link')}"
     agents, iterations = counted(summary["agents"], "agent"), counted(summary["iterations"], "iteration")

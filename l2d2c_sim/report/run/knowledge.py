@@ -37,7 +37,9 @@ def knowledge_figures(facts: RunFacts, time: TimeAxis) -> list[Block]:
 
 def _by_agent(facts: RunFacts, agents: list[int], time: TimeAxis) -> Figure:
     every = range(facts.summary["tasks"])
-    sample = facts.some("task", every, MAX_ROWS)
+    # Of very many tasks, a sample might hold none that anybody trained.
+    shown = every if len(every) <= MAX_ROWS else np.flatnonzero(facts.is_trained).tolist()
+    sample = facts.some("task", shown, MAX_ROWS)
     moments = _moments(facts, time, len(agents) * len(sample))
     menu = facts.menu("agent", agents, ROOM / len(sample) / len(moments))
     evaluated = _evaluated(facts, [*_GROUPS, *map(str, menu.values)], sample, moments)

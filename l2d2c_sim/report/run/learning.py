@@ -38,7 +38,8 @@ def _watch_lines(facts: RunFacts, values: pd.Series, time: TimeAxis) -> tuple[li
     """Give a line for each watch, and what the caption must say of them."""
     every = list(facts.summary["icr"])
     curves = {watch: values[watch] for watch in every[:MAX_WATCHES] if watch in values}
-    data, remark = [], ""
+    data: list[dict[str, Any]] = []
+    remark = ""
     for index, (watch, curve) in enumerate(curves.items()):
         drawn, remark = sample(curve, MAX_CHECKPOINTS, "checkpoints")
         # A line from the start to the end would show a course that nobody measured.

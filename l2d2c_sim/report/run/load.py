@@ -61,7 +61,7 @@ def _of_one_node(facts: RunFacts, busiest: list[int], edges: np.ndarray, time: T
     homes = [facts.homes[agent] for agent in agents if agent in facts.homes]
     menu = facts.menu("node", sorted(busiest), ROOM / (len(edges) - 1), [*homes, *busiest])
     rates, variants = _rates(facts, menu.values, edges), []
-    shared = time.columns(edges) | {"hovertemplate": f"{time.hover}: %{{y:.3~s}}bit/s"}
+    shared: dict[str, Any] = time.columns(edges) | {"hovertemplate": f"{time.hover}: %{{y:.3~s}}bit/s"}
     for row, node in enumerate(menu.values):
         data = [
             style.bars(style.numbers(rates[load][row], 4), LOADS[load][2], yaxis=axis, **shared)

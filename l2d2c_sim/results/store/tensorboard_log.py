@@ -1,11 +1,11 @@
 """A run's figures as an event file of TensorBoard's, written while the run goes."""
 
-import math
 import struct
 import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.files import not_a_link
@@ -46,6 +46,8 @@ class TensorBoardLog:
         self._crc, self._event = google_crc32c.value, Event
         self._series = ["return", "task", *statistics]
         self._steps: dict[str, int] = {}  # the latest of each series that goes by time
+        # Filling an agent's event in again is much quicker than making a new one.
+        self._of_agents: dict[int | None, tuple[Any, list[Any]]] = {}
         not_a_link(folder).mkdir(parents=True, exist_ok=True)
         # A resumed run is played again from its start, and so writes every event anew.
         for earlier in remove_events(folder):
@@ -59,9 +61,10 @@ class TensorBoardLog:
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
         if isinstance(record, Trained):
+            if agent not in self._of_agents:
+                self._of_agents[agent] = self._blank([f"{name}/agent {agent}" for name in self._series])
             values = record.mask.performance, record.task, *record.statistics
-            tags = [f"{name}/agent {agent}" for name in self._series]
-            self._add(record.iteration, tags, values)
+            self._add(*self._of_agents[agent], record.iteration, values)
         elif isinstance(record, Measured):
             self._add_at(now, f"measures/{record.name}/agent {agent}", record.value)
 
@@ -86,14 +89,17 @@ class TensorBoardLog:
     def _add_at(self, now: int, tag: str, value: float) -> None:
         """TensorBoard keeps one value a step, so a second in the same millisecond takes the next."""
         step = self._steps[tag] = max(now // _MILLISECOND, self._steps.get(tag, -1) + 1)
-        self._add(step, [tag], [value])
+        self._add(*self._blank([tag]), step, [value])
 
-    def _add(self, step: int, tags: Sequence[str], values: Sequence[float]) -> None:
-        event = self._event(wall_time=time.time(), step=step)
-        add = event.summary.value.add
-        for tag, value in zip(tags, values, strict=True):
-            if not math.isnan(value):  # which stands for a statistic that this iteration did not measure
-                add(tag=tag, simple_value=value)
+    def _blank(self, tags: Sequence[str]) -> tuple[Any, list[Any]]:
+        """Give an event, and its place for each value."""
+        event = self._event()
+        return event, [event.summary.value.add(tag=tag) for tag in tags]
+
+    def _add(self, event: Any, places: list[Any], step: int, values: Sequence[float]) -> None:
+        event.wall_time, event.step = time.time(), step
+        for place, value in zip(places, values, strict=True):
+            place.simple_value = value
         self._write(event.SerializeToString())
 
     def _write(self, event: bytes) -> None:

@@ -32,7 +32,10 @@ def _rank(entry: Entry) -> tuple[float, int]:
 
 
 class Directory:
-    """A hub's claims by key and provider. It does not know what a key stands for."""
+    """A hub's claims by key and provider. It does not know what a key stands for.
+
+    `live(now, key)` gives a key's claims, `best(now, key)` the highest, and `about` has the descriptions.
+    """
 
     def __init__(self, about: dict[int, bytes] | None = None) -> None:
         self.about = (
@@ -97,25 +100,27 @@ class Catalogue:
         self.standing = standing
 
     def keys(self) -> range:
-        """A hub drops claims under any other key."""
+        """Give the range of keys. A hub drops claims under any other."""
         return range(len(self.standing.place.floors))
 
     def tasks(self) -> Iterable[int]:
-        """The agent has a claim for each of these."""
+        """Name the tasks for which the agent has a claim."""
         return self.standing.masks
 
     def claim(self, task: int) -> Claim:
+        """Give the agent's claim for this task."""
         return Claim(task, self.standing.claim(task))
 
     def claim_in(self, query: Any) -> Claim:
-        """A query tells a hub how its asker stands."""
+        """Give the asker's own claim, which a hub learns from its query."""
         return Claim(query.task, query.performance)
 
     def floor(self, key: int) -> float:
-        """A claim of this performance is as good as none."""
+        """Give the performance that is as good as no mask."""
         return self.standing.place.floors[key]
 
     def beats(self, theirs: float, own: float, key: int) -> bool:
+        """Say whether one claim is so far above another that other hubs should hear of the change."""
         return self.standing.beats(theirs, own, key)
 
     def answer(self, query: Any) -> Message | None:

@@ -12,7 +12,13 @@ _GOLDEN = 0x9E3779B97F4A7C15
 
 
 class Draws:
-    """The draws for one purpose."""
+    """Random numbers that repeat with the run.
+
+    Make one as `Draws(seed, purpose)`, with any name as the purpose.
+
+    The same seed, purpose and counters always give the same number, so pass counters that tell your draws
+    apart, such as the iteration.
+    """
 
     __slots__ = ("_key",)
 
@@ -40,10 +46,11 @@ class Draws:
         return (self.bits(*counters) >> 11) / 2**53
 
     def below(self, limit: int, *counters: int) -> int:
+        """Draw a whole number from 0 to just below the limit."""
         return self.bits(*counters) * limit >> 64
 
     def shuffled(self, count: int, *counters: int) -> Iterator[int]:
-        """range(count) in random order. Taking k of them costs k steps, whatever the count."""
+        """Give the numbers below `count` in random order. Taking k of them costs only k steps."""
         moved: dict[int, int] = {}
         draws = self.under(*counters)
         for position in range(count):

@@ -54,6 +54,7 @@ nav:
       - reports.md
       - tasks.md
       - swarm.md
+      - unlike-agents.md
       - live.md
       - gpu.md
   - Extend it:

@@ -1,4 +1,4 @@
-"""The frames that belong to a connection rather than to the protocol. docs/live.md describes them."""
+"""The frames that belong to a connection rather than to the protocol. docs/wire.md lists them."""
 
 import json
 from hashlib import blake2b

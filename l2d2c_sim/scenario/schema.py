@@ -1,4 +1,4 @@
-"""A whole scenario. docs/scenarios.md explains every key."""
+"""A whole scenario. docs/keys.md lists every key."""
 
 from itertools import accumulate, chain, islice, pairwise
 from typing import Annotated, Any, Literal, TypeVar

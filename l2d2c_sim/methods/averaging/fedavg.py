@@ -64,7 +64,7 @@ class AGGREGATE(Message, frozen=True, tag=42):
 
 
 class FedAvgSettings(RoundSettings, RequestSettings):
-    """The keys of `protocol`. docs/methods.md explains them."""
+    """The keys of `protocol`. docs/keys.md lists them."""
 
     aggregate: Annotated[Literal["mean", "median", "trimmed_mean"], AnyCase] = "mean"
     trim: Annotated[Probability, Field(lt=0.5)] = _TRIM  # the share that is left out at each end

@@ -34,7 +34,7 @@ from l2d2c_sim.seam import (
 
 
 class MosaicSettings(QuerySettings):
-    """The keys of `protocol`. docs/methods.md explains them."""
+    """The keys of `protocol`. docs/keys.md lists them."""
 
     embedding: Annotated[Literal["wasserstein", "mean"], AnyCase] = "wasserstein"
     similarity: Annotated[float, Field(ge=-1, le=1)] = 0.5

@@ -1,5 +1,5 @@
 site_name: l2d2c-sim
-strict: true
+strict: true  # --quiet turns this off, by hiding the warnings
 use_directory_urls: false  # so that the built site also opens from a folder
 hooks: [docs/hooks.py]
 exclude_docs: |
@@ -24,6 +24,7 @@ plugins:
             members_order: source
             separate_signature: true
             
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_signature_annotations: true

@@ -88,4 +88,4 @@ def on_page_markdown(markdown, page, **_):
 
     if page.file.src_uri == "api.md":
         markdown = TABLE.sub(linked, markdown)
-    return markdown.replace("](../", "](")
+    return markdown.replace("](../", "](").replace(" ± ", "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}")

@@ -63,6 +63,8 @@ UNMARKED = """() => [...document.querySelectorAll("figure.table")].filter(frame 
 class Report:
     """An open page. `tab` is Playwright's, and `errors` has its script errors and requests to any host."""
 
+    is_chromium = BROWSER == "chromium"
+
     def __init__(self, tab, path):
         self.tab, self.errors = tab, []
         tab.on("pageerror", lambda error: self.errors.append(str(error)))

@@ -86,6 +86,8 @@ def test_on_a_phone_a_swipe_scrolls_the_page_and_the_toolbar_covers_nothing(brow
     figure = report.show("icr")
     toolbar, drawing = (figure.locator(part).first.bounding_box() for part in (".modebar", ".main-svg"))
     assert toolbar["y"] + toolbar["height"] <= drawing["y"] + 2
+    if not report.is_chromium:
+        pytest.skip("Playwright cannot give Firefox a touch screen.")
     # A browser scrolls unless a handler cancels the touch.
     cancels = """area => !area.dispatchEvent(Object.assign(new Event("touchstart", {cancelable: true}),
         {changedTouches: [{clientX: 100, clientY: 100}], touches: [{clientX: 100, clientY: 100}]}))"""
@@ -94,16 +96,17 @@ def test_on_a_phone_a_swipe_scrolls_the_page_and_the_toolbar_covers_nothing(brow
     assert figure.locator(".nsewdrag").evaluate(cancels)
 
 
-def test_a_saved_map_names_its_choice_and_has_each_cell_as_a_vector(browse, run, tmp_path):
+def test_a_saved_map_names_its_choice_and_has_each_cell_as_a_vector(browse, run):
     report = browse(run.folder / "report.html")
     report.choose("task-knowledge", task=2)
     (cells,) = report.drawn("task-knowledge")
-    with report.tab.expect_download() as saving:
-        report.show("task-knowledge").locator('.modebar-btn[data-title="Save as SVG"]').dispatch_event(
-            "click"
-        )
-    assert saving.value.suggested_filename == "task-knowledge-2.svg"
-    svg = ElementTree.parse(saving.value.path()).getroot()
+    source, _, _ = report.tab.evaluate("image(figures.find(figure => figure.id === 'task-knowledge'))")
+    if report.is_chromium:  # Playwright does not see Firefox's downloads.
+        with report.tab.expect_download() as saving:
+            report.show("task-knowledge").locator('[data-title="Save as SVG"]').dispatch_event("click")
+        assert saving.value.suggested_filename == "task-knowledge-2.svg"
+        source = saving.value.path().read_text()
+    svg = ElementTree.fromstring(source)
     assert "knowledge of task 2" in "".join(svg.itertext()) and svg.find(".//{*}image") is None
     paths = {
         path.get("fill"): path.get("d").count("M") for path in svg.iterfind(".//{*}path[@class='cells']")

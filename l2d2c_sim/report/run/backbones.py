@@ -36,8 +36,8 @@ def backbone_tables(facts: RunFacts) -> list[Block]:
             backbones[:MAX_BACKBONES_SHOWN], *totals.values(), strict=False
         )
     ]
-    caption = "Adoptions include the distilled masks that were kept. Data: training.parquet, events.parquet."
+    caption = "Adoptions include the distilled masks that were kept."
     if count > len(lines):
         caption += f" The first {len(lines)} of {count:,} backbones are shown."
     header = ["Backbone", "Agents", "Mask", "Mean training return", "Adoptions", "Distillations"]
-    return [Table("By backbone", header, lines, caption, text_columns=2)]
+    return [Table("By backbone", header, lines, caption, text_columns=2, source="events.parquet")]

@@ -9,6 +9,7 @@ import small
 
 import l2d2c_sim as l2
 from l2d2c_sim.learning.stand_ins import Scripted
+from l2d2c_sim.plugins import Score
 from l2d2c_sim.report.page.parts import Table
 
 # The second partition has other sides than the first, and neither begins or ends on a round time.
@@ -150,6 +151,24 @@ def test_a_collective_that_scores_below_an_agent_is_explained(run):
     for text in said(lucky), lucky.page.figures["icr"].caption:
         assert "can score above the collective" in text
     assert "above the collective" not in said(run)
+
+
+def test_the_head_gives_the_rate_of_success():
+    class Succeeding(Scripted):
+        def score(self, payload, task, episodes, seed):
+            return Score(0.9, 0.5)
+
+    run = small.run({"learner.kind": Succeeding})
+    assert run.summary["success"] == 0.25 and "success was 25%" in said(run)
+
+
+def test_a_mask_for_another_task_is_not_drawn_as_one_for_the_task_in_training():
+    changes = {"protocol": {"kind": "relay", "queries_per_slot": None}, "curriculum.per_agent": {1: [1]}}
+    run = small.run(changes)
+    for agent, name in (1, "adopted one for another task"), (2, "adopted a peer’s mask"):
+        _, marks = run.page.figures["training"].chosen(agent=agent).data
+        times = run.events.query("kind == 'adopt' and agent == @agent and task == 0")["time_s"]
+        assert (marks["name"], marks["x"]) == (name, times.tolist())
 
 
 def test_a_map_of_one_load_does_not_deny_the_other():

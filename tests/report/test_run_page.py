@@ -64,7 +64,13 @@ def test_users_text_stays_text():
     name = "</script><b>&"
     network = {"topology": nx.path_graph([name, "Zürich", "c"]), "contacts": {"up": "50 s", "down": "5 s"}}
     run = l2.run(SMALL, {"network": network, "faults": [{"at": "9 s", "link_down": [name, "Zürich"]}]})
-    run.summary |= {"name": name, "warnings": [name], "learner": name, "payload_name": name}
+    run.summary |= {
+        "name": name,
+        "overrides": [name],
+        "warnings": [name],
+        "learner": name,
+        "payload_name": name,
+    }
     page = run_page(run)
     markup, figures = split(render(page))
     drawn = [
@@ -72,7 +78,7 @@ def test_users_text_stays_text():
     ]
     escaped = "&lt;/script&gt;&lt;b&gt;&amp;"
     assert name not in markup + json.dumps(drawn)
-    assert f"<h1>{escaped}</h1>" in markup
+    assert f"<h1>{escaped}, with {escaped}</h1>" in markup
     assert set(figures["node-mask"]["layout"]["xaxis"]["ticktext"]) == {escaped, "Zürich", "c"}
 
 

@@ -87,6 +87,8 @@ def _learning(facts: RunFacts, icr: pd.Series) -> Iterator[str]:
         goal = "the best return" + " on what was trained" * bool(facts.untrained)
         yield f"{ended}, {way} random actions ({_number(floor)}) to {goal} ({_number(best)})."
         yield from [f"At its highest it was {_number(peak)}."] * bool(fell)
+    if (success := summary["success"]) is not None:
+        yield f"Its rate of success was {share(success, 1)}."
     others = [(watch, value) for watch, value in summary["icr"].items() if watch != "collective"]
     for watch, value in others[:MAX_WATCHES]:
         who = "The average agent" if watch == "each" else watch_name(watch).capitalize()
@@ -174,6 +176,9 @@ def _sharing(facts: RunFacts, got: Exchanges) -> Iterator[str]:
         yield f"{arrived}. Nothing was adopted whole."
     else:
         yield f"No {thing} was adopted, and no {summary['payload_name']} arrived."
+    if distilled := summary["events"].get("distil"):
+        masks = counted(distilled, "mask")
+        yield f"Agents distilled {masks} from other backbones, and those that they kept count as adopted."
     if refused := int(got.rows["refused"].sum()):
         yield f"{counted(refused, 'mask was', 'masks were')} rejected{by} after a trial."
     if got.are_transfers and (combined := _combiners(facts)):

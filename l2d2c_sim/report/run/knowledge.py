@@ -22,6 +22,7 @@ _GROUPS = {"collective": "the collective", "each": "the average agent"}
 _TRAINED = (
     "The return of the agent’s latest iteration on the task, which does not show what later training "
     "has undone. It is blank until the agent meets the task, while it is down, and once it has lost the mask."
+    " A mask that it only carries is not shown."
 )
 
 
@@ -38,8 +39,8 @@ def knowledge_figures(facts: RunFacts, time: TimeAxis) -> list[Block]:
 def _by_agent(facts: RunFacts, agents: list[int], time: TimeAxis) -> Figure:
     every = range(facts.summary["tasks"])
     # Of very many tasks, a sample might hold none that anybody trained.
-    shown = every if len(every) <= MAX_ROWS else np.flatnonzero(facts.is_trained).tolist()
-    sample = facts.some("task", shown, MAX_ROWS)
+    rows_from = every if len(every) <= MAX_ROWS else np.flatnonzero(facts.is_trained).tolist()
+    sample = facts.some("task", rows_from, MAX_ROWS)
     moments = _moments(facts, time, len(agents) * len(sample))
     menu = facts.menu("agent", agents, ROOM / len(sample) / len(moments))
     evaluated = _evaluated(facts, [*_GROUPS, *map(str, menu.values)], sample, moments)

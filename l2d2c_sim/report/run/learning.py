@@ -140,7 +140,13 @@ def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure |
         data = [curve | {"name": name, "line": style.line(0, 1.2), "cliponaxis": False}]
         if (adopted := adoptions_of.get(agent)) is not None:
             marked, remark = sample(adopted, MAX_ADOPTIONS, "adoptions")
-            data.append(_adoptions(marked, facts, time, verifies))
+            in_use = _is_of_the_task_in_hand(marked, rows)
+            if in_use.any():
+                data.append(_adoptions(marked[in_use], facts, time, verifies))
+            if not in_use.all():
+                hollow = {"symbol": "triangle-up-open", "size": 8, "color": style.GREY}
+                others = _adoptions(marked[~in_use], facts, time, verifies)
+                data.append(others | {"name": "adopted one for another task", "marker": hollow})
             caption += f" The agent adopted {counted(len(adopted), facts.payload)}"
             caption += f", marked at the return {'in its trial' if verifies else 'claimed'}.{remark}"
         caption += menu.remark + time.caption
@@ -152,6 +158,16 @@ def training_figure(facts: RunFacts, got: Exchanges, time: TimeAxis) -> Figure |
     # By default the curve's small points would take the tooltip from an adoption that lies on them.
     layout = time.layout(360, yaxis=yaxis, showlegend=True, hovermode="x unified", hoverdistance=6)
     return Figure("training", "Training", "", [], layout, menus=[menu], variants=variants)
+
+
+def _is_of_the_task_in_hand(adoptions: pd.DataFrame, iterations: pd.DataFrame) -> np.ndarray:
+    """An agent may carry a mask for others, which says nothing of the curve that it is drawn on."""
+    following, tasks = (
+        np.searchsorted(iterations["time_s"], adoptions["time_s"], "right"),
+        iterations["task"].to_numpy(),
+    )
+    before, after = (tasks[(following + step).clip(0, len(tasks) - 1)] for step in (-1, 0))
+    return np.asarray((adoptions["task"] == before) | (adoptions["task"] == after))
 
 
 def _curve(rows: pd.DataFrame, downs: list[float], time: TimeAxis) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def _least_stress(wanted: np.ndarray) -> np.ndarray:
         gaps = points[:, None] - points
         moves = (gaps * (pulls / np.maximum(np.abs(gaps), 1e-9))).sum(axis=1)
         points = (inverse * moves).sum(axis=1)
-    return np.column_stack([points.real, points.imag]) / np.abs(points).max()
+    return np.asarray(np.column_stack([points.real, points.imag]) / np.abs(points).max())
 
 
 def on_map(nodes: pd.DataFrame, links: Sequence[tuple[int, int]]) -> np.ndarray:

@@ -197,8 +197,10 @@ def diff(first: RunData | str | Path, second: RunData | str | Path) -> Differenc
     """Compare two runs, or their folders."""
     one, other = (run if isinstance(run, RunData) else load(run) for run in (first, second))
     settings = [flat_figures(run.settings) for run in (one, other)]
-    if one.summary["format"] != other.summary["format"]:  # Earlier runs saved keys that nothing read.
-        unread = {key for key in settings[0].keys() ^ settings[1].keys() if key.startswith("protocol.")}
+    if one.summary["format"] != other.summary["format"]:  # Keys that change no result have come and gone.
+        unread = {
+            key for key in settings[0].keys() ^ settings[1].keys() if key.startswith(("protocol.", "record."))
+        }
         settings = [{key: flat[key] for key in flat if key not in unread} for flat in settings]
     if one.folder and other.folder:
         for flat, folder in zip(settings, (one.folder, other.folder), strict=True):

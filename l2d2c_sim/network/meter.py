@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -33,12 +32,13 @@ class Meter:
         span = max(1, ended - began)
         self._reach(began + span - 1)
         bins, width = self._masks if has_masks else self._control, self._width
-        first = began // width
-        edges = [began, *range((first + 1) * width, began + span, width), began + span]
-        for index, (start, end) in enumerate(pairwise(edges), first):
-            part = size * (end - began) // span - size * (start - began) // span
+        first, before = began // width, 0
+        ends = [*range((first + 1) * width - began, span, width), span]
+        for row, end in zip(bins[first:], ends, strict=False):
+            so_far = size * end // span
+            part, before = so_far - before, so_far
             for node in nodes:
-                bins[index][node] += part
+                row[node] += part
 
     def totals(self) -> tuple[list[int], list[int]]:
         """Give each node's control bytes, and its mask bytes."""

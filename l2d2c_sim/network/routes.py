@@ -16,6 +16,7 @@ from l2d2c_sim.network.topology.layout import Layout
 from l2d2c_sim.scenario.network import Network
 
 # The search is compiled once Python has followed this many links, which takes about as long as loading Numba.
+# Later networks in the same process then use it from their start.
 COMPILE_AFTER = 500_000
 
 
@@ -270,7 +271,7 @@ class GraphPaths:
             if first == last or self.is_direct(first, last):
                 path = list(dict.fromkeys((source, first, last, target)))
                 return path if all(map(self._damage.allows, path, path[1:])) else None
-        if self._followed < COMPILE_AFTER:
+        if self._followed < COMPILE_AFTER and not _compiled_search.cache_info().currsize:
             length, followed = _search(source, target, not self._damage.links, *self._views)
             self._followed += followed
         else:

@@ -26,6 +26,7 @@ def network_of(links, nodes=7):
 @pytest.mark.parametrize("compile_after", [10**9, pytest.param(0, marks=pytest.mark.slow)])
 def test_a_route_has_the_least_latency_over_what_is_up(compile_after, monkeypatch):
     monkeypatch.setattr(routes, "COMPILE_AFTER", compile_after)
+    routes._compiled_search.cache_clear()  # Once an earlier test has loaded it, every search would use it.
 
     @settings(max_examples=30, derandomize=True, deadline=None)
     @given(LINKS, st.lists(st.tuples(NODES, NODES), min_size=1, max_size=8))

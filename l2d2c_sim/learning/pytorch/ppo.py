@@ -259,16 +259,20 @@ def minibatches(
     if choices := network.backbone.choices:
         actions = actions + np.cumsum([0, *choices[:-1]])
     targets = np.concatenate([batch[3:] for batch in batches], axis=1).astype(np.float32)
-    jobs, rows, taken, columns = len(batches), *map(network.tensor, (shown, actions, targets))
+    jobs = len(batches)
+    rows, taken, columns = map(network.tensor, (shown, actions, targets))
     starts = np.arange(jobs)[:, None] * len(batches[0].shown)
     shares = {count: _shares(network, jobs, count) for count in {steps.shape[1] for steps in cuts}}
     for steps in cuts:
         count = steps.shape[1]
         chosen = network.tensor((steps[:, np.arange(padded(count)) % count] + starts).ravel())
+        log_probabilities, advantages, returns = columns.index_select(1, chosen).view(3, jobs, -1).unbind()
         yield Minibatch(
             observations.index_select(0, rows.index_select(0, chosen)).view(jobs, padded(count), -1),
             taken.index_select(0, chosen).view(jobs, padded(count), -1),
-            *columns.index_select(1, chosen).view(3, jobs, -1).unbind(),
+            log_probabilities,
+            advantages,
+            returns,
             shares[count],
         )
 

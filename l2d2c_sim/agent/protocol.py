@@ -74,7 +74,8 @@ class Protocol:
     """While this is true, joins, goodbyes and probes keep `standing.members` up to date."""
     passes_over: ClassVar[bool] = True
     """Make this false if it cannot do without a rejected provider. It then lacks `verify.pass_over`."""
-    distils: ClassVar[bool] = True  # It has the key `distil`, if its messages can hold masks.
+    distils: ClassVar[bool] = True
+    """While this is true, it has the key `distil`, if its messages can hold masks."""
     one_curriculum: ClassVar[bool] = False
     """Set this to have all agents follow agent 0's curriculum."""
     common_start: ClassVar[bool] = False

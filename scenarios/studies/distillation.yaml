@@ -13,7 +13,7 @@ parts:
 
   difficulty:
     description: Four agents, each with a backbone of its own, on four tasks that are easy or hard to learn.
-    scenario:
+    scenario: &four
       extends: unlike
       tasks: {count: 4}
       agents: {count: 4}
@@ -21,9 +21,17 @@ parts:
     seeds: [1, 2, 3, 4, 5]
     vary:
       tasks.depth: [1, 2, 3]
-    arms:
+    arms: &arms
       alone: {protocol.distil: null}
       distilling: {}
+    baseline: alone
+    metrics: *metrics
+
+  in_step:
+    description: The same four agents all meet the tasks in one order, so none is ahead.
+    scenario: {<<: *four, curriculum: {slots: 4, order: sequential}}
+    seeds: [1, 2, 3, 4, 5]
+    arms: *arms
     baseline: alone
     metrics: *metrics
 

@@ -9,7 +9,7 @@ parts:
       unlike: {protocol.distil: null}
       distilling: {}
     baseline: unlike
-    metrics: &metrics {show: [mean_training_return, return_per_agent_time, sim_time_s, bytes_total]}
+    metrics: &metrics {show: [return_per_agent_time, sim_time_s, bytes_total]}
 
   difficulty:
     description: Four agents, each with a backbone of its own, on four tasks that are easy or hard to learn.

@@ -334,6 +334,7 @@ def test_saved_masks_and_the_report_know_their_backbones(tmp_path):
     assert float(table.rows[1][3]) == pytest.approx(np.mean(returns(run, 1)), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_distils_as_the_whole_one_did(tmp_path):
     changes = {"protocol.distil": {}, "record.checkpoint": "1 us", "protocol.mask_encoding": "half"}
 

@@ -40,7 +40,7 @@ def distil(learners, payload):
     [
         (TREE, "binary", "continuous"),
         (TREE, "continuous", "binary"),
-        (PENDULUM, "binary", "continuous"),
+        pytest.param(PENDULUM, "binary", "continuous", marks=pytest.mark.slow),
         pytest.param(PENDULUM, "continuous", "binary", marks=pytest.mark.slow),
         pytest.param(CARTPOLE, "binary", "continuous", marks=pytest.mark.slow),
     ],

@@ -69,7 +69,7 @@ def _over_time(facts: RunFacts, time: TimeAxis) -> Figure:
                 "hovertemplate": f"{time.hover}: %{{y}} J",
             }
         )
-    caption = "Each line is an agent." + " The red, dashed ones were depleted." * (not depleted.empty)
+    caption = "Each line is an agent." + " The dashed ones were depleted." * (not depleted.empty)
     caption += f" {len(agents)} of {len(every):,} are drawn." * (len(agents) < len(every))
     title, name = ("Batteries", "Energy left (J)") if limited else ("Energy over time", "Energy spent (J)")
     layout = time.layout(340, yaxis=style.axis(name, rangemode="tozero"), showlegend=False)

@@ -2,17 +2,16 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml import YAML, events
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.files import read_text
@@ -22,7 +21,7 @@ MAX_BYTES = 2_000_000
 MAX_DEPTH = 30
 MAX_VALUES = 500_000
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep, which is the limit."
-_NULL_TAG, _MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+_MERGE_TAG = "tag:yaml.org,2002:merge"
 _CONVERTED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _TAGS = _CONVERTED | {f"tag:yaml.org,2002:{name}" for name in ("str", "timestamp", "value", "seq", "map")}
 # YAML 1.2 reads these as text, which is true in Python. Under `kwargs` no schema says what was meant.
@@ -31,6 +30,7 @@ _WORDS = {
     for word, meaning in {"yes": True, "on": True, "no": False, "off": False}.items()
     for spelling in (word, word.title(), word.upper())
 } | {"None": None}
+_SPELLING = YAML()
 
 # This says where each dotted key was set: "drop95.yaml, line 7" or "--set".
 Origins = dict[str, str]
@@ -54,12 +54,12 @@ def parse_value(text: str, place: str, key: str = "") -> Any:
 
 @rarely_collecting()
 def to_yaml(data: Any) -> str:
-    yaml = YAML()
+    """The library is given events, since building its own tree of a long scenario would take longer."""
+    yaml, stream = YAML(), io.StringIO()
     yaml.width = 1000
     yaml.indent(sequence=4, offset=2)
-    yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar(_NULL_TAG, "null"))
-    stream = io.StringIO()
-    yaml.dump(_styled(data), stream)
+    start = events.StreamStartEvent(), events.DocumentStartEvent()
+    yaml.emit([*start, *_events(data), events.DocumentEndEvent(), events.StreamEndEvent()], stream)
     return stream.getvalue()
 
 
@@ -68,19 +68,33 @@ def plain_key(key: Any) -> Any:
     return int(key) if re.fullmatch(r"0|[1-9][0-9]{0,17}", str(key)) else str(key)
 
 
-def _styled(value: Any, inline: bool = False, key: str = "") -> Any:
+def _events(value: Any, inline: bool = False, key: str = "") -> Iterator[events.Event]:
     """A mapping has a key a line, and a list of mappings an item a line. Other lists take one line."""
-    styled: CommentedMap | CommentedSeq
     if isinstance(value, dict):
-        styled = CommentedMap((name, _styled(item, inline, f"{key}.{name}")) for name, item in value.items())
-    elif isinstance(value, list):
-        styled = CommentedSeq(_styled(item, True, key) for item in value)
+        yield events.MappingStartEvent(None, None, True, flow_style=inline, nr_items=len(value))
+        for name, item in value.items():
+            yield _key(name)
+            yield from _events(item, inline, f"{key}.{name}")
+        yield events.MappingEndEvent()
+    elif isinstance(value, list | tuple):
         inline = inline or not any(isinstance(item, dict) for item in value)
+        yield events.SequenceStartEvent(None, None, True, flow_style=inline, nr_items=len(value))
+        for item in value:
+            yield from _events(item, True, key)
+        yield events.SequenceEndEvent()
     else:
-        return DoubleQuotedScalarString(value) if _is_word(value, key) else value
-    if inline:
-        styled.fa.set_flow_style()
-    return styled
+        yield _scalar(value, '"' if _is_word(value, key) else None)
+
+
+def _scalar(value: Any, style: str | None = None) -> events.ScalarEvent:
+    """Text is quoted if it would otherwise be read as something else."""
+    node = _SPELLING.representer.represent_data(value)
+    is_plain = node.ctag == _SPELLING.resolver.resolve(ScalarNode, node.value, (True, False))
+    implicit = is_plain, isinstance(value, str), True
+    return events.ScalarEvent(None, node.ctag, implicit, node.value, style=style)
+
+
+_key = lru_cache(maxsize=256, typed=True)(_scalar)  # The items of a long list have the same few keys.
 
 
 def _is_word(value: Any, key: str) -> bool:

@@ -79,10 +79,11 @@ class Fault(Section):
 
     @property
     def verb(self) -> str:
-        return next(verb for verb in _COMPANIONS if verb in self._given())
+        given = self._given()
+        return next(verb for verb in _COMPANIONS if verb in given)
 
     def _given(self) -> list[str]:
-        names = [name for name, value in self if value is not None and value is not False]
+        names = [name for name, value in vars(self).items() if value is not None and value is not False]
         return ["for" if name == "lasts" else name for name in names]
 
     @model_validator(mode="after")
@@ -90,11 +91,12 @@ class Fault(Section):
         given = self._given()
         if not _COMPANIONS.keys() & given:
             raise ValueError(f"this fault does nothing. Give it one of: {', '.join(_COMPANIONS)}.")
+        verb = self.verb
         for key in given:
-            if key != self.verb and key not in _COMPANIONS[self.verb]:
+            if key != verb and key not in _COMPANIONS[verb]:
                 advice = "Write them as two faults." if key in _COMPANIONS else "Remove it."
-                raise BadSetting(key, f"this does not go with '{self.verb}'. {advice}")
-        if self.at is None and self.verb != "drop":
+                raise BadSetting(key, f"this does not go with '{verb}'. {advice}")
+        if self.at is None and verb != "drop":
             raise ValueError("say when it happens, such as 'at: 5 min'.")
         return self
 

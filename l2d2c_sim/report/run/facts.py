@@ -159,10 +159,15 @@ class RunFacts:
         return f"{role} {agent}{' (adversary)' if agent in self.adversaries else ''}"
 
     def node_name(self, node: int) -> str:
-        name, agents = self.nodes["name"].iat[node], self.nodes["agents"].iat[node]
+        name, agents = self._names_and_agents[node]
         if len(agents) == 1 and name == str(agents[0]):
             return self.agent_name(int(agents[0]))
         return f"node {name}" if name.isdigit() else str(name)
+
+    @cached_property
+    def _names_and_agents(self) -> list[tuple[str, Sequence[int]]]:
+        """A figure may name thousands of nodes, and pandas is slow to give single cells."""
+        return list(zip(self.nodes["name"].tolist(), self.nodes["agents"], strict=True))
 
     def node_named(self, name: str) -> int | None:
         """Find a node by id, or else by label, as a scenario may."""

@@ -183,8 +183,9 @@ def contact_figures(facts: RunFacts, contacts: pd.DataFrame, got: Exchanges, tim
 
 def _joined(spans: pd.DataFrame) -> pd.DataFrame:
     """Join those that overlap or touch. They come in order of their beginnings."""
-    begins_anew = spans["began"] > spans["ended"].cummax().shift(fill_value=-1)
-    return spans.groupby(begins_anew.cumsum().to_numpy()).agg({"began": "min", "ended": "max"})
+    began, ended = spans["began"].to_numpy(), np.maximum.accumulate(spans["ended"].to_numpy())
+    gaps = began[1:] > ended[:-1]
+    return pd.DataFrame({"began": began[np.append(True, gaps)], "ended": ended[np.append(gaps, True)]})
 
 
 def _arrivals(

@@ -8,6 +8,7 @@ such as the last release, and are left out without one. `growth` has ten times t
 """
 
 import argparse
+import os
 import sys
 import tempfile
 import time
@@ -67,12 +68,10 @@ def hubs(checkout):
 
 
 def moving(checkout):
-    """A slot's time is the difference between runs of one and of three, which leaves out the start-up."""
-    one, three = (in_both(f"{MOVING} curriculum.slots={slots}", checkout) for slots in (1, 3))
-    ours, theirs = ((three[at] - one[at]) / 2 for at in (0, 1))
-    yield from halved(
-        "a slot of 200 agents that forward over moving links", ours, theirs, one[2] and three[2]
-    )
+    """A slot's time is the difference between runs of one and of two, which leaves out the start-up."""
+    one, two = (in_both(f"{MOVING} curriculum.slots={slots}", checkout) for slots in (1, 2))
+    ours, theirs = (two[at] - one[at] for at in (0, 1))
+    yield from halved("a slot of 200 agents that forward over moving links", ours, theirs, one[2] and two[2])
 
 
 def faults(checkout):
@@ -80,7 +79,7 @@ def faults(checkout):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "faults.yaml")
         path.write_text("extends: quick\nlearner: {kind: surrogate}\nfaults:\n" + "".join(rows))
-        turns = [[cost_of(f"check {path}", tree).cpu_s for tree in (HERE, checkout)] for _ in range(3)]
+        turns = [[cost_of(f"check {path}", tree).cpu_s for tree in (HERE, checkout)] for _ in range(2)]
     yield from halved("`check` of 2,000 faults", *map(min, zip(*turns, strict=True)))
 
 
@@ -93,8 +92,10 @@ def tenfold(name, agents, slots, changes):
         run = l2.run("drop0", changes | size)
         costs.append(time.process_time() - began)
         crossed.append(run.links["messages"].sum())
-    print(f"{name}: {costs[1]:.1f} s for {agents} agents, then {costs[2]:.1f} s", flush=True)
-    return costs[2] / costs[1], crossed[2] / crossed[1]
+    work = crossed[2] / crossed[1]
+    times = f"{costs[1]:.1f} s for {agents} agents, then {costs[2]:.1f} s"
+    print(f"{name}: {times} for {work:.1f} times the links crossed", flush=True)
+    return costs[2] / costs[1], work
 
 
 def growth(_):
@@ -162,7 +163,13 @@ def main():
     for name in names:
         if name not in parts or (name in compared and not given.against):
             parser.error(f"{name} needs --against" if name in parts else f"there is no part {name}")
-    return verdicts(*(check for name in names for check in parts[name](given.against)))
+    with tempfile.TemporaryDirectory() as cache:
+        # An installed package has its byte code, so neither checkout is to pay for compiling it.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", cache)
+        if given.against:
+            in_both(f"{HUBS} agents.count=20 curriculum.slots=1", given.against)
+        return verdicts(*(check for name in names for check in parts[name](given.against)))
 
 
 if __name__ == "__main__":

@@ -10,12 +10,11 @@ from l2d2c_sim.network.state import NetworkState
 
 def link_load(network: NetworkState) -> dict[str, list[Any]]:
     """Give a row for each direction of each link. A mesh's unused links are left out."""
-    layout, links = network.layout, dict(network.links)
-    for source, targets in enumerate(layout.links or ()):
-        for target, spec in targets.items():
-            if source * layout.nodes + target not in links:
-                links[source * layout.nodes + target] = Link(source, target, spec, spec)
-    ordered = [links[key] for key in sorted(links)]
+    layout, ordered = network.layout, list[Link]()
+    for source, used in enumerate(network.links):
+        listed = layout.links[source] if layout.links else {}
+        for target in sorted({*used, *listed}):
+            ordered.append(used.get(target) or Link(source, target, listed[target], listed[target]))
     specs = [layout.spec(link.source, link.target) for link in ordered]
     return {
         "source": [link.source for link in ordered],

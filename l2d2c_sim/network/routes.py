@@ -3,7 +3,7 @@
 Nothing is worked out ahead, so a node or a link that comes or goes costs the same in any network.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from heapq import heappop, heappush
@@ -132,34 +132,29 @@ class MovingPaths(DirectPaths):
         super().__init__(layout, damage)
         nodes, links = range(layout.nodes), layout.links
         everyone = (1 << layout.nodes) - 1
-        self._near = [
+        self._linked = [
             everyone ^ 1 << node if links is None else sum(1 << other for other in links[node])
             for node in nodes
         ]
-        self._near[: damage.strangers] = [0] * damage.strangers
-        self._sides = {0: everyone}  # the nodes that are up, by side
+        self._linked[: damage.strangers] = [0] * damage.strangers
+        self._near = list(self._linked)  # These are also up, and on the node's own side.
         # One search serves a whole broadcast. It lists no nodes, and then those within 0, 1, 2… hops.
         self._searches: dict[int, list[int]] = {}
 
     def find(self, source: int, target: int) -> list[int] | None:
-        near, sides = self._near, self._damage.sides
-        usable = self._sides.get(sides[source] if sides else 0, 0)
-        if not usable >> source & 1:
-            return None
+        near = self._near
         if near[source] >> target & 1:
-            return [source, target] if usable >> target & 1 else None
-        if (common := near[source] & near[target] & usable) and usable >> target & 1:
+            return [source, target]
+        if common := near[source] & near[target]:
             return [source, _next_after(target, common), target]  # Most paths in a crowd are this short.
         within = self._searches.get(source) or self._searches.setdefault(source, [0, 1 << source])
-        while not within[-1] >> target & 1:
+        while not near[target] & within[-1]:
             reached, frontier = within[-1], within[-1] ^ within[-2]
             if not frontier:
                 return None
-            while frontier:
-                node = frontier.bit_length() - 1
+            for node in _members(frontier):
                 reached |= near[node]
-                frontier ^= 1 << node
-            within.append(reached & usable)
+            within.append(reached)
         path = [target]
         for closer in reversed(within):
             if not closer >> target & 1 and (choices := near[path[-1]] & closer):
@@ -170,16 +165,31 @@ class MovingPaths(DirectPaths):
         return True
 
     def update(self, nodes: Iterable[int] = (), links: Iterable[tuple[int, int]] = ()) -> None:
-        damage = self._damage
+        damage, linked = self._damage, self._linked
         self._searches.clear()
-        for node in nodes:
-            self._sides = {side: members & ~(1 << node) for side, members in self._sides.items()}
-            if node not in damage.nodes:
-                side = damage.sides[node] if damage.sides else 0
-                self._sides[side] = self._sides.get(side, 0) | 1 << node
         for source, target in links:
-            self._near[source] &= ~(1 << target)
-            self._near[source] |= (not damage.is_cut(source, target)) << target
+            bit = 1 << target
+            if damage.is_cut(source, target):
+                linked[source] &= ~bit
+                self._near[source] &= ~bit
+            else:
+                linked[source] |= bit
+                self._check(source, target)
+        for node in nodes:
+            for other in _members(linked[node]):
+                self._check(node, other)
+                self._check(other, node)
+
+    def _check(self, source: int, target: int) -> None:
+        near, bit = self._near[source], 1 << target
+        self._near[source] = near | bit if self._damage.allows(source, target) else near & ~bit
+
+
+def _members(nodes: int) -> Iterator[int]:
+    while nodes:
+        node = nodes.bit_length() - 1
+        yield node
+        nodes ^= 1 << node
 
 
 def _next_after(node: int, choices: int) -> int:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from typing import Any
+
+from msgspec.structs import replace
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.time import SECOND
@@ -40,7 +41,7 @@ class NetworkState:
         self.layout = layout
         self.epoch = self.last_crash = 0  # The second is the epoch in which an agent last went down.
         self.up = [True] * len(layout.homes)
-        self.links: dict[int, Link] = {}  # those used so far
+        self.links: list[dict[int, Link]] = [{} for _ in range(layout.nodes)]  # used so far, by their ends
         self.meter = Meter(layout.nodes, interval)
         self._header = HEADER_BYTES if settings.transport == "tcp" else 0  # of each segment, in the load
         self._loss_floor = 0.0
@@ -58,7 +59,7 @@ class NetworkState:
         specs = (spec for targets in layout.links or () for spec in targets.values())
         differ = layout.varies or layout.packet_losses or self._uplinks or self._downlinks
         is_even = not differ and all(spec == layout.default_link for spec in specs)
-        self._by_hops: dict[int, tuple[Any, ...]] | None = {} if is_even else None
+        self._by_hops: dict[int, Route] | None = {} if is_even else None
         self._sides: Sequence[int] | None = None  # of each agent
         self._agent_failed = [0] * len(layout.homes)  # the epoch of its latest failure
         self._splits: list[tuple[int, Mapping[int, int]]] = []
@@ -160,7 +161,7 @@ class NetworkState:
         residents, ways = self.layout.residents, [ends for pair in links for ends in (pair, pair[::-1])]
         for source, target in ways:
             self._damage.set_link((source, target), up)
-            if not up and (link := self.links.get(source * self.layout.nodes + target)):
+            if not up and (link := self.links[source].get(target)):
                 link.failed = self.epoch  # One that was never used has no route, and no message on it.
                 if self._routes:
                     pairs = product(residents.get(source, ()), residents.get(target, ()))
@@ -171,7 +172,7 @@ class NetworkState:
     def retune(self, tunings: Mapping[tuple[int, int], Tuning]) -> None:
         """Give links the values of their contacts. A message keeps the latency with which it set out."""
         for ends, (spec, rates) in tunings.items():
-            link = self.links.get(ends[0] * self.layout.nodes + ends[1]) or self._new_link(*ends)
+            link = self.links[ends[0]].get(ends[1]) or self._new_link(*ends)
             link.latency, link.bandwidth, link.trace = spec.latency, spec.bandwidth, rates
             link.back = tunings[ends[1], ends[0]].spec
             if ends in self._damage.links:  # What was queued when the last contact ended is gone.
@@ -223,22 +224,21 @@ class NetworkState:
         path = [source, target] if source == target else self._paths.find(source, target)
         if path is None:
             return None
-        known, nodes = self.links, self.layout.nodes
-        hops = []
+        known, hops = self.links, []
         for node in path[1:]:
-            hops.append(known.get(source * nodes + node) or self._new_link(source, node))
+            hops.append(known[source].get(node) or self._new_link(source, node))
             source = node
         links = tuple(hops)
         if self._by_hops is None:
             return self._over(sender, receiver, links)
-        if (figures := self._by_hops.get(len(links))) is None:
-            figures = self._by_hops[len(links)] = self._over(sender, receiver, links).figures
-        return Route(links, links, *figures)
+        if (alike := self._by_hops.get(len(links))) is None:
+            alike = self._by_hops[len(links)] = self._over(sender, receiver, links)
+        return replace(alike, links=links, channels=links)
 
     def _new_link(self, source: int, target: int) -> Link:
         layout = self.layout
         link = Link(source, target, layout.spec(source, target), layout.spec(target, source))
-        self.links[source * layout.nodes + target] = link
+        self.links[source][target] = link
         return link
 
     def _over(self, sender: int, receiver: int | None, links: tuple[Link, ...]) -> Route:

@@ -21,6 +21,7 @@ from l2d2c_sim.plan.timeline import Timeline
 from l2d2c_sim.plan.warnings import find_warnings
 
 CASES = Path(__file__).resolve().parents[3] / "shared" / "cases"
+FEW_NODES = st.sets(st.integers(0, 7), max_size=2)
 MOVING = {"up": "20 s", "down": "200 s"}
 MASK_BITS = 8 * MASK_SIZE
 
@@ -103,15 +104,19 @@ def test_only_the_topologys_links_come_and_go():
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
-@given(st.sets(st.sampled_from(list(combinations(range(8), 2)))), st.sets(st.integers(0, 7), max_size=2))
-def test_moving_paths_are_the_shortest(up, dead):
+@given(st.sets(st.sampled_from(list(combinations(range(8), 2)))), FEW_NODES, FEW_NODES, FEW_NODES)
+def test_moving_paths_are_the_shortest(up, dead, returned, apart):
     damage = Damage()
     paths = MovingPaths(small.plan(agents=8).layout, damage)
     assert paths.find(0, 7) == [0, 7]
-    damage.nodes |= dead
+    damage.nodes |= dead | returned
+    damage.sides = [int(node in apart) for node in range(8)]
+    paths.update(dead | returned | apart)
     damage.links |= {ends for link in set(combinations(range(8), 2)) - up for ends in (link, link[::-1])}
-    paths.update(dead, damage.links)
-    graph = nx.Graph(link for link in up if not dead & set(link))
+    paths.update(links=[*combinations(range(8), 2), *damage.links])
+    damage.nodes = dead
+    paths.update(returned)
+    graph = nx.Graph(link for link in up if not dead & set(link) and len(apart & set(link)) != 1)
     lengths = dict(nx.shortest_path_length(graph))
     for one, other in combinations(range(8), 2):
         path = paths.find(one, other)

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.errors import BadSetting
@@ -30,8 +33,7 @@ _UNDONE_BY = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True):
     """One thing that a fault or churn does, at one time."""
 
     time: int

@@ -1,7 +1,7 @@
 """Every message's fate: totals, counts over time, the fingerprint's part, and if wanted a row for each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from hashlib import blake2b
 
 import numpy as np
@@ -36,6 +36,7 @@ class MessageLog:
         self._kinds = {kind: code for code, kind in enumerate(kinds)}
         self.payload_kinds: set[str] = set()  # those that have carried masks; all others are control
         self._values: list[int] = []
+        self.add: Callable[[Row], None] = self._values.extend  # It is called for every copy of a message.
         # The count and the bytes, by bin, kind, outcome, and whether the messages crossed a link.
         self._binned: dict[tuple[int, int, int, int], list[int]] = {}
         self._fates, self._contents = blake2b(), blake2b()
@@ -48,16 +49,12 @@ class MessageLog:
             raise RunFailed(
                 f"a {kind.__name__} was sent, and the sender's `messages` do not list that class."
             )
+        if len(self._values) >= BATCH_ROWS * _WIDTH:
+            self._flush()
         self._contents.update(frame)
         if has_masks:
             self.payload_kinds.add(kind.__name__)
         return self._kinds[kind]
-
-    def add(self, row: Row) -> None:
-        values = self._values
-        values += row
-        if len(values) >= BATCH_ROWS * _WIDTH:
-            self._flush()
 
     def finish(self) -> dict[str, dict[str, int]]:
         """Write what is left, and give the totals of each kind."""

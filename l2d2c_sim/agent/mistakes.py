@@ -275,7 +275,7 @@ def _type_name(wanted: Any) -> str:
         return " or ".join(map(_type_name, parts))
     if parts and issubclass(origin, Iterable) and not issubclass(origin, Mapping):
         return f"a list of {getattr(parts[0], '__name__', 'values')}"
-    return "None" if origin is NoneType else f"of the type {origin.__name__}"
+    return "None" if origin is NoneType else f"a value of the type {origin.__name__}"
 
 
 def _shown(value: Any) -> str:

@@ -10,12 +10,10 @@ from l2d2c_sim.agent.membership import Membership
 from l2d2c_sim.agent.origins import Origins
 from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.trust import Trust
-from l2d2c_sim.core.errors import PluginMistake
 from l2d2c_sim.core.jobs import NUMBERS_PER_BACKBONE, Handle, Mask
 from l2d2c_sim.core.records import Made
 from l2d2c_sim.learning.fleet import NO_BACKBONE
 from l2d2c_sim.learning.learner import Learner
-from l2d2c_sim.learning.packing import pack
 from l2d2c_sim.learning.stand_ins import StandIn
 from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.plan.plan import Place, Plan, Roster
@@ -49,19 +47,6 @@ class Memory:
         for task in {*self.masks, *self.practice, *self.untrained}:
             self.forget(task)
         self.kept.clear()
-
-
-def pack_kept(agent: int, kept: Mapping[str, Any]) -> dict[str, bytes]:
-    """Give what a protocol keeps as bytes, from which reading runs no code."""
-    packed = {}
-    for name, value in kept.items():
-        if type(name) is not str or (data := pack(value, sets=True)) is None:
-            raise PluginMistake(
-                f"standing.kept[{name!r}] of agent {agent} cannot outlive a restart. A name must be text. A "
-                "value may be numbers, text, bytes, NumPy arrays, and lists, tuples, sets and dicts of those."
-            )
-        packed[name] = data
-    return packed
 
 
 def first_membership(plan: Plan, agent: int, via: Sequence[int] = ()) -> Membership:
@@ -173,7 +158,7 @@ class Standing:
     def kept(self) -> dict[str, Any]:
         """What a protocol puts here, under names of its own, outlives a restart without amnesia.
 
-        It may be numbers, text, bytes, NumPy arrays, and lists, tuples, sets and dicts of those.
+        It may be numbers, text, bytes, NumPy arrays, parts of masks, and Python's collections of those.
         """
         return self._memory.kept
 

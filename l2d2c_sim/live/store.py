@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from zlib import crc32
 
-from l2d2c_sim.agent.standing import Memory, pack_kept
+from l2d2c_sim.agent.kept import pack_kept, unpack_kept
+from l2d2c_sim.agent.standing import Memory
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Mask
 from l2d2c_sim.core.records import Adopted, Made, Measured, Note, QueryStep, Record, Trained
 from l2d2c_sim.learning.codec import for_disk
 from l2d2c_sim.learning.learner import Learner
-from l2d2c_sim.learning.packing import unpack
 from l2d2c_sim.live.journal import (
     Began,
     Built,
@@ -155,7 +155,7 @@ class Store:
     def _load_kept(self, memory: Memory) -> None:
         for name, data in self._kept.items():
             try:
-                memory.kept[name] = unpack(data)
+                memory.kept[name] = unpack_kept(data)
             except (LookupError, ValueError, TypeError, RecursionError):
                 problem = "is damaged, or needs a class that the protocol no longer has"
                 raise BadInput(f"{self._folder}: standing.kept[{name!r}] {problem}.") from None

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 from l2d2c_sim.agent.agent import Agent
 from l2d2c_sim.agent.energy import Ledger
+from l2d2c_sim.agent.kept import pack_kept, unpack_kept
 from l2d2c_sim.agent.messages import Message
-from l2d2c_sim.agent.standing import Memory, first_membership, pack_kept
+from l2d2c_sim.agent.standing import Memory, first_membership
 from l2d2c_sim.agent.store import MaskStore
 from l2d2c_sim.agent.wire import map_masks
 from l2d2c_sim.core.errors import RunFailed
@@ -16,7 +17,6 @@ from l2d2c_sim.core.time import seconds
 from l2d2c_sim.core.wording import readable_seconds
 from l2d2c_sim.learning.codec import MaskCodec
 from l2d2c_sim.learning.learner import Learner
-from l2d2c_sim.learning.packing import unpack
 from l2d2c_sim.network.neighbourhood import Neighbourhood
 from l2d2c_sim.network.state import NetworkState
 from l2d2c_sim.plan.plan import Plan
@@ -85,7 +85,7 @@ class Hosts:
         if node is not None and graceful:
             self._act(agent, node.stop(self._clock.now))
         if node is not None and (kept := self.memories[agent].kept):  # It comes back as from a live store.
-            kept.update({name: unpack(data) for name, data in pack_kept(agent, kept).items()})
+            kept.update({name: unpack_kept(data) for name, data in pack_kept(agent, kept).items()})
         self._nodes[agent] = None
         self._lives[agent] += 1
         self._jobs.discard(agent)

@@ -1,5 +1,7 @@
 """A limit on an agent's masks, forgetting on purpose, and what a protocol keeps through a restart."""
 
+from collections import Counter, OrderedDict, defaultdict, deque
+
 import numpy as np
 import pytest
 import small
@@ -158,6 +160,28 @@ def test_what_a_protocol_keeps_outlives_a_restart_but_not_amnesia():
     faults = [{"at": f"{at} s", "crash": [0], "for": "1 s", "amnesia": at == 6} for at in (2, 4, 6)]
     result = alone([0], {"faults": faults}, protocol={"kind": CountsLives})
     assert result.table("measures")["value"].tolist() == [1, 4, 9, 1]
+
+
+class KeepsParts(Protocol):
+    """Before the restart it fills what it keeps, and afterwards it uses each as what it was."""
+
+    def slot_ended(self, now, task):
+        kept = self.standing.kept
+        if not kept:
+            kept["parts"] = defaultdict(list, {task: self.split_mask(self.standing.masks[task], 50_000)})
+            kept["others"] = Counter(a=2), deque([1, 2], 2), OrderedDict(a=1, b=2), np.eye(2)[:, 1]
+            return []
+        counts, latest, ordered, column = kept["others"]
+        latest.append(3)
+        assert kept["parts"][9] == [] and counts["b"] == 0 and list(latest) == [2, 3]
+        assert ordered.popitem(last=False) == ("a", 1) and column.tolist() == [0, 1]
+        return [Measured("joined", self.join_parts(kept["parts"][task]).performance)]
+
+
+def test_parts_of_a_mask_and_the_usual_collections_can_be_kept():
+    faults = [{"at": "12 s", "crash": [0], "for": "1 s"}]
+    result = alone([0, 0], {"faults": faults}, protocol={"kind": KeepsParts})
+    assert result.table("measures")["value"].tolist() == [0.5]
 
 
 class KeepsItself(Protocol):

@@ -33,7 +33,7 @@ class Waypoint(NamedTuple):
 def read_positions(settings: Radio) -> tuple[dict[str, list[Waypoint]], list[str]]:
     """Give each node's waypoints in order of time, and notes on what was assumed."""
     assert settings.positions is not None
-    schema = Schema([("time", "name", "x", "y")], advice=_ADVICE, roles=_roles)
+    schema = Schema([("time", "name", "x", "y")], ["z"], advice=_ADVICE, roles=_roles)
     with reading(settings.positions):
         table = read_table(split_rows(text_of(settings.positions)), schema, settings.header)
         [times], [names] = read_times(table, ["time"], settings.time_unit, SECOND), table.nodes("name")
@@ -42,7 +42,24 @@ def read_positions(settings: Radio) -> tuple[dict[str, list[Waypoint]], list[str
             if paths.setdefault(name, {}).setdefault(point.time, point) != point:
                 problem = f"an earlier row puts {quote(name)} elsewhere at this time. Keep one."
                 raise Unreadable(row.line, problem)
+        _check_flat(table, settings.range)
     return {name: sorted(path.values()) for name, path in paths.items()}, table.notes
+
+
+def _check_flat(table: HeadedRows, reach: float) -> None:
+    """A quarter of the range in height takes only 3% off the range along the ground."""
+    if "z" not in table.columns:
+        return
+    metres = partial(_metres, _unit(table, "z"))
+    heights = [z for z in table.read("z", lambda cell: metres(cell) if cell else None, True) if z is not None]
+    if heights and (span := max(heights) - min(heights)) > reach / 4:
+        problem = (
+            f"the heights differ by {span:g} m, and the range of {reach:g} m is measured on a flat field"
+        )
+        raise Unreadable(
+            None, f"{problem}. To ignore them, remove the column or give `header` with skip for it."
+        )
+    table.notes.append("The heights were not used, since the field is flat.")
 
 
 def _roles(names: Sequence[str]) -> list[str | None]:
@@ -62,12 +79,13 @@ def _axis(name: str) -> tuple[str, Decimal | None] | None:
 
 
 def _places(table: HeadedRows) -> list[list[float]]:
-    """A unit that only one of the two columns states holds for both."""
-    units = [axis[1] if (axis := _axis(table.name(role))) else None for role in "xy"]
-    shared = next(filter(None, units), Decimal(1))
-    return [
-        table.read(role, partial(_metres, unit or shared)) for role, unit in zip("xy", units, strict=True)
-    ]
+    return [table.read(role, partial(_metres, _unit(table, role))) for role in "xy"]
+
+
+def _unit(table: HeadedRows, role: str) -> Decimal:
+    """A column that states no unit has that of x or y."""
+    axes = filter(None, (_axis(table.name(each)) for each in (role, "x", "y")))
+    return next((unit for _, unit in axes if unit), Decimal(1))
 
 
 def _metres(bare_unit: Decimal, text: str) -> float:

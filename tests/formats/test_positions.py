@@ -34,7 +34,14 @@ def test_each_spelling_gives_the_same_path(read, text, keys):
 
 
 def test_a_height_is_said_to_be_unused(read):
-    assert "not used: 'z'" in " ".join(read("time,node,x,y,z\n0,a,0,0,50")[1])
+    assert "heights were not used" in " ".join(read("time,node,x,y,z\n0,a,0,0,50\n0,b,0,0,\n0,c,0,0,75")[1])
+
+
+def test_heights_that_would_part_two_agents_are_refused_unless_they_are_skipped(read):
+    text = "time,node,x_km,y,z\n0,drone,0,0,0.5\n0,rover,0,0,0"
+    with pytest.raises(BadInput, match="heights differ by 500 m"):
+        read(text)
+    assert len(read(text, header=["time", "node", "x", "y", "skip"])[0]) == 2
 
 
 @pytest.mark.parametrize(

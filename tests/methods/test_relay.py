@@ -117,6 +117,12 @@ def test_an_agent_with_room_for_one_mask_fetches_only_for_the_task_in_training(c
     assert given(run)["sent_s"].round().tolist() == [30]
 
 
+def test_an_agent_with_room_for_one_mask_keeps_its_own_after_it_has_finished(contacts):
+    changes = contacts((0, 1, 0, 999)) | CARRIERS | {"agents.memory": 1, "agents.per_agent.0.start": "5 s"}
+    run = small.run(changes, agents=2, script={0: {0: [0.9]}, 1: {1: [0.8]}})
+    assert given(run).empty and run.summary["final_icr"] == pytest.approx(1.7)
+
+
 @pytest.mark.parametrize("copies", [None, 2])
 def test_explore_finds_nothing_under_a_memory_limit_and_batteries(cli, copies):
     status, out, _ = cli(f"explore {SMALL_SWARM} --schedules 15 --set protocol.copies={copies or 'null'}")
@@ -170,6 +176,23 @@ def test_live_agents_carry_a_mask_along_their_paths(tmp_path):
     run = l2.run(small.settings(3, 13), changes, backend="live", speed=25)
     assert not run.broken and adoptions(run) == [[1, 0], [2, 1]]
     assert run.positions.query("agent == 1")["x_m"].tolist() == [0, 0, 1000, 1000]
+
+
+@pytest.mark.slow
+def test_a_live_carrier_keeps_to_its_memory_and_is_depleted(tmp_path):
+    """Agent 2 trains task 2, and has room for one of the two masks that it is offered."""
+    changes = RELAY | {"tasks.count": 3, "curriculum.order": "by_agent", "network.radio.range": "2 km"}
+    changes |= {"agents.energy": {"iteration": "1 J", "send": "1 J/MB", "receive": "1 J/MB"}}
+    changes |= {"agents.per_agent.2": {"memory": 2, "battery": "10.5 J"}}
+    settings = small.settings(3, 13, script={0: {0: [0.9]}, 1: {1: [0.9]}})
+    run = l2.run(settings, changes, backend="live", speed=25)
+    own = run.events.query("agent == 2 and kind in ('adopt', 'forget', 'depleted')")
+    assert not run.broken and own["kind"].tolist() == ["adopt", "forget", "adopt", "depleted"]
+    iterations = run.training["agent"].value_counts()
+    assert iterations[0] == iterations[1] == 13 and iterations[2] < 10  # Two masks cost it 0.9 J.
+    spent = run.table("energy").groupby("agent").last()
+    assert spent.loc[2, "remaining_j"] == 0
+    assert spent["sending_j"].sum() == pytest.approx(run.summary["bytes_total"] / 1e6, abs=0.01)
 
 
 def test_a_learner_with_one_network_is_refused():

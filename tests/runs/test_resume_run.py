@@ -42,11 +42,14 @@ ROUGH = {
     "evaluation": {"watch": ["collective", "each", 0]},
     "record": {"checkpoint": "1 us"},
 }
+LIMITS = {"agents.memory": 2, "agents.energy.idle": "1 W", "agents.per_agent.1.battery": "150 J"}
 CASES = {
     "l2d2c": {},
-    "limited": {"agents.memory": 2, "agents.energy.idle": "1 W", "agents.per_agent.1.battery": "150 J"},
+    "limited": LIMITS,
     "lossy": {"protocol.mask_encoding": "half"},
-    "relay": {"protocol": {"kind": "relay", "copies": 2}, "network.radio": {"area": "250 m"}},
+    "relay": {"protocol": {"kind": "relay", "copies": 2}, "network.radio": {"area": "250 m"}}
+    | LIMITS
+    | {"agents.energy.send": "5 J/MB"},
     **{
         name: {"protocol.kind": f"resume_plugins:{name}"}
         for name in ("Verifying", "Composing", "Averaging", "InParts")
@@ -122,6 +125,8 @@ def test_each_kill_costs_at_most_a_slot_an_agent_and_changes_nothing(tmp_path, c
     jobs_done.clear()
     whole = run(tmp_path / "whole", CASES[case] | {"record.checkpoint": None})
     assert whole.summary["churn"]["crashes"] and whole.summary["bytes_masks"]
+    if "agents.memory" in CASES[case]:
+        assert whole.summary["events"]["forget"] and whole.summary["events"]["depleted"]
     needed, kills = jobs_done.copy(), (0.3, 0.55, 0.9)
     jobs_done.clear()
     for at in kills:

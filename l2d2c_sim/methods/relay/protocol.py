@@ -259,6 +259,8 @@ class Relay(Protocol):
         """Masks that are on their way at once must not push each other out of the memory."""
         if self._capacity is None:
             return True
+        if self._capacity == 1:  # Once finished, it would trade all that it has learnt for any offer.
+            return False
         coming = {*self._requests, *self._arrivals} - {self._task}
         return len(coming) + (not self._has_finished) < self._capacity
 

@@ -129,6 +129,7 @@ class Observers:
         total = sum(kind["bytes"] for kind in messages.values())
         control = [figures for kind, figures in messages.items() if kind not in self.log.payload_kinds]
         control_bytes = sum(kind["bytes"] for kind in control)
+        scheduled = max(end, self._plan.duration) if self._agent_time.ran_out else end
         waits = np.asarray(recorder.query_to_mask) / SECOND
         median, p95 = np.percentile(waits, [50, 95]).tolist() if len(waits) else (None, None)
         return {
@@ -139,7 +140,7 @@ class Observers:
             "icr": icr,
             "success": success,
             "mean_training_return": recorder.mean_training_return,
-            "return_per_agent_time": self._agent_time.mean(end),
+            "return_per_agent_time": self._agent_time.mean(scheduled),
             "lifelong": self._lifelong.figures(),
             "measures": recorder.measures.totals(),
             **self._energy_log.finish(),

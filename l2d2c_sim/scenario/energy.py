@@ -32,3 +32,15 @@ class Energy(Section):
     send: JoulesPerMegabyte = 0.0
     receive: JoulesPerMegabyte = 0.0
     idle: Watts = 0.0
+
+
+class OwnEnergy(Section):
+    """The prices that differ for one agent."""
+
+    iteration: Joules | None = None
+    send: JoulesPerMegabyte | None = None
+    receive: JoulesPerMegabyte | None = None
+    idle: Watts | None = None
+
+    def over(self, common: Energy) -> Energy:
+        return common.model_copy(update={use: price for use, price in self if price is not None})

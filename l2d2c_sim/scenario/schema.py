@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, mod
 from l2d2c_sim.core.draws import Draws
 from l2d2c_sim.core.jobs import Encoding
 from l2d2c_sim.core.time import MINUTE, SECOND
-from l2d2c_sim.scenario.energy import Charge, Energy
+from l2d2c_sim.scenario.energy import Charge, Energy, OwnEnergy
 from l2d2c_sim.scenario.expect import Expect, gather_figures
 from l2d2c_sim.scenario.faults import Churn, Fault
 from l2d2c_sim.scenario.fields import (
@@ -74,7 +74,7 @@ class AgentSettings(Section):
     start: Duration | None = None
     memory: Count | None = None
     battery: Charge | None = None
-    energy: Energy | None = None
+    energy: OwnEnergy | None = None
 
 
 class AgentGroup(Section):
@@ -208,9 +208,8 @@ class Scenario(Section):
         return (own and own.battery) or self.agents.battery
 
     def energy_of(self, agent: int) -> Energy:
-        """An agent's own prices take the place of all the common ones."""
-        own = self.agents.per_agent.get(agent)
-        return (own and own.energy) or self.agents.energy or Energy()
+        own, common = self.agents.per_agent.get(agent), self.agents.energy or Energy()
+        return own.energy.over(common) if own and own.energy else common
 
     @property
     def has_energy(self) -> bool:

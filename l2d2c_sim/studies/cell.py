@@ -64,6 +64,7 @@ class Receipt(Struct):
     iteration_ns: int
     checksums: dict[str, str]
     code: Checksums = {}
+    planned_ns: int = 0  # how long it was meant to last
 
 
 def code_of(plan: Plan) -> dict[str, Any]:
@@ -136,6 +137,7 @@ def run_cell(cell: Cell, to: Destination, threads: int, progress: Callable[[floa
         agents.iteration_time,
         checksums,
         code_that_ran(),
+        plan.duration,
     )
     (folder / RECEIPT).write_bytes(msgspec.json.encode(receipt))
 

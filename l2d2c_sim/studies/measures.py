@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from l2d2c_sim.core.errors import BadInput
 from l2d2c_sim.core.jobs import Handle, Mask
-from l2d2c_sim.core.records import Note, Trained
+from l2d2c_sim.core.records import Note, Spent, Trained
 from l2d2c_sim.core.time import SECOND, seconds
 from l2d2c_sim.results.metrics.agent_time import AgentTime
 from l2d2c_sim.results.store.run import RunData, load
@@ -121,7 +121,19 @@ def measure(folder: Path, group: Group, part: Part) -> RunFigures:
 def _return_per_joule(run: RunData, training: pd.DataFrame) -> float | None:
     """Returns count from their floors, or else wasting energy would pay where they are negative."""
     gains = training["mean_return"] - np.array(run.summary["floors"])[training["task"]]
-    return math.fsum(gains) / joules if (joules := run.summary["energy_j"]) else None
+    joules = run.summary["energy_j"]
+    if joules and (adversaries := run.summary["adversaries"]):  # Their returns are not counted either.
+        spent = run.table("energy", ["agent", *(f"{use}_j" for use in Spent._fields)]).groupby("agent").last()
+        joules = math.fsum(spent.drop(adversaries, errors="ignore").to_numpy().flat)
+    return math.fsum(gains) / joules if joules else None
+
+
+def _scored_until(run: RunData, receipt: Receipt) -> float:
+    """A run that empty batteries ended early is scored over all the time that it was meant to last."""
+    summary = run.summary
+    none_finished = summary["unfinished_agents"] == summary["agents"] - len(summary["adversaries"])
+    ran_out = summary["events"].get("depleted") and none_finished
+    return max(summary["sim_time_s"], seconds(receipt.planned_ns) if ran_out else 0)
 
 
 def _first_slot_score(training: pd.DataFrame, floors: np.ndarray, spans: np.ndarray) -> float | None:
@@ -161,7 +173,7 @@ def _floors_of_figures(
     for within, (start, end) in {"": (0.0, None), "window.": window}.items():
         means: list[float | None] = [floors[0]] * 2
         if np.ptp(floors):
-            last = min(summary["sim_time_s"], math.inf if end is None else end)
+            last = min(_scored_until(run, receipt), math.inf if end is None else end)
             means = [
                 _mean_return(by_chance, start, last),
                 _per_agent_time(run, receipt, by_chance, start, last),
@@ -188,9 +200,9 @@ def _in_window(
 ) -> dict[str, Any]:
     summary = run.summary
     start, end = window[0], math.inf if window[1] is None else window[1]
-    last = min(end, summary["sim_time_s"])
+    last = min(end, length := _scored_until(run, receipt))
     sent, size = _messages(run, seconds(receipt.iteration_ns), start, end)
-    whole = start == 0 and end >= summary["sim_time_s"]
+    whole = start == 0 and end >= length
     return {
         "start_s": start,
         "end_s": last,

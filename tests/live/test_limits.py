@@ -44,7 +44,7 @@ def test_a_forwarder_pays_and_its_peers_learn_that_it_is_depleted(tmp_path):
     """It has enough for two messages and a half. The sender waits for nobody, so it has many more."""
     changes = {"network.topology": "star", "network.bandwidth": "10 Gbit/s"}
     changes |= {"agents.energy": {"iteration": "1 J", "send": "1 J/kB", "receive": "1 J/kB"}}
-    changes |= {"agents.per_agent.0": {"battery": "5 J", "energy": {"send": "1 J/kB", "receive": "1 J/kB"}}}
+    changes |= {"agents.per_agent.0": {"battery": "5 J", "energy": {"iteration": 0}}}
     settings = with_protocol(tmp_path, "SendsThroughAgent0", iterations=40)
     result = l2.run(settings, changes, backend="live")
     spent, messages = result.table("energy").groupby("agent").last(), result.messages

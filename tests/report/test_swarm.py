@@ -63,6 +63,23 @@ def test_a_study_gives_the_return_above_the_floor_for_each_joule(tmp_path):
     assert "Return for each joule" in (tmp_path / "study" / "report.html").read_text()
 
 
+def test_an_adversary_s_joules_do_not_count_against_the_honest(tmp_path):
+    scenario = small.settings(agents=2, script={0: {0: [0.9]}}) | {
+        "adversaries": {"agents": [1], "behaviour": "withhold"}
+    }
+    scenario["agents"]["energy"] = {"iteration": "10 J"}
+    (row,) = l2.study({"scenario": scenario}, out=tmp_path / "study").results.itertuples()
+    assert (row.energy_j, row.return_per_joule) == (80, pytest.approx(4 * 0.9 / 40))
+
+
+@pytest.mark.parametrize(("window", "share"), [(None, 0.2), (["10 s", "50 s"], 0.25), (["30 s", "50 s"], 0)])
+def test_a_study_scores_a_depleted_swarm_over_the_whole_window(tmp_path, window, share):
+    scenario = small.settings(agents=1, iterations=10)
+    scenario["agents"] |= {"energy": {"iteration": "1 J"}, "battery": "2 J"}
+    study = l2.study({"scenario": scenario, "metrics": {"window": window}}, out=tmp_path / "study")
+    assert study.results["window.return_per_agent_time"].tolist() == [pytest.approx(0.9 * share)]
+
+
 def test_the_page_fits_every_screen_and_its_slider_works(browse, run):
     report = browse(run.folder / "report.html")
     report.check()

@@ -71,8 +71,9 @@ def test_a_message_that_crossed_no_link_costs_nothing():
 
 
 def test_an_agent_has_prices_and_a_battery_of_its_own_and_knows_what_is_left():
-    result = on_a_star({"agents.per_agent.1": {"start": 0, "battery": "1 Wh", "energy": {"idle": "2 W"}}})
-    assert accounts(result)[1] == [0, 0, 0, 40]
+    own = {"idle": "2 W", "send": 0}  # The other prices stay the common ones.
+    result = on_a_star({"agents.per_agent.1": {"start": 0, "battery": "1 Wh", "energy": own}})
+    assert accounts(result)[1] == [40, 0, 0, 40]
     assert result.table("measures")["value"].tolist() == [1e9, 3598, 1e9]
 
 
@@ -102,6 +103,17 @@ def test_a_run_ends_when_all_are_depleted_and_no_restart_recharges(more):
     assert depletions(result) == [(25, 1), (35, 0)] and result.summary["events"]["restart"] == 1
     assert result.summary["sim_time_s"] == pytest.approx(35, abs=0.1)
     assert (result.summary["energy_j"], result.summary["final_icr"]) == (100, 0)
+
+
+@pytest.mark.parametrize(
+    ("other", "until", "share"), [("2 J", None, 0.2), ("2 J", "50 s", 0.4), ("1 kJ", None, 0.6)]
+)
+def test_the_time_after_the_last_depletion_still_scores_the_floor(other, until, share):
+    """Otherwise a swarm would score best by dying together."""
+    changes = {"agents.energy.iteration": "1 J", "agents.battery": "2 J", "agents.per_agent.1.battery": other}
+    script = {agent: {0: [0.9]} for agent in (0, 1)}
+    result = small.run(changes | {"until": until}, agents=2, iterations=10, script=script)
+    assert result.summary["return_per_agent_time"] == pytest.approx(0.9 * share)
 
 
 def test_a_trial_costs_its_part_of_an_iteration():

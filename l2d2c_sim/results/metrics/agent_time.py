@@ -20,6 +20,7 @@ class AgentTime:
         self._since = list(starts)  # when its iteration in flight began
         self._earned = [0.0] * len(starts)
         self._down: set[int] = set()
+        self._was_depleted, self._honest = False, len(starts) - len(adversaries)
         self._finished = set(adversaries)  # they earn nothing that counts, and are not waited for
 
     def record(self, now: int, agent: int | None, record: Record) -> None:
@@ -35,6 +36,7 @@ class AgentTime:
                 self._finished.add(agent)
             elif record.kind in GOES_DOWN:
                 self._down.add(agent)
+                self._was_depleted |= record.kind == "depleted"
             elif record.kind in GOES_UP:
                 self._down.discard(agent)
                 back = max(now, self._starts[agent])
@@ -44,6 +46,11 @@ class AgentTime:
     @property
     def unfinished(self) -> int:
         return len(self._starts) - len(self._finished)
+
+    @property
+    def ran_out(self) -> bool:
+        """Empty batteries have ended the run early. The time that was left must still count against it."""
+        return self._was_depleted and len(self._down) == self._honest
 
     def mean(self, end: int) -> float | None:
         """An iteration that the run's end cut short has no result, and is left out."""

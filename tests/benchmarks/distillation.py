@@ -1,6 +1,6 @@
 """How much of a teacher's gain over the floor a student half as wide reaches, and in how many steps.
 
-python tests/benchmarks/distillation.py [Pendulum-v1 | Hopper-v5] [SEEDS]
+python tests/benchmarks/distillation.py [Pendulum-v1 | Hopper-v5] [SEEDS] [ITERATIONS]
 """
 
 import sys
@@ -16,7 +16,7 @@ EPISODES = 50
 TEACHERS = {"Pendulum-v1": (102_400, {"discount": 0.9, "learning_rate": 1e-3}), "Hopper-v5": (307_200, {})}
 
 
-def measure(task, seed):
+def measure(task, seed, iterations):
     steps, settings = TEACHERS[task]
     scenario = {
         "tasks": {"suite": "gymnasium", "envs": task},
@@ -31,7 +31,7 @@ def measure(task, seed):
         outcome = perform(learner, Job(agent=0, number=number, task=0, mask=teacher, state=state, **seeds))
         teacher, state = outcome.as_mask(Handle(0, number)), outcome.state
     _, trial = learner.of(0).play(teacher.payload, 0, 5, seed)
-    lesson = {"inputs": (teacher, 1), "operation": DISTIL, "seed": seed, "mask_seed": seed}
+    lesson = {"inputs": (teacher, iterations), "operation": DISTIL, "seed": seed, "mask_seed": seed}
     student = perform(learner, Job(agent=1, number=0, task=0, mask=None, state=None, **lesson))
     theirs = learner.of(0).evaluate(teacher.payload, 0, EPISODES, 0)
     own = learner.of(1).evaluate(student.payload, 0, EPISODES, 0)
@@ -45,4 +45,5 @@ def measure(task, seed):
 if __name__ == "__main__":
     name = sys.argv[1] if len(sys.argv) > 1 else "Pendulum-v1"
     count = int(sys.argv[2]) if len(sys.argv) > 2 else 5
-    print(f"mean {fmean(measure(name, seed) for seed in range(1, count + 1)):.1%}")
+    iterations = int(sys.argv[3]) if len(sys.argv) > 3 else 1
+    print(f"mean {fmean(measure(name, seed, iterations) for seed in range(1, count + 1)):.1%}")

@@ -166,9 +166,9 @@ def gpu() -> None:
     for speed in () if missed else time_gpu(layers):
         result = "reached" if speed.gpu >= speed.target else "not reached"
         print(
-            f"{counted(speed.agents, 'agent')}, {speed.learner}: {speed.gpu:,.0f} iterations a second, "
-            f"{speed.gpu / speed.cpu:.2f} times the {speed.cpu:,.0f} of {counted(speed.cores, 'core')} "
-            f"(an H100's target is {speed.target:,.0f}: {result})",
+            f"{counted(speed.agents, 'agent')}, {speed.learner}: {counted(round(speed.gpu), 'iteration')} "
+            f"a second, {speed.gpu / speed.cpu:.2f} times the {speed.cpu:,.0f} of "
+            f"{counted(speed.cores, 'core')} (an H100's target is {speed.target:,.0f}: {result})",
             flush=True,
         )
     raise Exit(int(missed))

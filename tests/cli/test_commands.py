@@ -24,7 +24,7 @@ def test_a_run_writes_a_new_folder_and_prints_its_results(cli, tmp_path):
     assert summary["fingerprint"] in out
     assert "not real learning" in out
     tables = ["training", "evaluation", "messages", "message_counts", "events", "links", "nodes", "loads"]
-    tables += ["measures", "slots"]
+    tables += ["measures", "slots", "energy", "positions"]
     others = {"scenario.yaml", "summary.json", "masks.safetensors", "report.html"}
     assert {path.name for path in folder.iterdir()} == others | {f"{name}.parquet" for name in tables}
     assert {pq.read_schema(path).metadata[b"learner"] for path in folder.glob("*.parquet")} == {b"scripted"}

@@ -5,7 +5,7 @@
 
 All have the same layers, rollout, minibatches and epochs, unless a name says otherwise. They take turns, so
 that a change in the machine's speed meets them all. A gain is the median of the turns' ratios.
-RLtools is timed if it is installed, which needs a C++ compiler.
+RLtools is timed if it is installed, which needs a C++ compiler and OpenBLAS.
 """
 
 import os
@@ -86,6 +86,7 @@ def learner_of(case: Case, tasks: dict[str, Any] | None = None, **learner: Any) 
         "tasks": tasks or case.tasks,
         "learner": case.learner | learner,
         "agents": {"count": case.agents},
+        "curriculum": {"steps_per_slot": 20_480},  # The default sizes of an iteration all divide it.
     }
     return MaskPPO(make_plan(read_layers(settings)).scenario, "cpu")
 

@@ -3,6 +3,7 @@
 Each function gives another, which trains for about so many iterations and returns the steps that it took.
 """
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -94,7 +95,8 @@ def sbx(make_env: MakeEnv, settings: Any) -> Practice:
 
 
 def rltools(make_env: MakeEnv, settings: Any) -> Practice:
-    """It compiles C++ for the shapes when it is made."""
+    """It compiles C++ for the shapes when it is made. Beside PyTorch it must use OpenBLAS, not MKL."""
+    os.environ.update(RL_TOOLS_DISABLE_MKL="1", OPENBLAS_NUM_THREADS="1")
     from rltools import PPO as CompiledPPO
 
     layers = {"HIDDEN_DIM": settings.hidden[0], "NUM_LAYERS": len(settings.hidden) + 1}

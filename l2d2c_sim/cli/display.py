@@ -86,16 +86,18 @@ class TimeLeft:
 
 
 @contextmanager
-def progress_bar(title: str, quiet: bool) -> Iterator[Callable[[float], None] | None]:
+def progress_bar(
+    title: str, quiet: bool, starting: str = _STARTING
+) -> Iterator[Callable[[float], None] | None]:
     if quiet:
         yield None
         return
-    with (_terminal_bar if sys.stderr.isatty() else _log_lines)(title) as show:
+    with (_terminal_bar if sys.stderr.isatty() else _log_lines)(title, starting) as show:
         yield show
 
 
 @contextmanager
-def _terminal_bar(title: str) -> Iterator[Callable[[float], None]]:
+def _terminal_bar(title: str, starting: str) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -103,7 +105,7 @@ def _terminal_bar(title: str) -> Iterator[Callable[[float], None]]:
     columns = label, BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[state]}")
     console = Console(file=getattr(sys.stderr, "stream", sys.stderr))  # the bar itself does steer it
     with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar, plain_output():
-        task = bar.add_task(printable(title), total=None, state=_STARTING)
+        task = bar.add_task(printable(title), total=None, state=starting)
 
         def show(part: float) -> None:
             if part:
@@ -114,9 +116,9 @@ def _terminal_bar(title: str) -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def _log_lines(title: str) -> Iterator[Callable[[float], None]]:
+def _log_lines(title: str, starting: str) -> Iterator[Callable[[float], None]]:
     """A thread keeps the time, for a run is silent while it compiles, evaluates or awaits a long job."""
-    began, left, ended, state = time.monotonic(), TimeLeft(), threading.Event(), _STARTING
+    began, left, ended, state = time.monotonic(), TimeLeft(), threading.Event(), starting
 
     def show(part: float) -> None:
         nonlocal state

@@ -97,7 +97,7 @@ def report(
 
     with exporting.open_browser() as browser:  # first, so that the lack of one is told at once
         page = _rebuild(folder, all_runs, wanted)
-        with progress_bar("export", False) as progress:
+        with progress_bar("export", False, "drawing the page in a browser") as progress:
             exporting.export(page, export, browser, progress or (lambda done: None))
     print(f"Exported to {export}. {exporting.INDEX} there shows every file with its caption.")
 

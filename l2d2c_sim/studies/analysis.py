@@ -138,9 +138,10 @@ def _add_part(
             continue
         one = next(iter(runs.values()))
         known |= one.figures.keys()
-        study.warnings += [
-            f"{title}: {text}" for text in next((r.warnings for r in runs.values() if r.warnings), [])
-        ]
+        seed = next((seed for seed, run in runs.items() if run.warnings), next(iter(runs)))
+        for text in runs[seed].warnings:  # One run's counts must not pass for the group's.
+            is_common = all(text in run.warnings for run in runs.values())
+            study.warnings.append(f"{title}: {text}" if is_common else f"{title}, seed {seed}: {text}")
         against = None if group.baseline in (None, index) else part.groups[group.baseline or 0]
         names |= {"learner": group.learner, "baseline": against and against.label}
         names["baseline_learner"] = against and against.learner

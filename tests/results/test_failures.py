@@ -101,3 +101,12 @@ def test_a_message_that_still_waits_at_its_sender_when_the_run_ends_is_no_traffi
     result = small.run({"network.transport": "tcp", "network.latency": "1 s", "until": "1 s"})
     assert result.summary["messages"]["IDQ"]["in_flight"] == 6
     assert result.summary["bytes_total"] == result.links["bytes"].sum() == 0
+
+
+@pytest.mark.slow
+def test_a_study_names_the_seed_of_a_warning_that_its_other_runs_lack(tmp_path):
+    arms = {"cut": WAVING | CUT, "lossy": WAVING | {"network.loss": 0.8}}
+    design = {"scenario": small.settings(), "seeds": [1, 2, 3], "arms": arms, "baseline": "cut"}
+    study = l2.study(design, out=tmp_path / "study", workers=1)
+    assert [text.split(":")[0] for text in study.warnings if "WAVE" in text] == ["cut", "lossy, seed 1"]
+    assert "The baseline is “cut”." in (tmp_path / "study" / "report.html").read_text()

@@ -75,6 +75,11 @@ def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure
         traces = _curves(placed, panel, seeds, part.evaluated_only_at_ends)
         return traces, style.axis(f"Simulated time ({unit})")
 
+    def against(paired: pd.DataFrame) -> str:
+        """An exported figure has no headline above it to name the baseline."""
+        names = paired["baseline"].dropna().unique()
+        return f" The baseline is “{names[0]}”." if len(names) == 1 else ""
+
     bands = f"Means with 95% intervals, and a thin line for each seed, up to the first {MAX_SEED_LINES}."
     watches = part.groups[0]["watches"]
     for watch in watches:
@@ -98,6 +103,7 @@ def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure
     for watch in watches:
         if not (pa := rows("pa", watch)).empty:
             caption = "ICR over the baseline’s, both above their floor and plus 1/32 of a learnt task."
+            caption += against(pa)
             title = f"Performance advantage: {watch_name(watch)}"
             yield figure(f"pa-{watch}", title, caption, "pa", *over_time(pa, False), style.axis("PA"))
         if not (levels := rows("levels", watch)).empty and levels["ta"].notna().any():
@@ -106,7 +112,7 @@ def panel_figures(part: StudyPart, panel: Panel, suffix: str) -> Iterator[Figure
             )
             caption = (
                 "The baseline’s time to a level over the group’s. A line ends where a seed of either side "
-                "did not reach the level."
+                f"did not reach the level.{against(ta)}"
             )
             data = _curves(ta.assign(x=ta["level"] * 100), panel, False)
             x = style.axis("Level (% from the floor to the best ICR)", range=[0, 100])

@@ -112,7 +112,7 @@ def message_table(part: StudyPart) -> list[Table]:
     if rows.empty:
         return []
     metrics = list(rows["metric"][rows["mean"] > 0].unique())
-    about = f"Over {part.window}. A cancelled query is not sent."
+    about = f"Over {part.window}. A message that was cancelled, or found no way to its receiver, is left out."
     kinds = {name: name.removeprefix("window.per_agent.") for name in metrics}
     title, source = "Messages sent by an agent", "figures/messages.csv"
     return [_pivot(part, title, rows, "metric", kinds, "seeds", _sent, about, source)] if kinds else []

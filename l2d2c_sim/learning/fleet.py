@@ -6,6 +6,7 @@ from typing import Any
 
 from l2d2c_sim.core.errors import BadSetting
 from l2d2c_sim.core.jobs import MAX_BACKBONES, Handle
+from l2d2c_sim.scenario.code import labelled
 from l2d2c_sim.scenario.learners import LearnerShape
 from l2d2c_sim.scenario.plugins import class_of, label
 from l2d2c_sim.scenario.schema import Scenario
@@ -31,7 +32,9 @@ class Fleet:
         keys += keys[:1] * (scenario.hosts - agents.count)  # A server has agent 0's.
 
         self.learners: dict[str, LearnerShape] = {}  # Each is under the first key that describes it.
-        self.backbones: list[dict[str, Any]] = []
+        backbones: list[
+            dict[str, Any]
+        ] = []  # Code goes by its place here, since two files can have one name.
         distinct: list[LearnerShape] = []
         numbers: dict[str, tuple[int, int]] = {}
         for key in dict.fromkeys(keys):
@@ -41,9 +44,10 @@ class Fleet:
                 self.learners[key] = settings
                 _check_beside(scenario.learner, settings, key, len(distinct))
             backbone = class_of(settings).describe_backbone(settings)
-            if backbone not in self.backbones:
-                self.backbones.append(backbone)
-            numbers[key] = distinct.index(settings), self.backbones.index(backbone)
+            if backbone not in backbones:
+                backbones.append(backbone)
+            numbers[key] = distinct.index(settings), backbones.index(backbone)
+        self.backbones: list[dict[str, Any]] = labelled(backbones)
         self.is_unlike = len(self.backbones) > 1
         self.learner_of: Sequence[int] = [numbers[key][0] for key in keys]  # by host
         self.backbone_of: Sequence[int] = [numbers[key][1] for key in keys]
@@ -68,11 +72,14 @@ class Fleet:
     def descriptions(self) -> Iterator[str]:
         """Say in words what sets each backbone apart from the others."""
         first = self.backbones[0]
-        for backbone in self.backbones:
+        for number, backbone in enumerate(self.backbones):
             differs = (
                 key for key in backbone if any(each.get(key) != first.get(key) for each in self.backbones)
             )
-            yield ", ".join(f"{key} {backbone[key]}" for key in differs)
+            words = [f"{key} {backbone[key]}" for key in differs]
+            if self.backbones.count(backbone) > 1:  # Only the code's place differs, and results name no path.
+                words.append(f"the code of {self.key_of(self.backbone_of.index(number))}")
+            yield ", ".join(words)
 
 
 def _check_beside(first: LearnerShape, other: LearnerShape, key: str, count: int) -> None:

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from l2d2c_sim.core.errors import BadInput, RunFailed
 from l2d2c_sim.core.jobs import DISTIL, Encoding, Handle, Job, Mask, Outcome, Score
 from l2d2c_sim.learning.fleet import Fleet
-from l2d2c_sim.scenario.code import labelled
 from l2d2c_sim.scenario.learners import BACKBONE_KEYS, LearnerShape, written_at
-from l2d2c_sim.scenario.plugins import class_of, label
+from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.scenario.schema import Scenario
 from l2d2c_sim.scenario.tasks import GymnasiumTasks
 from l2d2c_sim.tasks.floors import floors_of
@@ -113,7 +112,7 @@ class Learner(ABC):
     def describe_backbone(cls, settings: LearnerShape) -> dict[str, Any]:
         """Give all that decides what a payload means. Agents that agree on it can use each other's masks."""
         reader = next(kind for kind in cls.__mro__ if not _READS_PAYLOADS.isdisjoint(vars(kind)))
-        written = labelled(settings.model_dump(mode="json"))
+        written = settings.model_dump(mode="json")
         if reader.__module__.startswith("l2d2c_sim."):
             return {"kind": reader.__name__} | {key: written[key] for key in BACKBONE_KEYS if key in written}
         # Any key that a user's class adds may be part of its network.
@@ -124,7 +123,7 @@ class Learner(ABC):
             for key in getattr(section, "model_fields", ())
         }
         own = (key for key in written if key in BACKBONE_KEYS or key not in built_in)
-        return {"kind": label(settings.kind)} | {key: written[key] for key in own}
+        return {"kind": settings.kind} | {key: written[key] for key in own}
 
     def of(self, agent: int) -> "Learner":
         """Give the learner that trains this agent."""

@@ -62,7 +62,7 @@ def terms_of(plan: Plan) -> dict[str, str]:
         "mask encoding": scenario.mask_encoding,
         "message set": " ".join(f"{k.__struct_config__.tag}={k.__name__}" for k in plan.message_kinds),
     }
-    if plan.fleet.backbones != [plan.learner_class.describe_backbone(scenario.learner)]:
+    if plan.fleet.backbones != [labelled(plan.learner_class.describe_backbone(scenario.learner))]:
         # A mask's handle says which backbone it is for, so all must agree on who has which.
         terms["backbone"] = f"one of {plan.fleet.backbones}, by agent {plan.fleet.backbone_of}"
     return {name: _shortened(text) for name, text in terms.items()}

@@ -95,6 +95,34 @@ def test_only_what_changes_how_a_mask_acts_makes_another_backbone(own, backbones
     assert (len(plan.backbones()), plan.engine) == (backbones, engine)
 
 
+@pytest.mark.parametrize("key", ["kind", "network"])
+def test_two_files_of_one_name_are_two_backbones(key, tmp_path):
+    for folder in "small", "large":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "mine.py").write_text(
+            "from torch import nn\nfrom l2d2c_sim.plugins import MaskPPO\n"
+            "def network(space): return nn.Sequential(nn.Flatten(), nn.Linear(144, 8, bias=False))\n"
+            "class kind(MaskPPO):\n    def policy(self, *given): return super().policy(*given)\n"
+        )
+    one, other = ({key: f"{tmp_path / folder}/mine.py:{key}"} for folder in ("small", "large"))
+    own = {1: {"learner": other}, 2: {"learner": one | {"clip": 0.3}}}
+    plan = make_plan(read_layers({"learner": one, "agents": {"count": 3, "per_agent": own}}))
+    assert [(each["description"], each["agents"]) for each in plan.backbones()] == [
+        ("the code of learner", [0, 2]),
+        ("the code of agents.per_agent.1.learner", [1]),
+    ]
+
+
+def test_two_classes_from_one_factory_are_two_backbones():
+    def of_size(size):
+        return type("Sized", (Plain,), {"size": lambda self, encoding: size})
+
+    plan = make_plan(
+        read_layers({"learner.kind": of_size(8), "agents.per_agent.1.learner.kind": of_size(16)})
+    )
+    assert [each["mask_bytes"] for each in plan.backbones()] == [8, 16]
+
+
 def test_each_learner_gets_the_defaults_of_its_own_network():
     settings = {"tasks": {"suite": "gymnasium", "envs": "CartPole-v1"}, "learner": {"discount": 0.9}}
     changes = {"agents.per_agent": {1: {"learner": {"hidden": [8]}}, 2: {"learner": {"engine": "fused"}}}}

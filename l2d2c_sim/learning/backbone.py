@@ -116,6 +116,11 @@ class Backbone:
 
     def layers(self, flat: Any) -> dict[str, Any]:
         """Views of a flat array, by layer name."""
+        if len(flat) != self.size:  # A longer one would be cut short in silence.
+            raise ValueError(
+                f"This payload has {len(flat):,} numbers, and the learner's backbone has {self.size:,}. "
+                "Read a peer's mask with `standing.learners.reader_of(mask.handle)`, or `Admit` it first."
+            )
         parts = zip(self.names, self.spans, self.shapes, strict=True)
         return {name: flat[span].reshape(shape) for name, span, shape in parts}
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from safetensors import safe_open
 
 import l2d2c_sim as l2
-from l2d2c_sim.core.errors import BadInput, ExpectationWarning
+from l2d2c_sim.core.errors import BadInput, ExpectationWarning, RunFailed
 from l2d2c_sim.core.jobs import Handle
 from l2d2c_sim.core.records import Adopted
 from l2d2c_sim.plan.plan import make_plan
@@ -234,6 +234,18 @@ def test_a_mask_that_is_made_from_two_backbones_breaks_the_invariant_and_is_not_
     with pytest.warns(ExpectationWarning):
         run = real({"protocol.kind": kind, "protocol.distil": {}})
     assert [each["name"] for each in run.broken] == ["invariant.backbone"] and not events(run, "adopt")
+
+
+class Reading(Giver):
+    def taken(self, mask):
+        self.learner.tensors(mask.payload)
+        return mask
+
+
+@pytest.mark.parametrize("units", [100, 300])
+def test_a_learner_refuses_to_read_a_payload_of_another_size(units):
+    with pytest.raises(RunFailed, match=r"Reading\.receive.*reader_of"):
+        real({"protocol.kind": Reading, "agents.per_agent.1.learner.hidden": [units] * 3})
 
 
 def test_the_invariant_sees_an_adoption_over_another_backbone():

@@ -37,6 +37,7 @@ from l2d2c_sim.tasks.environments import make_environment
 TURNS, TABLES = 6, 3
 OURS, POOLED, TORCH, ALONE = "mask_ppo", "mask_ppo on EnvPool", "mask_ppo, engine torch", "environment alone"
 SB3, SB3_DEFAULTS, SBX, JAX = "Stable-Baselines3", "the same with its defaults", "SBX", "JAX, compiled whole"
+STACKED = "the same with batch 8"
 DOOR_KEY = "MiniGrid-DoorKey-8x8-v0"
 PAPERS = {"engine": "fused", "rollout": 128, "entropy": 0.01}
 
@@ -71,7 +72,8 @@ CASES = {
         {},
         8,
         1,
-        {(POOLED, SBX): 2, (POOLED, SB3): 3, (OURS, SBX): 2, (OURS, SB3): 3, (OURS, SB3_DEFAULTS): 4},
+        {(own, peer): gain for own in (STACKED, POOLED, OURS) for peer, gain in ((SBX, 2), (SB3, 3))}
+        | {(OURS, SB3_DEFAULTS): 4},
     ),
     "minatar": Case(listed("minatar", "breakout"), {}, 8, 1, {(OURS, SB3): 2.5}),
     "doorkey": Case(listed("envpool", DOOR_KEY), PAPERS, 8, 2, {(OURS, SB3): 10}),
@@ -148,6 +150,7 @@ def contenders_in(case: Case) -> dict[str, Practice]:
     makers: dict[str, Callable[[], Practice]] = {
         OURS: lambda: ours(learner),
         POOLED: lambda: ours(learner_of(case, case.tasks | {"suite": "envpool"})),
+        STACKED: lambda: ours(learner_of(case, case.tasks | {"suite": "envpool"}, batch=8)),
         TORCH: lambda: ours(learner_of(case._replace(agents=8), engine="torch")),
         SB3: lambda: peers.stable_baselines(make_env, settings),
         SB3_DEFAULTS: lambda: peers.stable_baselines_defaults(make_env, settings),

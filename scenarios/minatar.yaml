@@ -1,5 +1,5 @@
 # MinAtar: three agents learn three games from pictures, each starting on another.
-# It needs the extra `minatar`, and costs about 3 minutes of one core.
+# It needs the extra `minatar`, and costs about 70 seconds of one core.
 # For the papers' size, set curriculum.steps_per_slot=5120000.
 tasks: {suite: minatar, envs: [breakout, asterix, space_invaders]}
 agents: {count: 3}

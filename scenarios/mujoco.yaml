@@ -1,5 +1,5 @@
 # MuJoCo: three agents learn three ways of running, each starting on another.
-# It needs the extra `mujoco`, and costs about 2 minutes of one core.
+# It needs the extra `mujoco`, and costs about 90 seconds of one core.
 # For the papers' size, set curriculum.steps_per_slot=1024000.
 tasks: {suite: gymnasium, envs: [Hopper-v5, HalfCheetah-v5, Walker2d-v5]}
 agents: {count: 3}

@@ -228,6 +228,10 @@ class Plan:
         adjacent = self._hub_set.intersection(self.layout.neighbours(agent) or ())
         return sorted(in_turn, key=lambda hub: hub not in adjacent) if adjacent else in_turn
 
+    def learner_class_of(self, agent: int) -> type[Learner]:
+        kind: type[Learner] = class_of(self.fleet.learners[self.fleet.key_of(agent)])
+        return kind
+
     def need_bests(self, key: str, who: str) -> None:
         """Refuse the scenario for a method that cannot work without each task's best return."""
         if None in self.bests:

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from l2d2c_sim.plan.plan import Plan
-from l2d2c_sim.scenario.plugins import class_of
 from l2d2c_sim.seam import BadSetting, Behaviour, Mask
 
 
 def _need(plan: Plan, method: str) -> None:
-    learners = (plan.fleet.learners[plan.fleet.key_of(agent)] for agent in plan.adversaries)
-    for kind in (kind for kind in map(class_of, learners) if not kind.has(method)):
-        problem = f"this needs a learner with the method `{method}`, which {kind.__name__} lacks."
-        raise BadSetting("adversaries.behaviour", problem)
+    for kind in map(plan.learner_class_of, plan.adversaries):
+        if not kind.has(method):
+            problem = f"this needs a learner with the method `{method}`, which {kind.__name__} lacks."
+            raise BadSetting("adversaries.behaviour", problem)
 
 
 class _Boast(Mapping[int, Mask]):

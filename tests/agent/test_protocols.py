@@ -67,6 +67,8 @@ def lines(run, *kinds):
 def test_a_whole_protocol_with_a_server_and_several_masks_in_a_message(driver, encoding):
     changes = {"protocol": {"kind": f"{__file__}:Reporter", "mask_encoding": encoding}, "tasks.count": 4}
     changes |= {"curriculum.per_agent": {0: [0, 1, 0], 1: [2, 3, 2]}, "learner.hidden": [200]}
+    # Live agents that report at the same instant would race for whose masks arrive first.
+    changes |= {"agents.per_agent": {1: {"start": "6 s"}}}
     run = l2.run(small.settings(2, 3, {0: {0: [0.9], 1: [0.8]}}), changes, **driver)
     assert not run.broken
     assert [line for line in lines(run, "adopt") if "agent 1" in line] == [

@@ -31,10 +31,10 @@ class Handle(NamedTuple):
         """Only then was the mask's performance earned in episodes."""
         return self.job >= 0
 
-    @property
-    def stated_backbone(self) -> int | None:
+    def backbone(self, by_host: Sequence[int]) -> int:
         """A mask lies over its maker's backbone, unless it names another, as a server's average may."""
-        return -self.job // NUMBERS_PER_BACKBONE - 1 if -self.job >= NUMBERS_PER_BACKBONE else None
+        stated = -self.job // NUMBERS_PER_BACKBONE
+        return stated - 1 if stated > 0 else by_host[self.agent]
 
 
 class Mask(Struct, frozen=True, array_like=True, gc=False):

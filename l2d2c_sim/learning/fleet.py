@@ -57,10 +57,7 @@ class Fleet:
 
     def under(self, handle: Handle) -> int:
         """Give the number of the backbone that the mask of this handle is for."""
-        if not self.is_unlike:
-            return 0
-        stated = handle.stated_backbone
-        return self.backbone_of[handle.agent] if stated is None else stated
+        return handle.backbone(self.backbone_of) if self.is_unlike else 0
 
     def key_of(self, agent: int) -> str:
         """Say where the scenario describes this agent's learner."""

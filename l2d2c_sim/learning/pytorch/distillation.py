@@ -51,8 +51,7 @@ def imitate(
     means, squares = torch.zeros_like(trained), torch.zeros_like(trained)
     for update in range(UPDATES):
         rows, weight_of_row = map(network.tensor, _minibatch(shares, generator))
-        gates = (trained > 0).float() if backbone.is_binary else trained.relu()
-        gates[backbone.free] = trained[backbone.free]
+        gates = network.gates(trained)
         with torch.enable_grad():
             weights = gates.mul_(frozen)[None].requires_grad_()
             own, own_values = network(network.layers(weights), observations[rows][None], has_actions)

@@ -52,6 +52,14 @@ class MaskedNetwork:
         """The backbone's weights, as a stack of one."""
         return self.stacked([self.backbone.weights()])
 
+    def gates(self, scores: Tensor) -> Tensor:
+        """What multiplies each frozen weight under these scores, which lie along the last axis."""
+        free = self.backbone.free
+        gates = (scores > 0).float() if self.backbone.is_binary else scores.relu()
+        if free.stop > free.start:
+            gates[..., free] = scores[..., free]
+        return gates
+
     def stacked(self, arrays: Sequence[np.ndarray]) -> Tensor:
         """A padded row for each job's flat array."""
         rows = np.zeros((len(arrays), padded(len(arrays[0]))), np.float32)

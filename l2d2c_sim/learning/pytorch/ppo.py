@@ -82,7 +82,7 @@ class Terms(NamedTuple):
 def update(network: MaskedNetwork, lessons: Sequence[Lesson], hyper: Hyperparameters) -> list[Diagnostics]:
     """Trains each lesson's mask over the frozen backbone."""
     backbone = network.backbone
-    frozen, has_free = network.frozen, backbone.free.stop > backbone.free.start
+    frozen = network.frozen
     scores = Optimiser(network, [each.scores for each in lessons], [each.moments for each in lessons])
     sums = {job: Sum(network, each.composition) for job, each in enumerate(lessons) if each.composition}
     offered = network.offered([each.offered for each in lessons])
@@ -93,10 +93,8 @@ def update(network: MaskedNetwork, lessons: Sequence[Lesson], hyper: Hyperparame
         for job, each in sums.items():
             masks[job, : backbone.size] = each.forward(scores.parameters[job])
 
-        gates = (masks > 0).float() if backbone.is_binary else masks.relu()
-        if has_free:
-            gates[:, backbone.free] = masks[:, backbone.free]
-        gradients, terms = differentiate(network, gates.mul_(frozen), minibatch, offered, hyper)
+        weights = network.gates(masks).mul_(frozen)
+        gradients, terms = differentiate(network, weights, minibatch, offered, hyper)
         # The gradient passes straight through the gates, so a weight that is off can come on again.
         gradients.mul_(frozen)
 

@@ -139,7 +139,7 @@ class Invariants:
         own = self._held[agent].get(task, self._floors[task])
         self._held[agent][task] = theirs
         story = f"agent {agent} adopted {theirs:.6g} for task {task}"
-        if self._backbones and self._backbone_under(handle) != self._backbones[agent]:
+        if self._backbones and handle.backbone(self._backbones) != self._backbones[agent]:
             self.breach("backbone", now, f"{story}, which agent {handle.agent} made for another backbone")
         if agent in self._adversaries:
             return
@@ -153,14 +153,10 @@ class Invariants:
             )
 
     def _check_sources(self, now: int, agent: int, made: Made) -> None:
-        if len(set(map(self._backbone_under, (made.handle, *made.sources)))) > 1:
+        if len({each.backbone(self._backbones) for each in (made.handle, *made.sources)}) > 1:
             makers = ", ".join(str(source.agent) for source in made.sources)
             what = f"agent {agent} mixed the unlike masks of agents {makers} for task {made.task}"
             self.breach("backbone", now, what)
-
-    def _backbone_under(self, handle: Handle) -> int:
-        stated = handle.stated_backbone
-        return self._backbones[handle.agent] if stated is None else stated
 
     def _digest(self, task: int, performance: float) -> int:
         return hash((0 if self._one_network else task, performance)) & _DIGEST
